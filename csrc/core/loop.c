@@ -1,0 +1,161 @@
+/* The event loop: issue what is due, wait, complete. Every workload and protocol runs on it. */
+#include <sys/param.h>
+
+#include "core/worker.h"
+#include "stats/clock.h"
+
+#define TICK_NS (100 * NS_PER_MS)
+/* Making data takes time, for which prepared requests must not lie unsubmitted. */
+#define LONGEST_ISSUE_NS 50000
+
+static struct request *take_idle(struct worker *worker) {
+    struct request *request = worker->idle;
+    worker->idle = request->next;
+    return request;
+}
+
+/* The target with the fewest requests in flight, so that a slow one cannot collect them all. */
+static struct lane *emptiest_lane(struct worker *worker) {
+    unsigned count = worker->plan->set_count;
+    struct lane *best = NULL;
+    for (unsigned i = 0, at = worker->next_lane; i < count; i++, at = at + 1 < count ? at + 1 : 0) {
+        struct lane *lane = &worker->lanes[at];
+        if (!lane->exhausted && (!best || lane->in_flight < best->in_flight)) {
+            best = lane;
+            worker->next_lane = at + 1 < count ? at + 1 : 0;
+        }
+    }
+    return best;
+}
+
+/* A request falls due once the rate has paid for it, so a run never shows more than was offered. */
+static uint64_t due_time(struct worker *worker, uint64_t bytes) {
+    const struct plan *plan = worker->plan;
+    double ns_per_unit = plan->ns_per_byte + plan->ns_per_request;
+    if (ns_per_unit == 0)
+        return worker->now_ns;
+    uint64_t units = plan->ns_per_byte != 0 ? bytes : 1;
+    uint64_t paid = atomic_fetch_add(&worker->shared->paced_units, units) + units;
+    return worker->start_ns + (uint64_t)MIN((double)paid * ns_per_unit, 0x1p62);
+}
+
+static struct request *schedule_next(struct worker *worker) {
+    for (struct lane *lane; (lane = emptiest_lane(worker)); lane->exhausted = true) {
+        unsigned target = (unsigned)(lane - worker->lanes);
+        struct place place;
+        if (queue_next(&worker->shared->queues[target], &lane->stretch, &place)) {
+            struct request *request = take_idle(worker);
+            request_prepare(request, worker_visit_object(worker, target, &place), place.offset);
+            request->due_ns = due_time(worker, request->length);
+            return request;
+        }
+    }
+    return NULL;
+}
+
+/* Returns when it next has something to issue, unless a completion comes first. */
+static uint64_t issue_due(struct worker *worker) {
+    for (uint64_t began_ns = worker->now_ns; worker->now_ns - began_ns < LONGEST_ISSUE_NS;) {
+        struct request *request = worker->not_yet_due;
+        worker->not_yet_due = NULL;
+        bool halted = worker_halted(worker);
+        if (!request && !halted && worker->now_ns < worker->deadline_ns) {
+            if (!worker->idle)
+                return worker->deadline_ns;
+            request = schedule_next(worker);
+        }
+        /* One that fell due before the deadline still goes out, or a stall at the end would hide.
+         */
+        if (!request || halted || request->due_ns > worker->deadline_ns) {
+            worker->issuing = false;
+            if (request)
+                request_drop(request);
+            return UINT64_MAX;
+        }
+        if (request->due_ns > worker->now_ns) {
+            worker->not_yet_due = request;
+            return request->due_ns;
+        }
+        request_issue(request);
+    }
+    return worker->now_ns;
+}
+
+/* Ends the visits that were cut short or kept open. One that no request is using borrows one. */
+static void seal_objects(struct worker *worker) {
+    for (; worker->objects_sealed < worker->object_count; worker->objects_sealed++) {
+        struct object *object = &worker->objects[worker->objects_sealed];
+        if (object->state == OBJECT_UNUSED || object->sealed)
+            continue;
+        if (!object->users && !worker->idle)
+            return;
+        object->sealed = true;
+        if (!object->users)
+            request_close_object(take_idle(worker), object);
+    }
+}
+
+/* Returns when the next retry is due. */
+static uint64_t resume_retries(struct worker *worker) {
+    struct request *request = worker->backing_off, *next;
+    worker->backing_off = NULL;
+    for (; request; request = next) {
+        next = request->next;
+        if (request->resume_ns <= worker->now_ns || worker_halted(worker)) {
+            request_resume(request);
+        } else {
+            request->next = worker->backing_off;
+            worker->backing_off = request;
+        }
+    }
+    uint64_t earliest_ns = UINT64_MAX;
+    for (request = worker->backing_off; request; request = request->next)
+        earliest_ns = MIN(earliest_ns, request->resume_ns);
+    return earliest_ns;
+}
+
+/* A stalled request keeps its slot: only its own completion shows that the kernel is done with it.
+ */
+static void fail_stalled(struct worker *worker) {
+    for (unsigned i = 0; i < worker->depth; i++) {
+        struct request *request = &worker->requests[i];
+        if (request->progress_ns && !request->timed_out &&
+            request->progress_ns + worker->plan->timeout_ns < worker->reaped_ns) {
+            request->timed_out = true;
+            request_record_failure(
+                request, (struct failure){.cause = FAILED_TIMEOUT, .offset = request->offset});
+        }
+    }
+}
+
+int worker_run(struct worker *worker, uint64_t start_ns) {
+    const struct plan *plan = worker->plan;
+    uint64_t tick_ns = start_ns + TICK_NS;
+    worker->start_ns = start_ns;
+    worker->deadline_ns = plan->duration_ns ? start_ns + plan->duration_ns : UINT64_MAX;
+    worker->issuing = true;
+    for (;;) {
+        worker->now_ns = monotonic_ns();
+        uint64_t retry_ns = resume_retries(worker);
+        uint64_t issue_ns = worker->issuing ? issue_due(worker) : UINT64_MAX;
+        if (!worker->issuing) {
+            seal_objects(worker);
+            if (!worker->in_flight)
+                return 0;
+        }
+
+        struct io_list completed = {0};
+        uint64_t until_ns = MIN(tick_ns, MIN(retry_ns, issue_ns));
+        int error = plan->engine->wait(worker->io, worker->now_ns, until_ns, &completed);
+        if (error)
+            return error;
+        worker->now_ns = worker->reaped_ns = monotonic_ns();
+        for (struct io_op *op; (op = io_list_take(&completed));)
+            op->done(op);
+
+        if (worker->reaped_ns >= tick_ns) {
+            fail_stalled(worker);
+            tick_ns = worker->reaped_ns + TICK_NS;
+        }
+    }
+}

@@ -1,0 +1,14 @@
+/* The memory side of a request: its bytes are made or checked piece by piece, a slot at a time. */
+#pragma once
+#include "core/request.h"
+
+/* Moves the request to the piece that starts at `offset`, whose bytes are made for a write. */
+void payload_seek(struct request *request, uint64_t offset);
+void payload_release(struct request *request);
+
+/* Checks the piece that was read, and gives the offset of its first wrong byte if it has one. */
+bool payload_is_right(const struct request *request, uint64_t *wrong_offset);
+
+static inline bool payload_is_last(const struct request *request) {
+    return request->piece_offset + request->piece_bytes == request->offset + request->length;
+}

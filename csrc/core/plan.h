@@ -1,0 +1,49 @@
+/* Everything that one run does. The caller keeps all of it alive until the run is destroyed. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+struct io_engine;
+struct protocol;
+
+/* One target's objects: generated ones, whose names and bytes are computed, or listed ones. */
+struct object_set {
+    uint64_t count;
+    uint64_t transfers;  /* objects to move, cycling if that is more than count; unless timed */
+    double start_passes; /* where a timed run takes up the cycle */
+
+    uint64_t size_bytes, seed;
+    unsigned folders;
+
+    const char *names; /* NULL for generated objects; else each ends in a NUL */
+    const uint64_t *name_starts, *sizes;
+
+    const void *location; /* where they are, in the protocol's terms */
+};
+
+enum direction { PLAN_READ, PLAN_WRITE };
+enum check { CHECK_LENGTH, CHECK_ENDS, CHECK_EVERY_BYTE };
+
+struct plan {
+    const struct io_engine *engine;
+    const struct protocol *protocol;
+    enum direction direction;
+    const struct object_set *sets;
+    unsigned set_count;
+
+    unsigned threads, concurrency;
+    uint64_t request_bytes;
+    uint64_t slot_bytes; /* a multiple of the page size */
+    unsigned slots;      /* at least `concurrency` */
+
+    uint64_t duration_ns; /* 0: until every transfer is made */
+    uint64_t timeout_ns;
+    unsigned retries;
+    double ns_per_byte, ns_per_request; /* pacing; both 0 for none */
+
+    enum check check;
+    bool random;
+    bool keep_open;    /* random reads: there are descriptors enough to keep every object open */
+    bool durable;      /* writes: flush each object before it counts */
+    bool fresh_passes; /* writes: new bytes on each pass, which nobody will check */
+};

@@ -1,0 +1,139 @@
+#include "core/queue.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "data/shuffle.h"
+
+/* Long enough that claims and opens are rare, short enough that threads stay near each other. */
+#define STRETCH_BYTES (UINT64_C(256) << 20)
+#define RANDOM_STRETCH_REQUESTS 32
+
+static uint64_t parts_of(const struct plan *plan, uint64_t object_bytes) {
+    return object_bytes ? (object_bytes - 1) / plan->request_bytes + 1 : 1;
+}
+
+int queue_init(struct queue *queue, const struct plan *plan, const struct object_set *set) {
+    *queue = (struct queue){.plan = plan, .set = set};
+    if (!set->count)
+        return 0;
+    if (set->names) {
+        if (!(queue->first_requests = malloc((set->count + 1) * sizeof(uint64_t))))
+            return -ENOMEM;
+        for (uint64_t i = 0; i < set->count; i++) {
+            queue->first_requests[i] = queue->requests_per_pass;
+            queue->requests_per_pass += parts_of(plan, set->sizes[i]);
+        }
+        queue->end = queue->first_requests[set->count] = queue->requests_per_pass;
+    } else {
+        queue->parts_per_object = parts_of(plan, set->size_bytes);
+        queue->requests_per_pass = set->count * queue->parts_per_object;
+        queue->end = set->transfers * queue->parts_per_object;
+    }
+    if (plan->duration_ns) {
+        queue->end = UINT64_MAX;
+        queue->cursor = (uint64_t)(set->start_passes * (double)queue->requests_per_pass + 0.5);
+    }
+    if (plan->direction == PLAN_READ && queue->requests_per_pass > set->count &&
+        !(queue->parts_done = calloc(set->count, sizeof *queue->parts_done)))
+        return -ENOMEM;
+    return 0;
+}
+
+void queue_destroy(struct queue *queue) {
+    free(queue->first_requests);
+    free(queue->parts_done);
+}
+
+/* Finds the object of a request within a pass, and returns which part of it that is. */
+static uint64_t find_object(const struct queue *queue, uint64_t request, struct place *place) {
+    const uint64_t *firsts = queue->first_requests;
+    if (!firsts) {
+        place->object = request / queue->parts_per_object;
+        place->object_bytes = queue->set->size_bytes;
+        place->parts = queue->parts_per_object;
+        return request % queue->parts_per_object;
+    }
+    uint64_t low = 0;
+    for (uint64_t high = queue->set->count; high - low > 1;) {
+        uint64_t middle = low + (high - low) / 2;
+        *(firsts[middle] <= request ? &low : &high) = middle;
+    }
+    place->object = low;
+    place->object_bytes = queue->set->sizes[low];
+    place->parts = firsts[low + 1] - firsts[low];
+    return request - firsts[low];
+}
+
+static uint64_t stretch_length(const struct queue *queue, uint64_t start) {
+    const struct plan *plan = queue->plan;
+    if (plan->direction == PLAN_WRITE)
+        return queue->parts_per_object; /* one thread creates, fills and flushes an object */
+    /* Stretches shrink towards the end, so that the threads finish together. */
+    uint64_t left = MIN(queue->end - start, queue->requests_per_pass);
+    uint64_t fair = plan->threads == 1 ? left : MAX(1, left / (2 * plan->threads));
+    if (plan->random)
+        return MIN(fair, RANDOM_STRETCH_REQUESTS);
+    struct place place;
+    uint64_t part = find_object(queue, start % queue->requests_per_pass, &place);
+    return MIN(MIN(fair, place.parts - part), MAX(1, STRETCH_BYTES / plan->request_bytes));
+}
+
+static bool claim(struct queue *queue, struct stretch *stretch) {
+    uint64_t start = atomic_load_explicit(&queue->cursor, memory_order_relaxed), end;
+    do {
+        if (start >= queue->end)
+            return false;
+        end = start + stretch_length(queue, start);
+    } while (!atomic_compare_exchange_weak(&queue->cursor, &start, end));
+    *stretch = (struct stretch){start, end};
+    return true;
+}
+
+bool queue_next(struct queue *queue, struct stretch *stretch, struct place *place) {
+    if (stretch->next == stretch->end && !claim(queue, stretch))
+        return false;
+    const struct plan *plan = queue->plan;
+    uint64_t position = stretch->next++, request = position % queue->requests_per_pass;
+    /* A last, partial pass is shuffled within itself, so that it too covers whole objects. */
+    uint64_t pass_requests = MIN(queue->requests_per_pass, queue->end - (position - request));
+    bool scattered = plan->random && plan->direction == PLAN_READ;
+    place->pass = position / queue->requests_per_pass;
+    place->ends_visit = scattered || stretch->next == stretch->end;
+    if (scattered)
+        request = shuffle(request, pass_requests, place->pass);
+    uint64_t part = find_object(queue, request, place);
+    if (plan->random && !scattered) {
+        place->object = shuffle(place->object, pass_requests / place->parts, place->pass);
+        part = shuffle(part, place->parts, position / place->parts);
+    }
+    place->offset = part * plan->request_bytes;
+    return true;
+}
+
+uint64_t queue_credit(struct queue *queue, uint64_t object, uint64_t parts, uint64_t done) {
+    uint64_t whole = done / parts, rest = done % parts;
+    if (rest && atomic_fetch_add(&queue->parts_done[object], rest) % parts + rest >= parts)
+        whole++;
+    return whole;
+}
+
+double queue_passes_claimed(const struct queue *queue) {
+    return queue->requests_per_pass ? (double)queue->cursor / (double)queue->requests_per_pass : 0;
+}
+
+/* A generated object is "ff/0000000123": its folder in hexadecimal, then its number. */
+const char *object_name(const struct object_set *set, uint64_t object,
+                        char buffer[GENERATED_NAME_BYTES]) {
+    if (set->names)
+        return set->names + set->name_starts[object];
+    unsigned folder = (unsigned)(object % set->folders);
+    buffer[0] = "0123456789abcdef"[folder >> 4 & 15];
+    buffer[1] = "0123456789abcdef"[folder & 15];
+    buffer[2] = '/';
+    for (int digit = 12; digit > 2; digit--, object /= 10)
+        buffer[digit] = (char)('0' + object % 10);
+    buffer[13] = '\0';
+    return buffer;
+}

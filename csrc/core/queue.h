@@ -1,0 +1,42 @@
+/* One target's work, as a numbered sequence of requests from which all threads claim stretches. */
+#pragma once
+#include <stdalign.h>
+#include <stdatomic.h>
+
+#include "core/plan.h"
+
+#define GENERATED_NAME_BYTES 32
+
+struct queue {
+    const struct plan *plan;
+    const struct object_set *set;
+    uint64_t end, requests_per_pass;
+    uint64_t parts_per_object;    /* generated objects */
+    uint64_t *first_requests;     /* listed objects: where each begins in a pass */
+    _Atomic uint64_t *parts_done; /* touched only for objects that were read piecemeal */
+    alignas(64) _Atomic uint64_t cursor;
+};
+
+struct stretch {
+    uint64_t next, end;
+};
+
+/* What one request covers. */
+struct place {
+    uint64_t pass, object, object_bytes, parts, offset;
+    bool ends_visit; /* the stretch does not go on in this object */
+};
+
+int queue_init(struct queue *queue, const struct plan *plan, const struct object_set *set);
+void queue_destroy(struct queue *queue);
+
+/* Takes the next request of the thread's stretch, claiming another when that is used up. */
+bool queue_next(struct queue *queue, struct stretch *stretch, struct place *place);
+
+/* Records parts of an object as read, and returns how many times that makes it whole. */
+uint64_t queue_credit(struct queue *queue, uint64_t object, uint64_t parts, uint64_t done);
+
+double queue_passes_claimed(const struct queue *queue);
+
+const char *object_name(const struct object_set *set, uint64_t object,
+                        char buffer[GENERATED_NAME_BYTES]);

@@ -1,0 +1,202 @@
+#include "core/request.h"
+
+#include <sys/param.h>
+
+#include "core/payload.h"
+#include "core/worker.h"
+#include "data/mix.h"
+#include "stats/clock.h"
+
+#define FIRST_BACK_OFF_NS (50 * NS_PER_MS)
+#define LONGEST_BACK_OFF_NS (2 * NS_PER_SECOND)
+
+static void count_request(const struct request *request, unsigned target, uint64_t pass) {
+    struct worker *worker = request->worker;
+    struct share *share = &worker->lanes[target].share;
+    share->bytes += request->length;
+    share->requests++;
+    share->in_flight_ns += worker->reaped_ns - request->issued_ns;
+    share->elapsed_ns = worker->reaped_ns - worker->start_ns;
+    if (pass)
+        worker->tally.later_pass_bytes += request->length;
+    histogram_record(&worker->tally.latency, worker->reaped_ns - request->due_ns);
+    timeline_record(&worker->tally.timeline, share->elapsed_ns, request->length);
+    __atomic_store_n(&worker->live.bytes, worker->live.bytes + request->length, __ATOMIC_RELAXED);
+    __atomic_store_n(&worker->live.requests, worker->live.requests + 1, __ATOMIC_RELAXED);
+}
+
+static void finish(struct request *request) {
+    struct worker *worker = request->worker;
+    struct object *object = request->object;
+    if (request->succeeded)
+        count_request(request, object->target, object->pass);
+    worker->lanes[object->target].in_flight--;
+    worker->in_flight--;
+    request->step = STEP_IDLE;
+    request->progress_ns = 0;
+    request->next = worker->idle;
+    worker->idle = request;
+}
+
+static void count_object(struct worker *worker, const struct object *object) {
+    struct share *share = &worker->lanes[object->target].share;
+    if (worker->plan->direction == PLAN_READ) {
+        share->objects += queue_credit(&worker->shared->queues[object->target], object->index,
+                                       object->parts, object->parts_done);
+    } else if (object->parts_done) {
+        share->elapsed_ns = worker->reaped_ns - worker->start_ns; /* the flush is work too */
+        share->objects += object->parts_done == object->parts;
+        share->first_pass_objects += object->parts_done == object->parts && !object->pass;
+    }
+}
+
+static void finish_visit(struct request *request) {
+    count_object(request->worker, request->object);
+    finish(request);
+    worker_release_object(request->worker, request->object);
+}
+
+static void begin(struct request *request, enum request_step step) {
+    struct worker *worker = request->worker;
+    const struct protocol *protocol = worker->plan->protocol;
+    request->step = step;
+    request->progress_ns = worker->now_ns;
+    if (step == STEP_TRANSFER)
+        protocol->transfer(request);
+    else if (step == STEP_OPEN)
+        protocol->open(request);
+    else
+        protocol->close(request);
+}
+
+static void leave_object(struct request *request) {
+    struct object *object = request->object;
+    payload_release(request);
+    if (--object->users || !object->sealed)
+        finish(request);
+    else if (object->state == OBJECT_NEW)
+        finish_visit(request);
+    else
+        begin(request, STEP_CLOSE);
+}
+
+static void transfer_unless_halted(struct request *request) {
+    if (worker_halted(request->worker))
+        leave_object(request);
+    else
+        begin(request, STEP_TRANSFER);
+}
+
+/* A failed open has halted the run, so those who waited for it leave. */
+static void finish_opening(struct request *request) {
+    struct object *object = request->object;
+    request->next = object->first_waiting;
+    object->first_waiting = NULL;
+    object->state = OBJECT_OPEN;
+    for (struct request *next; request; request = next) {
+        next = request->next;
+        transfer_unless_halted(request);
+    }
+}
+
+static void join_object(struct request *request, struct object *object) {
+    struct worker *worker = request->worker;
+    request->object = object;
+    request->step = STEP_SCHEDULED;
+    request->retries = 0;
+    request->succeeded = request->timed_out = false;
+    object->users++;
+    worker->lanes[object->target].in_flight++;
+    worker->in_flight++;
+}
+
+void request_prepare(struct request *request, struct object *object, uint64_t offset) {
+    join_object(request, object);
+    request->offset = offset;
+    request->length = MIN(request->worker->plan->request_bytes, object->size_bytes - offset);
+    payload_seek(request, offset);
+}
+
+void request_issue(struct request *request) {
+    struct object *object = request->object;
+    request->issued_ns = request->worker->now_ns;
+    if (object->state == OBJECT_OPEN) {
+        begin(request, STEP_TRANSFER);
+    } else if (object->state == OBJECT_OPENING) {
+        request->next = NULL;
+        *(object->first_waiting ? &object->last_waiting->next : &object->first_waiting) = request;
+        object->last_waiting = request;
+    } else {
+        object->state = OBJECT_OPENING;
+        request->worker->tally.opens++;
+        begin(request, STEP_OPEN);
+    }
+}
+
+void request_close_object(struct request *request, struct object *object) {
+    join_object(request, object);
+    leave_object(request);
+}
+
+void request_step_done(struct request *request) {
+    if (request->step == STEP_TRANSFER) {
+        request->succeeded = !request->timed_out;
+        request->object->parts_done += request->succeeded;
+        leave_object(request);
+    } else if (request->step == STEP_OPEN) {
+        finish_opening(request);
+    } else {
+        finish_visit(request);
+    }
+}
+
+void request_drop(struct request *request) {
+    if (request->step == STEP_OPEN) {
+        finish_opening(request);
+    } else if (request->step == STEP_CLOSE) {
+        request->succeeded = false;
+        request->object->parts_done = 0;
+        finish_visit(request);
+    } else {
+        leave_object(request);
+    }
+}
+
+void request_resume(struct request *request) {
+    if (worker_halted(request->worker)) {
+        request_drop(request);
+        return;
+    }
+    if (request->step == STEP_TRANSFER && request->piece_offset != request->offset)
+        payload_seek(request, request->offset);
+    begin(request, request->step);
+}
+
+void request_record_failure(struct request *request, struct failure failure) {
+    failure.target = request->object->target;
+    failure.object = request->object->index;
+    tally_failure(&request->worker->tally, &failure);
+    atomic_store(&request->worker->shared->halted, true);
+}
+
+/* Doubles with each retry, and is drawn from its upper half so that requests do not return as one.
+ */
+static uint64_t back_off_ns(const struct request *request) {
+    uint64_t longest = MIN(FIRST_BACK_OFF_NS << MIN(request->retries, 8u), LONGEST_BACK_OFF_NS);
+    return longest - mix64(request->worker->now_ns + request->number) % (longest / 2);
+}
+
+void request_step_failed(struct request *request, struct failure failure, bool transient) {
+    struct worker *worker = request->worker;
+    if (!transient || request->retries >= worker->plan->retries) {
+        request_record_failure(request, failure);
+        request_drop(request);
+        return;
+    }
+    request->resume_ns = worker->now_ns + back_off_ns(request);
+    request->progress_ns = 0;
+    request->retries++;
+    worker->tally.retries++;
+    request->next = worker->backing_off;
+    worker->backing_off = request;
+}

@@ -1,0 +1,69 @@
+/* The life of a request, and the interface of the protocols that carry it out.
+ *
+ * A thread's first request to an object opens it, and the last one to finish closes it. Both
+ * steps count in that request's latency. */
+#pragma once
+#include "core/queue.h"
+#include "io/io.h"
+#include "stats/tally.h"
+
+struct worker;
+
+enum object_state { OBJECT_UNUSED, OBJECT_NEW, OBJECT_OPENING, OBJECT_OPEN };
+
+/* One thread's visit to an object. */
+struct object {
+    enum object_state state;
+    bool sealed; /* no further request will join */
+    unsigned target, users;
+    unsigned number; /* among the thread's objects, for the protocol's own state */
+    uint64_t index, pass, size_bytes, parts, parts_done;
+    uint64_t pattern_origin;
+    struct request *first_waiting, *last_waiting;
+    struct object *next_unused;
+};
+
+enum request_step { STEP_IDLE, STEP_SCHEDULED, STEP_OPEN, STEP_TRANSFER, STEP_CLOSE };
+
+struct request {
+    struct worker *worker;
+    struct object *object;
+    enum request_step step;
+    unsigned number; /* among the thread's requests, for the protocol's own state */
+    unsigned retries;
+    bool succeeded, timed_out;
+    uint64_t offset, length;
+
+    /* A request streams through memory in pieces of one slot each. */
+    uint8_t *slot;
+    uint64_t piece_offset, piece_bytes;
+
+    uint64_t due_ns, issued_ns;
+    uint64_t progress_ns; /* when the storage last answered; 0 while it has not been asked */
+    uint64_t resume_ns;
+    struct request *next;
+};
+
+/* What is spoken. Each step ends, at once or later, in one call of request_step_done or
+ * request_step_failed. Close is called for every object that open was, whatever came of it. */
+struct protocol {
+    int (*create)(struct worker *worker);
+    void (*open)(struct request *request);
+    void (*transfer)(struct request *request);
+    void (*close)(struct request *request);
+    void (*destroy)(struct worker *worker);
+};
+
+/* For the loop. */
+void request_prepare(struct request *request, struct object *object, uint64_t offset);
+void request_issue(struct request *request);
+void request_resume(struct request *request);
+void request_drop(struct request *request);
+void request_close_object(struct request *request, struct object *object);
+
+/* For protocols. */
+void request_step_done(struct request *request);
+/* Tries the step again later if that may help and retries are left; else the run has failed. */
+void request_step_failed(struct request *request, struct failure failure, bool transient);
+/* Fails the run, and leaves the step going. */
+void request_record_failure(struct request *request, struct failure failure);

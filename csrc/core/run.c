@@ -1,0 +1,271 @@
+#include "core/run.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+#include "stats/clock.h"
+
+/* Rings count against the memlock limit too, so all exist before any buffer is pinned. Nothing is
+ * torn down until the last thread has finished, since that would disturb the others. */
+enum stage { CREATING, PINNING, RUNNING, ENDING };
+
+struct thread {
+    alignas(64) struct worker worker;
+    struct run *run;
+    pthread_t id;
+    unsigned number;
+    struct thread_facts facts;
+};
+
+struct run {
+    struct shared shared;
+    const struct plan *plan;
+    struct thread *threads;
+    unsigned threads_started;
+
+    pthread_mutex_t lock;
+    pthread_cond_t stage_changed, all_arrived;
+    enum stage stage;
+    unsigned arrived; /* threads that have done their part of this stage */
+    int setup_error;
+
+    clockid_t caller_clock;
+    uint64_t start_ns, cpu_at_start_ns, cpu_ns;
+};
+
+static unsigned portion(unsigned total, unsigned thread, unsigned threads) {
+    return total / threads + (thread < total % threads);
+}
+
+size_t run_buffer_bytes(unsigned threads, unsigned slots, size_t slot_bytes) {
+    size_t bytes = 0;
+    for (unsigned i = 0; i < threads; i++)
+        bytes += slots_memory_bytes(portion(slots, i, threads), slot_bytes);
+    return bytes;
+}
+
+/* The whole process, kernel workers included, less the caller, which only draws progress. */
+static uint64_t load_cpu_ns(const struct run *run) {
+    uint64_t caller_ns = clock_ns(run->caller_clock);
+    return clock_ns(CLOCK_PROCESS_CPUTIME_ID) - caller_ns;
+}
+
+static uint64_t cpu_since_start_ns(const struct run *run) {
+    uint64_t now_ns = load_cpu_ns(run);
+    return run->start_ns && now_ns > run->cpu_at_start_ns ? now_ns - run->cpu_at_start_ns : 0;
+}
+
+/* Reports this thread's part of `stage` as done, and returns the stage that follows. */
+static enum stage arrive(struct thread *thread, enum stage stage, struct thread_facts facts) {
+    struct run *run = thread->run;
+    pthread_mutex_lock(&run->lock);
+    thread->facts = facts;
+    if (++run->arrived == run->threads_started) {
+        run->cpu_ns = cpu_since_start_ns(run);
+        pthread_cond_signal(&run->all_arrived);
+    }
+    while (run->stage == stage)
+        pthread_cond_wait(&run->stage_changed, &run->lock);
+    stage = run->stage;
+    if (stage == RUNNING && !run->start_ns) {
+        run->cpu_at_start_ns = load_cpu_ns(run);
+        run->start_ns = monotonic_ns();
+    }
+    pthread_mutex_unlock(&run->lock);
+    return stage;
+}
+
+static void pin_and_work(struct thread *thread) {
+    struct worker *worker = &thread->worker;
+    const struct io_engine *engine = worker->plan->engine;
+    struct thread_facts facts = {
+        .buffer_address = (uintptr_t)worker->slots.memory,
+        .buffer_bytes = worker->slots.memory_bytes,
+        .ring_flags = worker->io->ring_flags,
+        .registered_files = worker->io->registered_files,
+    };
+    if (engine->pin) {
+        facts.pin_error = -engine->pin(worker->io, worker->slots.memory, facts.buffer_bytes);
+        facts.pinned = !facts.pin_error;
+    }
+    uint64_t busy_before_ns = thread_busy_ns();
+    if (arrive(thread, PINNING, facts) != RUNNING)
+        return;
+    facts.loop_error = -worker_run(worker, thread->run->start_ns);
+    facts.busy_ns = thread_busy_ns() - busy_before_ns;
+    if (facts.loop_error)
+        run_halt(thread->run);
+    arrive(thread, RUNNING, facts);
+}
+
+static void *thread_main(void *argument) {
+    struct thread *thread = argument;
+    struct run *run = thread->run;
+    const struct plan *plan = run->plan;
+    prctl(PR_SET_NAME, "iobench-worker");
+    prctl(PR_SET_TIMERSLACK, 1); /* waking late would count as latency in a paced run */
+    int error =
+        worker_init(&thread->worker, portion(plan->concurrency, thread->number, plan->threads),
+                    portion(plan->slots, thread->number, plan->threads));
+    if (error)
+        __atomic_store_n(&run->setup_error, error, __ATOMIC_RELAXED);
+    if (arrive(thread, CREATING, (struct thread_facts){0}) == PINNING)
+        pin_and_work(thread);
+    worker_destroy(&thread->worker);
+    return NULL;
+}
+
+static void enter_stage(struct run *run, enum stage stage) {
+    pthread_mutex_lock(&run->lock);
+    run->stage = stage;
+    run->arrived = 0;
+    pthread_cond_broadcast(&run->stage_changed);
+    pthread_mutex_unlock(&run->lock);
+}
+
+static void wait_for_threads(struct run *run) {
+    while (!run_wait(run, NS_PER_SECOND))
+        continue;
+}
+
+static int start_threads(struct run *run) {
+    /* Signals are for the caller. Threads inherit this mask, and so do those that they start. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_mutex_lock(&run->lock);
+    int error = 0;
+    for (unsigned i = 0; !error && i < run->plan->threads; i++) {
+        struct thread *thread = &run->threads[i];
+        thread->run = run;
+        thread->number = i;
+        thread->worker.plan = run->plan;
+        thread->worker.shared = &run->shared;
+        thread->worker.next_lane = i % run->plan->set_count;
+        error = pthread_create(&thread->id, NULL, thread_main, thread);
+        run->threads_started += !error;
+    }
+    pthread_mutex_unlock(&run->lock);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    wait_for_threads(run);
+    return error ? -error : run->setup_error;
+}
+
+static void *allocate_cache_aligned(size_t bytes) {
+    void *memory = aligned_alloc(64, bytes);
+    return memory ? memset(memory, 0, bytes) : NULL;
+}
+
+int run_create(struct run **created, const struct plan *plan) {
+    struct run *run = allocate_cache_aligned(sizeof *run);
+    if (!run)
+        return -ENOMEM;
+    run->plan = plan;
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&run->all_arrived, &monotonic);
+    pthread_cond_init(&run->stage_changed, NULL);
+    pthread_mutex_init(&run->lock, NULL);
+    pthread_getcpuclockid(pthread_self(), &run->caller_clock);
+
+    run->threads = allocate_cache_aligned(plan->threads * sizeof *run->threads);
+    run->shared.queues = allocate_cache_aligned(plan->set_count * sizeof(struct queue));
+    int error = run->threads && run->shared.queues ? 0 : -ENOMEM;
+    for (unsigned i = 0; !error && i < plan->set_count; i++)
+        error = queue_init(&run->shared.queues[i], plan, &plan->sets[i]);
+    if (error || (error = start_threads(run))) {
+        run_destroy(run);
+        return error;
+    }
+    enter_stage(run, PINNING);
+    wait_for_threads(run);
+    *created = run;
+    return 0;
+}
+
+void run_start(struct run *run) {
+    enter_stage(run, RUNNING);
+}
+
+bool run_wait(struct run *run, uint64_t timeout_ns) {
+    struct timespec until = timespec_of(monotonic_ns() + timeout_ns);
+    pthread_mutex_lock(&run->lock);
+    while (run->arrived < run->threads_started &&
+           !pthread_cond_timedwait(&run->all_arrived, &run->lock, &until))
+        continue;
+    bool finished = run->arrived == run->threads_started;
+    pthread_mutex_unlock(&run->lock);
+    return finished;
+}
+
+void run_halt(struct run *run) {
+    atomic_store(&run->shared.halted, true);
+}
+
+bool run_halted(const struct run *run) {
+    return atomic_load(&run->shared.halted);
+}
+
+struct progress run_progress(const struct run *run) {
+    struct progress sum = {0};
+    for (unsigned i = 0; i < run->threads_started; i++) {
+        const struct progress *live = &run->threads[i].worker.live;
+        sum.bytes += __atomic_load_n(&live->bytes, __ATOMIC_RELAXED);
+        sum.requests += __atomic_load_n(&live->requests, __ATOMIC_RELAXED);
+    }
+    return sum;
+}
+
+void run_tally(const struct run *run, struct tally *tally) {
+    memset(tally, 0, sizeof *tally);
+    for (unsigned i = 0; i < run->threads_started; i++)
+        tally_merge(tally, &run->threads[i].worker.tally);
+}
+
+struct share run_share(const struct run *run, unsigned target) {
+    struct share sum = {0};
+    for (unsigned i = 0; i < run->threads_started; i++)
+        share_merge(&sum, &run->threads[i].worker.lanes[target].share);
+    return sum;
+}
+
+double run_passes_claimed(const struct run *run, unsigned target) {
+    return queue_passes_claimed(&run->shared.queues[target]);
+}
+
+struct thread_facts run_thread_facts(struct run *run, unsigned thread) {
+    pthread_mutex_lock(&run->lock);
+    struct thread_facts facts = run->threads[thread].facts;
+    pthread_mutex_unlock(&run->lock);
+    return facts;
+}
+
+uint64_t run_cpu_ns(struct run *run) {
+    pthread_mutex_lock(&run->lock);
+    uint64_t cpu_ns = run->arrived == run->threads_started ? run->cpu_ns : cpu_since_start_ns(run);
+    pthread_mutex_unlock(&run->lock);
+    return cpu_ns;
+}
+
+bool run_destroy(struct run *run) {
+    run_halt(run);
+    if (!run_wait(run, 0))
+        return false;
+    for (unsigned i = 0; i < run->threads_started; i++)
+        if (run->threads[i].worker.in_flight)
+            return false;
+    enter_stage(run, ENDING);
+    for (unsigned i = 0; i < run->threads_started; i++)
+        pthread_join(run->threads[i].id, NULL);
+    for (unsigned i = 0; run->shared.queues && i < run->plan->set_count; i++)
+        queue_destroy(&run->shared.queues[i]);
+    free(run->shared.queues);
+    free(run->threads);
+    free(run);
+    return true;
+}

@@ -1,0 +1,39 @@
+/* A run: the threads that carry out a plan. One thread calls all of these functions. */
+#pragma once
+#include <stddef.h>
+
+#include "core/worker.h"
+
+struct run;
+
+/* What a thread got, and how hard it worked. */
+struct thread_facts {
+    uintptr_t buffer_address;
+    size_t buffer_bytes;
+    unsigned ring_flags;
+    bool registered_files, pinned;
+    int pin_error, loop_error; /* errnos */
+    uint64_t busy_ns;
+};
+
+/* Starts the threads, and returns when they are ready: 0, or minus an errno. */
+int run_create(struct run **run, const struct plan *plan);
+void run_start(struct run *run);
+/* Returns whether every thread has finished. */
+bool run_wait(struct run *run, uint64_t timeout_ns);
+void run_halt(struct run *run);
+bool run_halted(const struct run *run);
+struct progress run_progress(const struct run *run);
+
+/* Results. For a run that is stuck on its storage, they are what has been counted so far. */
+void run_tally(const struct run *run, struct tally *tally);
+struct share run_share(const struct run *run, unsigned target);
+double run_passes_claimed(const struct run *run, unsigned target);
+struct thread_facts run_thread_facts(struct run *run, unsigned thread);
+uint64_t run_cpu_ns(struct run *run);
+
+/* Returns false, and frees nothing, while the kernel may still be using the buffers. The plan
+ * must then stay alive too. */
+bool run_destroy(struct run *run);
+
+size_t run_buffer_bytes(unsigned threads, unsigned slots, size_t slot_bytes);

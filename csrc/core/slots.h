@@ -1,0 +1,30 @@
+/* A thread's buffers. The one that has been free longest is used next, so all of them are. */
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+struct slots {
+    uint8_t *memory;
+    size_t memory_bytes;
+    uint8_t **free;
+    unsigned count, take_at, return_at;
+};
+
+/* The memory that `count` slots take. */
+size_t slots_memory_bytes(unsigned count, size_t slot_bytes);
+int slots_init(struct slots *slots, unsigned count, size_t slot_bytes);
+void slots_destroy(struct slots *slots);
+
+/* There are at least as many slots as requests, and a request holds one: none ever waits. */
+static inline uint8_t *slots_take(struct slots *slots) {
+    uint8_t *slot = slots->free[slots->take_at++];
+    if (slots->take_at == slots->count)
+        slots->take_at = 0;
+    return slot;
+}
+
+static inline void slots_return(struct slots *slots, uint8_t *slot) {
+    slots->free[slots->return_at++] = slot;
+    if (slots->return_at == slots->count)
+        slots->return_at = 0;
+}

@@ -1,0 +1,93 @@
+/* A worker's memory: all of it is allocated here, before the clock starts. */
+#include "core/worker.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "data/pattern.h"
+
+static int allocate_objects(struct worker *worker) {
+    const struct plan *plan = worker->plan;
+    /* Each request may hold one, and each lane one more that no request is using just now. */
+    unsigned passing = worker->depth + plan->set_count;
+    worker->object_count = passing;
+    for (unsigned i = 0; plan->keep_open && i < plan->set_count; i++)
+        worker->object_count += (unsigned)plan->sets[i].count;
+    if (!(worker->objects = calloc(worker->object_count, sizeof *worker->objects)))
+        return -ENOMEM;
+    for (unsigned i = 0; i < worker->object_count; i++)
+        worker->objects[i].number = i;
+    for (unsigned i = 0; i < passing; i++)
+        worker_release_object(worker, &worker->objects[i]);
+    struct object *kept = worker->objects + passing;
+    for (unsigned i = 0; plan->keep_open && i < plan->set_count; kept += plan->sets[i++].count)
+        worker->lanes[i].kept_open = kept;
+    return 0;
+}
+
+int worker_init(struct worker *worker, unsigned depth, unsigned slots) {
+    const struct plan *plan = worker->plan;
+    worker->depth = depth;
+    if (!(worker->requests = calloc(depth, sizeof *worker->requests)) ||
+        !(worker->lanes = calloc(plan->set_count, sizeof *worker->lanes)))
+        return -ENOMEM;
+    for (unsigned i = depth; i--;) {
+        worker->requests[i] = (struct request){.worker = worker, .number = i, .next = worker->idle};
+        worker->idle = &worker->requests[i];
+    }
+    int error = allocate_objects(worker);
+    if (!error)
+        error = slots_init(&worker->slots, slots, plan->slot_bytes);
+    if (!error)
+        error = plan->engine->create(&worker->io, depth,
+                                     plan->direction == PLAN_READ ? worker->object_count : 0);
+    return error ? error : plan->protocol->create(worker);
+}
+
+void worker_destroy(struct worker *worker) {
+    if (worker->protocol_state)
+        worker->plan->protocol->destroy(worker);
+    if (worker->io)
+        worker->plan->engine->destroy(worker->io);
+    slots_destroy(&worker->slots);
+    free(worker->objects);
+    free(worker->lanes);
+    free(worker->requests);
+}
+
+struct object *worker_visit_object(struct worker *worker, unsigned target,
+                                   const struct place *place) {
+    struct lane *lane = &worker->lanes[target];
+    /* An object of one request is always opened for it: that is what fetching it costs. */
+    bool kept = lane->kept_open && place->parts > 1;
+    struct object *object = kept ? &lane->kept_open[place->object] : lane->visiting;
+    if (!object) {
+        object = worker->unused_objects;
+        worker->unused_objects = object->next_unused;
+    }
+    if (object->state == OBJECT_UNUSED) {
+        const struct object_set *set = &worker->plan->sets[target];
+        uint64_t earlier = worker->plan->fresh_passes ? place->pass * set->count : 0;
+        *object = (struct object){
+            .state = OBJECT_NEW,
+            .number = object->number,
+            .target = target,
+            .index = place->object,
+            .pass = place->pass,
+            .size_bytes = place->object_bytes,
+            .parts = place->parts,
+            .pattern_origin = pattern_origin(set->seed, earlier + place->object, set->size_bytes),
+        };
+    }
+    if (!kept) {
+        object->sealed = place->ends_visit;
+        lane->visiting = place->ends_visit ? NULL : object;
+    }
+    return object;
+}
+
+void worker_release_object(struct worker *worker, struct object *object) {
+    object->state = OBJECT_UNUSED;
+    object->next_unused = worker->unused_objects;
+    worker->unused_objects = object;
+}

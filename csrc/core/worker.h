@@ -1,0 +1,70 @@
+/* One thread and all that it owns. */
+#pragma once
+#include <stdalign.h>
+#include <stdatomic.h>
+
+#include "core/request.h"
+#include "core/slots.h"
+
+/* All that the threads of a run share. */
+struct shared {
+    struct queue *queues;
+    atomic_bool halted; /* by a signal or a failure: nothing more is asked of the storage */
+    alignas(64) _Atomic uint64_t paced_units; /* bytes or requests given a due time so far */
+};
+
+/* A thread's dealings with one target. */
+struct lane {
+    struct stretch stretch;
+    struct object *visiting;
+    struct object *kept_open; /* one for each of the target's objects, under plan->keep_open */
+    unsigned in_flight;
+    bool exhausted;
+    struct share share;
+};
+
+struct progress {
+    uint64_t bytes, requests;
+};
+
+struct worker {
+    const struct plan *plan;
+    struct shared *shared;
+    struct io *io;
+    void *protocol_state;
+    struct slots slots;
+
+    struct request *requests, *idle, *backing_off;
+    struct request *not_yet_due;
+    unsigned depth, in_flight;
+
+    struct object *objects, *unused_objects;
+    unsigned object_count, objects_sealed;
+
+    struct lane *lanes;
+    unsigned next_lane;
+    bool issuing;
+
+    uint64_t start_ns, deadline_ns, now_ns;
+    uint64_t reaped_ns; /* when the completions in hand were collected */
+    struct tally tally;
+    struct progress live; /* read by other threads, with relaxed atomics */
+};
+
+/* Functions that return int give 0 or minus an errno. Destroy is safe after a failed init. */
+int worker_init(struct worker *worker, unsigned depth, unsigned slots);
+/* The loop. It fails only when the engine does, and I/O may then still be in flight. */
+int worker_run(struct worker *worker, uint64_t start_ns);
+void worker_destroy(struct worker *worker);
+
+struct object *worker_visit_object(struct worker *worker, unsigned target,
+                                   const struct place *place);
+void worker_release_object(struct worker *worker, struct object *object);
+
+static inline bool worker_halted(const struct worker *worker) {
+    return atomic_load_explicit(&worker->shared->halted, memory_order_relaxed);
+}
+
+static inline void worker_submit(struct worker *worker, struct io_op *op) {
+    worker->plan->engine->submit(worker->io, op);
+}

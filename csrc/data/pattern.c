@@ -1,0 +1,93 @@
+#include "data/pattern.h"
+
+#include <string.h>
+
+#include "data/mix.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "words are stored little-endian");
+
+#define BLOCK_WORDS (PATTERN_BLOCK_BYTES / 4)
+
+/* One build serves every x86 CPU: the loader picks the widest version that it can run. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
+#define VECTORISED __attribute__((target_clones("avx512f", "avx2", "sse4.2", "default")))
+#else
+#define VECTORISED
+#endif
+
+typedef uint32_t unaligned_word __attribute__((aligned(1), may_alias));
+
+/* Only 32-bit multiplications, because AVX2 and NEON have no wider one. */
+static inline uint32_t word_at(uint64_t key, uint32_t position) {
+    uint32_t x = (uint32_t)key + position * 0x9e3779b9u;
+    x = (x ^ (x >> 16)) * 0x7feb352du + (uint32_t)(key >> 32);
+    x = (x ^ (x >> 15)) * 0x846ca68bu;
+    return x ^ (x >> 16);
+}
+
+VECTORISED static void make_blocks(uint8_t *bytes, size_t count, uint64_t first) {
+    for (size_t block = 0; block < count; block++) {
+        unaligned_word *words = (unaligned_word *)(bytes + block * PATTERN_BLOCK_BYTES);
+        uint64_t key = mix64(first + block);
+        for (uint32_t i = 0; i < BLOCK_WORDS; i++)
+            words[i] = word_at(key, i);
+    }
+}
+
+VECTORISED static size_t count_right_blocks(const uint8_t *bytes, size_t count, uint64_t first) {
+    for (size_t block = 0; block < count; block++) {
+        const unaligned_word *words = (const unaligned_word *)(bytes + block * PATTERN_BLOCK_BYTES);
+        uint64_t key = mix64(first + block);
+        uint32_t difference = 0;
+        for (uint32_t i = 0; i < BLOCK_WORDS; i++)
+            difference |= words[i] ^ word_at(key, i);
+        if (difference)
+            return block;
+    }
+    return count;
+}
+
+/* Makes what lies between `offset` and the end of its block, `limit` bytes at most. */
+static size_t make_fragment(uint8_t *bytes, size_t limit, uint64_t origin, uint64_t offset) {
+    uint32_t words[BLOCK_WORDS];
+    uint64_t key = mix64(origin + offset / PATTERN_BLOCK_BYTES);
+    size_t start = offset % PATTERN_BLOCK_BYTES;
+    size_t length = limit < PATTERN_BLOCK_BYTES - start ? limit : PATTERN_BLOCK_BYTES - start;
+    for (size_t i = start / 4; i < (start + length + 3) / 4; i++)
+        words[i] = word_at(key, (uint32_t)i);
+    memcpy(bytes, (uint8_t *)words + start, length);
+    return length;
+}
+
+void pattern_make(uint8_t *bytes, size_t length, uint64_t origin, uint64_t offset) {
+    for (size_t done = 0; done < length;) {
+        uint64_t at = offset + done;
+        size_t blocks = at % PATTERN_BLOCK_BYTES ? 0 : (length - done) / PATTERN_BLOCK_BYTES;
+        if (blocks) {
+            make_blocks(bytes + done, blocks, origin + at / PATTERN_BLOCK_BYTES);
+            done += blocks * PATTERN_BLOCK_BYTES;
+        } else {
+            done += make_fragment(bytes + done, length - done, origin, at);
+        }
+    }
+}
+
+size_t pattern_check(const uint8_t *bytes, size_t length, uint64_t origin, uint64_t offset) {
+    for (size_t done = 0; done < length;) {
+        uint64_t at = offset + done;
+        size_t blocks = at % PATTERN_BLOCK_BYTES ? 0 : (length - done) / PATTERN_BLOCK_BYTES;
+        if (blocks)
+            done += PATTERN_BLOCK_BYTES *
+                    count_right_blocks(bytes + done, blocks, origin + at / PATTERN_BLOCK_BYTES);
+        uint8_t expected[PATTERN_BLOCK_BYTES];
+        size_t fragment = make_fragment(expected, length - done, origin, offset + done);
+        if (memcmp(expected, bytes + done, fragment)) {
+            size_t wrong = 0;
+            while (wrong + 1 < fragment && expected[wrong] == bytes[done + wrong])
+                wrong++;
+            return done + wrong;
+        }
+        done += fragment;
+    }
+    return length;
+}

@@ -1,0 +1,274 @@
+#include "file/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "core/payload.h"
+#include "core/worker.h"
+
+#define SECTOR_BYTES 512
+
+struct open_file {
+    struct io_file file;
+    bool allocated;
+};
+
+/* A request's one operation in flight. */
+struct call {
+    struct io_op op;
+    struct request *request;
+    uint64_t moved; /* of the piece */
+    bool spoiled;   /* the object cannot count, and is only being closed */
+    char name[GENERATED_NAME_BYTES];
+};
+
+struct files {
+    struct call *calls;
+    struct open_file *open;
+    int keep_atime; /* O_NOATIME, until a file of another owner refuses it */
+};
+
+static struct files *files_of(const struct request *request) {
+    return request->worker->protocol_state;
+}
+
+static struct call *call_for(const struct request *request) {
+    return &files_of(request)->calls[request->number];
+}
+
+static struct open_file *file_of(const struct request *request) {
+    return &files_of(request)->open[request->object->number];
+}
+
+static const struct object_set *set_of(const struct request *request) {
+    return &request->worker->plan->sets[request->object->target];
+}
+
+static const struct folder *folder_of(const struct request *request) {
+    return set_of(request)->location;
+}
+
+static bool is_write(const struct request *request) {
+    return request->worker->plan->direction == PLAN_WRITE;
+}
+
+static uint64_t padded(const struct request *request, uint64_t bytes) {
+    uint64_t block_bytes = folder_of(request)->block_bytes;
+    return (bytes + block_bytes - 1) & ~(block_bytes - 1);
+}
+
+static void submit(struct call *call, enum io_kind kind, void (*done)(struct io_op *)) {
+    struct request *request = call->request;
+    call->op.kind = kind;
+    call->op.done = done;
+    call->op.file = &file_of(request)->file;
+    request->progress_ns = request->worker->now_ns;
+    worker_submit(request->worker, &call->op);
+}
+
+static struct failure failure_of(const struct io_op *op, enum failure_cause cause) {
+    return (struct failure){.cause = cause, .error_number = (int)-op->result, .offset = op->offset};
+}
+
+static void fail(struct call *call, enum failure_cause cause) {
+    int64_t error = -call->op.result;
+    bool transient = error == EAGAIN || error == EINTR || error == ETIMEDOUT || error == EBUSY;
+    request_step_failed(call->request, failure_of(&call->op, cause),
+                        transient && cause != FAILED_ALLOCATE);
+}
+
+/* Opening */
+
+static void on_allocated(struct io_op *op) {
+    struct call *call = CONTAINER_OF(op, struct call, op);
+    file_of(call->request)->allocated = !op->result;
+    if (op->result && op->result != -EOPNOTSUPP)
+        fail(call, FAILED_ALLOCATE);
+    else
+        request_step_done(call->request);
+}
+
+static void file_open(struct request *request);
+
+static void on_opened(struct io_op *op) {
+    struct call *call = CONTAINER_OF(op, struct call, op);
+    struct request *request = call->request;
+    const struct object *object = request->object;
+    if (op->result == -EPERM && op->open_flags & O_NOATIME) {
+        files_of(request)->keep_atime = 0;
+        file_open(request);
+        return;
+    }
+    if (op->result < 0) {
+        fail(call, FAILED_OPEN);
+        return;
+    }
+    op->file->fd = (int)op->result;
+    file_of(request)->allocated = object->pass > 0;
+    /* Writes that extend a file run one at a time, which matters unless there is only one. */
+    if (is_write(request) && !object->pass && object->size_bytes > request->piece_bytes) {
+        op->length = padded(request, object->size_bytes);
+        submit(call, IO_ALLOCATE, on_allocated);
+    } else {
+        request_step_done(request);
+    }
+}
+
+static void file_open(struct request *request) {
+    struct call *call = call_for(request);
+    const struct object_set *set = set_of(request);
+    /* When a run cycles, one thread's second pass may reach a name before another's first. */
+    bool cycles = request->worker->plan->duration_ns || set->transfers > set->count;
+    int access = is_write(request) ? O_WRONLY | O_CREAT | (cycles ? 0 : O_EXCL)
+                                   : O_RDONLY | files_of(request)->keep_atime;
+    call->op.open_flags = access | O_DIRECT | O_NOFOLLOW;
+    call->op.folder_fd = folder_of(request)->fd;
+    call->op.path = object_name(set, request->object->index, call->name);
+    call->op.offset = 0;
+    submit(call, IO_OPEN, on_opened);
+}
+
+/* Reading and writing */
+
+static void on_moved(struct io_op *op);
+
+static void move_rest_of_piece(struct call *call) {
+    struct request *request = call->request;
+    struct io_op *op = &call->op;
+    /* Even an empty file is read, to see that it is empty. */
+    uint64_t length = padded(request, MAX(request->piece_bytes, 1));
+    op->buffer = request->slot + call->moved;
+    op->offset = request->piece_offset + call->moved;
+    op->length = length - call->moved;
+    op->extends_file =
+        !file_of(request)->allocated || (request->object->pass && length > request->piece_bytes);
+    submit(call, is_write(request) ? IO_WRITE : IO_READ, on_moved);
+}
+
+static void file_transfer(struct request *request) {
+    struct call *call = call_for(request);
+    call->moved = 0;
+    if (is_write(request) && !request->length)
+        request_step_done(request);
+    else
+        move_rest_of_piece(call);
+}
+
+static void fail_at(struct request *request, enum failure_cause cause, uint64_t offset) {
+    request_step_failed(request, (struct failure){.cause = cause, .offset = offset}, false);
+}
+
+static void on_piece_moved(struct request *request) {
+    uint64_t wrong_offset;
+    if (!is_write(request) && !payload_is_right(request, &wrong_offset)) {
+        fail_at(request, FAILED_WRONG_BYTES, wrong_offset);
+    } else if (payload_is_last(request)) {
+        request_step_done(request);
+    } else if (worker_halted(request->worker)) {
+        request_drop(request);
+    } else {
+        payload_seek(request, request->piece_offset + request->piece_bytes);
+        file_transfer(request);
+    }
+}
+
+static void on_moved(struct io_op *op) {
+    struct call *call = CONTAINER_OF(op, struct call, op);
+    struct request *request = call->request;
+    if (op->result < 0) {
+        fail(call, is_write(request) ? FAILED_WRITE : FAILED_READ);
+        return;
+    }
+    call->moved += (uint64_t)op->result;
+    if (call->moved > request->piece_bytes && !is_write(request))
+        fail_at(request, FAILED_TOO_LONG, request->object->size_bytes);
+    else if (call->moved >= request->piece_bytes)
+        on_piece_moved(request);
+    else if (op->result && call->moved % SECTOR_BYTES == 0)
+        move_rest_of_piece(call);
+    else /* direct I/O stops within a sector only at the end of the file */
+        fail_at(request, FAILED_TOO_SHORT, request->piece_offset + call->moved);
+}
+
+/* Closing: cut off the padding, flush the file, flush its name, close. */
+
+static void on_closing_step(struct io_op *op);
+
+static void close_from(struct call *call, enum io_kind first) {
+    struct request *request = call->request;
+    const struct object *object = request->object;
+    bool finishing = is_write(request) && !call->spoiled;
+    bool flushing = finishing && request->worker->plan->durable;
+    if (finishing && first <= IO_TRUNCATE &&
+        padded(request, object->size_bytes) != object->size_bytes) {
+        call->op.length = object->size_bytes;
+        submit(call, IO_TRUNCATE, on_closing_step);
+    } else if (flushing && first <= IO_SYNC) {
+        submit(call, IO_SYNC, on_closing_step);
+    } else if (flushing && first <= IO_SYNC_FOLDER && folder_of(request)->sync_names &&
+               !object->pass) {
+        call->op.folder_fd = folder_of(request)->fd;
+        call->op.path = object_name(set_of(request), object->index, call->name);
+        *strchr(call->name, '/') = '\0';
+        submit(call, IO_SYNC_FOLDER, on_closing_step);
+    } else {
+        submit(call, IO_CLOSE, on_closing_step);
+    }
+}
+
+static void on_closing_step(struct io_op *op) {
+    struct call *call = CONTAINER_OF(op, struct call, op);
+    /* EINVAL: this filesystem has no such thing as flushing a folder. */
+    if (op->result < 0 && !(op->kind == IO_SYNC_FOLDER && op->result == -EINVAL)) {
+        enum failure_cause cause = op->kind == IO_TRUNCATE ? FAILED_TRUNCATE
+                                   : op->kind == IO_CLOSE  ? FAILED_CLOSE
+                                                           : FAILED_SYNC;
+        request_record_failure(call->request, failure_of(op, cause));
+        call->spoiled = true;
+    }
+    if (op->kind != IO_CLOSE) {
+        close_from(call, op->kind + 1);
+        return;
+    }
+    op->file->fd = -1;
+    if (call->spoiled || call->request->timed_out)
+        request_drop(call->request);
+    else
+        request_step_done(call->request);
+}
+
+static void file_close(struct request *request) {
+    struct call *call = call_for(request);
+    call->op.offset = 0;
+    call->spoiled = is_write(request) && worker_halted(request->worker);
+    if (file_of(request)->file.fd < 0)
+        request_drop(request);
+    else
+        close_from(call, IO_TRUNCATE);
+}
+
+static void files_destroy(struct worker *worker) {
+    struct files *files = worker->protocol_state;
+    free(files->calls);
+    free(files->open);
+    free(files);
+}
+
+static int files_create(struct worker *worker) {
+    struct files *files = worker->protocol_state = calloc(1, sizeof *files);
+    if (!files || !(files->calls = calloc(worker->depth, sizeof *files->calls)) ||
+        !(files->open = calloc(worker->object_count, sizeof *files->open)))
+        return -ENOMEM;
+    files->keep_atime = O_NOATIME;
+    for (unsigned i = 0; i < worker->depth; i++)
+        files->calls[i].request = &worker->requests[i];
+    for (unsigned i = 0; i < worker->object_count; i++)
+        files->open[i].file = (struct io_file){.fd = -1, .place = i};
+    return 0;
+}
+
+const struct protocol file_protocol = {files_create, file_open, file_transfer, file_close,
+                                       files_destroy};

@@ -1,0 +1,15 @@
+/* The file protocol: direct I/O on files and block devices. */
+#pragma once
+#include "core/request.h"
+
+/* An object_set's location. */
+struct folder {
+    int fd;
+    uint64_t block_bytes; /* the last request of a file is padded to a multiple of this */
+    bool sync_names;      /* flushing a new file does not make its name durable here */
+};
+
+extern const struct protocol file_protocol;
+
+/* The multiple that direct I/O needs on an open file: 0 if it has none, -1 if it does not say. */
+int64_t file_direct_alignment(int fd);

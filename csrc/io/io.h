@@ -1,0 +1,80 @@
+/* How I/O is issued. An engine belongs to the thread that created it, and blocks only in wait. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+/* The kernel registers at most this much as one buffer, and no operation may cross two. */
+#define IO_SLAB_BYTES ((size_t)1 << 30)
+
+/* In the order of a file's life. */
+enum io_kind {
+    IO_OPEN,
+    IO_READ,
+    IO_WRITE,
+    IO_ALLOCATE,
+    IO_TRUNCATE,
+    IO_SYNC,
+    IO_SYNC_FOLDER,
+    IO_CLOSE,
+};
+
+struct io_file {
+    int fd;          /* negative while closed */
+    unsigned place;  /* the caller's choice, below the `files` given to create */
+    bool registered; /* fd is that place in the ring's own table, and means nothing outside it */
+};
+
+/* The caller owns an operation, and leaves it and its buffer alone until wait has returned it. */
+struct io_op {
+    enum io_kind kind;
+    bool extends_file; /* such a write is not asynchronous under kernel AIO */
+    struct io_file *file;
+    uint8_t *buffer;
+    uint64_t offset, length;
+    const char *path;
+    int folder_fd, open_flags;
+    int64_t result; /* a count, or minus an errno */
+    void (*done)(struct io_op *op);
+    struct io_op *next;
+};
+
+struct io_list {
+    struct io_op *first, *last;
+};
+
+static inline void io_list_append(struct io_list *list, struct io_op *op) {
+    op->next = NULL;
+    *(list->first ? &list->last->next : &list->first) = op;
+    list->last = op;
+}
+
+static inline struct io_op *io_list_take(struct io_list *list) {
+    struct io_op *op = list->first;
+    if (op)
+        list->first = op->next;
+    return op;
+}
+
+struct io {
+    unsigned ring_flags;
+    bool registered_files;
+};
+
+/* Functions that return int give 0 or minus an errno. */
+struct io_engine {
+    int (*create)(struct io **io, unsigned depth, unsigned files);
+    /* Optional. Registers the memory in which all buffers lie; without it they still work. */
+    int (*pin)(struct io *io, uint8_t *memory, size_t bytes);
+    void (*submit)(struct io *io, struct io_op *op);
+    /* Issues what was submitted, and collects completions: sleeps for one until `until_ns`. */
+    int (*wait)(struct io *io, uint64_t now_ns, uint64_t until_ns, struct io_list *completed);
+    void (*destroy)(struct io *io);
+};
+
+extern const struct io_engine uring_engine, aio_engine;
+
+/* Whether io_uring works here, tried with a real operation. */
+int uring_probe(void);

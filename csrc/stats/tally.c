@@ -1,0 +1,41 @@
+#include "stats/tally.h"
+
+const char *failure_name(const struct failure *failure) {
+    static const char *const names[] = {
+        [FAILED_OPEN] = "open",         [FAILED_ALLOCATE] = "allocate",
+        [FAILED_READ] = "read",         [FAILED_WRITE] = "write",
+        [FAILED_TRUNCATE] = "truncate", [FAILED_SYNC] = "flush",
+        [FAILED_CLOSE] = "close",       [FAILED_TOO_SHORT] = "too-short",
+        [FAILED_TOO_LONG] = "too-long", [FAILED_WRONG_BYTES] = "wrong-bytes",
+        [FAILED_TIMEOUT] = "timeout",
+    };
+    return names[failure->cause];
+}
+
+void share_merge(struct share *into, const struct share *other) {
+    into->bytes += other->bytes;
+    into->requests += other->requests;
+    into->objects += other->objects;
+    into->first_pass_objects += other->first_pass_objects;
+    into->in_flight_ns += other->in_flight_ns;
+    if (other->elapsed_ns > into->elapsed_ns)
+        into->elapsed_ns = other->elapsed_ns;
+}
+
+void tally_failure(struct tally *tally, const struct failure *failure) {
+    if (tally->errors < FAILURES_KEPT)
+        tally->failures[tally->errors] = *failure;
+    tally->errors++;
+}
+
+void tally_merge(struct tally *into, const struct tally *other) {
+    for (uint64_t i = 0; i < other->errors && into->errors + i < FAILURES_KEPT; i++)
+        into->failures[into->errors + i] = other->failures[i];
+    into->errors += other->errors;
+    into->opens += other->opens;
+    into->retries += other->retries;
+    into->later_pass_bytes += other->later_pass_bytes;
+    into->making_ns += other->making_ns;
+    histogram_merge(&into->latency, &other->latency);
+    timeline_merge(&into->timeline, &other->timeline);
+}

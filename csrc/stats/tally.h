@@ -1,0 +1,51 @@
+/* What a thread has counted. Threads count apart, and their tallies are merged afterwards. */
+#pragma once
+#include <stdint.h>
+
+#include "stats/histogram.h"
+#include "stats/timeline.h"
+
+#define FAILURES_KEPT 8
+
+enum failure_cause {
+    FAILED_OPEN,
+    FAILED_ALLOCATE,
+    FAILED_READ,
+    FAILED_WRITE,
+    FAILED_TRUNCATE,
+    FAILED_SYNC,
+    FAILED_CLOSE,
+    FAILED_TOO_SHORT,
+    FAILED_TOO_LONG,
+    FAILED_WRONG_BYTES,
+    FAILED_TIMEOUT,
+};
+
+struct failure {
+    enum failure_cause cause;
+    int error_number;
+    unsigned target;
+    uint64_t object, offset;
+};
+
+/* The work that went to one target. */
+struct share {
+    uint64_t bytes, requests, objects;
+    uint64_t first_pass_objects;
+    uint64_t in_flight_ns; /* the time of each request from issue to completion, summed */
+    uint64_t elapsed_ns;   /* from the start to the last completion */
+};
+
+struct tally {
+    uint64_t opens, retries, errors;
+    uint64_t later_pass_bytes;
+    uint64_t making_ns;
+    struct failure failures[FAILURES_KEPT];
+    struct histogram latency;
+    struct timeline timeline;
+};
+
+const char *failure_name(const struct failure *failure);
+void share_merge(struct share *into, const struct share *other);
+void tally_failure(struct tally *tally, const struct failure *failure);
+void tally_merge(struct tally *into, const struct tally *other);
