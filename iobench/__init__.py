@@ -1,0 +1,22 @@
+"""Measures whether storage can feed GPUs. The names in `__all__` are the whole public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from iobench.errors import IobenchError
+
+__version__ = "0.1.0"
+__all__ = ["IobenchError", "Result", "Run", "clean", "get", "load", "put"]
+
+if TYPE_CHECKING:
+    from iobench.api import Result, Run, clean, get, load, put
+else:
+
+    def __getattr__(name: str) -> object:
+        # Loaded on first use, so that `iobench --help` does not pay for it.
+        if name in __all__:
+            return getattr(import_module("iobench.api"), name)
+        raise AttributeError(f"module 'iobench' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,112 @@
+"""The public functions."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from iobench import __version__
+from iobench.errors import IobenchError, printable
+from iobench.report.output import Output
+from iobench.results import acceptance, files
+from iobench.results.model import Result, Run
+from iobench.spec.model import Options, Spec, Target
+from iobench.spec.parse import make_spec, parse_option, parse_targets
+from iobench.system.facts import describe_system
+from iobench.targets import clean as cleaning
+from iobench.targets.resolve import open_targets
+from iobench.workloads.bench import Bench
+from iobench.workloads.choose import plan_workload
+from iobench.workloads.watcher import Watcher
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = ["Result", "Run", "clean", "get", "load", "put"]
+
+
+def get(*targets: Target | Sequence[Target], **options: Unpack[Options]) -> Result:
+    """Measures reading: of a dataset that it writes first, or of what exists (`existing=True`).
+
+    The options are those of `iobench get`, with underscores for dashes. Each takes the text that
+    the command line takes, or a number (of bytes, or seconds), or a list where lists are allowed.
+    Nothing is printed, and nothing is saved unless `output` names a folder.
+    """
+    return _measure_quietly(make_spec("get", targets, options))
+
+
+def put(*targets: Target | Sequence[Target], **options: Unpack[Options]) -> Result:
+    """Measures writing. The options are those of `get`."""
+    return _measure_quietly(make_spec("put", targets, options))
+
+
+def clean(
+    *targets: Target | Sequence[Target], dataset: str | None = None, dry_run: bool = False
+) -> list[cleaning.Cleaned]:
+    """Removes abandoned temporary datasets, or the kept one named by `dataset`.
+
+    Returns an entry for each dataset that it looked at, with `path`, `action`, `objects`, `bytes`
+    and `reason`.
+    """
+    name = None if dataset is None else parse_option("dataset", dataset)
+    with open_targets(parse_targets(targets)) as opened:
+        return list(cleaning.clean(opened, name, parse_option("dry_run", dry_run)))
+
+
+def load(path: str | os.PathLike[str]) -> Result:
+    """Reads a saved result.json, given its path or its folder."""
+    return files.read_result(Path(path))
+
+
+def _measure_quietly(spec: Spec) -> Result:
+    return measure(spec, Output(spec.output, spec.op) if spec.output else None, Watcher())
+
+
+def _conclude(result: Result, output: Output | None, watcher: Watcher) -> None:
+    saved_in = None
+    try:
+        if output and result.runs:
+            output.save(result)
+            saved_in = printable(output.folder)
+    finally:
+        watcher.concluded(result, saved_in)
+
+
+def measure(spec: Spec, output: Output | None, watcher: Watcher) -> Result:
+    """What the public functions and the command line share."""
+    with open_targets(spec.targets) as targets:
+        workload = plan_workload(spec, targets)
+        result = Result(
+            iobench=__version__,
+            command=spec.command,
+            label=spec.label,
+            notes=dict(spec.note),
+            system=describe_system([target.facts() for target in targets]),
+            plan=workload.lines,
+        )
+        watcher.planned(workload.lines)
+
+        def keep(run: Run) -> None:
+            result.runs.append(run)
+            # If our own data has filled the disk, the last save comes after it is removed.
+            with suppress(IobenchError):
+                if output:
+                    output.save(result)
+
+        try:
+            try:
+                if not spec.dry_run:
+                    workload.run(Bench(targets, watcher, keep))
+                    result.requirements = acceptance.judge(result.runs, spec.require, spec.fail_on)
+            finally:
+                _conclude(result, output, watcher)
+            if missed := [verdict for verdict in result.requirements if not verdict.met]:
+                details = "; ".join(f"{v.requirement} ({v.detail})" for v in missed)
+                raise IobenchError(f"not met: {details}")
+        except IobenchError as error:
+            error.result = result if result.runs else None
+            raise
+    return result

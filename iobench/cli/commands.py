@@ -1,0 +1,55 @@
+"""Runs a command, and turns what came of it into output and an exit status."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from iobench import api, units
+from iobench.cli.display import Display, say, show
+from iobench.cli.signals import stop_on_signals
+from iobench.errors import IobenchError
+from iobench.report.output import Output
+from iobench.spec.model import Op
+from iobench.spec.parse import make_spec
+from iobench.targets.clean import Cleaned
+
+OK, FAILED, REFUSED, INTERRUPTED = 0, 1, 2, 130
+
+
+def _exit_status(action: Callable[[], int]) -> int:
+    try:
+        return action()
+    except IobenchError as error:
+        say(f"error: {error}")
+        return FAILED if error.result else REFUSED
+    except KeyboardInterrupt:
+        say("interrupted")
+        return INTERRUPTED
+
+
+def measure(op: Op, targets: Sequence[str], options: Mapping[str, object], *, as_json: bool) -> int:
+    def action() -> int:
+        spec = make_spec(op, targets, options)
+        display = Display(as_json=as_json, dry_run=spec.dry_run)
+        stop_on_signals(display)
+        api.measure(spec, Output(spec.output, op), display)
+        return OK
+
+    return _exit_status(action)
+
+
+def _describe(cleaned: Cleaned) -> str:
+    reason = f": {cleaned.reason}" if cleaned.reason else ""
+    if cleaned.action in ("left", "failed"):
+        return (
+            f"{'left' if cleaned.action == 'left' else 'could not remove'} {cleaned.path}{reason}"
+        )
+    amount = f"{units.counted(cleaned.objects, 'object')}, {units.size(cleaned.bytes)}"
+    return f"{cleaned.action.replace('-', ' ')} {cleaned.path} ({amount}){reason}"
+
+
+def clean(targets: Sequence[str], dataset: str | None, dry_run: bool) -> int:
+    def action() -> int:
+        outcomes = api.clean(targets, dataset=dataset, dry_run=dry_run)
+        show("\n".join(map(_describe, outcomes)) or "nothing to remove")
+        return FAILED if any(cleaned.action == "failed" for cleaned in outcomes) else OK
+
+    return _exit_status(action)

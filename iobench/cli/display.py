@@ -1,0 +1,74 @@
+"""All that a measuring command prints: results on standard output, the rest on standard error."""
+
+import os
+import shutil
+import sys
+from contextlib import suppress
+from typing import TextIO
+
+from iobench.cli.progress import Meter, open_meter
+from iobench.report import terminal
+from iobench.results import files
+from iobench.results.model import Result
+from iobench.workloads.watcher import Activity, Watcher
+
+_WIDEST_PROSE = 100
+
+
+def _write(stream: TextIO | None, text: str) -> None:
+    if stream is None:
+        return
+    try:
+        print(text, file=stream, flush=True)
+    except OSError:
+        # A reader that has gone must not keep us from saving and cleaning up.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def say(text: str) -> None:
+    _write(sys.stderr, text)
+
+
+def show(text: str) -> None:
+    _write(sys.stdout, text)
+
+
+class Display(Watcher):
+    def __init__(self, *, as_json: bool, dry_run: bool) -> None:
+        self._as_json, self._dry_run = as_json, dry_run
+        self._meter: Meter | None = None
+        self.has_plan = False
+
+    def planned(self, lines: list[str]) -> None:
+        self.has_plan = True
+        (show if self._dry_run and not self._as_json else say)("\n".join(lines))
+
+    def noted(self, text: str) -> None:
+        say(text)
+
+    def began(self, activity: Activity) -> None:
+        with suppress(OSError):
+            self._meter = open_meter(activity, say)
+
+    def advanced(self, size_bytes: int, requests: int) -> None:
+        with suppress(OSError):
+            if self._meter:
+                self._meter.update(size_bytes, requests)
+
+    def ended(self) -> None:
+        meter, self._meter = self._meter, None
+        with suppress(OSError):
+            if meter:
+                meter.close()
+
+    def concluded(self, result: Result, folder: str | None) -> None:
+        width = min(shutil.get_terminal_size((_WIDEST_PROSE, 0)).columns, _WIDEST_PROSE)
+        if self._as_json and (result.runs or self._dry_run):
+            show(files.to_json(result).decode().rstrip())
+        elif result.runs:
+            say("")
+            show(terminal.summary(result, width))
+        if warnings := terminal.warnings(result, width):
+            say(f"\n{warnings}")
+        if folder:
+            say(f"\nsaved result.json and report.md in {folder}")

@@ -1,0 +1,89 @@
+"""The commands. Whatever they need beyond Typer is imported when one runs, to keep --help quick."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+import typer
+
+from iobench import __version__
+from iobench.cli import options
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"iobench {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Measures whether storage can feed GPUs.
+
+    \b
+    iobench get --objects 10000 --size 64MiB
+    iobench get /mnt/nvme --request-size 4KiB --order random --duration 30s
+    iobench put /mnt/nvme0 /mnt/nvme1 --size 1MiB,64MiB --concurrency auto
+    """
+
+
+def _measuring(op: Literal["get", "put"]) -> Callable[..., None]:
+    def command(targets: list[str] | None, json: bool, **given: Any) -> None:
+        from iobench.cli import commands
+
+        raise typer.Exit(commands.measure(op, targets or [], given, as_json=json))
+
+    command.__signature__ = inspect.Signature(options.measuring(op))  # type: ignore[attr-defined]
+    command.__annotations__ = {}
+    return command
+
+
+app.command(
+    "get",
+    short_help="Measure reading.",
+    help="Measure reading. In a folder, a dataset is written first, and removed afterwards. "
+    "A file, a block device, or with --existing a whole tree, is only read.",
+    epilog=options.LISTS,
+)(_measuring("get"))
+app.command(
+    "put",
+    short_help="Measure writing.",
+    help="Measure writing. Objects go into a new folder of their own, which is removed afterwards.",
+    epilog=options.LISTS,
+)(_measuring("put"))
+
+
+@app.command(short_help="Remove datasets that iobench left behind.")
+def clean(
+    targets: options.Targets = None,
+    dataset: Annotated[
+        str | None, typer.Option("--dataset", metavar="NAME", help="Remove this kept dataset.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would be removed, and remove nothing.")
+    ] = False,
+) -> None:
+    """Remove temporary datasets whose run has died, or the kept one named by --dataset.
+
+    Only files that a dataset's manifest names are ever removed.
+    """
+    from iobench.cli import commands
+
+    raise typer.Exit(commands.clean(targets or [], dataset, dry_run))
+
+
+def main() -> None:
+    app(prog_name="iobench")

@@ -1,0 +1,74 @@
+"""The options of the measuring commands. Their values stay text, for the API to read."""
+
+from inspect import Parameter
+from typing import Annotated, Any
+
+import typer
+
+LISTS = (
+    "Options marked * take a comma list, and every combination is then measured. "
+    "Sizes: 64MiB or 64M is 2^26 bytes, 64MB is 64,000,000. Times: 500ms, 30s, 1m30s."
+)
+Targets = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="TARGET",
+        help="Default: $IOBENCH_TARGET, else the current folder.",
+        show_default=False,
+    ),
+]
+
+# Name, placeholder (None for a switch) and help. Those that end in * or ... may be repeated.
+_MEASURING: list[tuple[str, str | None, str]] = [
+    ("objects", "N", "Objects to transfer. Default: twice the concurrency, at least 64."),
+    ("size", "SIZE*", "Bytes per object. Default: 64MiB."),
+    ("duration", "TIME", "Cycle over the objects for this long."),
+    ("warmup", "TIME", "Run this long first, uncounted."),
+    ("repeat", "N", "Measure each combination N times, interleaved."),
+    (
+        "concurrency",
+        "N*",
+        "Requests in flight, or auto to find where it stops paying. Default: 32.",
+    ),
+    ("threads", "N*", "Worker threads. Default: from the CPUs that iobench may use."),
+    ("request_size", "SIZE*", "Bytes per read or write. Default: 4MiB."),
+    ("order", "ORDER", "sequential (the default) or random."),
+    ("rate", "RATE*", "Offer this load: 2GiB/s, or 50k/s for requests."),
+    ("device", "DEVICE*", "The memory at iobench's end: cpu."),
+    ("memory_path", "NAME*", "How bytes reach that memory: direct."),
+    ("engine", "NAME*", "auto (the default), io_uring or aio."),
+    ("verify", None, "Check every byte, not just both ends of each request."),
+    ("no_fsync", None, "Count an object without waiting until it is durable."),
+    ("dataset", "NAME", "Keep the objects in TARGET/iobench-NAME/, and reuse them."),
+    ("working_set", "SIZE", "Store only this much, and cycle over it."),
+    ("cache_size", "SIZE", "The storage's cache, for the reread check. Default: client memory."),
+    ("existing", None, "Read the files that are already under the target."),
+    ("timeout", "TIME", "Fail a request that makes no progress for this long. Default: 30s."),
+    ("retries", "N", "Attempts after a passing error. Default: 3."),
+    ("label", "TEXT", "Name the system under test in the report."),
+    ("note", "KEY=VALUE...", "Describe it: servers, drives, erasure coding."),
+    ("require", "LIMIT...", "Exit 1 unless met: 'throughput>=45GiB/s', 'p99<=10ms'."),
+    ("fail_on", "CODE,...", "Exit 1 on these warnings."),
+    ("dry_run", None, "Print the plan and stop."),
+    ("output", "DIR", "Where results go. Default: reports/<date>-<time>-<command>/."),
+    ("json", None, "Print the result as JSON in place of the table."),
+]
+_READING_ONLY = ("existing", "cache_size")
+
+
+def measuring(op: str) -> list[Parameter]:
+    parameters = [Parameter("targets", Parameter.KEYWORD_ONLY, default=None, annotation=Targets)]
+    for name, placeholder, text in _MEASURING:
+        kind: Any = bool
+        if placeholder:
+            kind = list[str] | None if placeholder.endswith(("*", "...")) else str | None
+        option = typer.Option(
+            None if placeholder else False,
+            "--" + name.replace("_", "-"),
+            metavar=placeholder,
+            help=text,
+            show_default=False,
+            hidden=op == "put" and name in _READING_ONLY,
+        )
+        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=option, annotation=kind))
+    return parameters

@@ -1,0 +1,91 @@
+"""Live progress: a bar on a terminal, and plain lines elsewhere."""
+
+import os
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+
+from iobench import units
+from iobench.workloads.watcher import Activity
+
+_RATE_WINDOW_SECONDS = 2.0
+_FIRST_LINE_SECONDS = 1.0
+_LONGEST_SILENCE_SECONDS = 10.0
+
+
+class Meter(ABC):
+    def __init__(self, activity: Activity) -> None:
+        self._activity = activity
+        self._start = time.monotonic()
+        self._samples = deque([(0.0, 0, 0)])
+
+    def update(self, size_bytes: int, requests: int) -> None:
+        elapsed, activity = time.monotonic() - self._start, self._activity
+        while len(self._samples) > 1 and elapsed - self._samples[1][0] > _RATE_WINDOW_SECONDS:
+            self._samples.popleft()
+        then, bytes_then, requests_then = self._samples[0]
+        self._samples.append((elapsed, size_bytes, requests))
+        done = min(1, requests / activity.requests if activity.requests else 0)
+        if activity.seconds:
+            done = min(1, elapsed / activity.seconds)
+        left = divmod(round(elapsed * (1 - done) / done), 60) if done else None
+        status = (
+            f"{done:4.0%}  {units.throughput((size_bytes - bytes_then) / (elapsed - then))}  "
+            f"{units.number((requests - requests_then) / (elapsed - then))} req/s  "
+            + (f"{left[0]}:{left[1]:02} left" if left else "waiting")
+        )
+        self._draw(elapsed, done, status)
+
+    @abstractmethod
+    def _draw(self, elapsed: float, done: float, status: str) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Lines(Meter):
+    def __init__(self, activity: Activity, say: Callable[[str], None]) -> None:
+        super().__init__(activity)
+        self._say, self._next_at = say, _FIRST_LINE_SECONDS
+
+    def _draw(self, elapsed: float, done: float, status: str) -> None:
+        if elapsed >= self._next_at:
+            self._next_at = elapsed + min(elapsed, _LONGEST_SILENCE_SECONDS)
+            self._say(f"{self._activity.title}: {status}")
+
+    def close(self) -> None:
+        """The closing table has the totals."""
+
+
+class Bar(Meter):
+    def __init__(self, activity: Activity) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
+
+        # No refresh thread: its CPU time would be counted as the load's.
+        self._progress = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=24),
+            TextColumn("{task.fields[status]}", markup=False),
+            console=Console(stderr=True),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._task = self._progress.add_task(activity.title, total=1, status="")
+        self._progress.start()
+        super().__init__(activity)
+
+    def _draw(self, elapsed: float, done: float, status: str) -> None:
+        self._progress.update(self._task, completed=done, status=status, refresh=True)
+
+    def close(self) -> None:
+        self._progress.stop()
+
+
+def open_meter(activity: Activity, say: Callable[[str], None]) -> Meter:
+    if os.isatty(2) and os.environ.get("TERM") != "dumb":
+        return Bar(activity)
+    return Lines(activity, say)

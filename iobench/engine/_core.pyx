@@ -1,0 +1,215 @@
+"""Carries a Plan into csrc/, and counts back out."""
+
+import os
+
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from libc.errno cimport errno
+from libc.stdint cimport uint8_t, uint64_t
+
+from iobench.engine cimport csrc
+
+from iobench.engine.plan import Counts, Fault, Histogram, Listing, Share, ThreadFacts
+
+cdef dict CHECKS = {
+    "length": csrc.CHECK_LENGTH, "ends": csrc.CHECK_ENDS, "all": csrc.CHECK_EVERY_BYTE
+}
+
+
+cdef check(int error):
+    if error:
+        raise OSError(-error, os.strerror(-error))
+
+
+cdef void *allocate(size_t count, size_t size) except NULL:
+    cdef void *memory = PyMem_Calloc(count, size)
+    if not memory:
+        raise MemoryError
+    return memory
+
+
+cdef describe_objects(csrc.object_set *into, source):
+    cdef const uint64_t[::1] name_starts, sizes
+    objects = source.objects
+    into.count, into.transfers = source.count, source.transfers
+    into.start_passes = source.start_passes
+    if isinstance(objects, Listing):
+        name_starts, sizes = objects.name_starts, objects.sizes
+        into.names = <bytearray>objects.names
+        into.name_starts, into.sizes = &name_starts[0], &sizes[0]
+    else:
+        into.size_bytes, into.seed, into.folders = objects.size_bytes, objects.seed, objects.folders
+
+
+cdef describe_work(csrc.plan *into, plan):
+    into.engine = &csrc.aio_engine
+    if plan.engine == "io_uring":
+        into.engine = &csrc.uring_engine
+    into.protocol = &csrc.file_protocol
+    into.direction = csrc.PLAN_WRITE if plan.write else csrc.PLAN_READ
+    into.threads, into.concurrency = plan.threads, plan.concurrency
+    into.request_bytes, into.slot_bytes, into.slots = plan.request_bytes, plan.slot_bytes, plan.slots
+    into.duration_ns, into.timeout_ns, into.retries = plan.duration_ns, plan.timeout_ns, plan.retries
+    into.ns_per_byte, into.ns_per_request = plan.ns_per_byte, plan.ns_per_request
+    into.check, into.random, into.keep_open = CHECKS[plan.check], plan.random, plan.keep_open
+    into.durable, into.fresh_passes = plan.durable, plan.fresh_passes
+
+
+cdef histogram_of(const csrc.histogram *histogram):
+    counts = {}
+    for bucket in range(csrc.HISTOGRAM_BUCKETS):
+        if histogram.buckets[bucket]:
+            counts[csrc.histogram_bucket_middle(bucket)] = histogram.buckets[bucket]
+    return Histogram(histogram.min, histogram.max, histogram.sum, counts)
+
+
+cdef fault_of(const csrc.failure *failure):
+    cause = csrc.failure_name(failure).decode()
+    return Fault(cause, failure.error_number, failure.target, failure.object, failure.offset)
+
+
+cdef class Load:
+    cdef csrc.run *run
+    cdef csrc.plan plan
+    cdef csrc.object_set *sets
+    cdef csrc.folder *folders
+    cdef object source  # owns the listings that `sets` point into
+    cdef list descriptors
+    cdef bint started
+
+    def __cinit__(self, plan):
+        cdef int error
+        self.source, self.descriptors = plan, []
+        self.sets = <csrc.object_set *>allocate(len(plan.sets), sizeof(csrc.object_set))
+        self.folders = <csrc.folder *>allocate(len(plan.sets), sizeof(csrc.folder))
+        for i, objects in enumerate(plan.sets):
+            describe_objects(&self.sets[i], objects)
+            # Our own copy: a stuck run outlives its caller, whose number may then be reused.
+            self.descriptors.append(os.dup(objects.location.fd))
+            self.folders[i].fd = self.descriptors[i]
+            self.folders[i].block_bytes = objects.location.alignment
+            self.folders[i].sync_names = objects.location.sync_names
+            self.sets[i].location = &self.folders[i]
+        describe_work(&self.plan, plan)
+        self.plan.sets, self.plan.set_count = self.sets, len(plan.sets)
+        with nogil:
+            error = csrc.run_create(&self.run, &self.plan)
+        check(error)
+
+    def __dealloc__(self):
+        if self.run:
+            csrc.run_destroy(self.run)
+        for descriptor in self.descriptors or ():
+            os.close(descriptor)
+        PyMem_Free(self.sets)
+        PyMem_Free(self.folders)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        cdef csrc.run *run = self.live()
+        cdef bint destroyed
+        with nogil:
+            destroyed = csrc.run_destroy(run)
+        self.run = NULL
+        if not destroyed:
+            return  # the kernel may yet write to the buffers, so all of it stays
+        while self.descriptors:
+            os.close(self.descriptors.pop())
+        if self.started:
+            Py_DECREF(self)
+
+    cdef csrc.run *live(self) except NULL:
+        if not self.run:
+            raise ValueError("the load is closed")
+        return self.run
+
+    def start(self):
+        csrc.run_start(self.live())
+        Py_INCREF(self)  # until the threads are known to be done with the plan
+        self.started = True
+
+    def wait(self, double seconds):
+        cdef csrc.run *run = self.live()
+        cdef bint finished
+        with nogil:
+            finished = csrc.run_wait(run, <uint64_t>(seconds * 1e9))
+        return finished
+
+    def halt(self):
+        csrc.run_halt(self.live())
+
+    def halted(self):
+        return csrc.run_halted(self.live())
+
+    def progress(self):
+        cdef csrc.progress progress = csrc.run_progress(self.live())
+        return progress.bytes, progress.requests
+
+    def threads(self):
+        return [
+            ThreadFacts(**<dict>csrc.run_thread_facts(self.live(), thread))
+            for thread in range(self.plan.threads)
+        ]
+
+    def counts(self):
+        cdef csrc.run *run = self.live()
+        cdef csrc.tally tally
+        csrc.run_tally(run, &tally)
+        return Counts(
+            shares=[
+                Share(**<dict>csrc.run_share(run, i), passes_claimed=csrc.run_passes_claimed(run, i))
+                for i in range(self.plan.set_count)
+            ],
+            cpu_ns=csrc.run_cpu_ns(run),
+            making_ns=tally.making_ns,
+            opens=tally.opens,
+            retries=tally.retries,
+            errors=tally.errors,
+            later_pass_bytes=tally.later_pass_bytes,
+            faults=[
+                fault_of(&tally.failures[i])
+                for i in range(min(tally.errors, <uint64_t>csrc.FAILURES_KEPT))
+            ],
+            latency=histogram_of(&tally.latency),
+            interval_ns=csrc.timeline_interval_ns(&tally.timeline),
+            interval_bytes=[tally.timeline.bytes[i] for i in range(tally.timeline.used)],
+            interval_requests=[tally.timeline.requests[i] for i in range(tally.timeline.used)],
+        )
+
+
+def uring_error():
+    cdef int error
+    with nogil:
+        error = csrc.uring_probe()
+    return -error
+
+
+def buffer_bytes(unsigned threads, unsigned slots, size_t slot_bytes):
+    return csrc.run_buffer_bytes(threads, slots, slot_bytes)
+
+
+def direct_alignment(int fd):
+    alignment = csrc.file_direct_alignment(fd)
+    return None if alignment < 0 else alignment
+
+
+def sync_filesystem(int fd):
+    cdef int error
+    with nogil:
+        error = -errno if csrc.syncfs(fd) else 0
+    check(error)
+
+
+def make_data(uint8_t[::1] into, objects, uint64_t index, uint64_t offset):
+    cdef uint64_t origin = csrc.pattern_origin(objects.seed, index, objects.size_bytes)
+    if len(into):
+        csrc.pattern_make(&into[0], len(into), origin, offset)
+
+
+def first_wrong_byte(const uint8_t[::1] data, objects, uint64_t index, uint64_t offset):
+    cdef uint64_t origin = csrc.pattern_origin(objects.seed, index, objects.size_bytes)
+    cdef size_t length = len(data)
+    cdef size_t right = csrc.pattern_check(&data[0], length, origin, offset) if length else 0
+    return None if right == length else right

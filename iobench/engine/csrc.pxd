@@ -1,0 +1,101 @@
+from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
+
+cdef extern from "data/pattern.h" nogil:
+    uint64_t pattern_origin(uint64_t seed, uint64_t index, uint64_t object_bytes)
+    void pattern_make(uint8_t *bytes, size_t length, uint64_t origin, uint64_t offset)
+    size_t pattern_check(const uint8_t *bytes, size_t length, uint64_t origin, uint64_t offset)
+
+cdef extern from "io/io.h" nogil:
+    struct io_engine:
+        pass
+    const io_engine uring_engine, aio_engine
+    int uring_probe()
+
+cdef extern from "file/file.h" nogil:
+    struct protocol:
+        pass
+    struct folder:
+        int fd
+        uint64_t block_bytes
+        bint sync_names
+    const protocol file_protocol
+    int64_t file_direct_alignment(int fd)
+
+cdef extern from "core/plan.h":
+    struct object_set:
+        uint64_t count, transfers, size_bytes, seed
+        double start_passes
+        unsigned folders
+        const char *names
+        const uint64_t *name_starts
+        const uint64_t *sizes
+        const void *location
+    enum direction:
+        PLAN_READ, PLAN_WRITE
+    enum check:
+        CHECK_LENGTH, CHECK_ENDS, CHECK_EVERY_BYTE
+    struct plan:
+        const io_engine *engine
+        const protocol *protocol
+        direction direction
+        const object_set *sets
+        unsigned set_count, threads, concurrency, slots, retries
+        uint64_t request_bytes, slot_bytes, duration_ns, timeout_ns
+        double ns_per_byte, ns_per_request
+        check check
+        bint random, keep_open, durable, fresh_passes
+
+cdef extern from "stats/tally.h" nogil:
+    enum:
+        FAILURES_KEPT, HISTOGRAM_BUCKETS, TIMELINE_POINTS
+    struct histogram:
+        uint64_t min, max
+        double sum
+        uint64_t buckets[HISTOGRAM_BUCKETS]
+    struct timeline:
+        unsigned used
+        uint64_t bytes[TIMELINE_POINTS]
+        uint64_t requests[TIMELINE_POINTS]
+    struct failure:
+        int cause, error_number
+        unsigned target
+        uint64_t object, offset
+    struct share:
+        uint64_t bytes, requests, objects, first_pass_objects, in_flight_ns, elapsed_ns
+    struct tally:
+        uint64_t opens, retries, errors, later_pass_bytes, making_ns
+        failure failures[FAILURES_KEPT]
+        histogram latency
+        timeline timeline
+    const char *failure_name(const failure *)
+    uint64_t histogram_bucket_middle(unsigned bucket)
+    uint64_t timeline_interval_ns(const timeline *)
+
+cdef extern from "core/run.h" nogil:
+    struct run:
+        pass
+    struct progress:
+        uint64_t bytes, requests
+    struct thread_facts:
+        uintptr_t buffer_address
+        size_t buffer_bytes
+        unsigned ring_flags
+        bint registered_files, pinned
+        int pin_error, loop_error
+        uint64_t busy_ns
+    int run_create(run **, const plan *)
+    void run_start(run *)
+    bint run_wait(run *, uint64_t timeout_ns)
+    void run_halt(run *)
+    bint run_halted(const run *)
+    progress run_progress(const run *)
+    void run_tally(const run *, tally *)
+    share run_share(const run *, unsigned target)
+    double run_passes_claimed(const run *, unsigned target)
+    thread_facts run_thread_facts(run *, unsigned thread)
+    uint64_t run_cpu_ns(run *)
+    bint run_destroy(run *)
+    size_t run_buffer_bytes(unsigned threads, unsigned slots, size_t slot_bytes)
+
+cdef extern from "unistd.h" nogil:
+    int syncfs(int fd)

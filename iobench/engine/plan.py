@@ -1,0 +1,156 @@
+"""What the engine is told, and what it answers. The fields are described in csrc/core/plan.h."""
+
+from array import array
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Where a target's files are."""
+
+    path: str
+    fd: int
+    alignment: int
+    sync_names: bool = False
+
+
+@dataclass
+class Listing:
+    """Names and sizes of existing objects, packed so that millions of them stay small."""
+
+    names: bytearray = field(default_factory=bytearray)
+    name_starts: "array[int]" = field(default_factory=lambda: array("Q"))
+    sizes: "array[int]" = field(default_factory=lambda: array("Q"))
+    total_bytes: int = 0
+    largest_bytes: int = 0
+
+    def add(self, name: bytes, size_bytes: int) -> None:
+        self.name_starts.append(len(self.names))
+        self.names += name + b"\0"
+        self.sizes.append(size_bytes)
+        self.total_bytes += size_bytes
+        self.largest_bytes = max(self.largest_bytes, size_bytes)
+
+    def name(self, index: int) -> bytes:
+        start = self.name_starts[index]
+        return bytes(self.names[start : self.names.index(0, start)])
+
+
+@dataclass(frozen=True)
+class Generated:
+    """Objects whose names and bytes are computed."""
+
+    size_bytes: int
+    seed: int
+    folders: int
+
+    def name(self, index: int) -> bytes:
+        return b"%02x/%010d" % (index % self.folders, index)
+
+
+@dataclass(frozen=True)
+class ObjectSet:
+    """One target's objects."""
+
+    location: Folder
+    objects: Generated | Listing
+    count: int
+    transfers: int
+    start_passes: float = 0.0
+
+    @property
+    def stored_bytes(self) -> int:
+        if isinstance(self.objects, Generated):
+            return self.count * self.objects.size_bytes
+        return self.objects.total_bytes
+
+    @property
+    def largest_bytes(self) -> int:
+        if isinstance(self.objects, Generated):
+            return self.objects.size_bytes
+        return self.objects.largest_bytes
+
+    def requests(self, request_bytes: int) -> int:
+        """How many it takes to make every transfer."""
+        if isinstance(self.objects, Generated):
+            return self.transfers * (-(-self.objects.size_bytes // request_bytes) or 1)
+        return sum(-(-size // request_bytes) or 1 for size in self.objects.sizes)
+
+
+@dataclass(frozen=True)
+class Plan:
+    engine: str
+    write: bool
+    sets: tuple[ObjectSet, ...]
+    threads: int
+    concurrency: int
+    request_bytes: int
+    slot_bytes: int
+    slots: int
+    duration_ns: int
+    timeout_ns: int
+    retries: int
+    ns_per_byte: float
+    ns_per_request: float
+    check: Literal["length", "ends", "all"]
+    random: bool
+    keep_open: bool
+    durable: bool
+    fresh_passes: bool
+
+
+@dataclass(frozen=True)
+class Share:
+    bytes: int
+    requests: int
+    objects: int
+    first_pass_objects: int
+    in_flight_ns: int
+    elapsed_ns: int
+    passes_claimed: float
+
+
+@dataclass(frozen=True)
+class ThreadFacts:
+    buffer_address: int
+    buffer_bytes: int
+    ring_flags: int
+    registered_files: bool
+    pinned: bool
+    pin_error: int
+    loop_error: int
+    busy_ns: int
+
+
+@dataclass(frozen=True)
+class Fault:
+    cause: str
+    error_number: int
+    target: int
+    object: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class Histogram:
+    min: int
+    max: int
+    sum: float
+    counts: dict[int, int]  # by the middle of the bucket, ascending
+
+
+@dataclass(frozen=True)
+class Counts:
+    shares: list[Share]
+    cpu_ns: int
+    making_ns: int
+    opens: int
+    retries: int
+    errors: int
+    later_pass_bytes: int
+    faults: list[Fault]
+    latency: Histogram
+    interval_ns: int
+    interval_bytes: list[int]
+    interval_requests: list[int]

@@ -1,0 +1,62 @@
+"""How iobench fails: with a cause and a remedy."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from iobench.results.model import Result
+
+
+class IobenchError(Exception):
+    """Something was refused, or a run failed. `result` holds whatever was measured before."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+        self.remedy = remedy
+        self.result: Result | None = None
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n  {self.remedy}" if self.remedy else self.cause
+
+
+_NO_SPACE = "Free some space, or store less with --working-set or --objects."
+_NO_RIGHTS = "Check the permissions, or choose another place."
+_REMEDIES = {
+    errno.ENOSPC: _NO_SPACE,
+    errno.EDQUOT: _NO_SPACE,
+    errno.EACCES: _NO_RIGHTS,
+    errno.EPERM: _NO_RIGHTS,
+    errno.EROFS: "Choose a writable folder, or read what is there with `iobench get --existing`.",
+    errno.ENOENT: "Check the path, and that nothing else is removing files there.",
+    errno.EFBIG: "Lower --size, or raise the limit on file size (ulimit -f).",
+    errno.EMFILE: "Lower --concurrency, or raise the limit on open files (ulimit -n).",
+    errno.ENOMEM: "Lower --concurrency or --request-size.",
+    errno.EINVAL: "The filesystem may not support O_DIRECT at this request size; try 4MiB.",
+    errno.EIO: "The storage reported a fault: see the kernel log (dmesg).",
+}
+
+
+def remedy_for(error_number: int | None) -> str:
+    return _REMEDIES.get(error_number or 0, "Check the target, and see the kernel log (dmesg).")
+
+
+@contextmanager
+def explained(action: str, remedy: str = "") -> Iterator[None]:
+    """Turns an OSError into an IobenchError that begins "cannot {action}"."""
+    try:
+        yield
+    except OSError as error:
+        cause = f"cannot {action}: {error.strerror or error}"
+        raise IobenchError(cause, remedy or remedy_for(error.errno)) from error
+
+
+def printable(text: str | bytes | os.PathLike[str]) -> str:
+    """Text from outside, with whatever could break a line, a terminal or JSON spelled out."""
+    decoded = os.fsencode(text).decode(errors="backslashreplace")
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in decoded)

@@ -1,0 +1,1 @@
+"""The buffers that bytes land in, or start from."""

@@ -1,0 +1,1 @@
+"""A Result for people. Nothing here looks at the machine."""

@@ -1,0 +1,218 @@
+"""What the terminal and the report both say about a result, as plain text."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from iobench import units
+from iobench.results.model import Pace, Run, RunWarning
+
+Table = tuple[list[str], list[list[str]]]  # headers and rows
+
+
+@dataclass(frozen=True)
+class Remark:
+    """Something that holds for the runs with these numbers."""
+
+    runs: str
+    text: str
+    code: str = ""
+    remedy: str = ""
+
+
+def _latency(ns: float | None) -> str:
+    return "-" if ns is None else units.duration(ns)
+
+
+def _pace(rate: Pace | None) -> str:
+    if rate and rate.bytes_per_second:
+        return f"{units.size(rate.bytes_per_second)}/s"
+    return f"{rate.requests_per_second:,.10g} req/s" if rate else "-"
+
+
+def _cpu_per_gib(run: Run) -> str:
+    return units.number(run.cpu_seconds / run.bytes * units.GIB) if run.bytes else "-"
+
+
+def _name(run: Run) -> str:
+    marks: list[str] = [] if run.asked_for else [run.phase]
+    marks += [] if run.status == "ok" else [run.status.upper()]
+    marks += ["cached"] if run.warns("cached") else []
+    return f"{run.op} ({', '.join(marks)})" if marks else run.op
+
+
+_Column = tuple[str, Callable[[Run], str]]
+_SETTINGS: list[_Column] = [
+    ("size", lambda run: "mixed" if run.size is None else units.size(run.size)),
+    ("request", lambda run: units.size(run.request_size)),
+    ("in flight", lambda run: f"{run.concurrency:,}"),
+    ("threads", lambda run: str(run.threads)),
+    ("engine", lambda run: run.engine),
+    ("offered", lambda run: _pace(run.rate)),
+]
+_FIGURES: list[_Column] = [
+    ("objects", lambda run: f"{run.objects:,}"),
+    ("time", lambda run: units.seconds(run.seconds)),
+    ("GiB/s", lambda run: units.number(run.bytes_per_second / units.GIB)),
+    ("req/s", lambda run: units.number(run.requests_per_second)),
+    ("p50", lambda run: _latency(run.latency_ns.p50)),
+    ("p99", lambda run: _latency(run.latency_ns.p99)),
+    ("CPU s/GiB", _cpu_per_gib),
+]
+_PERCENTILES = ["min", "mean", "p50", "p90", "p99", "p999", "max"]
+
+
+def _varying(runs: Sequence[Run]) -> list[_Column]:
+    return [column for column in _SETTINGS if len(set(map(column[1], runs))) > 1]
+
+
+def _table(runs: Sequence[Run], columns: Sequence[_Column]) -> Table:
+    return ["#", "run", *(title for title, _ in columns)], [
+        [str(number), _name(run), *(cell(run) for _, cell in columns)]
+        for number, run in enumerate(runs, start=1)
+    ]
+
+
+def results_table(runs: Sequence[Run]) -> Table:
+    """Settings get a column only where they tell runs apart."""
+    return _table(runs, _varying(runs) + _FIGURES)
+
+
+def settings_table(runs: Sequence[Run]) -> Table:
+    def handling(run: Run) -> str:
+        if run.fsync is not None:
+            return "flushed" if run.fsync else "not flushed"
+        return {"all": "every byte checked", "ends": "ends checked"}.get(
+            run.verify or "", "length checked"
+        )
+
+    return _table(
+        runs,
+        [
+            *_SETTINGS,
+            ("order", lambda run: run.order),
+            ("stored", lambda run: units.size(run.working_set)),
+            ("moved", lambda run: units.size(run.bytes)),
+            ("data", handling),
+        ],
+    )
+
+
+def latency_table(runs: Sequence[Run]) -> Table:
+    def column(name: str) -> _Column:
+        return name.replace("p999", "p99.9"), lambda run: _latency(getattr(run.latency_ns, name))
+
+    return _table(runs, list(map(column, _PERCENTILES)))
+
+
+def targets_table(runs: Sequence[Run]) -> Table:
+    return ["#", "target", "objects", "time", "GiB/s", "mean latency"], [
+        [
+            str(number),
+            share.target,
+            f"{share.objects:,}",
+            units.seconds(share.seconds),
+            units.number(share.bytes_per_second / units.GIB),
+            _latency(share.mean_latency_ns),
+        ]
+        for number, run in enumerate(runs, start=1)
+        for share in run.per_target
+        if len(run.per_target) > 1
+    ]
+
+
+def headlines(runs: Sequence[Run]) -> list[str]:
+    """A sentence for each combination that was asked for, over its repeats."""
+    measured = [run for run in runs if run.asked_for and run.status == "ok" and run.requests]
+    varying, groups = _varying(measured), defaultdict(list)
+    for run in measured:
+        settings = ", ".join(f"{title} {cell(run)}" for title, cell in varying)
+        groups[f"{run.op.upper()}{f' ({settings})' if settings else ''}"].append(run)
+    lines = []
+    for title, group in groups.items():
+        trusted = [run for run in group if not run.warns("cached")]
+        speeds = [run.bytes_per_second for run in trusted or group]
+        speed = statistics.median(speeds)
+        requests = statistics.median(run.requests_per_second for run in trusted or group)
+        line = (
+            f"{title}: {units.throughput(speed)} ({units.number(speed / 1e9)} GB/s), "
+            f"{units.number(requests)} requests/s"
+        )
+        if len(speeds) > 1:
+            low, high = units.number(min(speeds) / units.GIB), units.throughput(max(speeds))
+            line += f"; median of {len(speeds)}, from {low} to {high}"
+        lines.append(line if trusted else f"{line}; from memory, not from storage")
+    return lines
+
+
+def _numbers(numbers: Sequence[int]) -> str:
+    spans: list[list[int]] = []
+    for number in numbers:
+        if spans and spans[-1][-1] == number - 1:
+            spans[-1][1:] = [number]
+        else:
+            spans.append([number])
+    listed = ", ".join("-".join(map(str, span)) for span in spans)
+    return f"run{'s' if numbers[1:] else ''} {listed}"
+
+
+def _notes_on(run: Run) -> list[str]:
+    notes = []
+    if run.passes > 1 and not run.requested.duration:
+        chosen = "" if run.requested.working_set else ", which iobench chose to fit the disk"
+        notes.append(
+            f"{units.number(run.passes)} passes over a working set of "
+            f"{units.size(run.working_set)}{chosen}"
+        )
+    if run.overwritten_bytes:
+        notes.append(
+            f"{run.overwritten_bytes / run.bytes:.0%} of the bytes overwrote files in place"
+        )
+    if run.fsync is False:
+        notes.append("objects were not flushed (--no-fsync), so they may not have been durable")
+    if run.rate:
+        offered = run.rate.bytes_per_second or run.rate.requests_per_second or 1
+        reached = run.bytes_per_second if run.rate.bytes_per_second else run.requests_per_second
+        if reached < 0.95 * offered:
+            notes.append(
+                f"reached {reached / offered:.0%} of the offered {_pace(run.rate)}, "
+                "so latency includes the growing wait to be sent"
+            )
+    if run.concurrency_search:
+        tried = run.concurrency_search[-1].concurrency
+        flat = "stopped" if tried > run.concurrency else "had not stopped"
+        notes.append(
+            f"throughput {flat} growing at {run.concurrency} in flight (tried 1 to {tried})"
+        )
+    return notes
+
+
+def notes(runs: Sequence[Run]) -> list[Remark]:
+    groups = defaultdict(list)
+    for number, run in enumerate(runs, start=1):
+        for note in _notes_on(run):
+            groups[note].append(number)
+    return [Remark(_numbers(numbers), note) for note, numbers in groups.items()]
+
+
+def warnings(runs: Sequence[Run]) -> list[Remark]:
+    """One for each code and remedy, with the figures of the last run that raised it."""
+    groups: dict[tuple[str, str], dict[int, RunWarning]] = defaultdict(dict)
+    for number, run in enumerate(runs, start=1):
+        for warning in run.warnings:
+            groups[warning.code, warning.remedy][number] = warning
+    remarks = []
+    for (code, remedy), group in groups.items():
+        last, messages = max(group), {warning.message for warning in group.values()}
+        text = group[last].message + (f" (figures of run {last})" if len(messages) > 1 else "")
+        remarks.append(Remark(_numbers(list(group)), text, code, remedy))
+    return remarks
+
+
+def failures(runs: Sequence[Run]) -> list[Remark]:
+    return [
+        Remark(f"run {number}", failure.message, failure.cause, failure.remedy)
+        for number, run in enumerate(runs, start=1)
+        for failure in dict.fromkeys(run.failures)
+    ]

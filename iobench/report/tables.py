@@ -1,0 +1,11 @@
+from tabulate import tabulate
+
+from iobench.report.content import Table
+
+_TEXT_COLUMNS = {"run", "target", "engine", "order", "data", "item", "value"}
+
+
+def render(table: Table, style: str) -> str:
+    headers, rows = table
+    alignment = ["left" if header in _TEXT_COLUMNS else "right" for header in headers]
+    return tabulate(rows, headers, tablefmt=style, colalign=alignment, disable_numparse=True)

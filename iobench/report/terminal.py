@@ -1,0 +1,42 @@
+"""The closing table."""
+
+import textwrap
+
+from iobench.report import content, tables
+from iobench.results.model import Result
+
+
+def _wrapped(text: str, width: int, indent: str = "") -> str:
+    return textwrap.fill(
+        text,
+        width,
+        initial_indent=indent,
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def summary(result: Result, width: int) -> str:
+    runs = result.runs
+    blocks = [
+        tables.render(table, "simple")
+        for table in (content.results_table(runs), content.targets_table(runs))
+        if table[1]
+    ]
+    notes = [_wrapped(f"{note.runs}: {note.text}", width) for note in content.notes(runs)]
+    verdicts = [
+        f"{'met' if verdict.met else 'NOT MET'}: {verdict.requirement} ({verdict.detail})"
+        for verdict in result.requirements
+    ]
+    blocks += map("\n".join, (notes, content.headlines(runs), verdicts))
+    return "\n\n".join(filter(None, blocks))
+
+
+def warnings(result: Result, width: int) -> str:
+    return "\n".join(
+        _wrapped(f"warning: {warning.code} ({warning.runs}): {warning.text}", width)
+        + "\n"
+        + _wrapped(warning.remedy, width, indent="  ")
+        for warning in content.warnings(result.runs)
+    )

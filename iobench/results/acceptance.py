@@ -1,0 +1,57 @@
+"""Whether a result meets `--require` and `--fail-on`."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iobench import units
+from iobench.results.model import Run, Verdict
+
+_COMPARE = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
+
+
+@dataclass(frozen=True)
+class Requirement:
+    text: str
+    metric: str
+    comparison: str
+    limit: float  # bytes or requests per second, or nanoseconds
+
+
+def _measured(run: Run, metric: str) -> tuple[float, str]:
+    if metric == "throughput":
+        return run.bytes_per_second, units.throughput(run.bytes_per_second)
+    if metric == "requests":
+        return run.requests_per_second, f"{units.number(run.requests_per_second)} requests/s"
+    latency_ns = getattr(run.latency_ns, metric)
+    return latency_ns, units.duration(latency_ns)
+
+
+def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
+    values = [_measured(run, requirement.metric) for run in runs if run.requests]
+    if not values:
+        detail = "no run can show it: cached and empty runs do not count"
+        return Verdict(requirement=requirement.text, met=False, detail=detail)
+    worst, shown = min(values) if requirement.comparison.startswith(">") else max(values)
+    return Verdict(
+        requirement=requirement.text,
+        met=_COMPARE[requirement.comparison](worst, requirement.limit),
+        detail=f"measured {shown}" + (f", the worst of {len(values)} runs" if values[1:] else ""),
+    )
+
+
+def _judge_warning(code: str, runs: Sequence[Run]) -> Verdict:
+    warned = sum(run.warns(code) for run in runs)
+    detail = f"raised by {warned} of {units.counted(len(runs), 'run')}"
+    return Verdict(requirement=f"no {code} warning", met=not warned, detail=detail)
+
+
+def judge(
+    runs: Sequence[Run], requirements: Sequence[Requirement], fail_on: Sequence[str]
+) -> list[Verdict]:
+    asked_for = [run for run in runs if run.asked_for]
+    trusted = [run for run in asked_for if not run.warns("cached")]
+    return [
+        *(_judge(requirement, trusted) for requirement in requirements),
+        *(_judge_warning(code, asked_for) for code in fail_on),
+    ]

@@ -1,0 +1,218 @@
+"""The reasons not to trust a run, each drawn from its evidence. docs/warnings.md has the rules."""
+
+import math
+import statistics
+from collections.abc import Callable
+
+from iobench import units
+from iobench.results.model import Run, RunWarning, TargetShare
+
+SERVED_SHARE = 0.9
+SATURATED = 0.9
+SHORTEST_LOAD_SECONDS = 0.05  # below this, starting the threads outweighs their work
+FILLED_SHARE = 0.5
+DEVICE_FILLED_SHARE = 0.1
+LAGGING_RATE = 0.75
+LAGGING_LATENCY = 3.0
+REQUESTS_TO_JUDGE = 16
+TRUSTED_SECONDS = 3.0
+UNSTEADY = 0.25
+WINDOW_SECONDS = 0.5
+WINDOW_REQUESTS = 32
+FEWEST_WINDOWS, MOST_WINDOWS = 4, 12
+
+Finding = tuple[str, str] | None  # the message and the remedy
+
+
+def _cached(run: Run) -> Finding:
+    evidence = run.evidence
+    if evidence.memory_targets and run.requests:
+        return (
+            f"{', '.join(evidence.memory_targets)} is a filesystem in memory: no drive took part",
+            "Choose a folder on the storage that you want to measure.",
+        )
+    served, expected = evidence.device_bytes, evidence.device_bytes_expected
+    if served is None or not expected or served >= SERVED_SHARE * expected:
+        return None
+    if run.op == "put":
+        return (
+            f"the device received {units.size(served)} of the {units.size(expected)} written",
+            "The filesystem kept the rest in memory: measure one that honours O_DIRECT.",
+        )
+    return (
+        f"the device served {units.size(served)} of the {units.size(expected)} read; "
+        "the rest came from a cache, or from holes or unwritten extents",
+        "Read data that was really written, on a filesystem that honours O_DIRECT.",
+    )
+
+
+def _reread(run: Run) -> Finding:
+    times, cache = run.evidence.times_read, run.evidence.cache_size
+    if times is None or times <= 1 or run.working_set >= cache:
+        return None
+    return (
+        f"{units.size(run.working_set)} of data was read {units.number(times)} times in all, and "
+        f"would fit in a {units.size(cache)} cache on the storage side",
+        "Use more data than the storage can cache, or state its cache with --cache-size.",
+    )
+
+
+def _client_bound(run: Run) -> Finding:
+    if run.seconds < SHORTEST_LOAD_SECONDS:
+        return None
+    busiest, cpus = max(run.evidence.worker_busy, default=0), run.evidence.cpus
+    used = run.cpu_seconds / run.seconds / cpus
+    if busiest >= SATURATED:
+        cause = f"a worker thread was running or waiting for a CPU {busiest:.0%} of the time"
+    elif used >= SATURATED:
+        cause = f"iobench used {used:.0%} of its CPUs"
+    else:
+        return None
+    more = "Raise --threads" if run.threads < cpus else "Give iobench more idle CPUs"
+    return f"{cause}, so the storage may be faster than this", f"{more}, or use larger requests."
+
+
+def _underfilled(run: Run) -> Finding:
+    if run.rate or not run.requests:
+        return None
+    ours, devices = run.evidence.mean_in_flight, run.evidence.device_mean_in_flight
+    if ours < FILLED_SHARE * run.concurrency:
+        return (
+            f"on average {units.number(ours)} of {run.concurrency:,} requests were in flight",
+            "Give the run more work with --objects or --duration, or lower --concurrency.",
+        )
+    # The device's clock ticks in milliseconds, and a cached run does not reach it.
+    if devices is None or run.seconds < 1 or _cached(run):
+        return None
+    if devices < min(DEVICE_FILLED_SHARE * run.concurrency, run.concurrency - 8):
+        return (
+            f"on average {units.number(devices)} of {run.concurrency:,} requests were at the "
+            "device; the others waited in the filesystem or the client",
+            "To load the drive itself, use larger objects, more of them, or more --threads.",
+        )
+    return None
+
+
+def _straggler(run: Run) -> Finding:
+    shares = [share for share in run.per_target if share.requests]
+    if len(shares) < 2 or max(share.requests for share in shares) < REQUESTS_TO_JUDGE:
+        return None
+
+    def rate(share: TargetShare) -> float:
+        return share.bytes_per_second or share.requests / share.seconds
+
+    def latency(share: TargetShare) -> float:
+        return share.mean_latency_ns or 0
+
+    remedy = "Measure that target alone, and check its drive, its link and what else uses it."
+    slowest, *others = sorted(shares, key=rate)
+    if (ratio := rate(slowest) / statistics.median(map(rate, others))) < LAGGING_RATE:
+        return f"{slowest.target} ran at {ratio:.0%} of the others' median rate", remedy
+    # Targets that take turns all show one rate, however slow one of them is.
+    if run.rate or run.concurrency < run.threads * len(shares):
+        *others, slowest = sorted(shares, key=latency)
+        if (ratio := latency(slowest) / statistics.median(map(latency, others))) > LAGGING_LATENCY:
+            return f"{slowest.target} took {ratio:.1f} times as long per request as others", remedy
+    return None
+
+
+def _short_run(run: Run) -> Finding:
+    # A paced run ends with its last request, a little before its time is up.
+    if run.seconds * 1.05 >= TRUSTED_SECONDS:
+        return None
+    lengthen = "Raise --objects, or give --duration 30s."
+    return (
+        f"the run took {units.seconds(run.seconds)}, too brief to show what the storage sustains",
+        lengthen if run.asked_for else "To measure this direction, run its own command for longer.",
+    )
+
+
+def _window_rates(run: Run) -> list[float]:
+    """The rate in equal windows, each long enough that chance does not move it much."""
+    timeline = run.timeline
+    # The last interval is cut short, and the requests of a timed run drain after its time.
+    span = min(run.seconds, run.requested.duration or math.inf)
+    points = (timeline.bytes if run.bytes else timeline.requests)[
+        : int(span / timeline.interval_seconds)
+    ]
+    windows = min(
+        MOST_WINDOWS,
+        len(points),
+        int(span / WINDOW_SECONDS),
+        run.requests // max(WINDOW_REQUESTS, 2 * run.concurrency),
+    )
+    if windows < FEWEST_WINDOWS:
+        return []
+    edges = [len(points) * i // windows for i in range(windows + 1)]
+    return [statistics.fmean(points[edges[i] : edges[i + 1]]) for i in range(windows)]
+
+
+def _unsteady(run: Run) -> Finding:
+    if not any(rates := _window_rates(run)):
+        return None
+    mean, third = statistics.fmean(rates), len(rates) // 3
+    early, late = statistics.fmean(rates[:third]), statistics.fmean(rates[-third:])
+    if abs(late - early) > UNSTEADY * mean:
+        return (
+            f"throughput {'rose' if late > early else 'fell'} from {early / mean:.0%} of its mean "
+            f"in the first third to {late / mean:.0%} in the last",
+            "Let the storage settle with --warmup, and run for longer.",
+        )
+    if statistics.pstdev(rates) > UNSTEADY * mean:
+        return (
+            f"throughput swung between {min(rates) / mean:.0%} and {max(rates) / mean:.0%} "
+            "of its mean",
+            "Stop other load on the storage, and use --repeat to see the spread.",
+        )
+    return None
+
+
+def _fallback_engine(run: Run) -> Finding:
+    if not (cause := run.evidence.io_uring_refusal):
+        return None
+    return (
+        f"kernel AIO ran in place of io_uring, at more CPU per request: {cause}",
+        "Allow io_uring on this machine, or accept AIO with --engine aio.",
+    )
+
+
+def _unpinned(run: Run) -> Finding:
+    if not (cause := run.evidence.pin_refusal):
+        return None
+    return (
+        f"{units.size(run.evidence.buffer_bytes)} of buffers could not all be registered, which "
+        f"costs some CPU: {cause}",
+        "Raise the limit with `ulimit -l unlimited`, or Docker's `--ulimit memlock=-1`.",
+    )
+
+
+def _retries(run: Run) -> Finding:
+    if not run.retries:
+        return None
+    return (
+        f"the storage throttled or failed {units.counted(run.retries, 'attempt')}, "
+        "and the latencies include the waits to try again",
+        "Lower --concurrency or set --rate, and look at the storage's logs.",
+    )
+
+
+_CHECKS: dict[str, Callable[[Run], Finding]] = {
+    "cached": _cached,
+    "reread": _reread,
+    "client-bound": _client_bound,
+    "underfilled": _underfilled,
+    "straggler": _straggler,
+    "short-run": _short_run,
+    "unsteady": _unsteady,
+    "fallback-engine": _fallback_engine,
+    "unpinned": _unpinned,
+    "retries": _retries,
+}
+
+
+def warnings_for(run: Run) -> list[RunWarning]:
+    return [
+        RunWarning(code=code, message=finding[0], remedy=finding[1])
+        for code, check in _CHECKS.items()
+        if (finding := check(run))
+    ]

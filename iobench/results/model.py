@@ -1,0 +1,246 @@
+"""result.json, format 1. docs/results.md describes each key."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+FORMAT = 1
+WARNING_CODES = (
+    "cached",
+    "reread",
+    "client-bound",
+    "underfilled",
+    "straggler",
+    "short-run",
+    "unsteady",
+    "fallback-engine",
+    "unpinned",
+    "retries",
+)
+Status = Literal["ok", "failed", "interrupted"]
+Phase = Literal["measure", "dataset", "read-back", "warm-up", "search"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pace:
+    """An offered load, in one unit or the other."""
+
+    bytes_per_second: float | None = None
+    requests_per_second: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Requested:
+    """A workload's settings as they were asked for. None: left to iobench."""
+
+    objects: int | None
+    size: int | None
+    request_size: int | None
+    concurrency: int | Literal["auto"]
+    threads: int | None
+    duration: float | None
+    warmup: float
+    order: str
+    rate: Pace | None
+    device: str
+    memory_path: str | None
+    nodes: int
+    engine: str
+    verify: bool
+    fsync: bool | None
+    working_set: int | None
+    existing: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Histogram:
+    values: list[int]  # the middle of each bucket that is not empty
+    counts: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Latency:
+    """In nanoseconds. All are None when no request succeeded."""
+
+    min: int | None = None
+    mean: float | None = None
+    p50: int | None = None
+    p90: int | None = None
+    p99: int | None = None
+    p999: int | None = None
+    max: int | None = None
+    histogram: Histogram
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timeline:
+    interval_seconds: float
+    bytes: list[int]
+    requests: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeShare:
+    host: str
+    bytes: int
+    seconds: float
+    cpu_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetShare:
+    target: str
+    objects: int
+    requests: int
+    bytes: int
+    seconds: float
+    bytes_per_second: float
+    mean_latency_ns: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    cause: str
+    object: str | None
+    offset: int | None
+    message: str
+    remedy: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probe:
+    """One step of `--concurrency auto`."""
+
+    concurrency: int
+    bytes_per_second: float
+    requests_per_second: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    device_bytes: int | None
+    device_bytes_expected: int | None
+    memory_targets: list[str]
+    times_read: float | None
+    cache_size: int
+    mean_in_flight: float
+    device_mean_in_flight: float | None
+    worker_busy: list[float]
+    cpus: float
+    machine_cpu_seconds: float | None
+    softirq_seconds: float | None
+    steal_seconds: float | None
+    opens: int
+    buffer_bytes: int
+    huge_page_bytes: int
+    huge_pages: bool
+    pinned: bool
+    pin_refusal: str | None
+    registered_files: bool
+    ring_flags: list[str]
+    io_uring_refusal: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunWarning:
+    code: str
+    message: str
+    remedy: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One measurement."""
+
+    op: str
+    phase: Phase
+    status: Status
+    started: str
+    repeat: int
+    requested: Requested
+
+    targets: list[str]
+    size: int | None
+    request_size: int
+    concurrency: int
+    threads: int
+    nodes: int
+    device: str
+    memory_path: str
+    engine: str
+    order: str
+    rate: Pace | None
+    fsync: bool | None
+    tls: bool | None
+    verify: str | None
+    working_set: int
+    passes: float
+    overwritten_bytes: int | None
+
+    objects: int
+    requests: int
+    bytes: int
+    seconds: float
+    bytes_per_second: float
+    requests_per_second: float
+    cpu_seconds: float
+    data_cpu_seconds: float | None
+    errors: int
+    retries: int
+    failures: list[Failure]
+    latency_ns: Latency
+    ttfb_ns: Latency | None
+    timeline: Timeline
+    per_node: list[NodeShare]
+    per_target: list[TargetShare]
+    concurrency_search: list[Probe] = field(default_factory=list)
+    evidence: Evidence
+    warnings: list[RunWarning] = field(default_factory=list)
+
+    def warns(self, code: str) -> bool:
+        return any(warning.code == code for warning in self.warnings)
+
+    @property
+    def asked_for(self) -> bool:
+        """False for a run that only serves another, such as writing the dataset."""
+        return self.phase == "measure"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetFacts:
+    target: str
+    filesystem: str | None
+    block_device: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class System:
+    host: str
+    kernel: str
+    architecture: str
+    cpu_model: str | None
+    cpus: float
+    memory_bytes: int
+    python: str
+    targets: list[TargetFacts]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    requirement: str
+    met: bool
+    detail: str
+
+
+@dataclass(kw_only=True)
+class Result:
+    """All that one command measured."""
+
+    format: int = FORMAT
+    iobench: str
+    command: str
+    label: str | None
+    notes: dict[str, str]
+    system: System
+    plan: list[str] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
+    requirements: list[Verdict] = field(default_factory=list)

@@ -1,0 +1,118 @@
+"""The options of a measuring command, and the Spec that they become."""
+
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Literal, TypedDict
+
+from iobench.results.acceptance import Requirement
+from iobench.spec.quantities import Rate
+
+Op = Literal["get", "put"]
+Target = str | os.PathLike[str]
+Amount = int | str
+Time = float | str | timedelta
+
+AUTO = "auto"
+DEFAULT_CONCURRENCY = 32
+
+
+class Options(TypedDict, total=False):
+    """Keyword arguments of the measuring functions. None stands for the default."""
+
+    objects: Amount | None
+    size: Amount | Sequence[Amount] | None
+    duration: Time | None
+    warmup: Time | None
+    repeat: Amount | None
+    concurrency: Amount | Sequence[Amount] | None
+    threads: Amount | Sequence[Amount] | None
+    request_size: Amount | Sequence[Amount] | None
+    order: str | None
+    rate: str | Sequence[str] | None
+    device: str | Sequence[str] | None
+    memory_path: str | Sequence[str] | None
+    engine: str | Sequence[str] | None
+    verify: bool
+    no_fsync: bool
+    dataset: str | None
+    working_set: Amount | None
+    cache_size: Amount | None
+    existing: bool
+    timeout: Time | None
+    retries: Amount | None
+    label: str | None
+    note: str | Sequence[str] | Mapping[str, object] | None
+    require: str | Sequence[str] | None
+    fail_on: str | Sequence[str] | None
+    dry_run: bool
+    output: Target | None
+
+
+@dataclass(frozen=True)
+class Point:
+    """One combination of the options that take lists. None leaves the choice to iobench."""
+
+    size: int | None
+    request_size: int | None
+    concurrency: int | Literal["auto"]
+    threads: int | None
+    rate: Rate | None
+    device: str
+    memory_path: str | None
+    engine: str
+
+    def concurrency_or(self, in_place_of_auto: int) -> int:
+        return self.concurrency if isinstance(self.concurrency, int) else in_place_of_auto
+
+
+@dataclass(frozen=True)
+class Spec:
+    op: Op
+    command: str
+    targets: tuple[str, ...]  # empty when none was named
+    objects: int | None = None
+    size: tuple[int, ...] = ()
+    duration: float | None = None
+    warmup: float = 0.0
+    repeat: int = 1
+    concurrency: tuple[int | Literal["auto"], ...] = (DEFAULT_CONCURRENCY,)
+    threads: tuple[int | None, ...] = (None,)
+    request_size: tuple[int | None, ...] = (None,)
+    order: str = "sequential"
+    rate: tuple[Rate | None, ...] = (None,)
+    device: tuple[str, ...] = ("cpu",)
+    memory_path: tuple[str | None, ...] = (None,)
+    engine: tuple[str, ...] = (AUTO,)
+    verify: bool = False
+    no_fsync: bool = False
+    dataset: str | None = None
+    working_set: int | None = None
+    cache_size: int | None = None
+    existing: bool = False
+    timeout: float = 30.0
+    retries: int = 3
+    label: str | None = None
+    note: tuple[tuple[str, str], ...] = ()
+    require: tuple[Requirement, ...] = ()
+    fail_on: tuple[str, ...] = ()
+    dry_run: bool = False
+    output: str | None = None
+
+    @property
+    def axes(self) -> list[tuple[object, ...]]:
+        """The lists that are swept for each size, in the order of Point's fields."""
+        return [
+            self.request_size,
+            self.concurrency,
+            self.threads,
+            self.rate,
+            self.device,
+            self.memory_path,
+            self.engine,
+        ]
+
+    def points(self, size: int | None) -> list[Point]:
+        return [Point(size, *values) for values in itertools.product(*self.axes)]  # type: ignore[arg-type]

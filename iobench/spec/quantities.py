@@ -1,0 +1,139 @@
+"""Reads sizes, counts, times and rates as people type them. A ValueError says what is wrong."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from fractions import Fraction
+
+from iobench import units
+
+_NUMBER = r"(?:\d[\d_]{0,29}(?:\.\d{0,30})?|\.\d{1,30})(?:e[+-]?\d{1,2})?"
+_AMOUNT = re.compile(rf"({_NUMBER})\s*([a-zµμ]*)", re.IGNORECASE)
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,\s]\d{3})+")
+_SIZE_UNITS = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgtp", start=1)
+    for suffix, base in [("", 1024), ("i", 1024), ("ib", 1024), ("b", 1000)]
+}
+_COUNT_UNITS = {"": 1, "k": 1000, "m": 1_000_000}
+_SECONDS = {
+    name: scale
+    for names, scale in [
+        ("ns", 1e-9),
+        ("us µs μs", 1e-6),
+        ("ms", 1e-3),
+        ("s sec secs second seconds", 1.0),
+        ("m min mins minute minutes", 60.0),
+        ("h hr hour hours", 3600.0),
+        ("d day days", 86400.0),
+    ]
+    for name in names.split()
+}
+
+
+@dataclass(frozen=True)
+class Rate:
+    per_second: float
+    of_bytes: bool
+
+    def __str__(self) -> str:
+        if self.of_bytes:
+            return f"{units.size(self.per_second)}/s"
+        return f"{self.per_second:,.10g} requests/s"
+
+
+def _ungrouped(value: object) -> str:
+    text = str(value).strip()
+    return re.sub(r"\D", "", text) if _GROUPED.fullmatch(text) else text
+
+
+def _amount(text: str, expected: str) -> tuple[Fraction, str]:
+    if not (match := _AMOUNT.fullmatch(text)):
+        raise ValueError(f"is not {expected}")
+    return Fraction(match[1].replace("_", "")), match[2]
+
+
+def _refuse_bits(unit: str) -> None:
+    if re.fullmatch(r"[KMGTP]i?b", unit) or re.search("bit|bps", unit, re.IGNORECASE):
+        raise ValueError("may mean bits, and iobench counts bytes: 8 Gbit are 1GB")
+
+
+def _refuse_grouping_point(text: str) -> None:
+    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
+        raise ValueError(
+            f"is ambiguous: write {text.replace('.', '')} if the point marks thousands"
+        )
+
+
+def size(value: object) -> int:
+    text = _ungrouped(value)
+    _refuse_grouping_point(text)
+    amount, unit = _amount(text, "a size such as 4096, 64MiB or 1.5GB")
+    _refuse_bits(unit)
+    if not (scale := _SIZE_UNITS.get(unit.lower())):
+        raise ValueError("has an unknown unit: sizes take KiB, MiB, GiB, TiB, or KB, MB, GB, TB")
+    if scale == 1 and amount.denominator != 1:
+        raise ValueError("is not a whole number of bytes")
+    return round(amount * scale)
+
+
+def count(value: object) -> int:
+    text, expected = _ungrouped(value), "a whole number such as 32, 10000 or 10k"
+    _refuse_grouping_point(text)
+    amount, unit = _amount(text, expected)
+    if unit.lower() not in _COUNT_UNITS or (amount * _COUNT_UNITS[unit.lower()]).denominator != 1:
+        raise ValueError(f"is not {expected}")
+    return int(amount * _COUNT_UNITS[unit.lower()])
+
+
+def seconds(value: object) -> float:
+    text = str(value.total_seconds() if isinstance(value, timedelta) else value).strip()
+    terms = _AMOUNT.findall(text)
+    if len(terms) == 1 and not terms[0][1]:
+        terms = [(terms[0][0], "s")]
+    unknown = any(unit.lower() not in _SECONDS for _, unit in terms)
+    if not terms or unknown or _AMOUNT.sub("", text).strip():
+        raise ValueError("is not a time such as 500ms, 30s, 2m or 1m30s")
+    return sum(float(amount.replace("_", "")) * _SECONDS[unit.lower()] for amount, unit in terms)
+
+
+def rate(value: object) -> Rate:
+    text, per_second = re.subn(
+        r"(?i)\s*((req(uests)?)?\s*/\s*s(ec)?|iops)$", "", str(value).strip()
+    )
+    text = _ungrouped(text)
+    _refuse_grouping_point(text)
+    amount, unit = _amount(text, "a rate such as 2GiB/s, or 50k/s for requests")
+    _refuse_bits(unit)
+    if unit.lower().endswith("b"):
+        return Rate(float(amount * size(f"1{unit}")), of_bytes=True)
+    if per_second and unit.lower() in ("", "k"):
+        return Rate(float(amount * _COUNT_UNITS[unit.lower()]), of_bytes=False)
+    raise ValueError("could be bytes or requests: write 2GiB/s for bytes, 50k/s for requests")
+
+
+def items(value: object) -> list[str]:
+    """The items of a comma list, or of a Python sequence."""
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        found = [item for part in value for item in items(part)]
+    else:
+        found = [item.strip() for item in str(value).split(",") if item.strip()]
+        if len(found) > 1 and any(re.match(r"0\d", item) for item in found):
+            raise ValueError("is a list with a leading zero: leave out commas within a number")
+    if not found:
+        raise ValueError("is empty")
+    return found
+
+
+def size_items(value: object) -> list[str]:
+    """As `items`, for quantities with units, where a comma might be a decimal one."""
+    if not isinstance(value, str):
+        parts = value if isinstance(value, Iterable) else []
+        return [item for part in parts for item in size_items(part)] or items(value)
+    found = items(value)
+    if len({item[-1].isdigit() for item in found}) > 1:
+        raise ValueError(
+            "mixes bare numbers with units: write 1.5GiB for a fraction, 512B,4KiB for a list"
+        )
+    return found

@@ -1,0 +1,1 @@
+"""Facts and counters of this machine."""

@@ -1,0 +1,63 @@
+"""The kernel's own counts, read before and after a run as evidence for it."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from iobench import units
+from iobench.system.filesystems import Filesystem
+from iobench.system.machine import read_fact
+
+
+@dataclass(frozen=True)
+class Counters:
+    """A count is missing from `values` where this kernel or storage does not keep it."""
+
+    values: dict[str, float]
+
+    def since(self, earlier: "Counters") -> dict[str, float]:
+        shared = self.values.keys() & earlier.values.keys()
+        return {name: self.values[name] - earlier.values[name] for name in shared}
+
+
+def _process_io() -> dict[str, float]:
+    found = re.findall(r"^((?:read|write)_bytes): (\d+)", read_fact("/proc/self/io"), re.MULTILINE)
+    return {name: int(count) for name, count in found}
+
+
+def _machine_cpu() -> dict[str, float]:
+    ticks = read_fact("/proc/stat").partition("\n")[0].split()[1:9]
+    if len(ticks) < 8:
+        return {}
+    # Waiting on a ring shows as iowait, which is idle time.
+    user, nice, system, _idle, _iowait, irq, softirq, steal = (
+        int(count) / os.sysconf("SC_CLK_TCK") for count in ticks
+    )
+    return {"busy": user + nice + system + irq + softirq, "softirq": softirq, "steal": steal}
+
+
+def _device_queues(filesystems: Iterable[Filesystem]) -> dict[str, float]:
+    paths = {filesystem.sysfs_path for filesystem in filesystems}
+    rows = [read_fact(f"{path}/stat").split() if path else [] for path in paths]
+    if not rows or any(len(row) < 11 for row in rows):
+        return {}
+    return {"device_request_seconds": sum(int(row[10]) for row in rows) / 1000}
+
+
+def read_counters(filesystems: Iterable[Filesystem]) -> Counters:
+    return Counters(_machine_cpu() | _device_queues(filesystems) | _process_io())
+
+
+def huge_page_bytes(addresses: Sequence[int]) -> int:
+    """The memory in huge pages, of the mappings that hold these addresses."""
+    mappings = re.findall(
+        r"^([0-9a-f]+)-([0-9a-f]+) .*?^AnonHugePages:\s+(\d+)",
+        read_fact("/proc/self/smaps"),
+        re.MULTILINE | re.DOTALL,
+    )
+    return units.KIB * sum(
+        int(huge)
+        for start, end, huge in mappings
+        if huge != "0" and any(int(start, 16) <= at < int(end, 16) for at in addresses)
+    )

@@ -1,0 +1,51 @@
+"""What lies under an open file or folder, and what that implies for a measurement."""
+
+import os
+import re
+import stat
+from dataclasses import dataclass
+
+from iobench.system.machine import read_fact
+
+_IN_MEMORY = {"tmpfs", "ramfs", "devtmpfs", "rootfs"}
+# Only for these does /proc/self/io say how many bytes reached a drive.
+_ACCOUNTED = {
+    *("ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "vfat", "exfat"),
+    *("overlay", "block device"),
+}
+# Elsewhere a new file is durable only once its folder has been flushed too.
+_FSYNC_COVERS_NAME = {"ext4", "xfs", "btrfs", "nfs", "nfs4"}
+
+
+@dataclass(frozen=True)
+class Filesystem:
+    kind: str
+    device_number: int
+
+    @property
+    def in_memory(self) -> bool:
+        return self.kind in _IN_MEMORY
+
+    @property
+    def accounted(self) -> bool:
+        return self.kind in _ACCOUNTED or self.in_memory
+
+    @property
+    def fsync_covers_name(self) -> bool:
+        return self.kind in _FSYNC_COVERS_NAME
+
+    @property
+    def sysfs_path(self) -> str | None:
+        """The block device's folder in /sys, if there is a block device."""
+        path = f"/sys/dev/block/{os.major(self.device_number)}:{os.minor(self.device_number)}"
+        return os.path.realpath(path) if os.path.exists(path) else None
+
+
+def filesystem_of(fd: int) -> Filesystem:
+    status = os.fstat(fd)
+    if stat.S_ISBLK(status.st_mode):
+        return Filesystem("block device", status.st_rdev)
+    mount = re.search(r"mnt_id:\s*(\d+)", read_fact(f"/proc/self/fdinfo/{fd}"))
+    mounts = read_fact("/proc/self/mountinfo")
+    kind = mount and re.search(rf"^{mount[1]} .*? - (\S+)", mounts, re.MULTILINE)
+    return Filesystem(kind[1] if kind else "unknown", status.st_dev)

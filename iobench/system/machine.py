@@ -1,0 +1,78 @@
+"""The CPUs, memory and limits that this process has to work with."""
+
+import math
+import os
+import re
+import resource
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from iobench import units
+
+
+def read_fact(path: str | Path) -> str:
+    """A file of /proc or /sys. Kernels and sandboxes differ in which they have."""
+    try:
+        return Path(path).read_text(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def _meminfo_bytes(name: str) -> int:
+    match = re.search(rf"^{name}:\s+(\d+) kB", read_fact("/proc/meminfo"), re.MULTILINE)
+    return int(match[1]) * units.KIB if match else 0
+
+
+def _cgroups(controller: str) -> Iterator[Path]:
+    """This process's control group and those above it, any of which may set a limit."""
+    for line in read_fact("/proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            path = Path(group.lstrip("/"))
+            yield from (Path("/sys/fs/cgroup", controllers, up) for up in (path, *path.parents))
+
+
+def total_memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def available_memory_bytes() -> int:
+    limits = [
+        read_fact(group / name)
+        for group in _cgroups("memory")
+        for name in ("memory.max", "memory.limit_in_bytes")
+    ]
+    available = _meminfo_bytes("MemAvailable") or total_memory_bytes()
+    return min([available, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def usable_cpus() -> float:
+    """The CPUs in this process's affinity mask, or its quota of CPU time if that is less."""
+    cpus = float(len(os.sched_getaffinity(0)))
+    for group in _cgroups("cpu"):
+        old_style = (read_fact(group / f"cpu.cfs_{name}_us") for name in ("quota", "period"))
+        words = read_fact(group / "cpu.max").split() or list(old_style)
+        if all(word.isdigit() for word in words):
+            cpus = min(cpus, int(words[0]) / int(words[1]))
+    return cpus
+
+
+def largest_cache_bytes() -> int:
+    caches = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+    sizes = [int(text[:-1]) for text in map(read_fact, caches) if re.fullmatch(r"\d+K", text)]
+    return max(sizes, default=32 * units.KIB) * units.KIB
+
+
+def cpu_model() -> str | None:
+    match = re.search(r"^model name\s*:\s*(.+)", read_fact("/proc/cpuinfo"), re.MULTILINE)
+    return match[1] if match else None
+
+
+def raise_limit(kind: int) -> float:
+    """Lifts a soft resource limit to the hard one, and returns the limit now in force."""
+    hard = resource.getrlimit(kind)[1]
+    with suppress(ValueError, OSError):
+        resource.setrlimit(kind, (hard, hard))
+    soft = resource.getrlimit(kind)[0]
+    return math.inf if soft == resource.RLIM_INFINITY else soft

@@ -1,0 +1,1 @@
+"""The control plane of storage: resolving targets, listing them, owning and removing data."""

@@ -1,0 +1,147 @@
+"""What the workloads need of any kind of storage."""
+
+import posixpath
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from iobench.engine.plan import Folder, ObjectSet
+from iobench.errors import IobenchError, printable
+from iobench.results.model import TargetFacts
+from iobench.system.filesystems import Filesystem
+from iobench.targets.manifest import FOLDER_PREFIX, Manifest, SetRecord
+
+
+class DatasetInUse(IobenchError):
+    def __init__(self, where: str) -> None:
+        super().__init__(
+            f"{where} is in use by another iobench run", "Wait for it to end, or stop it."
+        )
+
+
+@dataclass(frozen=True)
+class Space:
+    pool: Hashable  # equal for targets that draw on the same space
+    free_bytes: int
+    free_files: int | None
+    block_bytes: int
+
+
+@dataclass(frozen=True)
+class Removed:
+    objects: int = 0
+    bytes: int = 0
+
+    def __add__(self, other: "Removed") -> "Removed":
+        return Removed(self.objects + other.objects, self.bytes + other.bytes)
+
+
+class Dataset(ABC):
+    """A dataset that this process holds, so that no other changes or removes it."""
+
+    where: str
+    manifest: Manifest
+
+    def add_set(self, size: int, objects: int) -> SetRecord:
+        """Claims the names of new objects, in place of any earlier ones of this size."""
+        if earlier := self.manifest.find(size):
+            self.remove_set(earlier)
+        record = SetRecord.new(size, objects, self._folders_for(objects))
+        self._require_unused(record)
+        self.manifest.sets.append(record)
+        self._save_manifest()
+        self._prepare(record)
+        return record
+
+    def complete_set(self, record: SetRecord, *, flushed: bool) -> None:
+        if not flushed:
+            self._flush()
+        record.complete = True
+        self._save_manifest()
+
+    def remove_set(self, record: SetRecord) -> Removed:
+        if record.complete:
+            record.complete = False
+            self._save_manifest()
+        removed = self._delete_objects(record)
+        self.manifest.sets.remove(record)
+        self._save_manifest()
+        return removed
+
+    def remove(self) -> tuple[Removed, bool]:
+        """Also returns whether something that is not ours remains in the dataset's place."""
+        removed = sum(map(self.remove_set, list(self.manifest.sets)), Removed())
+        return removed, self._delete_manifest()
+
+    @abstractmethod
+    def location(self, record: SetRecord) -> Folder: ...
+
+    @abstractmethod
+    def count_objects(self, record: SetRecord) -> Removed:
+        """What remove_set would remove."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _folders_for(self, objects: int) -> int: ...
+
+    @abstractmethod
+    def _require_unused(self, record: SetRecord) -> None: ...
+
+    @abstractmethod
+    def _prepare(self, record: SetRecord) -> None: ...
+
+    @abstractmethod
+    def _save_manifest(self) -> None: ...
+
+    @abstractmethod
+    def _flush(self) -> None: ...
+
+    @abstractmethod
+    def _delete_objects(self, record: SetRecord) -> Removed: ...
+
+    @abstractmethod
+    def _delete_manifest(self) -> bool: ...
+
+
+class Target(ABC):
+    name: str
+    identity: Hashable
+    holds_datasets: bool  # False for one existing object, which is only ever read
+    filesystem: Filesystem | None
+
+    def dataset_path(self, name: str) -> str:
+        return posixpath.join(self.name, printable(FOLDER_PREFIX + name))
+
+    @abstractmethod
+    def facts(self) -> TargetFacts: ...
+
+    @abstractmethod
+    def contains(self, other: "Target") -> bool: ...
+
+    @abstractmethod
+    def existing(self, limit: int | None) -> tuple[ObjectSet, int]:
+        """Up to `limit` of the objects that are there, and how many entries were passed over."""
+
+    @abstractmethod
+    def require_writable(self) -> None: ...
+
+    @abstractmethod
+    def space(self) -> Space | None: ...
+
+    @abstractmethod
+    def dataset_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def read_manifest(self, name: str) -> Manifest | None:
+        """None if there is no such dataset."""
+
+    @abstractmethod
+    def create_dataset(self, manifest: Manifest) -> Dataset: ...
+
+    @abstractmethod
+    def open_dataset(self, name: str, *, change: bool) -> Dataset: ...
+
+    @abstractmethod
+    def close(self) -> None: ...

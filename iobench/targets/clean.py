@@ -1,0 +1,66 @@
+"""Removes abandoned temporary datasets, or one kept dataset by name."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Literal
+
+from iobench.errors import IobenchError, printable
+from iobench.targets.base import DatasetInUse, Removed, Target
+from iobench.targets.manifest import FOLDER_PREFIX, NotADataset
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    """What `clean` did with one dataset, or would do."""
+
+    path: str
+    action: Literal["removed", "would-remove", "left", "failed"]
+    objects: int = 0
+    bytes: int = 0
+    reason: str = ""
+
+
+def _remove(target: Target, name: str, dry_run: bool) -> Cleaned:
+    with closing(target.open_dataset(name, change=True)) as dataset:
+        if dry_run:
+            found = sum(map(dataset.count_objects, dataset.manifest.sets), Removed())
+            return Cleaned(dataset.where, "would-remove", found.objects, found.bytes)
+        removed, others_remain = dataset.remove()
+    reason = "files that iobench did not write remain there" if others_remain else ""
+    return Cleaned(dataset.where, "removed", removed.objects, removed.bytes, reason)
+
+
+def _remove_if_abandoned(target: Target, name: str, dry_run: bool) -> Cleaned:
+    path = target.dataset_path(name)
+    try:
+        manifest = target.read_manifest(name)
+        if manifest and not manifest.temporary:
+            return Cleaned(path, "left", reason=f"kept until `iobench clean --dataset {name}`")
+        return _remove(target, name, dry_run)
+    except DatasetInUse:
+        return Cleaned(path, "left", reason="a run is using it")
+    except NotADataset as refusal:
+        return Cleaned(path, "left", reason=refusal.why)
+    except IobenchError as error:
+        return Cleaned(path, "failed", reason=error.cause)
+
+
+def clean(targets: Sequence[Target], dataset: str | None, dry_run: bool) -> Iterator[Cleaned]:
+    for target in targets:
+        if not target.holds_datasets:
+            raise IobenchError(f"{target.name} is not a folder", "Name the target of the run.")
+    if dataset is None:
+        for target in targets:
+            for name in target.dataset_names():
+                yield _remove_if_abandoned(target, name, dry_run)
+        return
+    holders = [target for target in targets if target.read_manifest(dataset)]
+    if not holders:
+        present = sorted({name for target in targets for name in target.dataset_names()})
+        raise IobenchError(
+            f"there is no {FOLDER_PREFIX}{dataset} in {', '.join(t.name for t in targets)}",
+            f"Datasets there: {printable(', '.join(present)) or 'none'}.",
+        )
+    for target in holders:
+        yield _remove(target, dataset, dry_run)

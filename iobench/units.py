@@ -1,0 +1,44 @@
+"""Sizes, times and counts, written for people."""
+
+import math
+
+KIB, MIB, GIB, TIB = 2**10, 2**20, 2**30, 2**40
+_BINARY_UNITS = [("PiB", 2**50), ("TiB", TIB), ("GiB", GIB), ("MiB", MIB), ("KiB", KIB), ("B", 1)]
+_TIME_UNITS = [("s", 1e9), ("ms", 1e6), ("us", 1e3), ("ns", 1.0)]
+
+
+def number(value: float) -> str:
+    """Three significant digits, or all the digits before the point."""
+    if not value:
+        return "0"
+    decimals = max(0, 2 - math.floor(math.log10(abs(float(f"{value:.3g}")))))
+    return f"{value:,.{decimals}f}"
+
+
+def size(size_bytes: float) -> str:
+    unit, scale = next((pair for pair in _BINARY_UNITS if size_bytes >= pair[1]), ("B", 1))
+    amount = size_bytes / scale
+    return f"{int(amount):,} {unit}" if amount == int(amount) else f"{number(amount)} {unit}"
+
+
+def exact_size(size_bytes: int) -> str:
+    """As an option takes it, with nothing rounded away."""
+    unit, scale = next(pair for pair in _BINARY_UNITS if size_bytes % pair[1] == 0)
+    return f"{size_bytes // scale}{unit}" if size_bytes else "0B"
+
+
+def duration(ns: float) -> str:
+    unit, scale = next((pair for pair in _TIME_UNITS if ns >= pair[1] * 0.9995), ("ns", 1.0))
+    return f"{number(ns / scale)} {unit}"
+
+
+def seconds(value: float) -> str:
+    return duration(value * 1e9) if value else "0 s"
+
+
+def throughput(bytes_per_second: float) -> str:
+    return f"{number(bytes_per_second / GIB)} GiB/s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

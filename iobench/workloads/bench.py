@@ -1,0 +1,85 @@
+"""Measures steps one after another, and collects their runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from iobench import units
+from iobench.engine.plan import ObjectSet, Share
+from iobench.errors import IobenchError
+from iobench.results.model import Probe, Run
+from iobench.targets.base import Target
+from iobench.workloads.execute import execute
+from iobench.workloads.record import Attempt, record
+from iobench.workloads.step import Step, make_plan, stock_of
+from iobench.workloads.watcher import Watcher
+
+
+@dataclass
+class Objects:
+    """One set on each target, and what this command has done with them so far."""
+
+    sets: list[ObjectSet]
+    bytes_read: list[int] = field(init=False)
+    all_written: bool = False
+
+    def __post_init__(self) -> None:
+        self.bytes_read = [0] * len(self.sets)
+
+    def note_read(self, shares: Sequence[Share]) -> float:
+        """Returns how many times the most-read target's data has now been read."""
+        times = []
+        for index, (objects, share) in enumerate(zip(self.sets, shares, strict=True)):
+            self.bytes_read[index] += share.bytes
+            times.append(self.bytes_read[index] / (objects.stored_bytes or 1))
+            # Timed runs go on from here, or each would reread the same beginning.
+            self.sets[index] = replace(objects, start_passes=share.passes_claimed)
+        return max(times)
+
+    def note_written(self, shares: Sequence[Share]) -> None:
+        self.all_written = all(
+            share.first_pass_objects == objects.count
+            for objects, share in zip(self.sets, shares, strict=True)
+        )
+
+
+def _title(step: Step) -> str:
+    size = "" if step.point.size is None else f" {units.size(step.point.size)}"
+    detail = {
+        "measure": f" #{step.repeat}" if step.spec.repeat > 1 else "",
+        "search": f" (trying concurrency {step.concurrency})",
+    }.get(step.phase, f" ({step.phase})")
+    return f"{step.op}{size}{detail}"
+
+
+@dataclass(frozen=True)
+class Bench:
+    targets: Sequence[Target]
+    watcher: Watcher
+    keep: Callable[[Run], None]
+
+    def raise_if_stopped(self) -> None:
+        if self.watcher.stop_requested:
+            raise KeyboardInterrupt
+
+    def run(self, step: Step, objects: Objects, search: Sequence[Probe] = ()) -> Run:
+        """Warm-ups and searches are kept only when they end the command."""
+        self.raise_if_stopped()
+        shape = step.shape(stock_of(objects.sets))
+        plan = make_plan(step, shape, objects.sets)
+        filesystems = [target.filesystem for target in self.targets if target.filesystem]
+        outcome = execute(plan, _title(step), filesystems, self.watcher)
+        times_read = None
+        if plan.write:
+            objects.note_written(outcome.counts.shares)
+        else:
+            times_read = objects.note_read(outcome.counts.shares)
+        run = record(Attempt(step, shape, plan, outcome), self.targets, times_read)
+        run = replace(run, concurrency_search=list(search))
+        if run.status != "ok" or step.phase not in ("warm-up", "search"):
+            self.keep(run)
+        if outcome.interrupted:
+            raise KeyboardInterrupt
+        if run.failures:
+            more = f" (and {units.counted(run.errors - 1, 'more error')})" if run.errors > 1 else ""
+            raise IobenchError(run.failures[0].message + more, run.failures[0].remedy)
+        return run

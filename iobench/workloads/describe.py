@@ -1,0 +1,40 @@
+"""The plan, as the lines that every run opens with."""
+
+from collections.abc import Iterable, Sequence
+
+from iobench import units
+from iobench.spec.model import AUTO
+from iobench.workloads.shape import Shape
+from iobench.workloads.step import Step
+
+
+def _each(values: Iterable[object]) -> str:
+    return " / ".join(dict.fromkeys(map(str, values)))
+
+
+def describe(
+    what: str, where: str, requests: Sequence[int], steps: Sequence[tuple[Step, Shape]]
+) -> str:
+    """One line for all the combinations that are measured on the same objects."""
+    first = steps[0][0]
+    spec, shapes = first.spec, [shape for _, shape in steps]
+    searched = any(step.point.concurrency == AUTO for step, _ in steps)
+    depths = (AUTO if step.point.concurrency == AUTO else step.concurrency for step, _ in steps)
+    threads = _each(
+        step.point.threads or AUTO if step.point.concurrency == AUTO else shape.threads
+        for step, shape in steps
+    )
+    amount = _each(f"{count:,}" for count in requests)
+    amount = f"{units.seconds(spec.duration)} of" if spec.duration else amount
+    parts = [
+        f"{amount} {spec.order} requests of {_each(units.size(s.request_bytes) for s in shapes)}",
+        f"{_each(depths)} in flight on {threads} thread{'' if threads == '1' else 's'}",
+        _each(shape.engine for shape in shapes),
+        f"{'at least ' if searched else ''}"
+        f"{units.size(max(shape.buffers.total_bytes for shape in shapes))} of buffers",
+    ]
+    if first.point.rate:
+        parts.append(f"offering {_each(step.point.rate for step, _ in steps)}")
+    if (runs := len(steps) * spec.repeat) > 1:
+        parts.append(f"{runs} runs")
+    return f"{first.op} {what} in {where}: {', '.join(parts)}"

@@ -1,0 +1,88 @@
+"""Runs one Plan to its end, and gathers the kernel's account of it."""
+
+import errno
+import math
+import resource
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timezone
+
+from iobench.engine import _core
+from iobench.engine.plan import Counts, Plan, ThreadFacts
+from iobench.errors import IobenchError, remedy_for
+from iobench.system import counters, machine
+from iobench.system.filesystems import Filesystem
+from iobench.workloads.watcher import Activity, Watcher
+
+_POLL_SECONDS = 0.1
+# How long to wait for I/O in flight, which cannot be cancelled, before leaving it behind.
+_GRACE_AFTER_SIGNAL_SECONDS = 1.0
+_GRACE_AFTER_FAILURE_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    started: datetime
+    seconds: float
+    interrupted: bool
+    counts: Counts
+    threads: list[ThreadFacts]
+    kernel: dict[str, float]
+    huge_page_bytes: int
+
+
+def _create_load(plan: Plan) -> _core.Load:
+    machine.raise_limit(resource.RLIMIT_MEMLOCK)
+    machine.raise_limit(resource.RLIMIT_NOFILE)
+    try:
+        return _core.Load(plan)
+    except OSError as error:
+        remedy = remedy_for(error.errno)
+        if error.errno == errno.EAGAIN:
+            remedy = "Lower --concurrency or --threads, or raise ulimit -u or fs.aio-max-nr."
+        cause = f"cannot set up {plan.engine} for {plan.concurrency:,} requests: {error.strerror}"
+        raise IobenchError(cause, remedy) from error
+
+
+def _follow(load: _core.Load, watcher: Watcher) -> tuple[bool, bool]:
+    """Returns whether the load finished, and whether it was interrupted."""
+    interrupted, give_up_at = False, math.inf
+    while True:
+        try:
+            if interrupted:
+                load.halt()
+                give_up_at = min(give_up_at, time.monotonic() + _GRACE_AFTER_SIGNAL_SECONDS)
+            elif load.halted():
+                give_up_at = min(give_up_at, time.monotonic() + _GRACE_AFTER_FAILURE_SECONDS)
+            if (finished := load.wait(_POLL_SECONDS)) or time.monotonic() > give_up_at:
+                return finished, interrupted
+            if not (interrupted := interrupted or watcher.stop_requested):
+                watcher.advanced(*load.progress())
+        except KeyboardInterrupt:
+            interrupted = True
+
+
+def execute(plan: Plan, title: str, filesystems: Sequence[Filesystem], watcher: Watcher) -> Outcome:
+    if plan.duration_ns:
+        activity = Activity(title, None, plan.duration_ns / 1e9)
+    else:
+        activity = Activity(title, sum(s.requests(plan.request_bytes) for s in plan.sets), None)
+    with _create_load(plan) as load:
+        huge_bytes = counters.huge_page_bytes([thread.buffer_address for thread in load.threads()])
+        watcher.began(activity)
+        try:
+            started, before = datetime.now(timezone.utc), counters.read_counters(filesystems)
+            start = time.monotonic()
+            load.start()
+            finished, interrupted = _follow(load, watcher)
+            waited = time.monotonic() - start
+            kernel = counters.read_counters(filesystems).since(before)
+        finally:
+            load.halt()
+            load.wait(_POLL_SECONDS)
+            watcher.ended()
+        counts = load.counts()
+        # A run that is stuck has not had its last completion: the time spent waiting counts.
+        seconds = max(share.elapsed_ns for share in counts.shares) / 1e9 if finished else waited
+        return Outcome(started, seconds, interrupted, counts, load.threads(), kernel, huge_bytes)

@@ -1,0 +1,188 @@
+"""How many objects of each size are stored, given the room on the targets."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+from iobench import units
+from iobench.errors import IobenchError
+from iobench.spec.model import AUTO, Spec
+from iobench.targets.base import Space, Target
+from iobench.targets.manifest import Manifest
+from iobench.workloads.shape import DEFAULT_REQUEST_BYTES, MOST_SEARCHED_CONCURRENCY
+
+DEFAULT_SIZE = 64 * units.MIB
+FEWEST_DEFAULT_OBJECTS = 64
+LARGEST_CHOSEN_WORKING_SET = 4 * units.GIB
+MAX_TOTAL_BYTES = 2**62
+USABLE_SHARE = 0.99  # the rest is for the filesystem's own records, and for its other users
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The objects of one size: `objects` transfers, cycling over `stored`."""
+
+    size: int
+    objects: int
+    stored: int
+
+
+def portion(total: int, index: int, among: int) -> int:
+    return total // among + (index < total % among)
+
+
+class Layouts:
+    """Decides the layouts for a Spec. `kept` has each target's manifest of `--dataset`, if any."""
+
+    def __init__(
+        self, spec: Spec, targets: Sequence[Target], kept: Sequence[Manifest | None]
+    ) -> None:
+        self._spec, self._targets, self._kept = spec, targets, kept
+        # A get reads the sizes in turn, again and again; a put is done with each before the next.
+        self._side_by_side = spec.op == "get" or spec.dataset is not None
+        self._pools: dict[Hashable, tuple[Space, list[int]]] = {}
+        for index, target in enumerate(targets):
+            if space := target.space():
+                self._pools.setdefault(space.pool, (space, []))[1].append(index)
+        self.notice: str | None = None
+        self.chosen = self._choose()
+
+    def reusable(self, layout: Layout) -> bool:
+        return self._spec.op == "get" and all(
+            manifest and manifest.usable(layout.size, self._stored_on(layout, index))
+            for index, manifest in enumerate(self._kept)
+        )
+
+    def _stored_on(self, layout: Layout, index: int) -> int:
+        return portion(layout.stored, index, len(self._targets))
+
+    def _kept_objects(self) -> dict[int, int]:
+        """By size, the objects that are complete and can be shared evenly among the targets."""
+        counts = defaultdict(list)
+        for manifest in self._kept if self._spec.op == "get" else []:
+            for record in manifest.sets if manifest else []:
+                if record.complete:
+                    counts[record.size].append(record.objects)
+        among = len(self._targets)
+        return {
+            size: min(count * among + index for index, count in enumerate(found))
+            for size, found in counts.items()
+            if len(found) == among
+        }
+
+    def _default_objects(self, size: int) -> int:
+        parts = max(1, -(-size // DEFAULT_REQUEST_BYTES))
+        depths = [
+            MOST_SEARCHED_CONCURRENCY // parts if depth == AUTO else int(depth)
+            for depth in self._spec.concurrency
+        ]
+        return max(FEWEST_DEFAULT_OBJECTS, 2 * max(depths), len(self._targets))
+
+    def _choose(self) -> list[Layout]:
+        spec, kept = self._spec, self._kept_objects()
+        sizes = spec.size or tuple(kept) or (DEFAULT_SIZE,)
+        layouts = []
+        for size in sizes:
+            filling = self._room_for(size, spec.working_set or 0, len(sizes)) if size else 0
+            objects = spec.objects or kept.get(size) or max(self._default_objects(size), filling)
+            self._check_count(size, objects)
+            layouts.append(Layout(size, objects, objects))
+        if spec.working_set:
+            layouts = self._within(spec.working_set, layouts)
+        elif not spec.targets:
+            layouts = self._modest(layouts)
+        for space, members in self._pools.values():
+            self._require_room(layouts, space, members)
+        return layouts
+
+    def _check_count(self, size: int, objects: int) -> None:
+        if objects < len(self._targets):
+            raise IobenchError(
+                f"{units.counted(objects, 'object')} cannot load {len(self._targets)} targets",
+                "Raise --objects.",
+            )
+        if size * objects > MAX_TOTAL_BYTES:
+            raise IobenchError(
+                f"{objects:,} objects of {units.size(size)} are more than the "
+                f"{units.size(MAX_TOTAL_BYTES)} that one run can count",
+                "Lower --objects or --size.",
+            )
+
+    def _room_for(self, size: int, working_set: int, sizes: int) -> int:
+        return working_set // (sizes if self._side_by_side else 1) // max(size, 1)
+
+    def _within(self, working_set: int, layouts: list[Layout]) -> list[Layout]:
+        rooms = [self._room_for(layout.size, working_set, len(layouts)) for layout in layouts]
+        if min(rooms) < len(self._targets):
+            largest = max(layout.size for layout in layouts)
+            least = largest * len(self._targets) * (len(layouts) if self._side_by_side else 1)
+            raise IobenchError(
+                f"a working set of {units.size(working_set)} is too small for objects of "
+                f"{units.size(largest)}",
+                f"Give --working-set {units.exact_size(least)} or more, or lower --size.",
+            )
+        return [
+            replace(layout, stored=min(layout.objects, room))
+            for layout, room in zip(layouts, rooms, strict=True)
+        ]
+
+    def _modest(self, layouts: list[Layout]) -> list[Layout]:
+        """Nobody chose the current folder as a place to fill."""
+        for space, members in self._pools.values():
+            if (needed := self._needs(layouts, space, members)[0]) > space.free_bytes // 2:
+                working_set = min(LARGEST_CHOSEN_WORKING_SET, space.free_bytes // 4)
+                # Small objects take more room than their bytes do.
+                payload = sum(layout.size * layout.stored for layout in layouts)
+                layouts = self._within(working_set * min(payload, needed) // needed, layouts)
+                stored = [layout.size * layout.stored for layout in layouts]
+                self.notice = (
+                    f"{units.size(needed)} would take over half of the "
+                    f"{units.size(space.free_bytes)} free here, so iobench stores a working set of "
+                    f"{units.size(sum(stored) if self._side_by_side else max(stored))} and cycles "
+                    "over it. Name a target or give --working-set to choose for yourself."
+                )
+        return layouts
+
+    def _needs(self, layouts: list[Layout], space: Space, members: list[int]) -> tuple[int, int]:
+        """The bytes and files to be added to the targets that share this space."""
+        needs = []
+        for layout in layouts:
+            files = 0
+            for index in [] if self.reusable(layout) else members:
+                earlier = (manifest := self._kept[index]) and manifest.find(layout.size)
+                files += self._stored_on(layout, index)
+                files -= earlier.objects if earlier and earlier.complete else 0
+            blocks = -(-layout.size // space.block_bytes)
+            needs.append((max(0, files) * blocks * space.block_bytes, max(0, files)))
+        combine = sum if self._side_by_side else max
+        return combine(need[0] for need in needs), combine(need[1] for need in needs)
+
+    def _require_room(self, layouts: list[Layout], space: Space, members: list[int]) -> None:
+        size_bytes, files = self._needs(layouts, space, members)
+        where = ", ".join(self._targets[index].name for index in members)
+        if size_bytes > USABLE_SHARE * space.free_bytes:
+            # Half of the tightest space, so that following the advice does not fill anything.
+            fitting = min(
+                pool.free_bytes // 2 * len(self._targets) // len(sharing)
+                for pool, sharing in self._pools.values()
+            )
+            working_set = 1 << max(0, fitting.bit_length() - 1)
+            remedy = "Free some space, or lower --size."
+            if all(
+                self._room_for(layout.size, working_set, len(layouts)) >= len(self._targets)
+                for layout in layouts
+            ):
+                remedy = (
+                    f"Store less and cycle over it with --working-set "
+                    f"{units.exact_size(working_set)}, or lower --objects."
+                )
+            raise IobenchError(
+                f"{units.size(size_bytes)} of objects do not fit in {where} "
+                f"({units.size(space.free_bytes)} free)",
+                remedy,
+            )
+        if space.free_files is not None and files > USABLE_SHARE * space.free_files:
+            raise IobenchError(
+                f"{files:,} files do not fit in {where} ({space.free_files:,} inodes free)",
+                "Store fewer and cycle over them with --working-set, or lower --objects.",
+            )

@@ -1,0 +1,76 @@
+"""One use of the engine, and the Plan for it."""
+
+import resource
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from iobench.engine.plan import Generated, ObjectSet, Plan
+from iobench.results.model import Phase
+from iobench.spec.model import Op, Point, Spec
+from iobench.system import machine
+from iobench.workloads.shape import Shape, Stock, shape_of
+
+_MOST_KEPT_OPEN = 2**17
+_SPARE_DESCRIPTORS = 64
+
+
+@dataclass(frozen=True)
+class Step:
+    op: Op
+    phase: Phase
+    spec: Spec
+    point: Point
+    concurrency: int
+    repeat: int = 1
+
+    def lasting(self, seconds: float, phase: Phase) -> "Step":
+        return replace(self, phase=phase, spec=replace(self.spec, duration=seconds))
+
+    def shape(self, stock: Stock) -> Shape:
+        return shape_of(self.point, self.concurrency, stock, write=self.op == "put")
+
+
+def stock_of(sets: Sequence[ObjectSet]) -> Stock:
+    return Stock(
+        objects=sum(objects.count for objects in sets),
+        largest_bytes=max(objects.largest_bytes for objects in sets),
+        alignment=max(objects.location.alignment for objects in sets),
+    )
+
+
+def _can_keep_open(shape: Shape, sets: Sequence[ObjectSet]) -> bool:
+    descriptors = shape.threads * sum(objects.count for objects in sets)
+    others = shape.concurrency + (shape.threads + 4) * (len(sets) + 4) + _SPARE_DESCRIPTORS
+    limit = machine.raise_limit(resource.RLIMIT_NOFILE)
+    return descriptors <= _MOST_KEPT_OPEN and descriptors + others <= limit
+
+
+def make_plan(step: Step, shape: Shape, sets: Sequence[ObjectSet]) -> Plan:
+    spec, rate, write = step.spec, step.point.rate, step.op == "put"
+    random = spec.order == "random"
+    check: Literal["length", "ends", "all"] = "all" if spec.verify else "ends"
+    return Plan(
+        engine=shape.engine,
+        write=write,
+        sets=tuple(
+            replace(objects, location=replace(objects.location, alignment=shape.padding_bytes))
+            for objects in sets
+        ),
+        threads=shape.threads,
+        concurrency=shape.concurrency,
+        request_bytes=max(1, shape.request_bytes),
+        slot_bytes=shape.buffers.slot_bytes,
+        slots=shape.buffers.slots,
+        duration_ns=round((spec.duration or 0) * 1e9),
+        timeout_ns=round(spec.timeout * 1e9),
+        retries=spec.retries,
+        ns_per_byte=1e9 / rate.per_second if rate and rate.of_bytes else 0,
+        ns_per_request=1e9 / rate.per_second if rate and not rate.of_bytes else 0,
+        check=check if isinstance(sets[0].objects, Generated) else "length",
+        random=random,
+        keep_open=random and not write and _can_keep_open(shape, sets),
+        durable=not spec.no_fsync,
+        # Storage that deduplicates would otherwise get every overwrite for free.
+        fresh_passes=write and spec.op == "put" and spec.dataset is None and not spec.verify,
+    )

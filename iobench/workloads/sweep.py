@@ -1,0 +1,70 @@
+"""Measures every combination of a Spec's lists."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from iobench.results.model import Probe, Run
+from iobench.spec.model import AUTO, Point, Spec
+from iobench.targets.base import Target
+from iobench.workloads import knee
+from iobench.workloads.bench import Bench
+from iobench.workloads.shape import Shape, Stock
+from iobench.workloads.step import Step
+
+Measure = Callable[[Step, Sequence[Probe]], Run]
+
+
+class Sweep(ABC):
+    """Making one plans it, in `lines`, and writes nothing; `run` measures it."""
+
+    def __init__(self, spec: Spec, targets: Sequence[Target]) -> None:
+        self.spec, self.targets = spec, targets
+        self.where = ", ".join(target.name for target in targets)
+        self.lines: list[str] = []
+
+    @abstractmethod
+    def run(self, bench: Bench) -> None: ...
+
+    def _steps(self, size: int | None) -> list[Step]:
+        spec = self.spec
+        return [
+            Step(spec.op, "measure", spec, point, point.concurrency_or(1))
+            for point in spec.points(size)
+        ]
+
+    def _shapes(self, size: int | None, stock: Stock) -> list[tuple[Step, Shape]]:
+        """Refuses what could not run, so that it does not come to light after hours."""
+        shapes = [(step, step.shape(stock)) for step in self._steps(size)]
+        max((shape.buffers for _, shape in shapes), key=lambda b: b.total_bytes).require_room()
+        return shapes
+
+    def _measure_all(self, stocks: dict[int | None, Stock], measure: Measure) -> None:
+        """Repeats are interleaved, so that drift falls on every combination alike."""
+        searches: dict[Point, list[Probe]] = {}
+        for repeat in range(1, self.spec.repeat + 1):
+            for size, stock in stocks.items():
+                for step in self._steps(size):
+                    if step.point.concurrency == AUTO:
+                        if step.point not in searches:
+                            searches[step.point] = _search(step, stock, measure)
+                        step = replace(step, concurrency=knee.knee_of(searches[step.point]))
+                    step = replace(step, repeat=repeat)
+                    if self.spec.warmup:
+                        measure(step.lasting(self.spec.warmup, "warm-up"), ())
+                    measure(step, searches.get(step.point, ()))
+
+
+def _search(step: Step, stock: Stock, measure: Measure) -> list[Probe]:
+    def probe(concurrency: int) -> Probe:
+        trial = replace(step, concurrency=concurrency).lasting(knee.PROBE_SECONDS, "search")
+        run = measure(trial, ())
+        return Probe(
+            concurrency=concurrency,
+            bytes_per_second=run.bytes_per_second,
+            requests_per_second=run.requests_per_second,
+        )
+
+    return knee.search(
+        probe, lambda depth: replace(step, concurrency=depth).shape(stock).buffers.fit
+    )

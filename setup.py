@@ -1,0 +1,62 @@
+"""Builds the C engine. IOBENCH_WERROR=1 turns warnings in csrc/ into errors."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CCompilerError, ExecError
+
+# What is needed, a header that proves it, and its package on Debian and on Red Hat.
+PREREQUISITES = [
+    ("a C compiler", None, "build-essential", "gcc"),
+    ("the C library's headers", "pthread.h", "libc6-dev", "glibc-devel"),
+    ("the Linux headers", "linux/io_uring.h", "linux-libc-dev", "kernel-headers"),
+    ("Python's headers", "Python.h", "python3-dev", "python3-devel"),
+]
+FLAGS = ["-std=gnu11", "-O3", "-pthread", "-fvisibility=hidden", "-Wall", "-Wextra"]
+STRICT_FLAGS = ["-Werror", "-Wshadow", "-Wconversion", "-Wstrict-prototypes"]
+
+
+class BuildEngine(build_ext):
+    def build_extension(self, extension: Extension) -> None:
+        self.check_prerequisites()
+        # Compiled apart from Cython's output, which is not ours to hold to the strict flags.
+        extension.extra_objects = self.compiler.compile(
+            sorted(map(str, Path("csrc").rglob("*.c"))),
+            output_dir=self.build_temp,
+            include_dirs=extension.include_dirs,
+            macros=extension.define_macros,
+            extra_postargs=FLAGS + (STRICT_FLAGS if os.environ.get("IOBENCH_WERROR") else []),
+        )
+        super().build_extension(extension)
+
+    def check_prerequisites(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            probe = Path(folder, "probe.c")
+            for what, header, debian, red_hat in PREREQUISITES:
+                probe.write_text(f"#include <{header}>\n" if header else "int probe;\n")
+                try:
+                    self.compiler.compile([str(probe)], output_dir=folder)
+                except (CCompilerError, ExecError, OSError):
+                    raise SystemExit(
+                        f"error: building iobench needs {what}\n"
+                        f"  Debian, Ubuntu: apt install {debian}\n"
+                        f"  RHEL, Fedora:   dnf install {red_hat}"
+                    ) from None
+
+
+engine = Extension(
+    "iobench.engine._core",
+    ["iobench/engine/_core.pyx"],
+    include_dirs=["csrc"],
+    define_macros=[("_GNU_SOURCE", "1")],
+    depends=sorted(map(str, Path("csrc").rglob("*.[ch]"))),
+    extra_link_args=["-pthread"],
+)
+setup(
+    ext_modules=cythonize([engine], build_dir="build/cython", language_level=3),
+    cmdclass={"build_ext": BuildEngine},
+)
