@@ -60,10 +60,17 @@ static uint64_t padded(const struct request *request, uint64_t bytes) {
     return (bytes + block_bytes - 1) & ~(block_bytes - 1);
 }
 
+/* Under kernel AIO, such a write is not asynchronous. */
+static bool extends_file(const struct request *request) {
+    bool has_padding = padded(request, request->piece_bytes) != request->piece_bytes;
+    return !file_of(request)->allocated || (request->object->pass && has_padding);
+}
+
 static void submit(struct call *call, enum io_kind kind, void (*done)(struct io_op *)) {
     struct request *request = call->request;
     call->op.kind = kind;
     call->op.done = done;
+    call->op.may_block = folder_of(request)->remote || (kind == IO_WRITE && extends_file(request));
     call->op.file = &file_of(request)->file;
     request->progress_ns = request->worker->now_ns;
     worker_submit(request->worker, &call->op);
@@ -143,8 +150,6 @@ static void move_rest_of_piece(struct call *call) {
     op->buffer = request->slot + call->moved;
     op->offset = request->piece_offset + call->moved;
     op->length = length - call->moved;
-    op->extends_file =
-        !file_of(request)->allocated || (request->object->pass && length > request->piece_bytes);
     submit(call, is_write(request) ? IO_WRITE : IO_READ, on_moved);
 }
 

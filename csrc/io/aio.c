@@ -70,7 +70,7 @@ static int aio_create(struct io **io, unsigned depth, unsigned files) {
 }
 
 static void aio_submit(struct io *io, struct io_op *op) {
-    if (op->kind == IO_READ || (op->kind == IO_WRITE && !op->extends_file))
+    if ((op->kind == IO_READ || op->kind == IO_WRITE) && !op->may_block)
         io_list_append(&aio_of(io)->queued, op);
     else
         pool_submit(&aio_of(io)->pool, op);

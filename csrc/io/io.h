@@ -30,7 +30,7 @@ struct io_file {
 /* The caller owns an operation, and leaves it and its buffer alone until wait has returned it. */
 struct io_op {
     enum io_kind kind;
-    bool extends_file; /* such a write is not asynchronous under kernel AIO */
+    bool may_block; /* the kernel might make the submitting thread wait for this */
     struct io_file *file;
     uint8_t *buffer;
     uint64_t offset, length;

@@ -19,6 +19,7 @@ enum {
     FEATURE_LINKED_FILE = 1 << 12,   /* the first bit that implies direct descriptors */
     ENTER_EXT_ARG = 1 << 3,
     REGISTER_PROBE = 8,
+    REGISTER_MAX_WORKERS = 19,
     MEMORY_ATTEMPTS = 20,
 };
 
@@ -94,6 +95,8 @@ int ring_init(struct ring *ring, unsigned depth) {
     ring->completions = (struct io_uring_cqe *)(queues + params.cq_off.cqes);
     for (unsigned i = 0; i < params.sq_entries; i++)
         ((unsigned *)(queues + params.sq_off.array))[i] = i;
+    /* By default the kernel runs four blocking calls per CPU, whatever depth was asked for. */
+    ring_register(ring, REGISTER_MAX_WORKERS, (unsigned[]){depth, 0}, 2);
     return check_opcodes(ring);
 }
 

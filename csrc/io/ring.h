@@ -18,6 +18,8 @@ enum ring_opcode {
     RING_WRITE = 23,
 };
 
+#define RING_ENTRY_ASYNC (1 << 4)
+
 /* struct io_uring_sqe */
 struct ring_entry {
     uint8_t opcode, flags;

@@ -127,6 +127,9 @@ static void prepare(const struct uring *uring, struct ring_entry *entry, struct 
     case IO_SYNC_FOLDER:
         abort();
     }
+    /* The kernel sees for itself when a read or write would block, but not an open or close. */
+    if (op->may_block && (op->kind == IO_OPEN || op->kind == IO_CLOSE))
+        entry->flags |= RING_ENTRY_ASYNC;
     entry->user_data = (uintptr_t)op;
 }
 

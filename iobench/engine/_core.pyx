@@ -88,6 +88,7 @@ cdef class Load:
             self.descriptors.append(os.dup(objects.location.fd))
             self.folders[i].fd = self.descriptors[i]
             self.folders[i].block_bytes = objects.location.alignment
+            self.folders[i].remote = objects.location.remote
             self.folders[i].sync_names = objects.location.sync_names
             self.sets[i].location = &self.folders[i]
         describe_work(&self.plan, plan)

@@ -17,7 +17,7 @@ cdef extern from "file/file.h" nogil:
     struct folder:
         int fd
         uint64_t block_bytes
-        bint sync_names
+        bint remote, sync_names
     const protocol file_protocol
     int64_t file_direct_alignment(int fd)
 

@@ -12,6 +12,7 @@ class Folder:
     path: str
     fd: int
     alignment: int
+    remote: bool
     sync_names: bool = False
 
 

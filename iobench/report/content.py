@@ -174,7 +174,7 @@ def _notes_on(run: Run) -> list[str]:
     if run.rate:
         offered = run.rate.bytes_per_second or run.rate.requests_per_second or 1
         reached = run.bytes_per_second if run.rate.bytes_per_second else run.requests_per_second
-        if reached < 0.95 * offered:
+        if reached < 0.95 * offered and run.seconds >= 1:
             notes.append(
                 f"reached {reached / offered:.0%} of the offered {_pace(run.rate)}, "
                 "so latency includes the growing wait to be sent"

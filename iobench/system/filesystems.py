@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from iobench.system.machine import read_fact
 
 _IN_MEMORY = {"tmpfs", "ramfs", "devtmpfs", "rootfs"}
-# Only for these does /proc/self/io say how many bytes reached a drive.
-_ACCOUNTED = {
+_ON_DRIVES = {
     *("ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "vfat", "exfat"),
     *("overlay", "block device"),
 }
@@ -27,8 +26,9 @@ class Filesystem:
         return self.kind in _IN_MEMORY
 
     @property
-    def accounted(self) -> bool:
-        return self.kind in _ACCOUNTED or self.in_memory
+    def local(self) -> bool:
+        """Only then does /proc/self/io say how many bytes reached a drive."""
+        return self.kind in _ON_DRIVES or self.in_memory
 
     @property
     def fsync_covers_name(self) -> bool:

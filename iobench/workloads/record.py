@@ -85,7 +85,7 @@ def _evidence(attempt: Attempt, targets: Sequence[Target], times_read: float | N
     accounted = [
         share.bytes
         for target, share in zip(targets, shares, strict=True)
-        if target.filesystem and target.filesystem.accounted
+        if target.filesystem and target.filesystem.local
     ]
     moved = kernel.get("write_bytes" if attempt.plan.write else "read_bytes") if accounted else None
     device_seconds = kernel.get("device_request_seconds")  # stays 0 where iostats is off

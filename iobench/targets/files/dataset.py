@@ -120,11 +120,13 @@ class FolderDataset(Dataset):
         if record.size not in self._set_fds:
             with explained(f"open {path}", "Remove the dataset with `iobench clean --dataset`."):
                 self._set_fds[record.size] = os.open(record.folder, _OPEN_FOLDER, dir_fd=self._fd)
+        filesystem = filesystem_of(self._fd)
         return Folder(
             path,
             self._set_fds[record.size],
             direct_alignment(self._fd, MANIFEST_NAME, self.where),
-            sync_names=not filesystem_of(self._fd).fsync_covers_name,
+            remote=not filesystem.local,
+            sync_names=not filesystem.fsync_covers_name,
         )
 
     def close(self) -> None:

@@ -78,7 +78,8 @@ class PathTarget(Target):
             )
         first = listing.name(0)
         alignment = direct_alignment(self._fd, first, os.path.join(folder, printable(first)))
-        return ObjectSet(Folder(folder, self._fd, alignment), listing, count, count), skipped
+        location = Folder(folder, self._fd, alignment, remote=not self.filesystem.local)
+        return ObjectSet(location, listing, count, count), skipped
 
     def require_writable(self) -> None:
         if os.statvfs(self._fd).f_flag & os.ST_RDONLY:

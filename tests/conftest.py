@@ -1,0 +1,86 @@
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import hypothesis
+import pytest
+from support import kernel
+from support.cli import Cli
+from support.scripted_fs import scripted_fs
+
+kernel.enter_mount_namespace()
+os.environ.pop("IOBENCH_TARGET", None)
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+        report.outcome = "failed"
+        report.longrepr = f"only tests that need a GPU may skip in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def disk():
+    """A folder on a real drive, which /tmp often is not."""
+    folder = tempfile.mkdtemp(prefix="test-", dir=os.environ.get("IOBENCH_TEST_DIR", "/var/tmp"))
+    yield Path(folder).resolve()
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def target(disk):
+    (disk / "target").mkdir()
+    return disk / "target"
+
+
+@pytest.fixture(params=["io_uring", "aio"])
+def engine(request):
+    return request.param
+
+
+@pytest.fixture
+def cli(disk):
+    (disk / "home").mkdir()
+    runner = Cli(disk / "home")
+    yield runner
+    runner.stop_all()
+
+
+@pytest.fixture
+def stack(cli, disk):
+    with contextlib.ExitStack() as exits:
+        yield exits
+
+
+@pytest.fixture
+def fs(stack, disk):
+    return stack.enter_context(scripted_fs(disk / "scripted"))
+
+
+@pytest.fixture
+def mount(stack, disk):
+    return lambda kind, *options, **more: stack.enter_context(
+        kernel.mounted(disk / kind, kind, *options, **more)
+    )
+
+
+@pytest.fixture
+def small_ext4(stack, disk, mount):
+    """Mounts a filesystem of 64 MiB."""
+
+    def make(options=""):
+        image = disk / "image"
+        image.touch()
+        os.truncate(image, 64 << 20)
+        device = stack.enter_context(kernel.loop_device(image))
+        subprocess.run(["mkfs.ext4", "-q", "-m0", "-b4096", "-N2048", device], check=True)
+        return mount("ext4", options, source=device)
+
+    return make

@@ -1,0 +1,173 @@
+"""Each warning fires on its evidence, and is silent without it."""
+
+import dataclasses
+import errno
+import os
+import time
+
+import pytest
+from support import kernel
+from support.cli import codes
+from support.scripted_fs import scripted_fs
+
+import iobench
+from iobench.results import checks
+
+MIB = 2**20
+SMALL = {"objects": 8, "size": "1MiB", "concurrency": 2}
+
+
+def delay(filesystem, seconds):
+    filesystem.on_objects("read", lambda _: filesystem.ending.wait(seconds))
+
+
+def test_a_sound_run_has_no_warnings(cli, fs, engine):
+    delay(fs, 0.02)
+    done = cli(
+        *("get", fs.path, "--objects=64", "--size=64K", "--request-size=4K", "--concurrency=4"),
+        *("--duration=3s", "--engine", engine),
+    )
+    assert done.warnings == {}
+
+
+def test_real_data_on_a_drive_is_not_cached_even_when_the_page_cache_has_it(target, engine):
+    assert all("cached" not in codes(r) for r in iobench.get(target, engine=engine, **SMALL).runs)
+    (target / "file").write_bytes(os.urandom(8 * MIB))
+    assert "cached" not in codes(iobench.get(target / "file", engine=engine).runs[0])
+
+
+@pytest.mark.parametrize("make", [os.ftruncate, lambda fd, size: os.posix_fallocate(fd, 0, size)])
+def test_holes_and_unwritten_extents_are_cached(target, engine, make):
+    with (target / "file").open("wb") as file:
+        make(file.fileno(), 64 * MIB)
+    (run,) = iobench.get(target / "file", engine=engine).runs
+    assert "cached" in codes(run) and run.evidence.device_bytes < MIB
+
+
+def test_tmpfs_is_cached_even_as_one_target_of_many(cli, mount, target):
+    drives = [target / str(number) for number in range(15)]
+    for folder in drives:
+        folder.mkdir()
+    done = cli("get", mount("tmpfs"), *drives, "--objects=16", "--size=64K")
+    assert "tmpfs is a filesystem in memory" in done.warnings["cached"]
+    assert "get (cached)" in done.out and "not from storage" in done.out
+
+
+def test_device_bytes_are_unknown_where_the_kernel_does_not_count_them(cli, fs):
+    done = cli("get", fs.path, "--objects=4", "--size=4K")
+    assert done.run["evidence"]["device_bytes"] is None and "cached" not in done.warnings
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, [False]),
+        ({"repeat": 2}, [False, True]),
+        ({"warmup": 0.05}, [True]),
+        ({"working_set": "4MiB"}, [True]),
+        ({"working_set": "4MiB", "cache_size": "2MiB"}, [False]),
+    ],
+)
+def test_reread_needs_a_second_reading_and_a_cache_that_could_hold_it(target, options, expected):
+    put, *gets = iobench.get(target, **SMALL, **options).runs
+    assert ["reread" in codes(run) for run in gets] == expected
+    assert "reread" not in codes(put)
+
+
+def test_a_thread_that_never_waits_is_client_bound(target):
+    (target / "holes").touch()
+    os.truncate(target / "holes", 64 * MIB)
+    options = {"request_size": "64K", "threads": 1, "duration": 0.5}
+    assert "client-bound" in codes(iobench.get(target / "holes", **options).runs[0])
+    assert "client-bound" not in codes(
+        iobench.get(target / "holes", rate="50/s", **options).runs[0]
+    )
+
+
+def test_too_little_work_is_underfilled_unless_the_run_is_paced(target, engine):
+    options = {"objects": 2, "size": "1MiB", "concurrency": 32, "engine": engine}
+    run = iobench.get(target, **options).runs[-1]
+    assert "underfilled" in codes(run) and run.evidence.mean_in_flight <= 2
+    assert "underfilled" not in codes(iobench.get(target, rate="100/s", **options).runs[-1])
+
+
+@pytest.mark.parametrize(("at_device", "expected"), [(1.0, True), (20.0, False), (None, False)])
+def test_requests_that_queue_above_the_device_are_underfilled(target, at_device, expected):
+    run = iobench.get(target, **SMALL).runs[-1]
+    assert run.evidence.device_mean_in_flight != 0
+    evidence = dataclasses.replace(run.evidence, mean_in_flight=32, device_mean_in_flight=at_device)
+    run = dataclasses.replace(run, evidence=evidence, concurrency=32, seconds=10)
+    assert any(warning.code == "underfilled" for warning in checks.warnings_for(run)) == expected
+
+
+@pytest.mark.parametrize("pacing", [[], ["--duration=1s"], ["--rate=100/s"], ["--concurrency=1"]])
+@pytest.mark.parametrize("other_seconds", [0.01, 0.06])
+def test_only_a_slow_target_is_a_straggler(cli, fs, stack, disk, pacing, other_seconds):
+    other = stack.enter_context(scripted_fs(disk / "other"))
+    delay(fs, 0.01)
+    delay(other, other_seconds)
+    depth = [] if "--concurrency=1" in pacing else ["--concurrency=4"]
+    done = cli("get", fs.path, other.path, "--objects=64", "--size=4K", *depth, *pacing)
+    if other_seconds == 0.01:
+        assert "straggler" not in done.warnings
+    else:
+        assert done.warnings["straggler"].startswith(f"{other.path} ")
+
+
+def test_a_brief_run_is_short(target):
+    assert "short-run" in codes(iobench.get(target, **SMALL).runs[-1])
+
+
+def test_storage_that_slows_down_is_unsteady(cli, fs):
+    times = []
+
+    def tire(_):
+        times.append(time.monotonic())
+        fs.ending.wait(0.005 if times[-1] - times[0] < 1.2 else 0.03)
+
+    fs.on_objects("read", tire)
+    done = cli("get", fs.path, "--size=4K", "--concurrency=4", "--duration=2.5s")
+    assert "throughput fell" in done.warnings["unsteady"]
+
+
+@pytest.mark.parametrize(
+    ("per_second", "expected"),
+    [
+        ([100, 104, 97, 101, 95, 103], None),
+        ([50, 60, 100, 100, 100, 100], "rose"),
+        ([100, 20, 100, 20, 100, 20], "swung"),
+    ],
+)
+def test_unsteady_tells_drift_from_swings_from_noise(target, per_second, expected):
+    run = iobench.get(target, **SMALL).runs[-1]
+    points = [count for count in per_second for _ in range(10)] + [1]
+    timeline = dataclasses.replace(run.timeline, bytes=points, requests=points)
+    run = dataclasses.replace(run, timeline=timeline, seconds=6.01, requests=sum(points))
+    found = [w.message.split()[1] for w in checks.warnings_for(run) if w.code == "unsteady"]
+    assert found == ([expected] if expected else [])
+
+
+@pytest.mark.parametrize(
+    ("error_number", "cause"), [(errno.EPERM, "seccomp"), (errno.ENOSYS, "does not have it")]
+)
+def test_blocked_io_uring_falls_back_aloud_and_only_when_allowed(cli, target, error_number, cause):
+    words = ("get", target, "--objects=4", "--size=1M")
+    blocked = {"preexec_fn": kernel.without_io_uring(error_number)}
+    done = cli(*words, **blocked)
+    assert (done.run["engine"], done.run["bytes"]) == ("aio", 4 * MIB)
+    assert cause in done.warnings["fallback-engine"] and "fallback-engine" in done.err
+    assert "fallback-engine" not in cli(*words, "--engine=aio", **blocked).warnings
+    assert cause in cli(*words, "--engine=io_uring", status=2, **blocked).err
+    done = cli(*words)
+    assert done.run["engine"] == "io_uring" and "fallback-engine" not in done.warnings
+
+
+def test_an_ordinary_memlock_limit_leaves_large_buffers_unpinned(cli, target):
+    user = {"preexec_fn": kernel.ordinary_user(memlock_bytes=8 * MIB)}
+    done = cli("get", target, "--objects=8", "--size=4M", "--verify", **user)
+    assert (done.run["engine"], done.run["bytes"]) == ("io_uring", 32 * MIB)
+    assert "8 MiB" in done.warnings["unpinned"] and not done.run["evidence"]["pinned"]
+
+    done = cli("get", target, "--size=4K", "--threads=2", "--repeat=20", **user)
+    assert all(run["evidence"]["pinned"] for run in done.result["runs"])
+    assert done.run["evidence"]["registered_files"] and "unpinned" not in done.err
