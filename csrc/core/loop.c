@@ -5,8 +5,9 @@
 #include "stats/clock.h"
 
 #define TICK_NS (100 * NS_PER_MS)
-/* Making data takes time, for which prepared requests must not lie unsubmitted. */
-#define LONGEST_ISSUE_NS 50000
+/* The storage idles while a batch is being prepared, so a batch is kept small and brief. */
+#define LARGEST_BATCH 16
+#define LONGEST_BATCH_NS 50000
 
 static struct request *take_idle(struct worker *worker) {
     struct request *request = worker->idle;
@@ -55,7 +56,8 @@ static struct request *schedule_next(struct worker *worker) {
 
 /* Returns when it next has something to issue, unless a completion comes first. */
 static uint64_t issue_due(struct worker *worker) {
-    for (uint64_t began_ns = worker->now_ns; worker->now_ns - began_ns < LONGEST_ISSUE_NS;) {
+    uint64_t until_ns = worker->now_ns + LONGEST_BATCH_NS;
+    for (unsigned issued = 0; issued < LARGEST_BATCH && worker->now_ns < until_ns; issued++) {
         struct request *request = worker->not_yet_due;
         worker->not_yet_due = NULL;
         bool halted = worker_halted(worker);
