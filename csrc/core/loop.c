@@ -116,17 +116,30 @@ static uint64_t resume_retries(struct worker *worker) {
     return earliest_ns;
 }
 
-/* A stalled request keeps its slot: only its own completion shows that the kernel is done with it.
- */
-static void fail_stalled(struct worker *worker) {
+/* A stalled request keeps its slot: only its own completion shows that the kernel is done. */
+static void handle_stall(struct request *request) {
+    const struct protocol *protocol = request->worker->plan->protocol;
+    if (protocol->check_stall) {
+        protocol->check_stall(request);
+    } else if (!request->timed_out) {
+        request->timed_out = true;
+        request_record_failure(
+            request, (struct failure){.cause = FAILED_TIMEOUT, .offset = request->offset});
+    }
+}
+
+/* `away_ns`: how late this tick is. Time for which we were stopped is not the storage's. */
+static void look_over_requests(struct worker *worker, uint64_t away_ns) {
+    const struct plan *plan = worker->plan;
+    bool cancelling = worker_halted(worker) && plan->protocol->cancel;
     for (unsigned i = 0; i < worker->depth; i++) {
         struct request *request = &worker->requests[i];
-        if (request->progress_ns && !request->timed_out &&
-            request->progress_ns + worker->plan->timeout_ns < worker->reaped_ns) {
-            request->timed_out = true;
-            request_record_failure(
-                request, (struct failure){.cause = FAILED_TIMEOUT, .offset = request->offset});
-        }
+        if (request->progress_ns && away_ns > TICK_NS)
+            request->progress_ns += away_ns;
+        if (request->progress_ns && cancelling)
+            plan->protocol->cancel(request);
+        if (request->progress_ns && request->progress_ns + plan->timeout_ns < worker->reaped_ns)
+            handle_stall(request);
     }
 }
 
@@ -156,7 +169,7 @@ int worker_run(struct worker *worker, uint64_t start_ns) {
             op->done(op);
 
         if (worker->reaped_ns >= tick_ns) {
-            fail_stalled(worker);
+            look_over_requests(worker, worker->reaped_ns - tick_ns);
             tick_ns = worker->reaped_ns + TICK_NS;
         }
     }

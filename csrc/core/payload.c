@@ -15,7 +15,7 @@ static void make_piece(struct request *request) {
     clockid_t clock =
         request->piece_bytes >= LARGE_PIECE_BYTES ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
     uint64_t before_ns = clock_ns(clock);
-    pattern_make(request->slot, request->piece_bytes, request->object->pattern_origin,
+    pattern_make(request->piece, request->piece_bytes, request->object->pattern_origin,
                  request->piece_offset);
     uint64_t after_ns = clock_ns(clock);
     worker->tally.making_ns += after_ns - before_ns;
@@ -25,7 +25,7 @@ static void make_piece(struct request *request) {
 void payload_seek(struct request *request, uint64_t offset) {
     struct worker *worker = request->worker;
     payload_release(request);
-    request->slot = slots_take(&worker->slots);
+    request->piece = request->slot = slots_take(&worker->slots);
     request->piece_offset = offset;
     request->piece_bytes =
         MIN(worker->plan->slot_bytes, request->offset + request->length - offset);
@@ -43,7 +43,7 @@ static bool range_is_right(const struct request *request, uint64_t start, uint64
                            uint64_t *wrong_offset) {
     uint64_t offset = request->piece_offset + start;
     size_t right =
-        pattern_check(request->slot + start, length, request->object->pattern_origin, offset);
+        pattern_check(request->piece + start, length, request->object->pattern_origin, offset);
     *wrong_offset = offset + right;
     return right == length;
 }
@@ -55,7 +55,7 @@ bool payload_is_right(const struct request *request, uint64_t *wrong_offset) {
         return true;
     if (check == CHECK_EVERY_BYTE || bytes <= 2 * END_BYTES)
         return range_is_right(request, 0, bytes, wrong_offset);
-    __builtin_prefetch(request->slot + bytes - END_BYTES); /* both ends miss the cache: overlap */
+    __builtin_prefetch(request->piece + bytes - END_BYTES); /* both ends miss the cache: overlap */
     return range_is_right(request, 0, END_BYTES, wrong_offset) &&
            range_is_right(request, bytes - END_BYTES, END_BYTES, wrong_offset);
 }

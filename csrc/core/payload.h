@@ -12,3 +12,13 @@ bool payload_is_right(const struct request *request, uint64_t *wrong_offset);
 static inline bool payload_is_last(const struct request *request) {
     return request->piece_offset + request->piece_bytes == request->offset + request->length;
 }
+
+static inline void payload_advance(struct request *request) {
+    payload_seek(request, request->piece_offset + request->piece_bytes);
+}
+
+/* For another attempt. A request that is closing its object has no piece any more. */
+static inline void payload_rewind(struct request *request) {
+    if (request->slot && request->piece_offset != request->offset)
+        payload_seek(request, request->offset);
+}

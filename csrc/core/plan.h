@@ -18,7 +18,7 @@ struct object_set {
     const char *names; /* NULL for generated objects; else each ends in a NUL */
     const uint64_t *name_starts, *sizes;
 
-    const void *location; /* where they are, in the protocol's terms */
+    void *location; /* where they are, in the protocol's terms */
 };
 
 enum direction { PLAN_READ, PLAN_WRITE };
@@ -33,8 +33,10 @@ struct plan {
 
     unsigned threads, concurrency;
     uint64_t request_bytes;
-    uint64_t slot_bytes; /* a multiple of the page size */
-    unsigned slots;      /* at least `concurrency` */
+    uint64_t slot_bytes;          /* a multiple of the page size */
+    uint64_t slot_headroom_bytes; /* beyond slot_bytes, for a protocol's own use */
+    unsigned servers;             /* how many may be told apart in the counts; 0 for files */
+    unsigned slots;               /* at least `concurrency` */
 
     uint64_t duration_ns; /* 0: until every transfer is made */
     uint64_t timeout_ns;

@@ -8,15 +8,23 @@
 #include "stats/clock.h"
 
 #define FIRST_BACK_OFF_NS (50 * NS_PER_MS)
-#define LONGEST_BACK_OFF_NS (2 * NS_PER_SECOND)
 
-static void count_request(const struct request *request, unsigned target, uint64_t pass) {
-    struct worker *worker = request->worker;
-    struct share *share = &worker->lanes[target].share;
+static void add_to_share(struct share *share, const struct request *request) {
+    const struct worker *worker = request->worker;
     share->bytes += request->length;
     share->requests++;
     share->in_flight_ns += worker->reaped_ns - request->issued_ns;
     share->elapsed_ns = worker->reaped_ns - worker->start_ns;
+}
+
+static void count_request(const struct request *request, unsigned target, uint64_t pass) {
+    struct worker *worker = request->worker;
+    struct share *share = &worker->lanes[target].share;
+    add_to_share(share, request);
+    if (worker->servers)
+        add_to_share(&worker->servers[request->served_by], request);
+    if (request->first_byte_ns)
+        histogram_record(&worker->tally.first_byte, request->first_byte_ns - request->due_ns);
     if (pass)
         worker->tally.later_pass_bytes += request->length;
     histogram_record(&worker->tally.latency, worker->reaped_ns - request->due_ns);
@@ -59,6 +67,8 @@ static void finish_visit(struct request *request) {
 static void begin(struct request *request, enum request_step step) {
     struct worker *worker = request->worker;
     const struct protocol *protocol = worker->plan->protocol;
+    if (step != request->step)
+        request->retries = 0;
     request->step = step;
     request->progress_ns = worker->now_ns;
     if (step == STEP_TRANSFER)
@@ -103,7 +113,7 @@ static void join_object(struct request *request, struct object *object) {
     struct worker *worker = request->worker;
     request->object = object;
     request->step = STEP_SCHEDULED;
-    request->retries = 0;
+    request->first_byte_ns = 0;
     request->succeeded = request->timed_out = false;
     object->users++;
     worker->lanes[object->target].in_flight++;
@@ -128,7 +138,6 @@ void request_issue(struct request *request) {
         object->last_waiting = request;
     } else {
         object->state = OBJECT_OPENING;
-        request->worker->tally.opens++;
         begin(request, STEP_OPEN);
     }
 }
@@ -141,6 +150,7 @@ void request_close_object(struct request *request, struct object *object) {
 void request_step_done(struct request *request) {
     if (request->step == STEP_TRANSFER) {
         request->succeeded = !request->timed_out;
+        request->served_by = request->server;
         request->object->parts_done += request->succeeded;
         leave_object(request);
     } else if (request->step == STEP_OPEN) {
@@ -167,13 +177,13 @@ void request_resume(struct request *request) {
         request_drop(request);
         return;
     }
-    if (request->step == STEP_TRANSFER && request->piece_offset != request->offset)
-        payload_seek(request, request->offset);
+    payload_rewind(request);
     begin(request, request->step);
 }
 
 void request_record_failure(struct request *request, struct failure failure) {
     failure.target = request->object->target;
+    failure.server = request->server;
     failure.object = request->object->index;
     tally_failure(&request->worker->tally, &failure);
     atomic_store(&request->worker->shared->halted, true);
@@ -186,17 +196,20 @@ static uint64_t back_off_ns(const struct request *request) {
     return longest - mix64(request->worker->now_ns + request->number) % (longest / 2);
 }
 
-void request_step_failed(struct request *request, struct failure failure, bool transient) {
+void request_step_failed(struct request *request, struct failure failure, uint64_t retry_after_ns) {
     struct worker *worker = request->worker;
-    if (!transient || request->retries >= worker->plan->retries) {
+    if (retry_after_ns == NEVER_RETRY || request->retries >= worker->plan->retries) {
         request_record_failure(request, failure);
         request_drop(request);
         return;
     }
-    request->resume_ns = worker->now_ns + back_off_ns(request);
+    request->resume_ns =
+        worker->now_ns + MAX(back_off_ns(request), MIN(retry_after_ns, LONGEST_BACK_OFF_NS));
     request->progress_ns = 0;
     request->retries++;
-    worker->tally.retries++;
+    worker->lanes[request->object->target].share.retries++;
+    if (worker->servers)
+        worker->servers[request->server].retries++;
     request->next = worker->backing_off;
     worker->backing_off = request;
 }

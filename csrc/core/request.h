@@ -7,6 +7,9 @@
 #include "io/io.h"
 #include "stats/tally.h"
 
+#define LONGEST_BACK_OFF_NS UINT64_C(2000000000)
+#define NEVER_RETRY UINT64_MAX
+
 struct worker;
 
 enum object_state { OBJECT_UNUSED, OBJECT_NEW, OBJECT_OPENING, OBJECT_OPEN };
@@ -29,17 +32,19 @@ struct request {
     struct worker *worker;
     struct object *object;
     enum request_step step;
-    unsigned number; /* among the thread's requests, for the protocol's own state */
-    unsigned retries;
+    unsigned number;            /* among the thread's requests, for the protocol's own state */
+    unsigned retries;           /* of this step */
+    unsigned server, served_by; /* of this step; of the transfer */
     bool succeeded, timed_out;
     uint64_t offset, length;
 
     /* A request streams through memory in pieces of one slot each. */
-    uint8_t *slot;
+    uint8_t *slot, *piece; /* a protocol may move the piece up within the slot's headroom */
     uint64_t piece_offset, piece_bytes;
 
     uint64_t due_ns, issued_ns;
-    uint64_t progress_ns; /* when the storage last answered; 0 while it has not been asked */
+    uint64_t first_byte_ns; /* 0 where there is no such thing */
+    uint64_t progress_ns;   /* when the storage last answered; 0 while it has not been asked */
     uint64_t resume_ns;
     struct request *next;
 };
@@ -51,6 +56,10 @@ struct protocol {
     void (*open)(struct request *request);
     void (*transfer)(struct request *request);
     void (*close)(struct request *request);
+    /* For I/O that can be given up; both or neither. The first hastens the end of a step after a
+     * halt. The second decides about one that has taken longer than the timeout. */
+    void (*cancel)(struct request *request);
+    void (*check_stall)(struct request *request);
     void (*destroy)(struct worker *worker);
 };
 
@@ -63,7 +72,8 @@ void request_close_object(struct request *request, struct object *object);
 
 /* For protocols. */
 void request_step_done(struct request *request);
-/* Tries the step again later if that may help and retries are left; else the run has failed. */
-void request_step_failed(struct request *request, struct failure failure, bool transient);
+/* Tries the step again after at least the given wait (within LONGEST_BACK_OFF_NS). With
+ * NEVER_RETRY, or no retries left, the run has failed. */
+void request_step_failed(struct request *request, struct failure failure, uint64_t retry_after_ns);
 /* Fails the run, and leaves the step going. */
 void request_record_failure(struct request *request, struct failure failure);

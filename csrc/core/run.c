@@ -139,13 +139,15 @@ static int start_threads(struct run *run) {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_mutex_lock(&run->lock);
     int error = 0;
-    for (unsigned i = 0; !error && i < run->plan->threads; i++) {
+    for (unsigned i = 0, requests = 0; !error && i < run->plan->threads; i++) {
         struct thread *thread = &run->threads[i];
         thread->run = run;
         thread->number = i;
         thread->worker.plan = run->plan;
         thread->worker.shared = &run->shared;
         thread->worker.next_lane = i % run->plan->set_count;
+        thread->worker.first_request = requests;
+        requests += portion(run->plan->concurrency, i, run->plan->threads);
         error = pthread_create(&thread->id, NULL, thread_main, thread);
         run->threads_started += !error;
     }
@@ -232,6 +234,17 @@ struct share run_share(const struct run *run, unsigned target) {
     for (unsigned i = 0; i < run->threads_started; i++)
         share_merge(&sum, &run->threads[i].worker.lanes[target].share);
     return sum;
+}
+
+struct share run_server_share(const struct run *run, unsigned server) {
+    struct share sum = {0};
+    for (unsigned i = 0; i < run->threads_started; i++)
+        share_merge(&sum, &run->threads[i].worker.servers[server]);
+    return sum;
+}
+
+const struct worker *run_worker(const struct run *run, unsigned thread) {
+    return &run->threads[thread].worker;
 }
 
 double run_passes_claimed(const struct run *run, unsigned target) {

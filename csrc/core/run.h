@@ -28,6 +28,8 @@ struct progress run_progress(const struct run *run);
 /* Results. For a run that is stuck on its storage, they are what has been counted so far. */
 void run_tally(const struct run *run, struct tally *tally);
 struct share run_share(const struct run *run, unsigned target);
+struct share run_server_share(const struct run *run, unsigned server);
+const struct worker *run_worker(const struct run *run, unsigned thread);
 double run_passes_claimed(const struct run *run, unsigned target);
 struct thread_facts run_thread_facts(struct run *run, unsigned thread);
 uint64_t run_cpu_ns(struct run *run);

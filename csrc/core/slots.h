@@ -3,6 +3,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* What a plan's slot_headroom_bytes must be for a protocol that receives heads into its slots. */
+#define SLOT_HEADROOM_BYTES (16 * 1024)
+
 struct slots {
     uint8_t *memory;
     size_t memory_bytes;

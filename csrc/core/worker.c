@@ -29,7 +29,8 @@ int worker_init(struct worker *worker, unsigned depth, unsigned slots) {
     const struct plan *plan = worker->plan;
     worker->depth = depth;
     if (!(worker->requests = calloc(depth, sizeof *worker->requests)) ||
-        !(worker->lanes = calloc(plan->set_count, sizeof *worker->lanes)))
+        !(worker->lanes = calloc(plan->set_count, sizeof *worker->lanes)) ||
+        (plan->servers && !(worker->servers = calloc(plan->servers, sizeof *worker->servers))))
         return -ENOMEM;
     for (unsigned i = depth; i--;) {
         worker->requests[i] = (struct request){.worker = worker, .number = i, .next = worker->idle};
@@ -37,7 +38,7 @@ int worker_init(struct worker *worker, unsigned depth, unsigned slots) {
     }
     int error = allocate_objects(worker);
     if (!error)
-        error = slots_init(&worker->slots, slots, plan->slot_bytes);
+        error = slots_init(&worker->slots, slots, plan->slot_bytes + plan->slot_headroom_bytes);
     if (!error)
         error = plan->engine->create(&worker->io, depth,
                                      plan->direction == PLAN_READ ? worker->object_count : 0);
@@ -52,6 +53,7 @@ void worker_destroy(struct worker *worker) {
     slots_destroy(&worker->slots);
     free(worker->objects);
     free(worker->lanes);
+    free(worker->servers);
     free(worker->requests);
 }
 

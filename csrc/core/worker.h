@@ -37,10 +37,12 @@ struct worker {
     struct request *requests, *idle, *backing_off;
     struct request *not_yet_due;
     unsigned depth, in_flight;
+    unsigned first_request; /* the depths of the threads before this one, summed */
 
     struct object *objects, *unused_objects;
     unsigned object_count, objects_sealed;
 
+    struct share *servers; /* NULL for files */
     struct lane *lanes;
     unsigned next_lane;
     bool issuing;

@@ -84,7 +84,7 @@ static void fail(struct call *call, enum failure_cause cause) {
     int64_t error = -call->op.result;
     bool transient = error == EAGAIN || error == EINTR || error == ETIMEDOUT || error == EBUSY;
     request_step_failed(call->request, failure_of(&call->op, cause),
-                        transient && cause != FAILED_ALLOCATE);
+                        transient && cause != FAILED_ALLOCATE ? 0 : NEVER_RETRY);
 }
 
 /* Opening */
@@ -114,6 +114,7 @@ static void on_opened(struct io_op *op) {
         return;
     }
     op->file->fd = (int)op->result;
+    request->worker->tally.opens++;
     file_of(request)->allocated = object->pass > 0;
     /* Writes that extend a file run one at a time, which matters unless there is only one. */
     if (is_write(request) && !object->pass && object->size_bytes > request->piece_bytes) {
@@ -147,7 +148,7 @@ static void move_rest_of_piece(struct call *call) {
     struct io_op *op = &call->op;
     /* Even an empty file is read, to see that it is empty. */
     uint64_t length = padded(request, MAX(request->piece_bytes, 1));
-    op->buffer = request->slot + call->moved;
+    op->buffer = request->piece + call->moved;
     op->offset = request->piece_offset + call->moved;
     op->length = length - call->moved;
     submit(call, is_write(request) ? IO_WRITE : IO_READ, on_moved);
@@ -163,7 +164,7 @@ static void file_transfer(struct request *request) {
 }
 
 static void fail_at(struct request *request, enum failure_cause cause, uint64_t offset) {
-    request_step_failed(request, (struct failure){.cause = cause, .offset = offset}, false);
+    request_step_failed(request, (struct failure){.cause = cause, .offset = offset}, NEVER_RETRY);
 }
 
 static void on_piece_moved(struct request *request) {
@@ -175,7 +176,7 @@ static void on_piece_moved(struct request *request) {
     } else if (worker_halted(request->worker)) {
         request_drop(request);
     } else {
-        payload_seek(request, request->piece_offset + request->piece_bytes);
+        payload_advance(request);
         file_transfer(request);
     }
 }
@@ -188,6 +189,8 @@ static void on_moved(struct io_op *op) {
         return;
     }
     call->moved += (uint64_t)op->result;
+    request->worker->lanes[request->object->target].share.block_bytes +=
+        roundup((uint64_t)op->result, folder_of(request)->device_block_bytes);
     if (call->moved > request->piece_bytes && !is_write(request))
         fail_at(request, FAILED_TOO_LONG, request->object->size_bytes);
     else if (call->moved >= request->piece_bytes)
@@ -275,5 +278,10 @@ static int files_create(struct worker *worker) {
     return 0;
 }
 
-const struct protocol file_protocol = {files_create, file_open, file_transfer, file_close,
-                                       files_destroy};
+const struct protocol file_protocol = {
+    .create = files_create,
+    .open = file_open,
+    .transfer = file_transfer,
+    .close = file_close,
+    .destroy = files_destroy,
+};

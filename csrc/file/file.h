@@ -6,8 +6,9 @@
 struct folder {
     int fd;
     uint64_t block_bytes; /* the last request of a file is padded to a multiple of this */
-    bool remote;          /* opening waits for a server, and direct I/O may be synchronous */
-    bool sync_names;      /* flushing a new file does not make its name durable here */
+    uint64_t device_block_bytes;
+    bool remote;     /* opening waits for a server, and direct I/O may be synchronous */
+    bool sync_names; /* flushing a new file does not make its name durable here */
 };
 
 extern const struct protocol file_protocol;

@@ -10,10 +10,12 @@
 
 #include "io/io.h"
 #include "io/pool.h"
+#include "io/sockets.h"
 #include "stats/clock.h"
 
 #define BATCH 128
 
+/* Any other event is that of a socket, and carries the address of its io_file. */
 enum source { FROM_DISK, FROM_POOL, FROM_TIMER };
 
 struct aio {
@@ -22,7 +24,7 @@ struct aio {
     struct pool pool;
     int epoll_fd, disk_fd, timer_fd;
     uint64_t timer_ns;
-    struct io_list queued;
+    struct io_list queued, queued_on_sockets;
 };
 
 static struct aio *aio_of(struct io *io) {
@@ -70,7 +72,9 @@ static int aio_create(struct io **io, unsigned depth, unsigned files) {
 }
 
 static void aio_submit(struct io *io, struct io_op *op) {
-    if ((op->kind == IO_READ || op->kind == IO_WRITE) && !op->may_block)
+    if (op->kind >= IO_CONNECT)
+        io_list_append(&aio_of(io)->queued_on_sockets, op);
+    else if ((op->kind == IO_READ || op->kind == IO_WRITE) && !op->may_block)
         io_list_append(&aio_of(io)->queued, op);
     else
         pool_submit(&aio_of(io)->pool, op);
@@ -120,6 +124,8 @@ static int collect_disk(struct aio *aio, struct io_list *completed) {
 static int aio_wait(struct io *io, uint64_t now_ns, uint64_t until_ns, struct io_list *completed) {
     struct aio *aio = aio_of(io);
     issue_queued(aio, completed);
+    for (struct io_op *op; (op = io_list_take(&aio->queued_on_sockets));)
+        socket_attempt(aio->epoll_fd, op, completed);
     bool may_sleep = !completed->first && until_ns > now_ns;
     if (may_sleep && until_ns != aio->timer_ns) {
         struct itimerspec timer = {.it_value = timespec_of(until_ns)};
@@ -135,8 +141,11 @@ static int aio_wait(struct io *io, uint64_t now_ns, uint64_t until_ns, struct io
             error = collect_disk(aio, completed);
         else if (events[i].data.u64 == FROM_POOL)
             pool_collect(&aio->pool, completed);
-        else
+        else if (events[i].data.u64 == FROM_TIMER)
             aio->timer_ns = 0;
+        else if (((struct io_file *)events[i].data.ptr)->parked)
+            socket_attempt(aio->epoll_fd, ((struct io_file *)events[i].data.ptr)->parked,
+                           completed);
     }
     return error;
 }

@@ -19,12 +19,19 @@ enum io_kind {
     IO_SYNC,
     IO_SYNC_FOLDER,
     IO_CLOSE,
+    /* On sockets. Any transfer may be short. */
+    IO_CONNECT, /* the buffer is a struct sockaddr */
+    IO_SEND,
+    IO_SEND_MESSAGE, /* the buffer is a struct msghdr */
+    IO_RECEIVE,
+    IO_RECEIVE_ALL, /* the bytes are known to be coming, so waiting for all of them is safe */
 };
 
 struct io_file {
     int fd;          /* negative while closed */
     unsigned place;  /* the caller's choice, below the `files` given to create */
     bool registered; /* fd is that place in the ring's own table, and means nothing outside it */
+    struct io_op *parked; /* epoll: what waits for this socket to be ready */
 };
 
 /* The caller owns an operation, and leaves it and its buffer alone until wait has returned it. */

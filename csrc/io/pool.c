@@ -37,8 +37,9 @@ static int64_t perform(const struct io_op *op) {
         return fsync(op->file->fd);
     case IO_SYNC_FOLDER:
         return sync_folder(op);
+    default:
+        abort();
     }
-    abort();
 }
 
 static void complete(struct pool *pool, struct io_op *op) {

@@ -11,11 +11,15 @@ enum ring_opcode {
     RING_READ_FIXED = 4,
     RING_WRITE_FIXED = 5,
     RING_POLL = 6,
+    RING_SENDMSG = 9,
+    RING_CONNECT = 16,
     RING_FALLOCATE = 17,
     RING_OPENAT = 18,
     RING_CLOSE = 19,
     RING_READ = 22,
     RING_WRITE = 23,
+    RING_SEND = 26,
+    RING_RECV = 27,
 };
 
 #define RING_ENTRY_ASYNC (1 << 4)

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -100,6 +101,22 @@ static void prepare_transfer(const struct uring *uring, struct ring_entry *entry
     }
 }
 
+static void prepare_socket(struct ring_entry *entry, const struct io_op *op) {
+    entry->address = (uintptr_t)op->buffer;
+    if (op->kind == IO_CONNECT) {
+        entry->opcode = RING_CONNECT;
+        entry->offset = op->length;
+    } else if (op->kind == IO_SEND || op->kind == IO_SEND_MESSAGE) {
+        entry->opcode = op->kind == IO_SEND ? RING_SEND : RING_SENDMSG;
+        entry->length = op->kind == IO_SEND ? (uint32_t)op->length : 1;
+        entry->op_flags = MSG_NOSIGNAL;
+    } else {
+        entry->opcode = RING_RECV;
+        entry->length = (uint32_t)op->length;
+        entry->op_flags = op->kind == IO_RECEIVE_ALL ? MSG_WAITALL : 0;
+    }
+}
+
 static void prepare(const struct uring *uring, struct ring_entry *entry, struct io_op *op) {
     const struct io_file *file = op->file;
     *entry = (struct ring_entry){.fd = file->fd, .flags = file->registered ? IOSQE_FIXED_FILE : 0};
@@ -126,6 +143,8 @@ static void prepare(const struct uring *uring, struct ring_entry *entry, struct 
     case IO_TRUNCATE:
     case IO_SYNC_FOLDER:
         abort();
+    default:
+        prepare_socket(entry, op);
     }
     /* The kernel sees for itself when a read or write would block, but not an open or close. */
     if (op->may_block && (op->kind == IO_OPEN || op->kind == IO_CLOSE))

@@ -7,7 +7,10 @@ const char *failure_name(const struct failure *failure) {
         [FAILED_TRUNCATE] = "truncate", [FAILED_SYNC] = "flush",
         [FAILED_CLOSE] = "close",       [FAILED_TOO_SHORT] = "too-short",
         [FAILED_TOO_LONG] = "too-long", [FAILED_WRONG_BYTES] = "wrong-bytes",
-        [FAILED_TIMEOUT] = "timeout",
+        [FAILED_TIMEOUT] = "timeout",   [FAILED_CONNECTION] = "connection",
+        [FAILED_TLS] = "tls",           [FAILED_CERTIFICATE] = "certificate",
+        [FAILED_NOT_HTTP] = "not-http", [FAILED_WRONG_RANGE] = "wrong-range",
+        [FAILED_REFUSED] = "refused",
     };
     return names[failure->cause];
 }
@@ -17,6 +20,8 @@ void share_merge(struct share *into, const struct share *other) {
     into->requests += other->requests;
     into->objects += other->objects;
     into->first_pass_objects += other->first_pass_objects;
+    into->retries += other->retries;
+    into->block_bytes += other->block_bytes;
     into->in_flight_ns += other->in_flight_ns;
     if (other->elapsed_ns > into->elapsed_ns)
         into->elapsed_ns = other->elapsed_ns;
@@ -33,9 +38,10 @@ void tally_merge(struct tally *into, const struct tally *other) {
         into->failures[into->errors + i] = other->failures[i];
     into->errors += other->errors;
     into->opens += other->opens;
-    into->retries += other->retries;
+    into->throttled += other->throttled;
     into->later_pass_bytes += other->later_pass_bytes;
     into->making_ns += other->making_ns;
     histogram_merge(&into->latency, &other->latency);
+    histogram_merge(&into->first_byte, &other->first_byte);
     timeline_merge(&into->timeline, &other->timeline);
 }

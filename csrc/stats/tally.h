@@ -19,29 +19,39 @@ enum failure_cause {
     FAILED_TOO_LONG,
     FAILED_WRONG_BYTES,
     FAILED_TIMEOUT,
+    FAILED_CONNECTION,
+    FAILED_TLS,
+    FAILED_CERTIFICATE,
+    FAILED_NOT_HTTP,
+    FAILED_WRONG_RANGE,
+    FAILED_REFUSED,
 };
 
 struct failure {
     enum failure_cause cause;
     int error_number;
-    unsigned target;
+    unsigned target, server;
     uint64_t object, offset;
+    int status; /* of HTTP */
+    char code[64], request_id[64], detail[96];
 };
 
-/* The work that went to one target. */
+/* The work that went to one target, or to one server. */
 struct share {
     uint64_t bytes, requests, objects;
-    uint64_t first_pass_objects;
+    uint64_t first_pass_objects, retries;
+    uint64_t block_bytes;  /* files: what was moved, in whole blocks of the device */
     uint64_t in_flight_ns; /* the time of each request from issue to completion, summed */
     uint64_t elapsed_ns;   /* from the start to the last completion */
 };
 
 struct tally {
-    uint64_t opens, retries, errors;
+    uint64_t opens; /* files or connections */
+    uint64_t errors, throttled;
     uint64_t later_pass_bytes;
     uint64_t making_ns;
     struct failure failures[FAILURES_KEPT];
-    struct histogram latency;
+    struct histogram latency, first_byte;
     struct timeline timeline;
 };
 

@@ -1,0 +1,136 @@
+#include "net/stream.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "net/tls.h"
+#include "stats/clock.h"
+
+void stream_submit(struct stream *stream, enum io_kind kind, void (*done)(struct io_op *)) {
+    stream->op.kind = kind;
+    stream->op.done = done;
+    stream->op.file = &stream->socket;
+    stream->active_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
+    stream->engine->submit(stream->io, &stream->op);
+}
+
+void stream_finish(struct stream *stream, int64_t result) {
+    stream->task = STREAM_IDLE;
+    stream->done(stream, result);
+}
+
+static void on_connected(struct io_op *op) {
+    struct stream *stream = CONTAINER_OF(op, struct stream, op);
+    if (op->result < 0 || !stream->ssl)
+        stream_finish(stream, op->result);
+    else
+        tls_advance(stream);
+}
+
+void stream_connect(struct stream *stream, const union address *address,
+                    const struct tls_options *tls) {
+    stream->task = STREAM_CONNECTING;
+    stream->address = *address;
+    stream->socket =
+        (struct io_file){.fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+    int error = stream_is_open(stream) ? 0 : -errno;
+    if (!error && tls->context)
+        error = tls_begin(stream, tls);
+    if (error) {
+        stream_finish(stream, error);
+        return;
+    }
+    setsockopt(stream->socket.fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    stream->op.buffer = (uint8_t *)&stream->address;
+    stream->op.length = address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;
+    stream_submit(stream, IO_CONNECT, on_connected);
+}
+
+void stream_drop_sent(struct stream *stream, size_t bytes) {
+    struct iovec *unsent = stream->unsent;
+    if (bytes >= unsent[0].iov_len) {
+        bytes -= unsent[0].iov_len;
+        unsent[0] = unsent[1];
+        unsent[1] = (struct iovec){0};
+    }
+    if (bytes)
+        unsent[0] = (struct iovec){(char *)unsent[0].iov_base + bytes, unsent[0].iov_len - bytes};
+}
+
+static void on_sent(struct io_op *op);
+
+static void send_rest(struct stream *stream) {
+    if (stream->unsent[1].iov_len) {
+        stream->message = (struct msghdr){.msg_iov = stream->unsent, .msg_iovlen = 2};
+        stream->op.buffer = (uint8_t *)&stream->message;
+        stream_submit(stream, IO_SEND_MESSAGE, on_sent);
+    } else {
+        stream->op.buffer = stream->unsent[0].iov_base;
+        stream->op.length = stream->unsent[0].iov_len;
+        stream_submit(stream, IO_SEND, on_sent);
+    }
+}
+
+static void on_sent(struct io_op *op) {
+    struct stream *stream = CONTAINER_OF(op, struct stream, op);
+    if (op->result > 0)
+        stream_drop_sent(stream, (size_t)op->result);
+    if (op->result >= 0 && stream->unsent[0].iov_len)
+        send_rest(stream);
+    else
+        stream_finish(stream, MIN(op->result, 0));
+}
+
+void stream_send(struct stream *stream, struct iovec first, struct iovec second) {
+    stream->task = STREAM_SENDING;
+    stream->unsent[0] = first;
+    stream->unsent[1] = second;
+    if (stream->ssl)
+        tls_advance(stream);
+    else
+        send_rest(stream);
+}
+
+static void on_received(struct io_op *op) {
+    stream_finish(CONTAINER_OF(op, struct stream, op), op->result);
+}
+
+void stream_receive(struct stream *stream, uint8_t *into, size_t length, bool wait_for_all) {
+    stream->task = STREAM_RECEIVING;
+    if (stream->ssl) {
+        stream->into = into;
+        stream->wanted = length;
+        stream->received = 0;
+        stream->wait_for_all = wait_for_all;
+        tls_advance(stream);
+    } else {
+        stream->op.buffer = into;
+        stream->op.length = length;
+        stream_submit(stream, wait_for_all ? IO_RECEIVE_ALL : IO_RECEIVE, on_received);
+    }
+}
+
+void stream_abort(struct stream *stream) {
+    if (stream_is_open(stream))
+        shutdown(stream->socket.fd, SHUT_RDWR);
+}
+
+void stream_close(struct stream *stream) {
+    tls_end(stream);
+    if (stream_is_open(stream))
+        close(stream->socket.fd);
+    stream->socket.fd = -1;
+}
+
+uint64_t stream_last_active_ns(const struct stream *stream, uint64_t now_ns) {
+    struct tcp_info info = {0};
+    if (getsockopt(stream->socket.fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) ||
+        info.tcpi_state != TCP_ESTABLISHED)
+        return stream->active_ns;
+    uint64_t quiet_ms = info.tcpi_last_data_recv;
+    if (!info.tcpi_retransmits) /* sending the same bytes again is no progress */
+        quiet_ms = MIN(quiet_ms, info.tcpi_last_data_sent);
+    return MAX(stream->active_ns, now_ns - MIN(now_ns, quiet_ms * NS_PER_MS));
+}

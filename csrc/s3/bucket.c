@@ -1,0 +1,81 @@
+#include "s3/bucket.h"
+
+#include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "net/tls.h"
+
+#define COPY_STRING(array, string)                                                                 \
+    ((size_t)snprintf(array, sizeof array, "%s", string) < sizeof array)
+
+struct bucket *bucket_create(void) {
+    struct bucket *bucket = calloc(1, sizeof *bucket);
+    if (bucket)
+        pthread_mutex_init(&bucket->lock, NULL);
+    return bucket;
+}
+
+void bucket_destroy(struct bucket *bucket) {
+    if (!bucket)
+        return;
+    tls_destroy_context(bucket->tls);
+    free(bucket->servers);
+    free(bucket);
+}
+
+bool credentials_set(struct credentials *credentials, const char *access_key,
+                     const char *secret_key, const char *token) {
+    return COPY_STRING(credentials->access_key, access_key) &&
+           COPY_STRING(credentials->secret_key, secret_key) &&
+           COPY_STRING(credentials->token, token);
+}
+
+bool server_set(struct server *server, unsigned number, const char *address, const char *port,
+                const char *host, const char *name) {
+    struct addrinfo numeric = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV}, *found;
+    if (getaddrinfo(address, port, &numeric, &found))
+        return false;
+    memcpy(&server->address, found->ai_addr, found->ai_addrlen);
+    freeaddrinfo(found);
+    server->number = number;
+    return COPY_STRING(server->host, host) && COPY_STRING(server->name, name);
+}
+
+bool bucket_update(struct bucket *bucket, const struct credentials *credentials,
+                   const struct server *servers, unsigned server_count) {
+    struct server *copy = server_count ? malloc(server_count * sizeof *copy) : NULL;
+    if (!copy)
+        return false;
+    memcpy(copy, servers, server_count * sizeof *copy);
+    pthread_mutex_lock(&bucket->lock);
+    free(bucket->servers);
+    bucket->servers = copy;
+    bucket->server_count = server_count;
+    bucket->credentials = *credentials;
+    bucket->generation++;
+    pthread_mutex_unlock(&bucket->lock);
+    return true;
+}
+
+bool bucket_take_expiry(struct bucket *bucket) {
+    return atomic_exchange(&bucket->credentials_expired, false);
+}
+
+void bucket_refresh_signer(struct bucket *bucket, struct signer *signer, unsigned *generation) {
+    if (*generation != atomic_load_explicit(&bucket->generation, memory_order_relaxed)) {
+        pthread_mutex_lock(&bucket->lock);
+        *signer = (struct signer){.credentials = bucket->credentials,
+                                  .region = bucket->region,
+                                  .service = bucket->service};
+        *generation = bucket->generation;
+        pthread_mutex_unlock(&bucket->lock);
+    }
+    signer_set_time(signer, time(NULL));
+}
+
+void bucket_pick_server(struct bucket *bucket, unsigned connection, struct server *server) {
+    pthread_mutex_lock(&bucket->lock);
+    *server = bucket->servers[connection % bucket->server_count];
+    pthread_mutex_unlock(&bucket->lock);
+}

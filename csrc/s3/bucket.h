@@ -1,0 +1,55 @@
+/* Where a target's objects are in S3: an object_set's location, shared by all threads. */
+#pragma once
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "core/plan.h"
+#include "net/stream.h"
+#include "s3/sigv4.h"
+
+#define S3_MAX_USER_HEADERS 16
+
+/* One address of one endpoint. */
+struct server {
+    union address address;
+    unsigned number; /* under which its work is counted, below plan->servers */
+    char host[272];  /* sent and signed, whichever address was dialled */
+    char name[256];  /* expected in its certificate */
+};
+
+struct bucket {
+    const char *path; /* encoded; an object's name is appended to it */
+    const char *region, *service, *token_header;
+    SSL_CTX *tls;
+    bool sign_payload;
+    /* The user's headers: the first few go with every request, all with those that create. */
+    struct header headers[S3_MAX_USER_HEADERS];
+    unsigned headers_always, headers_creating;
+
+    /* The caller replaces these during a run. */
+    pthread_mutex_t lock;
+    atomic_uint generation;
+    struct credentials credentials;
+    struct server *servers;
+    unsigned server_count;
+    atomic_bool credentials_expired;
+};
+
+struct bucket *bucket_create(void);
+void bucket_destroy(struct bucket *bucket);
+
+/* These return false for what is too long, or is no address. */
+bool credentials_set(struct credentials *credentials, const char *access_key,
+                     const char *secret_key, const char *token);
+bool server_set(struct server *server, unsigned number, const char *address, const char *port,
+                const char *host, const char *name);
+
+/* Copies both, and changes them as one. */
+bool bucket_update(struct bucket *bucket, const struct credentials *credentials,
+                   const struct server *servers, unsigned server_count);
+/* Whether a server has called the credentials expired since this was last asked. */
+bool bucket_take_expiry(struct bucket *bucket);
+
+/* For workers. */
+void bucket_refresh_signer(struct bucket *bucket, struct signer *signer, unsigned *generation);
+void bucket_pick_server(struct bucket *bucket, unsigned connection, struct server *server);

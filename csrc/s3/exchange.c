@@ -1,0 +1,145 @@
+/* Connecting and sending, and how an exchange ends. */
+#include "s3/exchange.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/payload.h"
+#include "core/worker.h"
+
+int exchange_init(struct exchange *exchange, struct request *request) {
+    /* Room for the largest; only the pages that are used become memory. */
+    *exchange = (struct exchange){
+        .request = request,
+        .request_head = malloc(EXCHANGE_HEAD_BYTES),
+        .reply_space = malloc(HTTP_MAX_HEAD_BYTES + EXCHANGE_TEXT_BYTES),
+    };
+    return exchange->request_head && exchange->reply_space ? 0 : -ENOMEM;
+}
+
+void exchange_destroy(struct exchange *exchange) {
+    free(exchange->request_head);
+    free(exchange->reply_space);
+}
+
+void exchange_succeed(struct exchange *exchange) {
+    connections_return(exchange->client->connections, exchange->connection);
+    exchange->connection = NULL;
+    exchange->renewed_credentials = false;
+    request_step_done(exchange->request);
+}
+
+void exchange_fail(struct exchange *exchange, struct failure failure, uint64_t retry_after_ns) {
+    if (!failure.offset)
+        failure.offset = exchange->request->offset;
+    request_step_failed(exchange->request, failure, retry_after_ns);
+}
+
+void exchange_lose_connection(struct exchange *exchange, int64_t result) {
+    struct stream *stream = &exchange->connection->stream;
+    struct failure failure = {.cause = FAILED_CONNECTION};
+    stream_close(stream);
+    if (worker_halted(exchange->request->worker)) {
+        request_drop(exchange->request);
+        return;
+    }
+    /* Servers close idle connections, and ours may have crossed that with a request. */
+    if (exchange->reused && !exchange->answered && !exchange->aborted) {
+        payload_rewind(exchange->request);
+        exchange_start(exchange);
+        return;
+    }
+    if (exchange->aborted) {
+        failure.cause = FAILED_TIMEOUT;
+    } else if (result == STREAM_UNTRUSTED || result == STREAM_TLS_FAILED) {
+        failure.cause = result == STREAM_UNTRUSTED ? FAILED_CERTIFICATE : FAILED_TLS;
+        snprintf(failure.detail, sizeof failure.detail, "%s", stream->problem ?: "");
+    } else {
+        failure.error_number = (int)-(exchange->send_error ?: result);
+    }
+    bool lasting = result == STREAM_UNTRUSTED || result == -EMFILE || result == -ENFILE;
+    exchange_fail(exchange, failure, lasting ? NEVER_RETRY : 0);
+}
+
+static struct iovec piece_of(const struct request *request) {
+    return (struct iovec){request->piece, request->piece_bytes};
+}
+
+static void on_sent(struct stream *stream, int64_t result) {
+    struct exchange *exchange = exchange_on(stream);
+    struct request *request = exchange->request;
+    if (result < 0 || !exchange_sends_payload(exchange) || payload_is_last(request)) {
+        /* A server that has refused an upload may stop reading it. Its reply says why. */
+        exchange->send_error = result == STREAM_TLS_FAILED ? -ECONNRESET : result;
+        exchange_receive_reply(exchange);
+    } else if (worker_halted(request->worker)) {
+        exchange_lose_connection(exchange, 0);
+    } else {
+        payload_advance(request);
+        stream_send(stream, piece_of(request), (struct iovec){0});
+    }
+}
+
+static void send_request(struct exchange *exchange) {
+    struct stream *stream = &exchange->connection->stream;
+    struct span head = exchange_write_head(exchange);
+    struct iovec body = {(char *)exchange->document.start, exchange->document.length};
+    if (!head.length) {
+        struct failure failure = {.cause = FAILED_CONNECTION, .error_number = EMSGSIZE};
+        exchange_fail(exchange, failure, NEVER_RETRY);
+    } else if (worker_halted(exchange->request->worker)) {
+        request_drop(exchange->request);
+    } else {
+        stream->done = on_sent;
+        stream_send(stream, (struct iovec){(char *)head.start, head.length},
+                    exchange_sends_payload(exchange) ? piece_of(exchange->request) : body);
+    }
+}
+
+static void on_connected(struct stream *stream, int64_t result) {
+    struct exchange *exchange = exchange_on(stream);
+    exchange->request->server = exchange->connection->server.number;
+    if (result < 0)
+        exchange_lose_connection(exchange, result);
+    else
+        send_request(exchange);
+}
+
+void exchange_start(struct exchange *exchange) {
+    struct connections *pool = exchange->client->connections;
+    if (!exchange->connection)
+        exchange->connection = connections_take(pool);
+    struct stream *stream = &exchange->connection->stream;
+    exchange->connection->user = exchange;
+    exchange->reused = stream_is_open(stream);
+    exchange->aborted = exchange->answered = false;
+    exchange->send_error = 0;
+    if (exchange->reused) {
+        on_connected(stream, 0);
+    } else {
+        stream->done = on_connected;
+        connections_open(pool, exchange->connection);
+    }
+}
+
+static void abort_exchange(struct exchange *exchange) {
+    exchange->aborted = true;
+    stream_abort(&exchange->connection->stream);
+}
+
+void exchange_cancel(struct exchange *exchange) {
+    /* A write that was sent whole will take effect. Hanging up would let it do so unseen, and
+     * perhaps after the clean-up. */
+    if (exchange->operation == GET_OBJECT || exchange->operation == UPLOAD_PART ||
+        exchange->connection->stream.task != STREAM_RECEIVING)
+        abort_exchange(exchange);
+}
+
+void exchange_check_stall(struct exchange *exchange) {
+    struct request *request = exchange->request;
+    uint64_t now_ns = request->worker->now_ns;
+    request->progress_ns = stream_last_active_ns(&exchange->connection->stream, now_ns);
+    if (request->progress_ns + request->worker->plan->timeout_ns < now_ns)
+        abort_exchange(exchange);
+}

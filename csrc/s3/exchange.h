@@ -1,0 +1,63 @@
+/* One HTTP request and its reply, on behalf of a step of a request. */
+#pragma once
+#include "core/request.h"
+#include "s3/connections.h"
+
+#define EXCHANGE_HEAD_BYTES (32 * 1024)
+#define EXCHANGE_TEXT_BYTES 4096
+
+enum operation { GET_OBJECT, PUT_OBJECT, CREATE_UPLOAD, UPLOAD_PART, COMPLETE_UPLOAD, HEAD_OBJECT };
+
+/* A thread's means of talking to one bucket. */
+struct client {
+    struct connections *connections;
+    struct signer signer;
+    unsigned generation;
+};
+
+struct exchange {
+    struct request *request;
+    /* Set by the caller. */
+    enum operation operation;
+    struct client *client;
+    const char *upload_id;
+    struct span document; /* the body of a request that carries no payload */
+    /* Called with any reply but a GET's payload, which ends the step by itself. */
+    void (*replied)(struct exchange *exchange);
+
+    struct http_head head;
+    struct span text; /* the start of the reply's body, less runs of white space */
+    bool renewed_credentials;
+
+    struct connection *connection; /* kept for retries, so that a dead server cannot hide */
+    bool reused, aborted, answered;
+    int64_t send_error;
+    struct http_body body;
+    uint8_t *buffer;
+    size_t filled;
+    char *request_head, *reply_space;
+};
+
+int exchange_init(struct exchange *exchange, struct request *request);
+void exchange_destroy(struct exchange *exchange);
+
+void exchange_start(struct exchange *exchange);
+/* Gives the connection back, and ends the step well. */
+void exchange_succeed(struct exchange *exchange);
+void exchange_fail(struct exchange *exchange, struct failure failure, uint64_t retry_after_ns);
+
+void exchange_cancel(struct exchange *exchange);
+void exchange_check_stall(struct exchange *exchange);
+
+/* Between the files of the exchange. */
+struct span exchange_write_head(struct exchange *exchange);
+void exchange_receive_reply(struct exchange *exchange);
+void exchange_lose_connection(struct exchange *exchange, int64_t result);
+
+static inline bool exchange_sends_payload(const struct exchange *exchange) {
+    return exchange->operation == PUT_OBJECT || exchange->operation == UPLOAD_PART;
+}
+
+static inline struct exchange *exchange_on(struct stream *stream) {
+    return CONTAINER_OF(stream, struct connection, stream)->user;
+}

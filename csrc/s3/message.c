@@ -1,0 +1,128 @@
+/* The head of a request. */
+#include "core/payload.h"
+#include "core/worker.h"
+#include "s3/exchange.h"
+
+#define EMPTY_HASH "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+
+static const char *const methods[] = {
+    [GET_OBJECT] = "GET",  [PUT_OBJECT] = "PUT",       [CREATE_UPLOAD] = "POST",
+    [UPLOAD_PART] = "PUT", [COMPLETE_UPLOAD] = "POST", [HEAD_OBJECT] = "HEAD",
+};
+
+/* A payload of several pieces is made twice: once to be hashed, and once to be sent. */
+static void hash_payload(struct request *request, SHA256_CTX *hash) {
+    SHA256_Update(hash, request->piece, request->piece_bytes);
+    while (!payload_is_last(request) && !worker_halted(request->worker)) {
+        payload_advance(request);
+        SHA256_Update(hash, request->piece, request->piece_bytes);
+    }
+    payload_rewind(request);
+}
+
+static const char *body_hash(const struct exchange *exchange, char hex[SIGV4_HEX_BYTES]) {
+    bool payload = exchange_sends_payload(exchange);
+    if (payload && !exchange->client->connections->bucket->sign_payload)
+        return "UNSIGNED-PAYLOAD";
+    if (!payload && !exchange->document.length)
+        return EMPTY_HASH;
+    SHA256_CTX hash;
+    SHA256_Init(&hash);
+    if (payload)
+        hash_payload(exchange->request, &hash);
+    else
+        SHA256_Update(&hash, exchange->document.start, exchange->document.length);
+    sha256_finish_hex(&hash, hex);
+    return hex;
+}
+
+static void write_query(const struct exchange *exchange, struct text *out) {
+    const struct request *request = exchange->request;
+    if (exchange->operation == CREATE_UPLOAD)
+        text_add(out, "?uploads=");
+    if (exchange->operation == UPLOAD_PART) {
+        text_add(out, "?partNumber=");
+        text_add_number(out, request->offset / request->worker->plan->request_bytes + 1);
+    }
+    if (exchange->operation == UPLOAD_PART || exchange->operation == COMPLETE_UPLOAD) {
+        text_add(out, exchange->operation == UPLOAD_PART ? "&uploadId=" : "?uploadId=");
+        text_add_encoded(out, exchange->upload_id, false);
+    }
+}
+
+static void write_request_line(const struct exchange *exchange, struct signed_parts *parts,
+                               struct text *out) {
+    const struct object *object = exchange->request->object;
+    const struct object_set *set = &exchange->request->worker->plan->sets[object->target];
+    char name[GENERATED_NAME_BYTES];
+    text_add(out, parts->method);
+    text_add(out, " ");
+    size_t path_start = out->length;
+    text_add(out, exchange->client->connections->bucket->path);
+    text_add_encoded(out, object_name(set, object->index, name), true);
+    size_t path_end = out->length;
+    write_query(exchange, out);
+    size_t query_start = path_end + (out->length > path_end);
+    parts->path = (struct span){out->start + path_start, path_end - path_start};
+    parts->query = (struct span){out->start + query_start, out->length - query_start};
+    text_add(out, " HTTP/1.1\r\n");
+}
+
+static void write_unsigned_headers(const struct exchange *exchange, struct text *out) {
+    const struct request *request = exchange->request;
+    if (exchange->operation == GET_OBJECT && request->object->parts > 1) {
+        text_add(out, "range: bytes=");
+        text_add_number(out, request->offset);
+        text_add(out, "-");
+        text_add_number(out, request->offset + request->length - 1);
+        text_add(out, "\r\n");
+    } else if (exchange->operation != GET_OBJECT && exchange->operation != HEAD_OBJECT) {
+        text_add(out, "content-length: ");
+        text_add_number(out, exchange_sends_payload(exchange) ? request->length
+                                                              : exchange->document.length);
+        text_add(out, "\r\n");
+    }
+}
+
+/* Returns an empty span if it does not fit. */
+struct span exchange_write_head(struct exchange *exchange) {
+    struct client *client = exchange->client;
+    struct bucket *bucket = client->connections->bucket;
+    const struct signer *signer = &client->signer;
+    struct text out = {.start = exchange->request_head, .capacity = EXCHANGE_HEAD_BYTES};
+    struct header headers[4 + S3_MAX_USER_HEADERS];
+    char hex[SIGV4_HEX_BYTES];
+    struct signed_parts parts = {.method = methods[exchange->operation],
+                                 .headers = headers,
+                                 .payload_hash = body_hash(exchange, hex)};
+    bucket_refresh_signer(bucket, &client->signer, &client->generation);
+    bool signing = signer->credentials.access_key[0];
+
+    headers[parts.header_count++] = (struct header){"host", exchange->connection->server.host};
+    if (signing) {
+        headers[parts.header_count++] = (struct header){"x-amz-content-sha256", parts.payload_hash};
+        headers[parts.header_count++] = (struct header){"x-amz-date", signer->timestamp};
+    }
+    if (signer->credentials.token[0])
+        headers[parts.header_count++] =
+            (struct header){bucket->token_header, signer->credentials.token};
+    bool creating = exchange->operation == PUT_OBJECT || exchange->operation == CREATE_UPLOAD;
+    for (unsigned i = 0; i < (creating ? bucket->headers_creating : bucket->headers_always); i++)
+        headers[parts.header_count++] = bucket->headers[i];
+
+    write_request_line(exchange, &parts, &out);
+    for (unsigned i = 0; i < parts.header_count; i++) {
+        text_add(&out, headers[i].name);
+        text_add(&out, ": ");
+        text_add(&out, headers[i].value);
+        text_add(&out, "\r\n");
+    }
+    write_unsigned_headers(exchange, &out);
+    if (signing) {
+        text_add(&out, "authorization: ");
+        signer_authorise(signer, &parts, &out);
+        text_add(&out, "\r\n");
+    }
+    text_add(&out, "\r\n");
+    return (struct span){out.start, out.overflowed ? 0 : out.length};
+}

@@ -1,0 +1,219 @@
+/* Receiving a reply. That of a GET goes into its slot, head and all, and stays where it lands. */
+#include <sys/param.h>
+
+#include "core/payload.h"
+#include "core/worker.h"
+#include "s3/exchange.h"
+
+/* For the end of a body whose length was not stated. */
+#define FRAMING_SLACK_BYTES 1024
+
+_Static_assert(HTTP_MAX_HEAD_BYTES + EXCHANGE_TEXT_BYTES <= SLOT_HEADROOM_BYTES, "a reply fits");
+
+static void receive(struct exchange *exchange, size_t length, bool wait_for_all,
+                    void (*done)(struct stream *, int64_t)) {
+    exchange->connection->stream.done = done;
+    stream_receive(&exchange->connection->stream, exchange->buffer + exchange->filled, length,
+                   wait_for_all);
+}
+
+static void close_unless_in_step(struct exchange *exchange) {
+    const struct http_body *body = &exchange->body;
+    if (!body->complete || body->surplus || body->framing == FRAMED_BY_CLOSE ||
+        exchange->head.closes || exchange->send_error || exchange->aborted)
+        stream_close(&exchange->connection->stream);
+}
+
+static void reject(struct exchange *exchange, enum failure_cause cause, uint64_t offset) {
+    struct failure failure = {.cause = cause, .offset = offset, .status = exchange->head.status};
+    stream_close(&exchange->connection->stream);
+    exchange_fail(exchange, failure, NEVER_RETRY);
+}
+
+/* Adds what was received to the body. Returns false if that has ended the exchange. */
+static bool take_body(struct exchange *exchange, int64_t result) {
+    if (!result && exchange->body.framing == FRAMED_BY_CLOSE && !exchange->aborted) {
+        exchange->body.complete = true;
+        return true;
+    }
+    if (result <= 0) {
+        exchange_lose_connection(exchange, result);
+        return false;
+    }
+    long bytes =
+        http_decode_body(&exchange->body, exchange->buffer + exchange->filled, (size_t)result);
+    if (bytes == HTTP_MALFORMED) {
+        reject(exchange, FAILED_NOT_HTTP, 0);
+        return false;
+    }
+    exchange->filled += (size_t)bytes;
+    return true;
+}
+
+/* Payloads */
+
+static void continue_payload(struct exchange *exchange);
+
+static void on_payload(struct stream *stream, int64_t result) {
+    if (take_body(exchange_on(stream), result))
+        continue_payload(exchange_on(stream));
+}
+
+static void continue_payload(struct exchange *exchange) {
+    struct request *request = exchange->request;
+    const struct http_body *body = &exchange->body;
+    bool last = payload_is_last(request), full = exchange->filled == request->piece_bytes;
+    uint64_t wrong_offset;
+    if (exchange->filled > request->piece_bytes) {
+        reject(exchange, FAILED_TOO_LONG, request->offset + request->length);
+    } else if (body->complete && !(full && last)) {
+        if (body->framing == FRAMED_BY_CLOSE) /* no different from a broken connection */
+            exchange_lose_connection(exchange, 0);
+        else
+            reject(exchange, FAILED_TOO_SHORT, request->piece_offset + exchange->filled);
+    } else if (!full || (last && !body->complete)) {
+        bool counted = body->framing == FRAMED_BY_LENGTH;
+        size_t slack = last && !counted ? FRAMING_SLACK_BYTES : 0;
+        receive(exchange, request->piece_bytes - exchange->filled + slack, counted, on_payload);
+    } else if (!payload_is_right(request, &wrong_offset)) {
+        reject(exchange, FAILED_WRONG_BYTES, wrong_offset);
+    } else if (last) {
+        close_unless_in_step(exchange);
+        exchange_succeed(exchange);
+    } else {
+        payload_advance(request);
+        exchange->buffer = request->piece;
+        exchange->filled = 0;
+        continue_payload(exchange);
+    }
+}
+
+/* Returns false, having failed the request, unless the reply offers just what was asked for. */
+static bool accept_payload(struct exchange *exchange) {
+    const struct request *request = exchange->request;
+    const struct http_head *head = &exchange->head;
+    uint64_t size_bytes = request->object->size_bytes, stated_bytes = size_bytes;
+    bool ranged = head->status == 206;
+    if (ranged && head->has_range && head->range_total != UINT64_MAX)
+        stated_bytes = head->range_total;
+    if (!ranged && head->framing == FRAMED_BY_LENGTH)
+        stated_bytes = head->content_length;
+    if (stated_bytes != size_bytes) {
+        reject(exchange, stated_bytes < size_bytes ? FAILED_TOO_SHORT : FAILED_TOO_LONG,
+               MIN(stated_bytes, size_bytes));
+        return false;
+    }
+    bool as_asked = !ranged ? request->object->parts == 1
+                            : head->has_range && head->range_first == request->offset &&
+                                  head->range_last == request->offset + request->length - 1 &&
+                                  (head->framing != FRAMED_BY_LENGTH ||
+                                   head->content_length == request->length);
+    if (!as_asked)
+        reject(exchange, FAILED_WRONG_RANGE, 0);
+    return as_asked;
+}
+
+/* Other bodies: errors, and the answers of multipart uploads */
+
+static bool is_space(uint8_t c) {
+    return c == ' ' || c == '\t' || c == '\r' || c == '\n';
+}
+
+/* A server at work keeps the connection alive with any amount of white space. */
+static void squeeze_spaces(struct exchange *exchange) {
+    size_t kept = 0;
+    for (size_t i = 0; i < exchange->filled; i++)
+        if (!is_space(exchange->buffer[i]) || (kept && !is_space(exchange->buffer[kept - 1])))
+            exchange->buffer[kept++] = exchange->buffer[i];
+    exchange->filled = kept;
+}
+
+static void continue_text(struct exchange *exchange);
+
+static void on_text(struct stream *stream, int64_t result) {
+    struct exchange *exchange = exchange_on(stream);
+    /* An error's status counts even if its explanation is cut off. */
+    if (result <= 0 && exchange->head.status >= 300) {
+        exchange->body.complete = exchange->head.closes = true;
+        continue_text(exchange);
+    } else if (take_body(exchange, result)) {
+        continue_text(exchange);
+    }
+}
+
+static void continue_text(struct exchange *exchange) {
+    squeeze_spaces(exchange);
+    if (!exchange->body.complete && exchange->filled < EXCHANGE_TEXT_BYTES) {
+        receive(exchange, EXCHANGE_TEXT_BYTES - exchange->filled, false, on_text);
+        return;
+    }
+    exchange->text = (struct span){(char *)exchange->buffer, exchange->filled};
+    close_unless_in_step(exchange);
+    exchange->replied(exchange);
+}
+
+/* Heads */
+
+static void begin_body(struct exchange *exchange, size_t head_bytes) {
+    size_t arrived = exchange->filled - head_bytes;
+    int status = exchange->head.status;
+    bool payload = exchange->operation == GET_OBJECT && (status == 200 || status == 206);
+    if (status < 300 && exchange->send_error) { /* it cannot have stored what it never got */
+        exchange_lose_connection(exchange, exchange->send_error);
+        return;
+    }
+    exchange->body = http_begin_body(&exchange->head, exchange->operation == HEAD_OBJECT);
+    exchange->buffer += head_bytes;
+    exchange->filled = 0;
+    if ((payload && !accept_payload(exchange)) ||
+        (arrived && !take_body(exchange, (int64_t)arrived)))
+        return;
+    if (payload) {
+        exchange->request->piece = exchange->buffer;
+        continue_payload(exchange);
+    } else {
+        continue_text(exchange);
+    }
+}
+
+static void on_head(struct stream *stream, int64_t result);
+
+static void receive_head(struct exchange *exchange) {
+    const struct request *request = exchange->request;
+    /* A payload of one piece may come with its head, in a single call. */
+    size_t payload_bytes =
+        exchange->operation == GET_OBJECT && payload_is_last(request) ? request->piece_bytes : 0;
+    receive(exchange, HTTP_MAX_HEAD_BYTES + payload_bytes - exchange->filled, false, on_head);
+}
+
+static void on_head(struct stream *stream, int64_t result) {
+    struct exchange *exchange = exchange_on(stream);
+    if (result <= 0) {
+        exchange_lose_connection(exchange, result);
+        return;
+    }
+    if (!exchange->answered && exchange->operation == GET_OBJECT)
+        exchange->request->first_byte_ns = exchange->request->worker->reaped_ns;
+    exchange->answered = true;
+    exchange->filled += (size_t)result;
+    long head_bytes;
+    while ((head_bytes =
+                http_parse_head((char *)exchange->buffer, exchange->filled, &exchange->head)) > 0 &&
+           exchange->head.status < 200) {
+        exchange->filled -= (size_t)head_bytes;
+        memmove(exchange->buffer, exchange->buffer + head_bytes, exchange->filled);
+    }
+    if (head_bytes == HTTP_MALFORMED)
+        reject(exchange, FAILED_NOT_HTTP, 0);
+    else if (head_bytes == HTTP_INCOMPLETE)
+        receive_head(exchange);
+    else
+        begin_body(exchange, (size_t)head_bytes);
+}
+
+void exchange_receive_reply(struct exchange *exchange) {
+    bool is_get = exchange->operation == GET_OBJECT;
+    exchange->buffer = is_get ? exchange->request->slot : (uint8_t *)exchange->reply_space;
+    exchange->filled = 0;
+    receive_head(exchange);
+}

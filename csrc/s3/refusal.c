@@ -1,0 +1,47 @@
+#include "s3/refusal.h"
+
+#include <sys/param.h>
+
+#include "core/worker.h"
+#include "stats/clock.h"
+
+bool refusal_code_is(const struct exchange *exchange, const char *code) {
+    struct span found = xml_element(exchange->text, "Code");
+    return found.length == strlen(code) && !memcmp(found.start, code, found.length);
+}
+
+static void keep(char *into, size_t capacity, struct span value) {
+    if (value.length)
+        memcpy(into, value.start, MIN(value.length, capacity - 1));
+}
+
+/* Never the message: that of a refused signature can quote the session token. */
+static struct failure describe(const struct exchange *exchange) {
+    const struct http_head *head = &exchange->head;
+    struct failure failure = {.cause = FAILED_REFUSED, .status = head->status};
+    struct span detail =
+        head->bucket_region.length ? head->bucket_region : xml_element(exchange->text, "Region");
+    keep(failure.code, sizeof failure.code, xml_element(exchange->text, "Code"));
+    keep(failure.request_id, sizeof failure.request_id, head->request_id);
+    keep(failure.detail, sizeof failure.detail,
+         refusal_code_is(exchange, "RequestTimeTooSkewed") ? head->date : detail);
+    return failure;
+}
+
+void refusal_report(struct exchange *exchange) {
+    int status = exchange->head.status;
+    uint64_t retry_after_ns = NEVER_RETRY;
+    exchange->request->worker->tally.throttled += status == 429 || status == 503;
+    /* A 200 gets here when its body reports an error or is cut off, which is as good as a 500. */
+    if (status == 200 || status == 429 || status == 500 || (status >= 502 && status <= 504)) {
+        retry_after_ns = MIN(exchange->head.retry_after_seconds, 60) * NS_PER_SECOND;
+    } else if (refusal_code_is(exchange, "RequestTimeout")) {
+        stream_close(&exchange->connection->stream);
+        retry_after_ns = 0;
+    } else if (refusal_code_is(exchange, "ExpiredToken") && !exchange->renewed_credentials) {
+        exchange->renewed_credentials = true;
+        atomic_store(&exchange->client->connections->bucket->credentials_expired, true);
+        retry_after_ns = LONGEST_BACK_OFF_NS;
+    }
+    exchange_fail(exchange, describe(exchange), retry_after_ns);
+}

@@ -1,0 +1,186 @@
+#include "s3/s3.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "core/worker.h"
+#include "s3/refusal.h"
+#include "s3/upload.h"
+
+struct s3 {
+    struct exchange *exchanges; /* by request */
+    struct upload *uploads;     /* by object; NULL unless objects are written in parts */
+    struct connections *pools;  /* by target */
+    struct client *clients;     /* by target */
+};
+
+static struct s3 *s3_of(const struct request *request) {
+    return request->worker->protocol_state;
+}
+
+static struct exchange *exchange_of(const struct request *request) {
+    return &s3_of(request)->exchanges[request->number];
+}
+
+/* NULL for an object that is moved without one. */
+static struct upload *upload_of(const struct request *request) {
+    struct upload *uploads = s3_of(request)->uploads;
+    return uploads && request->object->parts > 1 ? &uploads[request->object->number] : NULL;
+}
+
+static void on_reply(struct exchange *exchange);
+
+static void start(struct request *request, enum operation operation) {
+    struct exchange *exchange = exchange_of(request);
+    struct upload *upload = upload_of(request);
+    exchange->operation = operation;
+    exchange->client = &s3_of(request)->clients[request->object->target];
+    exchange->upload_id = upload ? upload->id : NULL;
+    exchange->document = operation == COMPLETE_UPLOAD
+                             ? upload_document(upload, request->object->parts)
+                             : (struct span){0};
+    exchange->replied = on_reply;
+    exchange_start(exchange);
+}
+
+/* Takes from a reply with status 200 what the upload needs, and returns whether that was there. */
+static bool accept_reply(struct exchange *exchange) {
+    const struct request *request = exchange->request;
+    struct upload *upload = upload_of(request);
+    struct span text = exchange->text;
+    bool is_error = xml_element(text, "Code").start;
+    switch (exchange->operation) {
+    case PUT_OBJECT:
+        return !is_error;
+    case CREATE_UPLOAD:
+        return upload_begin(upload, xml_element(text, "UploadId"));
+    case UPLOAD_PART:
+        return !is_error &&
+               upload_note_part(upload, request->offset / request->worker->plan->request_bytes,
+                                exchange->head.etag);
+    case COMPLETE_UPLOAD:
+        return !is_error && memmem(text.start, text.length, "</CompleteMultipartUploadResult>",
+                                   strlen("</CompleteMultipartUploadResult>"));
+    case HEAD_OBJECT:
+        return exchange->head.content_length == request->object->size_bytes;
+    case GET_OBJECT:
+        break;
+    }
+    return false;
+}
+
+static void on_reply(struct exchange *exchange) {
+    struct request *request = exchange->request;
+    if (exchange->head.status == 200 && accept_reply(exchange)) {
+        if (request->step == STEP_CLOSE)
+            upload_of(request)->id[0] = '\0';
+        exchange_succeed(exchange);
+    } else if (exchange->operation == COMPLETE_UPLOAD && !request->object->pass &&
+               refusal_code_is(exchange, "NoSuchUpload")) {
+        /* An attempt whose answer was lost may have completed it. On a later pass the object would
+         * be there either way. */
+        start(request, HEAD_OBJECT);
+    } else {
+        refusal_report(exchange);
+    }
+}
+
+static void s3_open(struct request *request) {
+    if (upload_of(request))
+        start(request, CREATE_UPLOAD);
+    else
+        request_step_done(request);
+}
+
+static void s3_transfer(struct request *request) {
+    if (request->worker->plan->direction == PLAN_READ)
+        start(request, GET_OBJECT);
+    else
+        start(request, upload_of(request) ? UPLOAD_PART : PUT_OBJECT);
+}
+
+/* An upload that lacks parts stays open, for the caller to abort. */
+static void s3_close(struct request *request) {
+    if (!upload_of(request) || request->object->parts_done < request->object->parts)
+        request_step_done(request);
+    else if (worker_halted(request->worker))
+        request_drop(request);
+    else
+        start(request, COMPLETE_UPLOAD);
+}
+
+static void s3_cancel(struct request *request) {
+    exchange_cancel(exchange_of(request));
+}
+
+static void s3_check_stall(struct request *request) {
+    exchange_check_stall(exchange_of(request));
+}
+
+bool s3_next_open_upload(const struct worker *worker, unsigned *position,
+                         struct open_upload *found) {
+    const struct s3 *s3 = worker->protocol_state;
+    while (s3->uploads && *position < worker->object_count) {
+        const struct object *object = &worker->objects[(*position)++];
+        *found =
+            (struct open_upload){object->target, object->index, s3->uploads[object->number].id};
+        if (found->id[0])
+            return true;
+    }
+    return false;
+}
+
+static void s3_destroy(struct worker *worker) {
+    struct s3 *s3 = worker->protocol_state;
+    for (unsigned i = 0; s3->exchanges && i < worker->depth; i++)
+        exchange_destroy(&s3->exchanges[i]);
+    for (unsigned i = 0; s3->uploads && i < worker->object_count; i++)
+        upload_destroy(&s3->uploads[i]);
+    for (unsigned i = 0; s3->pools && i < worker->plan->set_count; i++)
+        connections_destroy(&s3->pools[i]);
+    free(s3->exchanges);
+    free(s3->uploads);
+    free(s3->pools);
+    free(s3->clients);
+    free(s3);
+}
+
+static int create_uploads(struct worker *worker, struct s3 *s3) {
+    uint64_t parts = 0;
+    for (unsigned i = 0; i < worker->plan->set_count; i++)
+        parts = MAX(parts, worker->shared->queues[i].parts_per_object);
+    if (worker->plan->direction == PLAN_READ || parts < 2)
+        return 0;
+    int error = (s3->uploads = calloc(worker->object_count, sizeof *s3->uploads)) ? 0 : -ENOMEM;
+    for (unsigned i = 0; !error && i < worker->object_count; i++)
+        error = upload_init(&s3->uploads[i], parts);
+    return error;
+}
+
+static int s3_create(struct worker *worker) {
+    const struct plan *plan = worker->plan;
+    struct s3 *s3 = worker->protocol_state = calloc(1, sizeof *s3);
+    if (!s3 || !(s3->exchanges = calloc(worker->depth, sizeof *s3->exchanges)) ||
+        !(s3->pools = calloc(plan->set_count, sizeof *s3->pools)) ||
+        !(s3->clients = calloc(plan->set_count, sizeof *s3->clients)))
+        return -ENOMEM;
+    int error = create_uploads(worker, s3);
+    for (unsigned i = 0; !error && i < worker->depth; i++)
+        error = exchange_init(&s3->exchanges[i], &worker->requests[i]);
+    for (unsigned i = 0; !error && i < plan->set_count; i++) {
+        s3->clients[i].connections = &s3->pools[i];
+        error = connections_init(&s3->pools[i], worker, i);
+    }
+    return error ? error : connections_open_ahead(s3->pools, plan->set_count);
+}
+
+const struct protocol s3_protocol = {
+    .create = s3_create,
+    .open = s3_open,
+    .transfer = s3_transfer,
+    .close = s3_close,
+    .cancel = s3_cancel,
+    .check_stall = s3_check_stall,
+    .destroy = s3_destroy,
+};

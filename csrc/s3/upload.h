@@ -1,0 +1,19 @@
+/* What a multipart upload has to remember. */
+#pragma once
+#include "http/reply.h"
+
+struct upload {
+    char id[1025]; /* empty unless the upload is open on the server */
+    char *parts;   /* each part's element, in a place of its own until they are joined */
+    size_t document_bytes;
+};
+
+int upload_init(struct upload *upload, uint64_t parts);
+void upload_destroy(struct upload *upload);
+
+/* These return false for a value that is missing, too long, or not fit to be sent back. */
+bool upload_begin(struct upload *upload, struct span id);
+bool upload_note_part(struct upload *upload, uint64_t part, struct span etag);
+
+/* The body of CompleteMultipartUpload, once every part has been noted. */
+struct span upload_document(struct upload *upload, uint64_t parts);
