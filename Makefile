@@ -1,20 +1,26 @@
 PYTHON ?= python3
 ARGS ?= get --objects 10000 --size 64MiB
 BIN := .venv/bin
-ENGINE := setup.py $(wildcard csrc/*/*.[ch] iobench/engine/*.pyx iobench/engine/*.pxd)
+ENGINE := setup.py $(wildcard csrc/*/*.[ch] iobench/engine/*.pyx iobench/engine/*.px[di])
 
 .PHONY: run test lint
 
 run: .venv/installed
 	$(BIN)/iobench $(ARGS)
 
-test: lint
+test: lint .venv/servers
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 lint: .venv/built-strictly
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+.venv/servers: | $(BIN)/pip
+	@if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --override-channels \
+			--channel conda-forge minio-server=2025.01.20.14.49.07 seaweedfs=4.18; \
+	else echo "Without micromamba (mamba.readthedocs.io), the tests on real S3 servers skip."; fi
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv || { echo "error: Python cannot make a virtual environment"; \

@@ -15,6 +15,7 @@ PREREQUISITES = [
     ("the C library's headers", "pthread.h", "libc6-dev", "glibc-devel"),
     ("the Linux headers", "linux/io_uring.h", "linux-libc-dev", "kernel-headers"),
     ("Python's headers", "Python.h", "python3-dev", "python3-devel"),
+    ("the headers of OpenSSL 3", "openssl/core.h", "libssl-dev", "openssl-devel"),
 ]
 FLAGS = ["-std=gnu11", "-O3", "-pthread", "-fvisibility=hidden", "-Wall", "-Wextra"]
 STRICT_FLAGS = ["-Werror", "-Wshadow", "-Wconversion", "-Wstrict-prototypes"]
@@ -52,8 +53,10 @@ engine = Extension(
     "iobench.engine._core",
     ["iobench/engine/_core.pyx"],
     include_dirs=["csrc"],
-    define_macros=[("_GNU_SOURCE", "1")],
+    # Signing uses SHA256_*: OpenSSL's newer interface allocates for each hash.
+    define_macros=[("_GNU_SOURCE", "1"), ("OPENSSL_SUPPRESS_DEPRECATED", "1")],
     depends=sorted(map(str, Path("csrc").rglob("*.[ch]"))),
+    libraries=["ssl", "crypto"],
     extra_link_args=["-pthread"],
 )
 setup(

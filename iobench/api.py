@@ -13,8 +13,8 @@ from iobench.errors import IobenchError, printable
 from iobench.report.output import Output
 from iobench.results import acceptance, files
 from iobench.results.model import Result, Run
-from iobench.spec.model import Options, Spec, Target
-from iobench.spec.parse import make_spec, parse_option, parse_targets
+from iobench.spec.model import ConnectionOptions, Options, Spec, Target
+from iobench.spec.parse import make_spec
 from iobench.system.facts import describe_system
 from iobench.targets import clean as cleaning
 from iobench.targets.resolve import open_targets
@@ -44,16 +44,21 @@ def put(*targets: Target | Sequence[Target], **options: Unpack[Options]) -> Resu
 
 
 def clean(
-    *targets: Target | Sequence[Target], dataset: str | None = None, dry_run: bool = False
+    *targets: Target | Sequence[Target],
+    dataset: str | None = None,
+    dry_run: bool = False,
+    **connection: Unpack[ConnectionOptions],
 ) -> list[cleaning.Cleaned]:
     """Removes abandoned temporary datasets, or the kept one named by `dataset`.
 
     Returns an entry for each dataset that it looked at, with `path`, `action`, `objects`, `bytes`
-    and `reason`.
+    and `reason`. S3 is reached with the same options as for `get`.
     """
-    name = None if dataset is None else parse_option("dataset", dataset)
-    with open_targets(parse_targets(targets)) as opened:
-        return list(cleaning.clean(opened, name, parse_option("dry_run", dry_run)))
+    if unknown := connection.keys() - ConnectionOptions.__annotations__.keys():
+        raise IobenchError(f"clean has no option named {printable(min(unknown))}")
+    spec = make_spec("put", targets, {"dataset": dataset, "dry_run": dry_run, **connection})
+    with open_targets(spec) as opened:
+        return list(cleaning.clean(opened, spec.dataset, spec.dry_run))
 
 
 def load(path: str | os.PathLike[str]) -> Result:
@@ -62,7 +67,9 @@ def load(path: str | os.PathLike[str]) -> Result:
 
 
 def _measure_quietly(spec: Spec) -> Result:
-    return measure(spec, Output(spec.output, spec.op) if spec.output else None, Watcher())
+    return measure(
+        spec, Output(spec.output, spec.op) if spec.output and not spec.dry_run else None, Watcher()
+    )
 
 
 def _conclude(result: Result, output: Output | None, watcher: Watcher) -> None:
@@ -77,17 +84,18 @@ def _conclude(result: Result, output: Output | None, watcher: Watcher) -> None:
 
 def measure(spec: Spec, output: Output | None, watcher: Watcher) -> Result:
     """What the public functions and the command line share."""
-    with open_targets(spec.targets) as targets:
+    with open_targets(spec) as targets:
         workload = plan_workload(spec, targets)
+        plan = [*workload.lines, *(line for target in targets for line in target.notices)]
         result = Result(
             iobench=__version__,
             command=spec.command,
             label=spec.label,
             notes=dict(spec.note),
             system=describe_system([target.facts() for target in targets]),
-            plan=workload.lines,
+            plan=plan,
         )
-        watcher.planned(workload.lines)
+        watcher.planned(plan)
 
         def keep(run: Run) -> None:
             result.runs.append(run)

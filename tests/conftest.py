@@ -7,11 +7,12 @@ from pathlib import Path
 
 import hypothesis
 import pytest
-from support import kernel
+from support import kernel, servers
 from support.cli import Cli
 from support.scripted_fs import scripted_fs
 
 kernel.enter_mount_namespace()
+servers.isolate_from_aws()
 os.environ.pop("IOBENCH_TARGET", None)
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -44,6 +44,15 @@ def test_holes_and_unwritten_extents_are_cached(target, engine, make):
     assert "cached" in codes(run) and run.evidence.device_bytes < MIB
 
 
+def test_the_padding_of_tiny_files_does_not_hide_holes(target):
+    for number in range(300):
+        (target / str(number)).write_bytes(b"xy")
+    os.truncate(target / "0", MIB)
+    assert "cached" in codes(iobench.get(target, existing=True).runs[0])
+    (target / "0").unlink()
+    assert "cached" not in codes(iobench.get(target, existing=True).runs[0])
+
+
 def test_tmpfs_is_cached_even_as_one_target_of_many(cli, mount, target):
     drives = [target / str(number) for number in range(15)]
     for folder in drives:
@@ -112,6 +121,18 @@ def test_only_a_slow_target_is_a_straggler(cli, fs, stack, disk, pacing, other_s
         assert "straggler" not in done.warnings
     else:
         assert done.warnings["straggler"].startswith(f"{other.path} ")
+
+
+def test_a_target_with_less_or_smaller_work_is_no_straggler(cli, fs, stack, disk):
+    other = stack.enter_context(scripted_fs(disk / "other"))
+    fs.add_file("0", bytes(MIB))
+    for number in range(32):
+        other.add_file(str(number), bytes(512))
+    for filesystem in (fs, other):
+        delay(filesystem, 0.02)
+    words = ("get", fs.path, other.path, "--request-size=16K", "--threads=1", "--concurrency=8")
+    assert "straggler" not in cli(*words, "--existing").warnings
+    assert "straggler" not in cli(*words, "--objects=3", "--size=256K").warnings
 
 
 def test_a_brief_run_is_short(target):

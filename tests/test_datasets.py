@@ -55,6 +55,14 @@ def test_another_size_joins_a_kept_dataset_and_more_objects_replace_their_size(t
     assert sorted(p.stat().st_size for p in object_files(target)) == [4096] * 4 + [8192] * 6
 
 
+def test_a_get_never_shrinks_a_kept_dataset(target, disk):
+    iobench.put(target, dataset="d", **SMALL)
+    before = contents(target)
+    with pytest.raises(iobench.IobenchError, match="would lose some"):
+        iobench.get(target, disk, dataset="d", **SMALL)
+    assert contents(target) == before
+
+
 def test_a_half_written_dataset_is_never_reused(cli, target):
     abandon(cli, target, "--dataset=d")
     assert ops(iobench.get(target, dataset="d", objects=2, size="8K", verify=True)) == [
@@ -66,7 +74,7 @@ def test_a_half_written_dataset_is_never_reused(cli, target):
 
 def test_a_put_that_runs_out_of_time_keeps_nothing(cli, target):
     words = ("put", target, "--size=8K", "--dataset=d", "--rate=20/s", "--duration=200ms")
-    assert "half-written" in cli(*words).err and not contents(target)
+    assert "half-written" in cli(*words, status=1).err and not contents(target)
     assert "--verify cannot check" in cli(*words, "--verify", status=1).err
 
 

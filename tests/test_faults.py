@@ -221,11 +221,14 @@ def test_a_signal_stops_the_load_then_saves_and_cleans_up(cli, target, engine, o
     assert "INTERRUPTED" in done.out and not contents(target)
 
 
-def test_a_signal_does_not_wait_for_a_request_that_is_not_due(cli, target):
-    process = cli.start("get", target, "--objects=4", "--size=4K", "--rate=0.001/s")
+def test_a_pause_of_our_own_is_not_the_storages_timeout(cli, target, engine):
+    words = ("--size=4K", "--duration=2.5s", "--timeout=500ms", "--engine", engine)
+    process = cli.start("get", target, *words)
     wait_for_progress(process, "get")
-    process.terminate()
-    assert cli.finish(process, status=130).run["requests"] == 0
+    process.send_signal(signal.SIGSTOP)
+    time.sleep(0.8)
+    process.send_signal(signal.SIGCONT)
+    assert cli.finish(process).run["errors"] == 0
 
 
 def test_a_signal_saves_the_result_even_when_the_storage_hangs(cli, fs, engine):

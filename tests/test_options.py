@@ -85,7 +85,7 @@ def test_what_is_wrong_or_ambiguous_is_refused_by_name(name, text, cause):
 )
 def test_any_value_is_read_or_refused_in_printable_words(name, value):
     try:
-        spec = make_spec("get", [], {name: value})
+        spec = make_spec("get", ["s3://b"], {name: value})
     except iobench.IobenchError as refusal:
         assert refusal.cause.isprintable() and refusal.remedy.isprintable()
     else:
@@ -102,6 +102,7 @@ def test_a_size_that_iobench_suggests_can_be_typed_back(size):
     [
         ({"request_size": "1MB"}, "Use --request-size 1MiB"),
         ({"working_set": "1MiB"}, "--working-set 64MiB or more"),
+        ({"rate": "1MiB/s", "duration": 3}, "not one request falls due"),
         ({"size": 0, "rate": "1MiB/s"}, "no bytes to pace"),
         ({"concurrency": "auto", "rate": "1k/s"}, "would cap"),
         ({"concurrency": range(1, 50), "repeat": 50}, "2,450 runs"),

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
-from support.cli import contents
+from support.cli import contents, wait_for_progress
 
 import iobench
 from iobench.results.files import to_json
@@ -49,7 +49,10 @@ def test_json_is_all_that_reaches_standard_output(cli, target):
 
 
 def test_a_run_with_no_requests_has_defined_output(cli, target):
-    done = cli("get", target, *SMALL, "--rate=1/s", "--duration=10ms")
+    process = cli.start("get", target, *SMALL, "--rate=0.001/s")
+    wait_for_progress(process, "get")
+    process.terminate()
+    done = cli.finish(process, status=130)
     assert (done.run["requests"], done.run["seconds"], done.run["bytes_per_second"]) == (0, 0, 0)
     assert done.run["latency_ns"]["mean"] is None and "nan" not in done.out.lower()
 
@@ -81,9 +84,13 @@ def test_output_replaces_only_what_iobench_wrote(cli, target):
     for label in ("first", "second"):
         cli("put", target, *SMALL, "--output=out", "--label", label)
     assert iobench.load(cli.folder / "out").label == "second"
+    report = cli.folder / "out" / "report.md"
+    report.write_text("My notes\n" + report.read_text())
+    cli("put", target, *SMALL, "--output=out", status=2)
+    assert report.read_text().startswith("My notes")
     for name in ("report.md", "result.json"):
         (cli.folder / name).write_text("{}")
-        assert "not iobench's" in cli("put", target, "--output=.", status=2).err
+        assert "not as iobench wrote it" in cli("put", target, "--output=.", status=2).err
         assert (cli.folder / name).read_text() == "{}"
         assert "not a folder" in cli("put", target, "--output", f"{name}/x", status=2).err
         (cli.folder / name).unlink()

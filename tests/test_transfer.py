@@ -148,7 +148,7 @@ def test_a_timed_put_overwrites_with_new_bytes_and_says_so(cli, fs, engine):
     assert len(fs.object_calls("create")) == 2
     assert len(versions) == done.run["objects"] > 2
     assert done.run["overwritten_bytes"] == done.run["bytes"] - 8 * KIB
-    assert "overwrote files in place" in done.out
+    assert "overwrote objects in place" in done.out
 
 
 def test_a_timed_run_drains_and_counts_what_was_in_flight(cli, fs, engine):

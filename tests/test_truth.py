@@ -125,6 +125,18 @@ def test_a_stopped_second_shows_in_the_latencies(cli, target, engine):
     assert run["latency_ns"]["p90"] >= 0.6e9
 
 
+def test_a_stall_at_the_end_cannot_pass_a_latency_requirement(cli, target):
+    words = ("--size=4K", "--rate=1k/s", "--duration=2s", "--require=p99<=500ms")
+    process = cli.start("get", target, *words)
+    wait_for_progress(process, "get")
+    process.send_signal(signal.SIGSTOP)
+    time.sleep(1.2)
+    process.send_signal(signal.SIGCONT)
+    done = cli.finish(process, status=1)
+    assert done.run["requests"] + done.run["unsent_requests"] == 2000
+    assert "never sent" in done.out and "NOT MET" in done.out
+
+
 def flip_bit(path, offset):
     with path.open("r+b") as file:
         byte = os.pread(file.fileno(), 1, offset)[0]

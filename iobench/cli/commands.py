@@ -1,6 +1,7 @@
 """Runs a command, and turns what came of it into output and an exit status."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from iobench import api, units
 from iobench.cli.display import Display, say, show
@@ -30,7 +31,7 @@ def measure(op: Op, targets: Sequence[str], options: Mapping[str, object], *, as
         spec = make_spec(op, targets, options)
         display = Display(as_json=as_json, dry_run=spec.dry_run)
         stop_on_signals(display)
-        api.measure(spec, Output(spec.output, op), display)
+        api.measure(spec, None if spec.dry_run else Output(spec.output, op), display)
         return OK
 
     return _exit_status(action)
@@ -46,9 +47,9 @@ def _describe(cleaned: Cleaned) -> str:
     return f"{cleaned.action.replace('-', ' ')} {cleaned.path} ({amount}){reason}"
 
 
-def clean(targets: Sequence[str], dataset: str | None, dry_run: bool) -> int:
+def clean(targets: Sequence[str], options: Mapping[str, Any]) -> int:
     def action() -> int:
-        outcomes = api.clean(targets, dataset=dataset, dry_run=dry_run)
+        outcomes = api.clean(targets, **options)
         show("\n".join(map(_describe, outcomes)) or "nothing to remove")
         return FAILED if any(cleaned.action == "failed" for cleaned in outcomes) else OK
 

@@ -36,17 +36,20 @@ def _root(
     \b
     iobench get --objects 10000 --size 64MiB
     iobench get /mnt/nvme --request-size 4KiB --order random --duration 30s
+    iobench get s3://bucket --endpoint http://minio:9000 --size 128KiB --duration 30s
     iobench put /mnt/nvme0 /mnt/nvme1 --size 1MiB,64MiB --concurrency auto
     """
 
 
-def _measuring(op: Literal["get", "put"]) -> Callable[..., None]:
-    def command(targets: list[str] | None, json: bool, **given: Any) -> None:
+def _command(name: Literal["get", "put", "clean"]) -> Callable[..., None]:
+    def command(targets: list[str] | None, json: bool = False, **given: Any) -> None:
         from iobench.cli import commands
 
-        raise typer.Exit(commands.measure(op, targets or [], given, as_json=json))
+        if name == "clean":
+            raise typer.Exit(commands.clean(targets or [], given))
+        raise typer.Exit(commands.measure(name, targets or [], given, as_json=json))
 
-    command.__signature__ = inspect.Signature(options.measuring(op))  # type: ignore[attr-defined]
+    command.__signature__ = inspect.Signature(options.parameters_of(name))  # type: ignore[attr-defined]
     command.__annotations__ = {}
     return command
 
@@ -54,35 +57,22 @@ def _measuring(op: Literal["get", "put"]) -> Callable[..., None]:
 app.command(
     "get",
     short_help="Measure reading.",
-    help="Measure reading. In a folder, a dataset is written first, and removed afterwards. "
+    help="Measure reading. A dataset is written first, and removed afterwards. "
     "A file, a block device, or with --existing a whole tree, is only read.",
     epilog=options.LISTS,
-)(_measuring("get"))
+)(_command("get"))
 app.command(
     "put",
     short_help="Measure writing.",
     help="Measure writing. Objects go into a new folder of their own, which is removed afterwards.",
     epilog=options.LISTS,
-)(_measuring("put"))
-
-
-@app.command(short_help="Remove datasets that iobench left behind.")
-def clean(
-    targets: options.Targets = None,
-    dataset: Annotated[
-        str | None, typer.Option("--dataset", metavar="NAME", help="Remove this kept dataset.")
-    ] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Say what would be removed, and remove nothing.")
-    ] = False,
-) -> None:
-    """Remove temporary datasets whose run has died, or the kept one named by --dataset.
-
-    Only files that a dataset's manifest names are ever removed.
-    """
-    from iobench.cli import commands
-
-    raise typer.Exit(commands.clean(targets or [], dataset, dry_run))
+)(_command("put"))
+app.command(
+    "clean",
+    short_help="Remove datasets that iobench left behind.",
+    help="Remove temporary datasets whose run has died, or the kept one named by --dataset. "
+    "Only objects that a dataset's manifest names are ever removed.",
+)(_command("clean"))
 
 
 def main() -> None:

@@ -13,13 +13,27 @@ Targets = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="TARGET",
-        help="Default: $IOBENCH_TARGET, else the current folder.",
+        help="Paths or s3://bucket/prefix. Default: $IOBENCH_TARGET, else the current folder.",
         show_default=False,
     ),
 ]
 
 # Name, placeholder (None for a switch) and help. Those that end in * or ... may be repeated.
-_MEASURING: list[tuple[str, str | None, str]] = [
+_Option = tuple[str, str | None, str]
+_CONNECTION: list[_Option] = [
+    ("endpoint", "URL,...", "S3 servers, as in 'http://minio{1...4}:9000'. Default: boto3's."),
+    ("region", "NAME", "The bucket's region. Default: boto3's, or as the server says."),
+    ("profile", "NAME", "The AWS profile. Keys come from there or from the environment."),
+    ("ca_bundle", "FILE", "Trust the certificate authorities in this PEM file."),
+    ("insecure", None, "Do not check the server's certificate."),
+    ("anonymous", None, "Send S3 requests unsigned."),
+]
+_CLEANING: list[_Option] = [
+    ("dataset", "NAME", "Remove this kept dataset."),
+    ("dry_run", None, "Say what would be removed, and remove nothing."),
+    *_CONNECTION,
+]
+_MEASURING: list[_Option] = [
     ("objects", "N", "Objects to transfer. Default: twice the concurrency, at least 64."),
     ("size", "SIZE*", "Bytes per object. Default: 64MiB."),
     ("duration", "TIME", "Cycle over the objects for this long."),
@@ -31,7 +45,7 @@ _MEASURING: list[tuple[str, str | None, str]] = [
         "Requests in flight, or auto to find where it stops paying. Default: 32.",
     ),
     ("threads", "N*", "Worker threads. Default: from the CPUs that iobench may use."),
-    ("request_size", "SIZE*", "Bytes per read or write. Default: 4MiB."),
+    ("request_size", "SIZE*", "Bytes per request. Default: 4MiB on files, whole objects on S3."),
     ("order", "ORDER", "sequential (the default) or random."),
     ("rate", "RATE*", "Offer this load: 2GiB/s, or 50k/s for requests."),
     ("device", "DEVICE*", "The memory at iobench's end: cpu."),
@@ -42,9 +56,14 @@ _MEASURING: list[tuple[str, str | None, str]] = [
     ("dataset", "NAME", "Keep the objects in TARGET/iobench-NAME/, and reuse them."),
     ("working_set", "SIZE", "Store only this much, and cycle over it."),
     ("cache_size", "SIZE", "The storage's cache, for the reread check. Default: client memory."),
-    ("existing", None, "Read the files that are already under the target."),
+    ("existing", None, "Read what is already under the target."),
     ("timeout", "TIME", "Fail a request that makes no progress for this long. Default: 30s."),
     ("retries", "N", "Attempts after a passing error. Default: 3."),
+    *_CONNECTION,
+    ("host", "HOST", "Other tools' name for --endpoint, taken only to say so."),
+    ("create_bucket", None, "Create the bucket if it is missing. It is never removed."),
+    ("header", "NAME:VALUE...", "Add to each PUT. A VALUE of env:VARIABLE keeps a key secret."),
+    ("sign_payload", None, "Hash each body, for servers that demand it."),
     ("label", "TEXT", "Name the system under test in the report."),
     ("note", "KEY=VALUE...", "Describe it: servers, drives, erasure coding."),
     ("require", "LIMIT...", "Exit 1 unless met: 'throughput>=45GiB/s', 'p99<=10ms'."),
@@ -53,12 +72,12 @@ _MEASURING: list[tuple[str, str | None, str]] = [
     ("output", "DIR", "Where results go. Default: reports/<date>-<time>-<command>/."),
     ("json", None, "Print the result as JSON in place of the table."),
 ]
-_READING_ONLY = ("existing", "cache_size")
+_HIDDEN = {"get": ["host"], "put": ["host", "existing", "cache_size"], "clean": []}
 
 
-def measuring(op: str) -> list[Parameter]:
+def parameters_of(command: str) -> list[Parameter]:
     parameters = [Parameter("targets", Parameter.KEYWORD_ONLY, default=None, annotation=Targets)]
-    for name, placeholder, text in _MEASURING:
+    for name, placeholder, text in _CLEANING if command == "clean" else _MEASURING:
         kind: Any = bool
         if placeholder:
             kind = list[str] | None if placeholder.endswith(("*", "...")) else str | None
@@ -68,7 +87,7 @@ def measuring(op: str) -> list[Parameter]:
             metavar=placeholder,
             help=text,
             show_default=False,
-            hidden=op == "put" and name in _READING_ONLY,
+            hidden=name in _HIDDEN[command],
         )
         parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=option, annotation=kind))
     return parameters

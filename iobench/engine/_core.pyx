@@ -9,7 +9,10 @@ from libc.stdint cimport uint8_t, uint64_t
 
 from iobench.engine cimport csrc
 
-from iobench.engine.plan import Counts, Fault, Histogram, Listing, Share, ThreadFacts
+from iobench.engine.plan import Counts, Fault, Histogram, Listing, OpenUpload, Share, ThreadFacts
+
+MAX_SERVERS = 1024
+S3_SLOT_HEADROOM_BYTES = csrc.SLOT_HEADROOM_BYTES
 
 cdef dict CHECKS = {
     "length": csrc.CHECK_LENGTH, "ends": csrc.CHECK_ENDS, "all": csrc.CHECK_EVERY_BYTE
@@ -26,6 +29,9 @@ cdef void *allocate(size_t count, size_t size) except NULL:
     if not memory:
         raise MemoryError
     return memory
+
+
+include "locations.pxi"
 
 
 cdef describe_objects(csrc.object_set *into, source):
@@ -46,6 +52,9 @@ cdef describe_work(csrc.plan *into, plan):
     if plan.engine == "io_uring":
         into.engine = &csrc.uring_engine
     into.protocol = &csrc.file_protocol
+    if plan.protocol == "s3":
+        into.protocol = &csrc.s3_protocol
+        into.servers, into.slot_headroom_bytes = MAX_SERVERS, S3_SLOT_HEADROOM_BYTES
     into.direction = csrc.PLAN_WRITE if plan.write else csrc.PLAN_READ
     into.threads, into.concurrency = plan.threads, plan.concurrency
     into.request_bytes, into.slot_bytes, into.slots = plan.request_bytes, plan.slot_bytes, plan.slots
@@ -63,34 +72,47 @@ cdef histogram_of(const csrc.histogram *histogram):
     return Histogram(histogram.min, histogram.max, histogram.sum, counts)
 
 
-cdef fault_of(const csrc.failure *failure):
-    cause = csrc.failure_name(failure).decode()
-    return Fault(cause, failure.error_number, failure.target, failure.object, failure.offset)
+cdef text_of(const char *string):
+    return string.decode("ascii", "replace")
+
+
+cdef fault_of(const csrc.failure *failure, servers):
+    return Fault(
+        cause=text_of(csrc.failure_name(failure)),
+        error_number=failure.error_number,
+        target=failure.target,
+        object=failure.object,
+        offset=failure.offset,
+        server=servers[failure.server] if servers else None,
+        status=failure.status,
+        code=text_of(failure.code),
+        request_id=text_of(failure.request_id),
+        detail=text_of(failure.detail),
+    )
 
 
 cdef class Load:
     cdef csrc.run *run
     cdef csrc.plan plan
     cdef csrc.object_set *sets
-    cdef csrc.folder *folders
     cdef object source  # owns the listings that `sets` point into
-    cdef list descriptors
+    cdef list locations
+    cdef dict server_numbers
     cdef bint started
 
     def __cinit__(self, plan):
         cdef int error
-        self.source, self.descriptors = plan, []
+        cdef Location location
+        self.source, self.locations, self.server_numbers = plan, [], {}
         self.sets = <csrc.object_set *>allocate(len(plan.sets), sizeof(csrc.object_set))
-        self.folders = <csrc.folder *>allocate(len(plan.sets), sizeof(csrc.folder))
         for i, objects in enumerate(plan.sets):
             describe_objects(&self.sets[i], objects)
-            # Our own copy: a stuck run outlives its caller, whose number may then be reused.
-            self.descriptors.append(os.dup(objects.location.fd))
-            self.folders[i].fd = self.descriptors[i]
-            self.folders[i].block_bytes = objects.location.alignment
-            self.folders[i].remote = objects.location.remote
-            self.folders[i].sync_names = objects.location.sync_names
-            self.sets[i].location = &self.folders[i]
+            if plan.protocol == "s3":
+                location = BucketLocation(objects.location, self.server_numbers)
+            else:
+                location = FolderLocation(objects.location)
+            self.locations.append(location)
+            self.sets[i].location = location.pointer
         describe_work(&self.plan, plan)
         self.plan.sets, self.plan.set_count = self.sets, len(plan.sets)
         with nogil:
@@ -100,10 +122,7 @@ cdef class Load:
     def __dealloc__(self):
         if self.run:
             csrc.run_destroy(self.run)
-        for descriptor in self.descriptors or ():
-            os.close(descriptor)
         PyMem_Free(self.sets)
-        PyMem_Free(self.folders)
 
     def __enter__(self):
         return self
@@ -116,8 +135,7 @@ cdef class Load:
         self.run = NULL
         if not destroyed:
             return  # the kernel may yet write to the buffers, so all of it stays
-        while self.descriptors:
-            os.close(self.descriptors.pop())
+        self.locations.clear()
         if self.started:
             Py_DECREF(self)
 
@@ -134,6 +152,8 @@ cdef class Load:
     def wait(self, double seconds):
         cdef csrc.run *run = self.live()
         cdef bint finished
+        for location in self.locations:
+            location.refresh()
         with nogil:
             finished = csrc.run_wait(run, <uint64_t>(seconds * 1e9))
         return finished
@@ -154,11 +174,26 @@ cdef class Load:
             for thread in range(self.plan.threads)
         ]
 
+    cdef open_uploads(self):
+        cdef csrc.open_upload upload
+        cdef unsigned position
+        found = []
+        for thread in range(self.plan.threads if self.plan.servers else 0):
+            position = 0
+            while csrc.s3_next_open_upload(csrc.run_worker(self.run, thread), &position, &upload):
+                found.append(OpenUpload(upload.target, upload.object, text_of(upload.id)))
+        return found
+
     def counts(self):
         cdef csrc.run *run = self.live()
         cdef csrc.tally tally
         csrc.run_tally(run, &tally)
+        servers = list(self.server_numbers)[:MAX_SERVERS]
         return Counts(
+            servers={
+                server: Share(**<dict>csrc.run_server_share(run, i))
+                for i, server in enumerate(servers)
+            },
             shares=[
                 Share(**<dict>csrc.run_share(run, i), passes_claimed=csrc.run_passes_claimed(run, i))
                 for i in range(self.plan.set_count)
@@ -166,14 +201,16 @@ cdef class Load:
             cpu_ns=csrc.run_cpu_ns(run),
             making_ns=tally.making_ns,
             opens=tally.opens,
-            retries=tally.retries,
+            throttled=tally.throttled,
             errors=tally.errors,
             later_pass_bytes=tally.later_pass_bytes,
             faults=[
-                fault_of(&tally.failures[i])
+                fault_of(&tally.failures[i], servers)
                 for i in range(min(tally.errors, <uint64_t>csrc.FAILURES_KEPT))
             ],
             latency=histogram_of(&tally.latency),
+            first_byte=histogram_of(&tally.first_byte),
+            open_uploads=self.open_uploads(),
             interval_ns=csrc.timeline_interval_ns(&tally.timeline),
             interval_bytes=[tally.timeline.bytes[i] for i in range(tally.timeline.used)],
             interval_requests=[tally.timeline.requests[i] for i in range(tally.timeline.used)],

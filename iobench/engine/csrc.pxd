@@ -16,7 +16,7 @@ cdef extern from "file/file.h" nogil:
         pass
     struct folder:
         int fd
-        uint64_t block_bytes
+        uint64_t block_bytes, device_block_bytes
         bint remote, sync_names
     const protocol file_protocol
     int64_t file_direct_alignment(int fd)
@@ -29,7 +29,7 @@ cdef extern from "core/plan.h":
         const char *names
         const uint64_t *name_starts
         const uint64_t *sizes
-        const void *location
+        void *location
     enum direction:
         PLAN_READ, PLAN_WRITE
     enum check:
@@ -39,8 +39,8 @@ cdef extern from "core/plan.h":
         const protocol *protocol
         direction direction
         const object_set *sets
-        unsigned set_count, threads, concurrency, slots, retries
-        uint64_t request_bytes, slot_bytes, duration_ns, timeout_ns
+        unsigned set_count, threads, concurrency, slots, retries, servers
+        uint64_t request_bytes, slot_bytes, slot_headroom_bytes, duration_ns, timeout_ns
         double ns_per_byte, ns_per_request
         check check
         bint random, keep_open, durable, fresh_passes
@@ -58,20 +58,29 @@ cdef extern from "stats/tally.h" nogil:
         uint64_t requests[TIMELINE_POINTS]
     struct failure:
         int cause, error_number
-        unsigned target
+        unsigned target, server
         uint64_t object, offset
+        int status
+        char code[64]
+        char request_id[64]
+        char detail[96]
     struct share:
         uint64_t bytes, requests, objects, first_pass_objects, in_flight_ns, elapsed_ns
+        uint64_t retries, block_bytes
     struct tally:
-        uint64_t opens, retries, errors, later_pass_bytes, making_ns
+        uint64_t opens, throttled, errors, later_pass_bytes, making_ns
         failure failures[FAILURES_KEPT]
-        histogram latency
+        histogram latency, first_byte
         timeline timeline
     const char *failure_name(const failure *)
     uint64_t histogram_bucket_middle(unsigned bucket)
     uint64_t timeline_interval_ns(const timeline *)
 
 cdef extern from "core/run.h" nogil:
+    enum:
+        SLOT_HEADROOM_BYTES
+    struct worker:
+        pass
     struct run:
         pass
     struct progress:
@@ -91,11 +100,53 @@ cdef extern from "core/run.h" nogil:
     progress run_progress(const run *)
     void run_tally(const run *, tally *)
     share run_share(const run *, unsigned target)
+    share run_server_share(const run *, unsigned server)
+    const worker *run_worker(const run *, unsigned thread)
     double run_passes_claimed(const run *, unsigned target)
     thread_facts run_thread_facts(run *, unsigned thread)
     uint64_t run_cpu_ns(run *)
     bint run_destroy(run *)
     size_t run_buffer_bytes(unsigned threads, unsigned slots, size_t slot_bytes)
 
+cdef extern from "net/tls.h" nogil:
+    ctypedef struct SSL_CTX:
+        pass
+    SSL_CTX *tls_create_context(const char *ca_file)
+
+cdef extern from "s3/bucket.h" nogil:
+    enum:
+        S3_MAX_USER_HEADERS
+    struct header:
+        const char *name
+        const char *value
+    struct credentials:
+        pass
+    struct server:
+        pass
+    struct bucket:
+        const char *path
+        const char *region
+        const char *service
+        const char *token_header
+        SSL_CTX *tls
+        bint sign_payload
+        header headers[S3_MAX_USER_HEADERS]
+        unsigned headers_always, headers_creating
+    bucket *bucket_create()
+    void bucket_destroy(bucket *)
+    bint credentials_set(credentials *, const char *, const char *, const char *)
+    bint server_set(server *, unsigned, const char *, const char *, const char *, const char *)
+    bint bucket_update(bucket *, const credentials *, const server *, unsigned)
+    bint bucket_take_expiry(bucket *)
+
+cdef extern from "s3/s3.h" nogil:
+    struct open_upload:
+        unsigned target
+        uint64_t object
+        const char *id
+    const protocol s3_protocol
+    bint s3_next_open_upload(const worker *, unsigned *position, open_upload *)
+
 cdef extern from "unistd.h" nogil:
+    int close(int fd)
     int syncfs(int fd)

@@ -4,16 +4,7 @@ from array import array
 from dataclasses import dataclass, field
 from typing import Literal
 
-
-@dataclass(frozen=True)
-class Folder:
-    """Where a target's files are."""
-
-    path: str
-    fd: int
-    alignment: int
-    remote: bool
-    sync_names: bool = False
+from iobench.engine.locations import Bucket, Folder, Server
 
 
 @dataclass
@@ -54,7 +45,7 @@ class Generated:
 class ObjectSet:
     """One target's objects."""
 
-    location: Folder
+    location: Folder | Bucket
     objects: Generated | Listing
     count: int
     transfers: int
@@ -81,6 +72,7 @@ class ObjectSet:
 
 @dataclass(frozen=True)
 class Plan:
+    protocol: str
     engine: str
     write: bool
     sets: tuple[ObjectSet, ...]
@@ -109,7 +101,9 @@ class Share:
     first_pass_objects: int
     in_flight_ns: int
     elapsed_ns: int
-    passes_claimed: float
+    retries: int
+    block_bytes: int
+    passes_claimed: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -131,6 +125,18 @@ class Fault:
     target: int
     object: int
     offset: int
+    server: Server | None
+    status: int
+    code: str
+    request_id: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class OpenUpload:
+    target: int
+    object: int
+    id: str
 
 
 @dataclass(frozen=True)
@@ -146,12 +152,15 @@ class Counts:
     shares: list[Share]
     cpu_ns: int
     making_ns: int
+    servers: dict[Server, Share]
+    open_uploads: list[OpenUpload]
     opens: int
-    retries: int
+    throttled: int
     errors: int
     later_pass_bytes: int
     faults: list[Fault]
     latency: Histogram
+    first_byte: Histogram
     interval_ns: int
     interval_bytes: list[int]
     interval_requests: list[int]

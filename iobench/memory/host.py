@@ -33,7 +33,13 @@ class Buffers:
 
 
 def size_buffers(
-    request_bytes: int, alignment: int, concurrency: int, threads: int, *, write: bool
+    request_bytes: int,
+    alignment: int,
+    concurrency: int,
+    threads: int,
+    *,
+    write: bool,
+    headroom_bytes: int,
 ) -> Buffers:
     slot_bytes = min(MAX_SLOT_BYTES, -(-max(1, request_bytes) // alignment) * alignment)
     slots = concurrency
@@ -41,4 +47,6 @@ def size_buffers(
         # A real batch does not stay in the CPU's caches, so neither may ours.
         destination_bytes = min(2 * machine.largest_cache_bytes(), _MAX_DESTINATION_BYTES)
         slots = max(slots, destination_bytes // slot_bytes)
-    return Buffers(slot_bytes, slots, _core.buffer_bytes(threads, slots, slot_bytes))
+    return Buffers(
+        slot_bytes, slots, _core.buffer_bytes(threads, slots, slot_bytes + headroom_bytes)
+    )

@@ -60,6 +60,10 @@ _FIGURES: list[_Column] = [
     ("p99", lambda run: _latency(run.latency_ns.p99)),
     ("CPU s/GiB", _cpu_per_gib),
 ]
+_WHERE_PRESENT: list[_Column] = [
+    ("TTFB p50", lambda run: _latency(run.ttfb_ns.p50 if run.ttfb_ns else None)),
+    ("retries", lambda run: f"{run.retries:,}" if run.retries else "-"),
+]
 _PERCENTILES = ["min", "mean", "p50", "p90", "p99", "p999", "max"]
 
 
@@ -76,11 +80,14 @@ def _table(runs: Sequence[Run], columns: Sequence[_Column]) -> Table:
 
 def results_table(runs: Sequence[Run]) -> Table:
     """Settings get a column only where they tell runs apart."""
-    return _table(runs, _varying(runs) + _FIGURES)
+    optional = [column for column in _WHERE_PRESENT if any(column[1](run) != "-" for run in runs)]
+    return _table(runs, _varying(runs) + _FIGURES + optional)
 
 
 def settings_table(runs: Sequence[Run]) -> Table:
     def handling(run: Run) -> str:
+        if run.signed_payload is not None:
+            return "hashed" if run.signed_payload else "not hashed"
         if run.fsync is not None:
             return "flushed" if run.fsync else "not flushed"
         return {"all": "every byte checked", "ends": "ends checked"}.get(
@@ -119,6 +126,22 @@ def targets_table(runs: Sequence[Run]) -> Table:
         for number, run in enumerate(runs, start=1)
         for share in run.per_target
         if len(run.per_target) > 1
+    ]
+
+
+def endpoints_table(runs: Sequence[Run]) -> Table:
+    return ["#", "endpoint", "requests", "GiB/s", "mean latency", "retries"], [
+        [
+            str(number),
+            share.endpoint,
+            f"{share.requests:,}",
+            units.number(share.bytes_per_second / units.GIB),
+            _latency(share.mean_latency_ns),
+            f"{share.retries:,}",
+        ]
+        for number, run in enumerate(runs, start=1)
+        for share in run.per_endpoint
+        if len(run.per_endpoint) > 1
     ]
 
 
@@ -167,18 +190,22 @@ def _notes_on(run: Run) -> list[str]:
         )
     if run.overwritten_bytes:
         notes.append(
-            f"{run.overwritten_bytes / run.bytes:.0%} of the bytes overwrote files in place"
+            f"{run.overwritten_bytes / run.bytes:.0%} of the bytes overwrote objects in place"
         )
     if run.fsync is False:
         notes.append("objects were not flushed (--no-fsync), so they may not have been durable")
-    if run.rate:
+    if run.rate and run.seconds >= 1:
         offered = run.rate.bytes_per_second or run.rate.requests_per_second or 1
         reached = run.bytes_per_second if run.rate.bytes_per_second else run.requests_per_second
-        if reached < 0.95 * offered and run.seconds >= 1:
-            notes.append(
-                f"reached {reached / offered:.0%} of the offered {_pace(run.rate)}, "
-                "so latency includes the growing wait to be sent"
-            )
+        if reached < 0.95 * offered:
+            notes.append(f"reached only {reached / offered:.0%} of the offered {_pace(run.rate)}")
+    if run.left_a_backlog:
+        notes.append(
+            f"{run.unsent_requests:,} requests fell due and were never sent, "
+            "so the true latencies are longer than those shown"
+        )
+    if unused := sum(not share.requests for share in run.per_endpoint if run.status == "ok"):
+        notes.append(f"{units.counted(unused, 'endpoint')} got no request: raise --concurrency")
     if run.concurrency_search:
         tried = run.concurrency_search[-1].concurrency
         flat = "stopped" if tried > run.concurrency else "had not stopped"

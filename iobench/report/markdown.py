@@ -1,5 +1,6 @@
 """report.md"""
 
+import hashlib
 import re
 from collections.abc import Iterable
 
@@ -8,7 +9,17 @@ from iobench.report import content, tables
 from iobench.results.model import Result
 
 REPORT_NAME = "report.md"
-SIGNATURE = "<!-- Written by iobench. A later run into this folder replaces it. -->"
+
+
+def _signed(body: str) -> str:
+    digest = hashlib.sha256(body.encode()).hexdigest()[:12]
+    return (
+        f"{body}<!-- iobench {digest}: a later run may replace this file unless it is edited -->\n"
+    )
+
+
+def is_unedited(text: str) -> bool:
+    return _signed(text.rpartition("<!--")[0]) == text
 
 
 def escape(text: str) -> str:
@@ -68,6 +79,8 @@ def _system(result: Result) -> content.Table:
     ]
     for target in system.targets:
         under = " on ".join(filter(None, (target.filesystem, target.block_device)))
+        if target.endpoints:
+            under = ", ".join(filter(None, (target.server, target.region, *target.endpoints)))
         rows.append(["Target", target.target + (f" ({under})" if under else "")])
     rows += map(list, result.notes.items())
     rows.append(["Software", f"iobench {result.iobench}, Python {system.python}"])
@@ -87,6 +100,7 @@ def report(result: Result) -> str:
         "Results": [_table(content.results_table(runs)), notes],
         "Latency per request": [_table(content.latency_table(runs))],
         "Per target": [_table(content.targets_table(runs))],
+        "Per endpoint": [_table(content.endpoints_table(runs))],
         "Errors": [_remarks(content.failures(runs))],
         "Warnings": [_remarks(content.warnings(runs))],
         "To reproduce": [_code_block(result.command)],
@@ -95,4 +109,4 @@ def report(result: Result) -> str:
     for title, parts in sections.items():
         if any(parts):
             blocks += [f"## {title}", *filter(None, parts)]
-    return "\n\n".join([*blocks, SIGNATURE]) + "\n"
+    return _signed("\n\n".join(blocks) + "\n\n")

@@ -31,7 +31,7 @@ def _is_ours(path: Path) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
     if path.name == markdown.REPORT_NAME:
-        return path.read_bytes().rstrip().endswith(markdown.SIGNATURE.encode())
+        return markdown.is_unedited(path.read_text("utf-8", "replace"))
     try:
         files.read_result(path)
     except IobenchError:
@@ -53,7 +53,9 @@ class Output:
                 raise OSError(f"{printable(nearest.absolute())} is not writable")
             for path in (self.folder / files.RESULT_NAME, self.folder / markdown.REPORT_NAME):
                 if named and os.path.lexists(path) and not _is_ours(path):
-                    raise OSError(f"that would replace {printable(path)}, which is not iobench's")
+                    raise OSError(
+                        f"that would replace {printable(path)}, which is not as iobench wrote it"
+                    )
 
     def _create_new(self) -> None:
         stem = self.folder.name

@@ -21,7 +21,11 @@ def summary(result: Result, width: int) -> str:
     runs = result.runs
     blocks = [
         tables.render(table, "simple")
-        for table in (content.results_table(runs), content.targets_table(runs))
+        for table in (
+            content.results_table(runs),
+            content.targets_table(runs),
+            content.endpoints_table(runs),
+        )
         if table[1]
     ]
     notes = [_wrapped(f"{note.runs}: {note.text}", width) for note in content.notes(runs)]

@@ -32,6 +32,10 @@ def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
     if not values:
         detail = "no run can show it: cached and empty runs do not count"
         return Verdict(requirement=requirement.text, met=False, detail=detail)
+    on_latency = requirement.metric not in ("throughput", "requests")
+    if on_latency and (unsent := [r.unsent_requests for r in runs if r.left_a_backlog]):
+        detail = f"{unsent[0]:,} requests fell due and were never sent, so latency is unknown"
+        return Verdict(requirement=requirement.text, met=False, detail=detail)
     worst, shown = min(values) if requirement.comparison.startswith(">") else max(values)
     return Verdict(
         requirement=requirement.text,

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable
 
 from iobench import units
-from iobench.results.model import Run, RunWarning, TargetShare
+from iobench.results.model import Run, RunWarning
 
 SERVED_SHARE = 0.9
 SATURATED = 0.9
@@ -14,6 +14,7 @@ FILLED_SHARE = 0.5
 DEVICE_FILLED_SHARE = 0.1
 LAGGING_RATE = 0.75
 LAGGING_LATENCY = 3.0
+LAGGING_SERVER_LATENCY = 1.5
 REQUESTS_TO_JUDGE = 16
 TRUSTED_SECONDS = 3.0
 UNSTEADY = 0.25
@@ -93,37 +94,61 @@ def _underfilled(run: Run) -> Finding:
     return None
 
 
-def _straggler(run: Run) -> Finding:
-    shares = [share for share in run.per_target if share.requests]
-    if len(shares) < 2 or max(share.requests for share in shares) < REQUESTS_TO_JUDGE:
+def _slowest(latencies: dict[str, float]) -> tuple[str, float]:
+    """Who has the longest, and its ratio to the others' median."""
+    *others, name = sorted(latencies, key=latencies.__getitem__)
+    return name, latencies[name] / statistics.median(latencies[other] for other in others)
+
+
+def _lagging_target(run: Run) -> str | None:
+    shares = {share.target: share for share in run.per_target if share.requests}
+    if len(shares) < 2 or max(share.requests for share in shares.values()) < REQUESTS_TO_JUDGE:
         return None
-
-    def rate(share: TargetShare) -> float:
-        return share.bytes_per_second or share.requests / share.seconds
-
-    def latency(share: TargetShare) -> float:
-        return share.mean_latency_ns or 0
-
-    remedy = "Measure that target alone, and check its drive, its link and what else uses it."
-    slowest, *others = sorted(shares, key=rate)
-    if (ratio := rate(slowest) / statistics.median(map(rate, others))) < LAGGING_RATE:
-        return f"{slowest.target} ran at {ratio:.0%} of the others' median rate", remedy
+    sizes = [share.bytes / share.requests for share in shares.values()]
+    if min(sizes) < LAGGING_RATE * max(sizes):
+        return None  # unlike work says nothing about the drives
+    name, slower = _slowest({name: share.mean_latency_ns or 1 for name, share in shares.items()})
     # Targets that take turns all show one rate, however slow one of them is.
     if run.rate or run.concurrency < run.threads * len(shares):
-        *others, slowest = sorted(shares, key=latency)
-        if (ratio := latency(slowest) / statistics.median(map(latency, others))) > LAGGING_LATENCY:
-            return f"{slowest.target} took {ratio:.1f} times as long per request as others", remedy
+        if slower > LAGGING_LATENCY:
+            return f"{name} took {slower:.1f} times as long per request as the others"
+        return None
+    rates = {name: share.requests / share.seconds for name, share in shares.items()}
+    ratio = rates.pop(name) / statistics.median(rates.values())
+    return f"{name} ran at {ratio:.0%} of the others' median rate" if ratio < LAGGING_RATE else None
+
+
+def _lagging_server(run: Run) -> str | None:
+    latencies = {
+        share.endpoint
+        + (f" ({part.address})" if share.per_address[1:] else ""): part.mean_latency_ns
+        for share in run.per_endpoint
+        for part in share.per_address
+        if part.mean_latency_ns
+    }
+    if len(latencies) < 2 or run.requests < REQUESTS_TO_JUDGE * len(latencies):
+        return None
+    name, slower = _slowest(latencies)
+    if slower > LAGGING_SERVER_LATENCY:
+        return f"{name} took {slower:.1f} times as long per request as the others"
     return None
+
+
+def _straggler(run: Run) -> Finding:
+    if not (message := _lagging_server(run) or _lagging_target(run)):
+        return None
+    return message, "Measure it alone, and check its drives, its link and what else uses it."
 
 
 def _short_run(run: Run) -> Finding:
     # A paced run ends with its last request, a little before its time is up.
-    if run.seconds * 1.05 >= TRUSTED_SECONDS:
+    if run.seconds * 1.05 >= TRUSTED_SECONDS or (run.status != "ok" and not run.requests):
         return None
+    serving = run.phase in ("dataset", "read-back")
     lengthen = "Raise --objects, or give --duration 30s."
     return (
         f"the run took {units.seconds(run.seconds)}, too brief to show what the storage sustains",
-        lengthen if run.asked_for else "To measure this direction, run its own command for longer.",
+        f"To measure this, run `iobench {run.op}` for longer." if serving else lengthen,
     )
 
 
@@ -189,9 +214,10 @@ def _unpinned(run: Run) -> Finding:
 def _retries(run: Run) -> Finding:
     if not run.retries:
         return None
+    throttled = f" ({run.evidence.throttled:,} throttled)" if run.evidence.throttled else ""
     return (
-        f"the storage throttled or failed {units.counted(run.retries, 'attempt')}, "
-        "and the latencies include the waits to try again",
+        f"{units.counted(run.retries, 'attempt')} had to be repeated{throttled}, "
+        "and the latencies include the waits",
         "Lower --concurrency or set --rate, and look at the storage's logs.",
     )
 

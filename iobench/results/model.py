@@ -49,6 +49,8 @@ class Requested:
     fsync: bool | None
     working_set: int | None
     existing: bool
+    sign_payload: bool
+    headers: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +100,27 @@ class TargetShare:
 
 
 @dataclass(frozen=True, kw_only=True)
+class AddressShare:
+    address: str
+    requests: int
+    bytes: int
+    retries: int
+    mean_latency_ns: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class EndpointShare:
+    endpoint: str
+    requests: int
+    bytes: int
+    seconds: float
+    bytes_per_second: float
+    retries: int
+    mean_latency_ns: float | None
+    per_address: list[AddressShare]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Failure:
     cause: str
     object: str | None
@@ -130,6 +153,7 @@ class Evidence:
     softirq_seconds: float | None
     steal_seconds: float | None
     opens: int
+    throttled: int
     buffer_bytes: int
     huge_page_bytes: int
     huge_pages: bool
@@ -171,6 +195,8 @@ class Run:
     rate: Pace | None
     fsync: bool | None
     tls: bool | None
+    signed_payload: bool | None
+    unsent_requests: int | None
     verify: str | None
     working_set: int
     passes: float
@@ -192,12 +218,18 @@ class Run:
     timeline: Timeline
     per_node: list[NodeShare]
     per_target: list[TargetShare]
+    per_endpoint: list[EndpointShare]
     concurrency_search: list[Probe] = field(default_factory=list)
     evidence: Evidence
     warnings: list[RunWarning] = field(default_factory=list)
 
     def warns(self, code: str) -> bool:
         return any(warning.code == code for warning in self.warnings)
+
+    @property
+    def left_a_backlog(self) -> bool:
+        """Whether a paced run ended with so much unsent that its latencies are too kind."""
+        return (self.unsent_requests or 0) > max(self.concurrency, self.requests / 1000)
 
     @property
     def asked_for(self) -> bool:
@@ -208,8 +240,11 @@ class Run:
 @dataclass(frozen=True, kw_only=True)
 class TargetFacts:
     target: str
-    filesystem: str | None
-    block_device: str | None
+    filesystem: str | None = None
+    block_device: str | None = None
+    endpoints: list[str] = field(default_factory=list)
+    region: str | None = None
+    server: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal, TypedDict
 
@@ -19,7 +19,18 @@ AUTO = "auto"
 DEFAULT_CONCURRENCY = 32
 
 
-class Options(TypedDict, total=False):
+class ConnectionOptions(TypedDict, total=False):
+    """How S3 is reached."""
+
+    endpoint: str | Sequence[str] | None
+    region: str | None
+    profile: str | None
+    ca_bundle: Target | None
+    insecure: bool
+    anonymous: bool
+
+
+class Options(ConnectionOptions, total=False):
     """Keyword arguments of the measuring functions. None stands for the default."""
 
     objects: Amount | None
@@ -43,6 +54,9 @@ class Options(TypedDict, total=False):
     existing: bool
     timeout: Time | None
     retries: Amount | None
+    create_bucket: bool
+    header: str | Sequence[str] | Mapping[str, str] | None
+    sign_payload: bool
     label: str | None
     note: str | Sequence[str] | Mapping[str, object] | None
     require: str | Sequence[str] | None
@@ -94,6 +108,15 @@ class Spec:
     existing: bool = False
     timeout: float = 30.0
     retries: int = 3
+    endpoint: tuple[str, ...] = ()
+    region: str | None = None
+    profile: str | None = None
+    ca_bundle: str | None = None
+    insecure: bool = False
+    anonymous: bool = False
+    create_bucket: bool = False
+    header: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    sign_payload: bool = False
     label: str | None = None
     note: tuple[tuple[str, str], ...] = ()
     require: tuple[Requirement, ...] = ()

@@ -12,8 +12,8 @@ from iobench import units
 from iobench.errors import IobenchError, printable
 from iobench.results.acceptance import Requirement
 from iobench.results.model import WARNING_CODES
-from iobench.spec import quantities, requirements
-from iobench.spec.model import AUTO, Op, Spec, Target
+from iobench.spec import quantities, requirements, s3
+from iobench.spec.model import AUTO, ConnectionOptions, Op, Spec, Target
 
 T = TypeVar("T")
 
@@ -102,15 +102,15 @@ def dataset_name(value: object) -> str:
     return name
 
 
-def _note_texts(value: object) -> list[str]:
+def _pairs(value: object, separator: str) -> list[str]:
     if isinstance(value, Mapping):
-        return [f"{key}={text}" for key, text in value.items()]
+        return [f"{key}{separator}{text}" for key, text in value.items()]
     return list(map(str, _several(value)))
 
 
 def _notes(value: object) -> tuple[tuple[str, str], ...]:
     notes: dict[str, str] = {}
-    for note in _note_texts(value):
+    for note in _pairs(value, "="):
         key, equals, text = (printable(part.strip()) for part in note.partition("="))
         if not key or not equals:
             raise ValueError("is not KEY=VALUE, as in drives='8 x NVMe'")
@@ -153,6 +153,15 @@ _PARSERS: dict[str, Callable[[object], object]] = {
     "existing": _flag,
     "timeout": _time(0.001),
     "retries": _count(0, 100),
+    "endpoint": lambda value: s3.endpoints(map(str, _several(value))),
+    "region": s3.region,
+    "profile": lambda value: str(value).strip(),
+    "ca_bundle": _path,
+    "insecure": _flag,
+    "anonymous": _flag,
+    "create_bucket": _flag,
+    "header": lambda value: s3.headers(_pairs(value, ":")),
+    "sign_payload": _flag,
     "label": lambda value: printable(str(value).strip()),
     "note": _notes,
     "require": _requirements,
@@ -161,6 +170,7 @@ _PARSERS: dict[str, Callable[[object], object]] = {
     "output": _path,
 }
 _REPEATED = ("note", "require")
+_S3_ONLY = (*ConnectionOptions.__annotations__, "create_bucket", "header", "sign_payload")
 
 
 def _flag_name(name: str) -> str:
@@ -170,7 +180,9 @@ def _flag_name(name: str) -> str:
 def _texts(name: str, value: object) -> list[str]:
     """The value as it would be typed, once for each time that the option is given."""
     if name == "note":
-        return _note_texts(value)
+        return _pairs(value, "=")
+    if name == "header":
+        return list(map(s3.header_to_show, _pairs(value, ":")))
     if name in ("duration", "warmup", "timeout") and not isinstance(value, str):
         return [f"{quantities.seconds(value):g}s"]
     texts = list(map(str, _several(value)))
@@ -180,6 +192,10 @@ def _texts(name: str, value: object) -> list[str]:
 
 
 def parse_option(name: str, value: object) -> Any:
+    if name == "host":
+        raise IobenchError(
+            "there is no --host", "Name S3 servers as in --endpoint http://host:9000."
+        )
     if name not in _PARSERS:
         close = difflib.get_close_matches(name, _PARSERS, n=1)
         remedy = f"Did you mean {close[0]}?" if close else f"Options: {', '.join(_PARSERS)}."
@@ -187,7 +203,8 @@ def parse_option(name: str, value: object) -> Any:
     try:
         return _PARSERS[name](value)
     except ValueError as problem:
-        typed = printable(",".join(map(str, _several(value))))[:200]
+        texts = _texts(name, value) if name == "header" else map(str, _several(value))
+        typed = printable(s3.endpoint_to_show(",".join(texts)))[:200]
         cause, _, remedy = printable(str(problem)).partition(": ")
         if cause == "is not one of":
             cause, remedy = "is not known", f"choose from: {remedy}"
@@ -223,6 +240,20 @@ def _command_line(op: Op, targets: Sequence[str], options: Mapping[str, object])
     return shlex.join(map(printable, words))
 
 
+def _check_kind_of_target(spec: Spec) -> None:
+    on_s3 = {target.lower().startswith("s3://") for target in spec.targets} or {False}
+    if len(on_s3) > 1:
+        raise IobenchError("S3 and files cannot share one load", "Measure them apart.")
+    if on_s3 == {False} and (name := next((n for n in _S3_ONLY if getattr(spec, n)), None)):
+        raise IobenchError(
+            f"{_flag_name(name)} is for S3, but the target is not", "Name it as s3://bucket/prefix."
+        )
+    if on_s3 == {True} and spec.no_fsync:
+        raise IobenchError("--no-fsync is for files: S3 has no such choice", "Leave it out.")
+    if spec.insecure and spec.ca_bundle:
+        raise IobenchError("--insecure would ignore --ca-bundle", "Leave out one of the two.")
+
+
 def _check_together(spec: Spec) -> None:
     if spec.op == "put" and spec.existing:
         raise IobenchError(
@@ -245,9 +276,10 @@ def _check_together(spec: Spec) -> None:
 def make_spec(
     op: Op, targets: Sequence[Target | Sequence[Target]], options: Mapping[str, object]
 ) -> Spec:
-    given = {name: value for name, value in options.items() if value is not None}
+    given = {name: value for name, value in options.items() if value not in (None, [], ())}
     parsed = {name: parse_option(name, value) for name, value in given.items()}
     paths = parse_targets(targets)
     spec = Spec(op, _command_line(op, paths, given), paths, **parsed)
+    _check_kind_of_target(spec)
     _check_together(spec)
     return spec

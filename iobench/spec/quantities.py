@@ -37,6 +37,9 @@ class Rate:
     per_second: float
     of_bytes: bool
 
+    def requests(self, seconds: float, request_bytes: float) -> float:
+        return self.per_second * seconds / (request_bytes if self.of_bytes else 1)
+
     def __str__(self) -> str:
         if self.of_bytes:
             return f"{units.size(self.per_second)}/s"

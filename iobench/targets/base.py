@@ -2,14 +2,19 @@
 
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
-from iobench.engine.plan import Folder, ObjectSet
+from iobench.engine.locations import Bucket, Folder
+from iobench.engine.plan import ObjectSet
 from iobench.errors import IobenchError, printable
 from iobench.results.model import TargetFacts
 from iobench.system.filesystems import Filesystem
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest, SetRecord
+
+# To inspect is to find out whether a dataset could be changed, without a trace.
+Access = Literal["read", "change", "inspect"]
 
 
 class DatasetInUse(IobenchError):
@@ -54,16 +59,15 @@ class Dataset(ABC):
         return record
 
     def complete_set(self, record: SetRecord, *, flushed: bool) -> None:
-        if not flushed:
-            self._flush()
+        self._settle(record, flushed=flushed)
         record.complete = True
         self._save_manifest()
 
     def remove_set(self, record: SetRecord) -> Removed:
-        if record.complete:
+        if was_complete := record.complete:
             record.complete = False
             self._save_manifest()
-        removed = self._delete_objects(record)
+        removed = self._delete_objects(record, was_complete=was_complete)
         self.manifest.sets.remove(record)
         self._save_manifest()
         return removed
@@ -74,7 +78,7 @@ class Dataset(ABC):
         return removed, self._delete_manifest()
 
     @abstractmethod
-    def location(self, record: SetRecord) -> Folder: ...
+    def location(self, record: SetRecord) -> Folder | Bucket: ...
 
     @abstractmethod
     def count_objects(self, record: SetRecord) -> Removed:
@@ -96,16 +100,19 @@ class Dataset(ABC):
     def _save_manifest(self) -> None: ...
 
     @abstractmethod
-    def _flush(self) -> None: ...
+    def _settle(self, record: SetRecord, *, flushed: bool) -> None:
+        """Leaves nothing pending from the writing of a set."""
 
     @abstractmethod
-    def _delete_objects(self, record: SetRecord) -> Removed: ...
+    def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> Removed: ...
 
     @abstractmethod
     def _delete_manifest(self) -> bool: ...
 
 
 class Target(ABC):
+    protocol: str
+    notices: Sequence[str] = ()  # for the plan
     name: str
     identity: Hashable
     holds_datasets: bool  # False for one existing object, which is only ever read
@@ -116,6 +123,10 @@ class Target(ABC):
 
     @abstractmethod
     def facts(self) -> TargetFacts: ...
+
+    @abstractmethod
+    def clean_words(self) -> str:
+        """What follows `iobench clean` to reach this target."""
 
     @abstractmethod
     def contains(self, other: "Target") -> bool: ...
@@ -141,7 +152,7 @@ class Target(ABC):
     def create_dataset(self, manifest: Manifest) -> Dataset: ...
 
     @abstractmethod
-    def open_dataset(self, name: str, *, change: bool) -> Dataset: ...
+    def open_dataset(self, name: str, access: Access) -> Dataset: ...
 
     @abstractmethod
     def close(self) -> None: ...

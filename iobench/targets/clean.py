@@ -1,5 +1,6 @@
 """Removes abandoned temporary datasets, or one kept dataset by name."""
 
+import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ class Cleaned:
 
 
 def _remove(target: Target, name: str, dry_run: bool) -> Cleaned:
-    with closing(target.open_dataset(name, change=True)) as dataset:
+    with closing(target.open_dataset(name, "inspect" if dry_run else "change")) as dataset:
         if dry_run:
             found = sum(map(dataset.count_objects, dataset.manifest.sets), Removed())
             return Cleaned(dataset.where, "would-remove", found.objects, found.bytes)
@@ -31,11 +32,13 @@ def _remove(target: Target, name: str, dry_run: bool) -> Cleaned:
     return Cleaned(dataset.where, "removed", removed.objects, removed.bytes, reason)
 
 
-def _remove_if_abandoned(target: Target, name: str, dry_run: bool) -> Cleaned:
+def _remove_if_abandoned(target: Target, name: str, dry_run: bool) -> Cleaned | None:
     path = target.dataset_path(name)
     try:
         manifest = target.read_manifest(name)
-        if manifest and not manifest.temporary:
+        if not manifest:
+            return None
+        if not manifest.temporary:
             return Cleaned(path, "left", reason=f"kept until `iobench clean --dataset {name}`")
         return _remove(target, name, dry_run)
     except DatasetInUse:
@@ -52,8 +55,11 @@ def clean(targets: Sequence[Target], dataset: str | None, dry_run: bool) -> Iter
             raise IobenchError(f"{target.name} is not a folder", "Name the target of the run.")
     if dataset is None:
         for target in targets:
-            for name in target.dataset_names():
-                yield _remove_if_abandoned(target, name, dry_run)
+            names = target.dataset_names()
+            yield from filter(None, (_remove_if_abandoned(target, name, dry_run) for name in names))
+            if not names and posixpath.basename(target.name).startswith(FOLDER_PREFIX):
+                reason = "if this is a dataset, name the place that holds it as the target"
+                yield Cleaned(target.name, "left", reason=reason)
         return
     holders = [target for target in targets if target.read_manifest(dataset)]
     if not holders:

@@ -96,5 +96,5 @@ def decode(content: bytes, name: str, where: str) -> Manifest:
     except (ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError):
         raise NotADataset(where, f"its {MANIFEST_NAME} is damaged or is not iobench's") from None
     if manifest.name != name:
-        raise NotADataset(where, "it was copied or renamed since iobench made it")
+        raise NotADataset(where, "iobench made it under another name")
     return manifest

@@ -1,29 +1,34 @@
 """From the names that the user gave to open targets."""
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 from iobench.errors import IobenchError
+from iobench.spec.model import Spec
 from iobench.targets.base import Target
 from iobench.targets.files.target import PathTarget
 
 
-def _open_target(name: str) -> Target:
+def _open_target(name: str, spec: Spec) -> Target:
+    if name.lower().startswith("s3://"):
+        from iobench.targets.s3.target import BucketTarget  # boto3 is slow to import
+
+        return BucketTarget(name, spec)
     if scheme := re.match(r"(\w+)://", name):
         raise IobenchError(
             f"iobench cannot measure {scheme[1]}:// targets",
-            "A target is a folder, a file or a block device.",
+            "A target is a path or s3://bucket/prefix. An S3 server goes in --endpoint.",
         )
     return PathTarget(name)
 
 
 @contextmanager
-def open_targets(names: Sequence[str]) -> Iterator[list[Target]]:
+def open_targets(spec: Spec) -> Iterator[list[Target]]:
     with ExitStack() as stack:
         targets: dict[Hashable, Target] = {}
-        for name in names or ["."]:
-            target = stack.enter_context(closing(_open_target(name)))
+        for name in spec.targets or ["."]:
+            target = stack.enter_context(closing(_open_target(name, spec)))
             if (twin := targets.setdefault(target.identity, target)) is not target:
                 raise IobenchError(
                     f"{twin.name} and {target.name} are the same target", "Name it once."

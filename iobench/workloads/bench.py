@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from iobench import units
-from iobench.engine.plan import ObjectSet, Share
+from iobench.engine.locations import Bucket
+from iobench.engine.plan import Counts, ObjectSet, Share
 from iobench.errors import IobenchError
 from iobench.results.model import Probe, Run
 from iobench.targets.base import Target
@@ -35,10 +36,14 @@ class Objects:
             self.sets[index] = replace(objects, start_passes=share.passes_claimed)
         return max(times)
 
-    def note_written(self, shares: Sequence[Share]) -> None:
+    def note_written(self, counts: Counts) -> None:
+        for upload in counts.open_uploads:
+            objects = self.sets[upload.target]
+            assert isinstance(objects.location, Bucket)
+            objects.location.open_uploads.append((objects.objects.name(upload.object), upload.id))
         self.all_written = all(
             share.first_pass_objects == objects.count
-            for objects, share in zip(self.sets, shares, strict=True)
+            for objects, share in zip(self.sets, counts.shares, strict=True)
         )
 
 
@@ -70,7 +75,7 @@ class Bench:
         outcome = execute(plan, _title(step), filesystems, self.watcher)
         times_read = None
         if plan.write:
-            objects.note_written(outcome.counts.shares)
+            objects.note_written(outcome.counts)
         else:
             times_read = objects.note_read(outcome.counts.shares)
         run = record(Attempt(step, shape, plan, outcome), self.targets, times_read)

@@ -41,8 +41,8 @@ def _create_load(plan: Plan) -> _core.Load:
         remedy = remedy_for(error.errno)
         if error.errno == errno.EAGAIN:
             remedy = "Lower --concurrency or --threads, or raise ulimit -u or fs.aio-max-nr."
-        cause = f"cannot set up {plan.engine} for {plan.concurrency:,} requests: {error.strerror}"
-        raise IobenchError(cause, remedy) from error
+        action = f"set up {plan.engine} for {plan.concurrency:,} requests"
+        raise IobenchError(f"cannot {action}: {error.strerror or error}", remedy) from error
 
 
 def _follow(load: _core.Load, watcher: Watcher) -> tuple[bool, bool]:

@@ -14,6 +14,8 @@ from iobench.workloads.layout import portion
 from iobench.workloads.step import stock_of
 from iobench.workloads.sweep import Sweep
 
+_NOT_READ = {"file": "Links, mounts and special files", "s3": "Folder markers and archived objects"}
+
 
 class ReadExisting(Sweep):
     def __init__(self, spec: Spec, targets: Sequence[Target]) -> None:
@@ -38,7 +40,9 @@ class ReadExisting(Sweep):
         what = f"{units.counted(self._stock.objects, 'existing object')} ({total})"
         self.lines.append(describe(what, self.where, requests, shapes))
         if skipped:
-            self.lines.append(f"Links, mounts and special files are not read: {skipped:,} of them.")
+            self.lines.append(
+                f"{_NOT_READ[self._stock.protocol]} are not read: {skipped:,} of them."
+            )
         if spec.verify:
             self.lines.append("--verify cannot know existing data, and checks only its length.")
 

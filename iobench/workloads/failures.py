@@ -1,15 +1,48 @@
 """The engine's faults, in words."""
 
+import errno
 import os
 import posixpath
 
 from iobench import units
+from iobench.engine.locations import Server
 from iobench.engine.plan import Fault, Listing, Plan
 from iobench.errors import printable, remedy_for
 from iobench.results.model import Failure
+from iobench.targets.s3 import refusals
 from iobench.workloads.execute import Outcome
 
 _REWRITE = "If it is a kept dataset, remove it with `iobench clean --dataset`, and run again."
+
+
+def _server_name(server: Server) -> str:
+    return server.endpoint + ("" if server.address == server.name else f" ({server.address})")
+
+
+def _explain_exchange(fault: Fault, server: Server) -> tuple[str, str] | None:
+    who = _server_name(server)
+    if fault.cause == "refused":
+        cause, remedy = refusals.explain_refusal(
+            fault.status, fault.code, fault.request_id, fault.detail
+        )
+        return f"{who} answered {cause}", remedy
+    if fault.cause == "connection":
+        why = os.strerror(fault.error_number) if fault.error_number else "it hung up"
+        ours = fault.error_number == errno.EMFILE
+        remedy = remedy_for(fault.error_number) if ours else refusals.UNREACHABLE_REMEDY
+        return f"the connection to {who} failed: {why}", remedy
+    return {
+        "certificate": (
+            f"the certificate of {who} is not trusted ({fault.detail})",
+            refusals.UNTRUSTED_REMEDY,
+        ),
+        "tls": (f"TLS with {who} failed ({fault.detail})", refusals.NOT_HTTP_REMEDY),
+        "not-http": (f"the answer of {who} is not valid HTTP", refusals.NOT_HTTP_REMEDY),
+        "wrong-range": (
+            f"{who} did not return the range that was asked for (status {fault.status})",
+            "Leave out --request-size to read whole objects.",
+        ),
+    }.get(fault.cause)
 
 
 def _explain(fault: Fault, plan: Plan) -> Failure:
@@ -20,7 +53,12 @@ def _explain(fault: Fault, plan: Plan) -> Failure:
     else:
         size, changed = objects.objects.size_bytes, _REWRITE
     place = f"{name} at offset {fault.offset}"
-    if fault.cause == "wrong-bytes":
+    if fault.server and (on_wire := _explain_exchange(fault, fault.server)):
+        message, remedy = (
+            f"cannot {'put' if plan.write else 'get'} {name}: {on_wire[0]}",
+            on_wire[1],
+        )
+    elif fault.cause == "wrong-bytes":
         message = f"wrong bytes in {place}"
         remedy = f"The storage returned other data than was written, or it was changed. {_REWRITE}"
     elif fault.cause == "too-short":
@@ -32,11 +70,12 @@ def _explain(fault: Fault, plan: Plan) -> Failure:
         message, remedy = f"{name} has grown past its {size} bytes", changed
     elif fault.cause == "timeout":
         message = f"no answer for {units.duration(plan.timeout_ns)} on {place}"
+        message += f" from {_server_name(fault.server)}" if fault.server else ""
         remedy = "Check the storage, or raise --timeout."
     else:
         subject = place if fault.cause in ("read", "write") else name
         message = f"cannot {fault.cause} {subject}: {os.strerror(fault.error_number)}"
-        remedy = remedy_for(fault.error_number)
+        remedy = changed if fault.error_number == errno.ENOENT else remedy_for(fault.error_number)
     return Failure(
         cause=fault.cause, object=name, offset=fault.offset, message=message, remedy=remedy
     )

@@ -13,7 +13,7 @@ from iobench.workloads.bench import Bench, Objects
 from iobench.workloads.describe import describe
 from iobench.workloads.holdings import Holdings, hold
 from iobench.workloads.layout import Layout, Layouts
-from iobench.workloads.shape import Stock
+from iobench.workloads.requests import Stock
 from iobench.workloads.step import Step, stock_of
 from iobench.workloads.sweep import Sweep
 
@@ -32,7 +32,8 @@ class OnDataset(Sweep):
         if self.to_write:
             self._require_writable()
         self.stocks: dict[int | None, Stock] = {
-            size: Stock(layout.stored, size) for size, layout in self.layouts.items()
+            size: Stock(targets[0].protocol, layout.stored, size)
+            for size, layout in self.layouts.items()
         }
         self.lines += [layouts.notice] if layouts.notice else []
         self.lines += map(self._describe, layouts.chosen)
@@ -49,8 +50,6 @@ class OnDataset(Sweep):
             target.require_writable()
 
     def _describe(self, layout: Layout) -> str:
-        if not layout.size and any(rate and rate.of_bytes for rate in self.spec.rate):
-            raise IobenchError("empty objects have no bytes to pace", "Give --rate as in 50k/s.")
         shapes = self._shapes(layout.size, self.stocks[layout.size])
         objects = layout.stored if self.spec.duration else layout.objects
         what = f"{objects:,} x {units.size(layout.size)} ({units.size(objects * layout.size)}"
@@ -108,14 +107,15 @@ class Put(OnDataset):
         bench.raise_if_stopped()
         objects = self._begin(holdings, layout)
         run = bench.run(step, objects, search)
-        if run.asked_for and objects.all_written and (spec.dataset or spec.verify):
-            holdings.complete(layout, flushed=not spec.no_fsync)
-        if run.asked_for and spec.verify:
+        if run.asked_for and (spec.dataset or spec.verify):
             if not objects.all_written:
                 raise IobenchError(
-                    "time ran out before every object was written, so --verify cannot check them",
+                    "time ran out before every object was written, so "
+                    + ("--verify cannot check them" if spec.verify else "they cannot be kept"),
                     "Raise --duration, or lower --objects.",
                 )
+            holdings.complete(layout, flushed=not spec.no_fsync)
+        if run.asked_for and spec.verify:
             written = holdings.finished(replace(layout, objects=layout.stored))
             bench.run(self._serving_step("get", "read-back", layout), written)
         if not spec.dataset:

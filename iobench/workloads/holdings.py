@@ -61,17 +61,35 @@ class Holdings:
 
 def _tidy(dataset: Dataset, watcher: Watcher) -> None:
     manifest = dataset.manifest
+    for record in [record for record in manifest.sets if not record.complete]:
+        if not manifest.temporary:
+            watcher.noted(f"not keeping the half-written {dataset.where}/{record.folder}")
+        dataset.remove_set(record)
+    if (manifest.temporary or not manifest.sets) and dataset.remove()[1]:
+        watcher.noted(f"{dataset.where} remains: it has files that iobench did not write")
+
+
+@contextmanager
+def _tidied(target: Target, dataset: Dataset, watcher: Watcher) -> Iterator[None]:
+    """A failure to tidy must not hide the failure that led to it."""
+    earlier = None
     try:
-        for record in [record for record in manifest.sets if not record.complete]:
-            if not manifest.temporary:
-                watcher.noted(f"not keeping the half-written {dataset.where}/{record.folder}")
-            dataset.remove_set(record)
-        if (manifest.temporary or not manifest.sets) and dataset.remove()[1]:
-            watcher.noted(f"{dataset.where} remains: it has files that iobench did not write")
-    except IobenchError as error:
-        option = "" if manifest.temporary else f" --dataset {manifest.name}"
-        remedy = f"Remove it later with `iobench clean{option}` on the same target."
-        raise IobenchError(error.cause, remedy) from error
+        yield
+    except BaseException as error:
+        earlier = error
+        raise
+    finally:
+        try:
+            _tidy(dataset, watcher)
+        except IobenchError as error:
+            option = "" if dataset.manifest.temporary else f" --dataset {dataset.manifest.name}"
+            advice = f"Remove what is left later with: iobench clean {target.clean_words()}{option}"
+            if earlier is None:
+                raise IobenchError(error.cause, advice) from error
+            if isinstance(earlier, IobenchError):
+                earlier.remedy += f"\n  {advice}"
+            else:
+                watcher.noted(f"{error.cause}\n  {advice}")
 
 
 @contextmanager
@@ -85,9 +103,9 @@ def hold(
             if change and (temporary or target.read_manifest(name) is None):
                 dataset = target.create_dataset(Manifest.new(name, temporary=temporary))
             else:
-                dataset = target.open_dataset(name, change=change)
+                dataset = target.open_dataset(name, "change" if change else "read")
             stack.callback(dataset.close)
             if change:
-                stack.callback(_tidy, dataset, watcher)
+                stack.enter_context(_tidied(target, dataset, watcher))
             datasets.append(dataset)
         yield Holdings(datasets)

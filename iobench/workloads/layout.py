@@ -9,7 +9,8 @@ from iobench.errors import IobenchError
 from iobench.spec.model import AUTO, Spec
 from iobench.targets.base import Space, Target
 from iobench.targets.manifest import Manifest
-from iobench.workloads.shape import DEFAULT_REQUEST_BYTES, MOST_SEARCHED_CONCURRENCY
+from iobench.workloads.requests import Stock, request_bytes_for
+from iobench.workloads.shape import MOST_SEARCHED_CONCURRENCY
 
 DEFAULT_SIZE = 64 * units.MIB
 FEWEST_DEFAULT_OBJECTS = 64
@@ -71,11 +72,13 @@ class Layouts:
         }
 
     def _default_objects(self, size: int) -> int:
-        parts = max(1, -(-size // DEFAULT_REQUEST_BYTES))
-        depths = [
-            MOST_SEARCHED_CONCURRENCY // parts if depth == AUTO else int(depth)
-            for depth in self._spec.concurrency
-        ]
+        stock = Stock(self._targets[0].protocol, 1, size)
+        parts = -(-size // request_bytes_for(None, stock, write=False)) if size else 1
+        # A search can go deep on small objects, without storing terabytes of large ones.
+        searched = min(
+            MOST_SEARCHED_CONCURRENCY // parts, LARGEST_CHOSEN_WORKING_SET // (size or 1)
+        )
+        depths = [searched if depth == AUTO else int(depth) for depth in self._spec.concurrency]
         return max(FEWEST_DEFAULT_OBJECTS, 2 * max(depths), len(self._targets))
 
     def _choose(self) -> list[Layout]:
@@ -91,9 +94,21 @@ class Layouts:
             layouts = self._within(spec.working_set, layouts)
         elif not spec.targets:
             layouts = self._modest(layouts)
+        for layout in layouts:
+            self._refuse_to_shrink(layout)
         for space, members in self._pools.values():
             self._require_room(layouts, space, members)
         return layouts
+
+    def _refuse_to_shrink(self, layout: Layout) -> None:
+        for index, manifest in enumerate(self._kept):
+            larger = manifest and manifest.usable(layout.size, self._stored_on(layout, index) + 1)
+            if larger and self._spec.op == "get" and not self.reusable(layout):
+                raise IobenchError(
+                    f"dataset {self._spec.dataset} would have to be written anew, and "
+                    f"{self._targets[index].name} would lose some of its objects",
+                    "Name the targets that it was written on, or choose another --dataset name.",
+                )
 
     def _check_count(self, size: int, objects: int) -> None:
         if objects < len(self._targets):
@@ -131,6 +146,13 @@ class Layouts:
         for space, members in self._pools.values():
             if (needed := self._needs(layouts, space, members)[0]) > space.free_bytes // 2:
                 working_set = min(LARGEST_CHOSEN_WORKING_SET, space.free_bytes // 4)
+                if max(layout.size for layout in layouts) * len(layouts) > working_set:
+                    raise IobenchError(
+                        f"{units.size(needed)} would take over half of the "
+                        f"{units.size(space.free_bytes)} free here, and the objects are too large "
+                        "for a modest working set",
+                        "Name a target, or lower --size.",
+                    )
                 # Small objects take more room than their bytes do.
                 payload = sum(layout.size * layout.stored for layout in layouts)
                 layouts = self._within(working_set * min(payload, needed) // needed, layouts)

@@ -4,23 +4,26 @@ import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from iobench.engine.plan import Plan, Share
+from iobench.engine.locations import Bucket
+from iobench.engine.plan import Histogram, Plan
 from iobench.results import checks, latency
 from iobench.results.model import (
     Evidence,
+    Latency,
     NodeShare,
     Pace,
     Requested,
     Run,
-    TargetShare,
     Timeline,
 )
 from iobench.spec.quantities import Rate
+from iobench.spec.s3 import header_to_show
 from iobench.system import machine, uring
 from iobench.targets.base import Target
 from iobench.workloads.execute import Outcome
 from iobench.workloads.failures import failures_of
 from iobench.workloads.shape import Shape
+from iobench.workloads.shares import endpoint_shares, per, target_share
 from iobench.workloads.step import Step
 
 _HUGE_SHARE = 0.9
@@ -32,10 +35,6 @@ class Attempt:
     shape: Shape
     plan: Plan
     outcome: Outcome
-
-
-def _per(amount: float, seconds: float) -> float:
-    return amount / seconds if seconds else 0.0
 
 
 def _pace(rate: Rate | None) -> Pace | None:
@@ -64,32 +63,36 @@ def _requested(step: Step) -> Requested:
         fsync=not spec.no_fsync if step.op == "put" else None,
         working_set=spec.working_set,
         existing=spec.existing,
+        sign_payload=spec.sign_payload,
+        headers=[header_to_show(":".join(header)) for header in spec.header],
     )
 
 
-def _target_share(target: Target, share: Share) -> TargetShare:
-    return TargetShare(
-        target=target.name,
-        objects=share.objects,
-        requests=share.requests,
-        bytes=share.bytes,
-        seconds=share.elapsed_ns / 1e9,
-        bytes_per_second=_per(share.bytes, share.elapsed_ns / 1e9),
-        mean_latency_ns=share.in_flight_ns / share.requests if share.requests else None,
-    )
+def _latency(histogram: Histogram) -> Latency:
+    return latency.summarise(histogram.counts, histogram.min, histogram.max, histogram.sum)
+
+
+def _unsent(attempt: Attempt, size_bytes: int, requests: int) -> int | None:
+    """The requests that fell due in a timed, paced run but had not gone out when it ended."""
+    rate, duration = attempt.step.point.rate, attempt.step.spec.duration
+    if not rate or not duration or attempt.outcome.interrupted or attempt.outcome.counts.errors:
+        return None
+    mean_bytes = per(size_bytes, requests) or attempt.plan.request_bytes
+    return max(0, int(rate.requests(duration, mean_bytes)) - requests)
 
 
 def _evidence(attempt: Attempt, targets: Sequence[Target], times_read: float | None) -> Evidence:
     outcome, cache_size = attempt.outcome, attempt.step.spec.cache_size
     shares, threads, kernel = outcome.counts.shares, outcome.threads, outcome.kernel
     accounted = [
-        share.bytes
+        share.block_bytes
         for target, share in zip(targets, shares, strict=True)
         if target.filesystem and target.filesystem.local
     ]
     moved = kernel.get("write_bytes" if attempt.plan.write else "read_bytes") if accounted else None
     device_seconds = kernel.get("device_request_seconds")  # stays 0 where iostats is off
-    pin_error = max(thread.pin_error for thread in threads)
+    # Sockets gain nothing from registration.
+    pin_error = attempt.plan.protocol == "file" and max(thread.pin_error for thread in threads)
     buffer_bytes = sum(thread.buffer_bytes for thread in threads)
     return Evidence(
         device_bytes=None if moved is None else int(moved),
@@ -97,14 +100,15 @@ def _evidence(attempt: Attempt, targets: Sequence[Target], times_read: float | N
         memory_targets=[t.name for t in targets if t.filesystem and t.filesystem.in_memory],
         times_read=times_read,
         cache_size=machine.total_memory_bytes() if cache_size is None else cache_size,
-        mean_in_flight=_per(sum(share.in_flight_ns for share in shares) / 1e9, outcome.seconds),
-        device_mean_in_flight=_per(device_seconds, outcome.seconds) if device_seconds else None,
-        worker_busy=[min(1.0, _per(thread.busy_ns / 1e9, outcome.seconds)) for thread in threads],
+        mean_in_flight=per(sum(share.in_flight_ns for share in shares) / 1e9, outcome.seconds),
+        device_mean_in_flight=per(device_seconds, outcome.seconds) if device_seconds else None,
+        worker_busy=[min(1.0, per(thread.busy_ns / 1e9, outcome.seconds)) for thread in threads],
         cpus=machine.usable_cpus(),
         machine_cpu_seconds=kernel.get("busy"),
         softirq_seconds=kernel.get("softirq"),
         steal_seconds=kernel.get("steal"),
         opens=outcome.counts.opens,
+        throttled=outcome.counts.throttled,
         buffer_bytes=buffer_bytes,
         huge_page_bytes=outcome.huge_page_bytes,
         huge_pages=outcome.huge_page_bytes >= _HUGE_SHARE * buffer_bytes,
@@ -125,6 +129,8 @@ def record(attempt: Attempt, targets: Sequence[Target], times_read: float | None
     stored = sum(objects.count for objects in plan.sets)
     largest_bytes = max(objects.largest_bytes for objects in plan.sets)
     cpu_seconds = counts.cpu_ns / 1e9
+    location = plan.sets[0].location
+    route = location.route if isinstance(location, Bucket) else None
     run = Run(
         op=step.op,
         phase=step.phase,
@@ -143,8 +149,10 @@ def record(attempt: Attempt, targets: Sequence[Target], times_read: float | None
         engine=plan.engine,
         order=step.spec.order,
         rate=_pace(step.point.rate),
-        fsync=plan.durable if plan.write else None,
-        tls=None,
+        fsync=plan.durable if plan.write and not route else None,
+        tls=route.tls if route else None,
+        signed_payload=route.sign_payload if route and plan.write else None,
+        unsent_requests=_unsent(attempt, size_bytes, requests),
         verify=None if plan.write else plan.check,
         working_set=stored_bytes,
         passes=size_bytes / stored_bytes if stored_bytes else requests / stored,
@@ -153,17 +161,15 @@ def record(attempt: Attempt, targets: Sequence[Target], times_read: float | None
         requests=requests,
         bytes=size_bytes,
         seconds=seconds,
-        bytes_per_second=_per(size_bytes, seconds),
-        requests_per_second=_per(requests, seconds),
+        bytes_per_second=per(size_bytes, seconds),
+        requests_per_second=per(requests, seconds),
         cpu_seconds=cpu_seconds,
         data_cpu_seconds=min(counts.making_ns / 1e9, cpu_seconds) if plan.write else None,
         errors=counts.errors + len(failures) - len(counts.faults),
-        retries=counts.retries,
+        retries=sum(share.retries for share in counts.shares),
         failures=failures,
-        latency_ns=latency.summarise(
-            counts.latency.counts, counts.latency.min, counts.latency.max, counts.latency.sum
-        ),
-        ttfb_ns=None,
+        latency_ns=_latency(counts.latency),
+        ttfb_ns=_latency(counts.first_byte) if route and not plan.write else None,
         timeline=Timeline(
             interval_seconds=counts.interval_ns / 1e9,
             bytes=counts.interval_bytes,
@@ -177,7 +183,8 @@ def record(attempt: Attempt, targets: Sequence[Target], times_read: float | None
                 cpu_seconds=cpu_seconds,
             )
         ],
-        per_target=list(map(_target_share, targets, counts.shares)),
+        per_target=list(map(target_share, targets, counts.shares)),
+        per_endpoint=endpoint_shares(counts.servers),
         evidence=_evidence(attempt, targets, times_read),
     )
     return replace(run, warnings=checks.warnings_for(run))

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from iobench.engine.locations import Folder
 from iobench.engine.plan import Generated, ObjectSet, Plan
 from iobench.results.model import Phase
 from iobench.spec.model import Op, Point, Spec
 from iobench.system import machine
-from iobench.workloads.shape import Shape, Stock, shape_of
+from iobench.workloads.requests import Stock
+from iobench.workloads.shape import Shape, shape_of
 
 _MOST_KEPT_OPEN = 2**17
 _SPARE_DESCRIPTORS = 64
@@ -32,11 +34,19 @@ class Step:
 
 
 def stock_of(sets: Sequence[ObjectSet]) -> Stock:
+    folders = [objects.location for objects in sets if isinstance(objects.location, Folder)]
     return Stock(
+        protocol="file" if folders else "s3",
         objects=sum(objects.count for objects in sets),
         largest_bytes=max(objects.largest_bytes for objects in sets),
-        alignment=max(objects.location.alignment for objects in sets),
+        alignment=max((folder.alignment for folder in folders), default=1),
     )
+
+
+def _padded(objects: ObjectSet, shape: Shape) -> ObjectSet:
+    if not isinstance(objects.location, Folder):
+        return objects
+    return replace(objects, location=replace(objects.location, alignment=shape.padding_bytes))
 
 
 def _can_keep_open(shape: Shape, sets: Sequence[ObjectSet]) -> bool:
@@ -50,13 +60,12 @@ def make_plan(step: Step, shape: Shape, sets: Sequence[ObjectSet]) -> Plan:
     spec, rate, write = step.spec, step.point.rate, step.op == "put"
     random = spec.order == "random"
     check: Literal["length", "ends", "all"] = "all" if spec.verify else "ends"
+    protocol = stock_of(sets).protocol
     return Plan(
+        protocol=protocol,
         engine=shape.engine,
         write=write,
-        sets=tuple(
-            replace(objects, location=replace(objects.location, alignment=shape.padding_bytes))
-            for objects in sets
-        ),
+        sets=tuple(_padded(objects, shape) for objects in sets),
         threads=shape.threads,
         concurrency=shape.concurrency,
         request_bytes=max(1, shape.request_bytes),
@@ -69,7 +78,7 @@ def make_plan(step: Step, shape: Shape, sets: Sequence[ObjectSet]) -> Plan:
         ns_per_request=1e9 / rate.per_second if rate and not rate.of_bytes else 0,
         check=check if isinstance(sets[0].objects, Generated) else "length",
         random=random,
-        keep_open=random and not write and _can_keep_open(shape, sets),
+        keep_open=protocol == "file" and random and not write and _can_keep_open(shape, sets),
         durable=not spec.no_fsync,
         # Storage that deduplicates would otherwise get every overwrite for free.
         fresh_passes=write and spec.op == "put" and spec.dataset is None and not spec.verify,

@@ -4,12 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from iobench import units
+from iobench.errors import IobenchError
 from iobench.results.model import Probe, Run
 from iobench.spec.model import AUTO, Point, Spec
 from iobench.targets.base import Target
 from iobench.workloads import knee
 from iobench.workloads.bench import Bench
-from iobench.workloads.shape import Shape, Stock
+from iobench.workloads.requests import Stock
+from iobench.workloads.shape import Shape
 from iobench.workloads.step import Step
 
 Measure = Callable[[Step, Sequence[Probe]], Run]
@@ -37,6 +40,8 @@ class Sweep(ABC):
         """Refuses what could not run, so that it does not come to light after hours."""
         shapes = [(step, step.shape(stock)) for step in self._steps(size)]
         max((shape.buffers for _, shape in shapes), key=lambda b: b.total_bytes).require_room()
+        for step, shape in shapes:
+            _require_a_request(step, shape)
         return shapes
 
     def _measure_all(self, stocks: dict[int | None, Stock], measure: Measure) -> None:
@@ -53,6 +58,17 @@ class Sweep(ABC):
                     if self.spec.warmup:
                         measure(step.lasting(self.spec.warmup, "warm-up"), ())
                     measure(step, searches.get(step.point, ()))
+
+
+def _require_a_request(step: Step, shape: Shape) -> None:
+    rate, duration = step.point.rate, step.spec.duration
+    if rate and rate.of_bytes and not shape.request_bytes:
+        raise IobenchError("empty objects have no bytes to pace", "Give --rate as in 50k/s.")
+    if rate and duration and rate.requests(duration, shape.request_bytes) < 1:
+        raise IobenchError(
+            f"at {rate}, not one request falls due in {units.seconds(duration)}",
+            "Raise --rate or --duration, or lower --request-size.",
+        )
 
 
 def _search(step: Step, stock: Stock, measure: Measure) -> list[Probe]:

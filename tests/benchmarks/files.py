@@ -1,18 +1,17 @@
-"""iobench beside fio on one CPU, interleaved: python tests/benchmarks/files.py [FOLDER]"""
+"""iobench beside fio on one CPU, interleaved: cd tests; python -m benchmarks.files [FOLDER]"""
 
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from tabulate import tabulate
+from benchmarks.interleave import compare
 
 import iobench
 
-ROUNDS, SECONDS, MIB = 7, 2, 2**20
+SECONDS = 2
 
 
 def fio(*words):
@@ -45,25 +44,6 @@ def ours(function, target, **options):
     if run.warns("cached"):
         sys.exit("this folder is not on a drive")
     return run.bytes, run.seconds, run.cpu_seconds
-
-
-def compare(cases):
-    """Each case's first contender is the one that the others are measured against."""
-    rows = []
-    for case, contenders in cases.items():
-        samples = {name: [] for name in contenders}
-        for _ in range(ROUNDS):
-            for name, measure in contenders.items():
-                samples[name].append(measure())
-        first = None
-        for name, taken in samples.items():
-            speed = statistics.median(size / seconds for size, seconds, _ in taken) / MIB
-            thrift = statistics.median(size / cpu for size, _, cpu in taken) / MIB
-            first = first or (speed, thrift)
-            ratios = f"{speed / first[0]:.2f}", f"{thrift / first[1]:.2f}"
-            rows.append([case, name, f"{speed:,.0f}", ratios[0], f"{thrift:,.0f}", ratios[1]])
-    headers = ["case", "client", "MiB/s", "ratio", "MiB per CPU-second", "ratio"]
-    print(tabulate(rows, headers, "github", disable_numparse=True))
 
 
 def main(folder):

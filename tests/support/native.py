@@ -13,7 +13,14 @@ def build(folder, glue, *sources, libraries=()):
     subprocess.run(
         [
             *os.environ.get("CC", "cc").split(),
-            *("-shared", "-fPIC", "-O2", "-D_GNU_SOURCE", f"-I{ROOT / 'csrc'}"),
+            *(
+                "-shared",
+                "-fPIC",
+                "-O2",
+                "-D_GNU_SOURCE",
+                "-DOPENSSL_SUPPRESS_DEPRECATED",
+                f"-I{ROOT / 'csrc'}",
+            ),
             *("-o", folder / "glue.so", folder / "glue.c"),
             *(ROOT / "csrc" / source for source in sources),
             *libraries,

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from iobench.engine import _core
-from iobench.engine.plan import Folder
+from iobench.engine.locations import Folder
 from iobench.errors import IobenchError, explained
 from iobench.system.filesystems import filesystem_of
 from iobench.targets import manifest as manifests
@@ -125,6 +125,7 @@ class FolderDataset(Dataset):
             path,
             self._set_fds[record.size],
             direct_alignment(self._fd, MANIFEST_NAME, self.where),
+            block_bytes=filesystem.block_bytes,
             remote=not filesystem.local,
             sync_names=not filesystem.fsync_covers_name,
         )
@@ -164,9 +165,10 @@ class FolderDataset(Dataset):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             os.fsync(self._manifest_fd)
 
-    def _flush(self) -> None:
-        with explained(f"flush {self.where}"):
-            _core.sync_filesystem(self._fd)
+    def _settle(self, record: SetRecord, *, flushed: bool) -> None:
+        if not flushed:
+            with explained(f"flush {self.where}"):
+                _core.sync_filesystem(self._fd)
 
     def _objects(self, set_fd: int | None, record: SetRecord) -> Iterator[tuple[int, str, int]]:
         """The folder, name and size of each of a set's objects that exists."""
@@ -185,7 +187,7 @@ class FolderDataset(Dataset):
             found = (Removed(1, size) for _, _, size in self._objects(set_fd, record))
             return sum(found, Removed())
 
-    def _delete_objects(self, record: SetRecord) -> Removed:
+    def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> Removed:
         if record.size in self._set_fds:
             os.close(self._set_fds.pop(record.size))
         removed = Removed()

@@ -2,23 +2,24 @@
 
 import fcntl
 import os
+import shlex
 import stat
 from pathlib import Path
 
-from iobench.engine.plan import Folder, Listing, ObjectSet
+from iobench.engine.locations import Folder
+from iobench.engine.plan import Listing, ObjectSet
 from iobench.errors import IobenchError, explained, printable
 from iobench.results.model import TargetFacts
 from iobench.system.filesystems import Filesystem, filesystem_of
-from iobench.targets.base import Dataset, Space, Target
+from iobench.targets.base import Access, Dataset, Space, Target
 from iobench.targets.files.dataset import FolderDataset
 from iobench.targets.files.direct import direct_alignment
 from iobench.targets.files.tree import list_tree
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest
 
-_PAGE_BYTES = 4096
-
 
 class PathTarget(Target):
+    protocol = "file"
     filesystem: Filesystem
 
     def __init__(self, path: str) -> None:
@@ -56,6 +57,9 @@ class PathTarget(Target):
             block_device=device and os.path.basename(device),
         )
 
+    def clean_words(self) -> str:
+        return shlex.quote(self.name)
+
     def contains(self, other: Target) -> bool:
         return (
             isinstance(other, PathTarget)
@@ -78,7 +82,13 @@ class PathTarget(Target):
             )
         first = listing.name(0)
         alignment = direct_alignment(self._fd, first, os.path.join(folder, printable(first)))
-        location = Folder(folder, self._fd, alignment, remote=not self.filesystem.local)
+        location = Folder(
+            folder,
+            self._fd,
+            alignment,
+            self.filesystem.block_bytes,
+            remote=not self.filesystem.local,
+        )
         return ObjectSet(location, listing, count, count), skipped
 
     def require_writable(self) -> None:
@@ -101,7 +111,7 @@ class PathTarget(Target):
             pool=self.filesystem.device_number,
             free_bytes=facts.f_bavail * facts.f_frsize,
             free_files=facts.f_favail if facts.f_files else None,
-            block_bytes=_PAGE_BYTES,
+            block_bytes=self.filesystem.block_bytes,
         )
 
     def dataset_names(self) -> list[str]:
@@ -128,7 +138,7 @@ class PathTarget(Target):
         dataset.create(manifest)
         return dataset
 
-    def open_dataset(self, name: str, *, change: bool) -> Dataset:
+    def open_dataset(self, name: str, access: Access) -> Dataset:
         dataset = self._dataset(name)
-        dataset.open(fcntl.LOCK_EX if change else fcntl.LOCK_SH)
+        dataset.open(fcntl.LOCK_SH if access == "read" else fcntl.LOCK_EX)
         return dataset

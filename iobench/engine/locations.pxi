@@ -1,0 +1,97 @@
+# Where a target's objects are, in C's terms. A Load keeps these alive for as long as its threads.
+
+cdef class Location:
+    cdef void *pointer
+
+    def refresh(self):
+        pass
+
+
+cdef class FolderLocation(Location):
+    cdef csrc.folder folder
+
+    def __cinit__(self, folder):
+        # Our own copy: a stuck run outlives its caller, whose number may then be reused.
+        self.folder.fd = os.dup(folder.fd)
+        self.pointer = &self.folder
+        self.folder.block_bytes, self.folder.device_block_bytes = folder.alignment, folder.block_bytes
+        self.folder.remote, self.folder.sync_names = folder.remote, folder.sync_names
+
+    def __dealloc__(self):
+        if self.pointer:
+            csrc.close(self.folder.fd)
+
+
+cdef class BucketLocation(Location):
+    cdef csrc.bucket *bucket
+    cdef object feed, access
+    cdef list strings
+    cdef dict server_numbers
+
+    def __cinit__(self, bucket, dict server_numbers):
+        self.feed, self.server_numbers, self.strings = bucket.feed, server_numbers, []
+        self.pointer = self.bucket = csrc.bucket_create()
+        if not self.bucket:
+            raise MemoryError
+        route = bucket.route
+        self.bucket.path = self.keep(bucket.url_path)
+        self.bucket.region, self.bucket.service = self.keep(route.region), self.keep(route.service)
+        self.bucket.token_header = self.keep(route.token_header)
+        self.bucket.sign_payload = route.sign_payload
+        headers = route.headers_always + route.headers_creating
+        if len(headers) > csrc.S3_MAX_USER_HEADERS:
+            raise ValueError("too many headers")
+        for i, (name, value) in enumerate(headers):
+            self.bucket.headers[i].name = self.keep(name)
+            self.bucket.headers[i].value = self.keep(value)
+        self.bucket.headers_always = len(route.headers_always)
+        self.bucket.headers_creating = len(headers)
+        if route.tls:
+            self.trust(route.ca_file)
+        self.refresh()
+
+    def __dealloc__(self):
+        csrc.bucket_destroy(self.bucket)
+
+    cdef const char *keep(self, text) except NULL:
+        cdef bytes encoded = os.fsencode(text)
+        self.strings.append(encoded)
+        return encoded
+
+    cdef trust(self, ca_file):
+        cdef const char *path = NULL
+        if ca_file is not None:
+            path = self.keep(ca_file)
+        self.bucket.tls = csrc.tls_create_context(path)
+        if not self.bucket.tls:
+            raise OSError(f"there are no certificates in {ca_file}")
+
+    def refresh(self):
+        if csrc.bucket_take_expiry(self.bucket):
+            self.feed.renew()
+        access = self.feed.access
+        if access is not self.access:
+            self.update(access)
+            self.access = access
+
+    cdef update(self, access):
+        cdef csrc.credentials credentials
+        cdef csrc.server *servers = <csrc.server *>allocate(len(access.servers), sizeof(csrc.server))
+        keys, numbers = access.keys, self.server_numbers
+        try:
+            accepted = csrc.credentials_set(
+                &credentials, keys.access_key.encode(), keys.secret_key.encode(), keys.token.encode()
+            )
+            for i, server in enumerate(access.servers):
+                # Past the limit, the work of later addresses is counted with that of the last.
+                number = numbers.setdefault(server, min(len(numbers), MAX_SERVERS - 1))
+                accepted &= csrc.server_set(
+                    &servers[i], number, server.address.encode(), b"%d" % server.port,
+                    server.host.encode(), server.name.encode(),
+                )
+            if not accepted or not csrc.bucket_update(
+                self.bucket, &credentials, servers, len(access.servers)
+            ):
+                raise OSError("a key or a host name is too long")
+        finally:
+            PyMem_Free(servers)

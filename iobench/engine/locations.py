@@ -1,0 +1,71 @@
+"""Where a target's objects are, as the engine needs to know it."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+Header = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: str
+    fd: int
+    alignment: int
+    block_bytes: int  # the least that the device moves for a file's tail
+    remote: bool
+    sync_names: bool = False
+
+
+@dataclass(frozen=True)
+class Server:
+    """One address of one endpoint."""
+
+    endpoint: str
+    host: str  # the Host header
+    name: str  # in the certificate
+    address: str
+    port: int
+
+
+@dataclass(frozen=True, repr=False)
+class Keys:
+    """All empty for unsigned requests."""
+
+    access_key: str = ""
+    secret_key: str = ""
+    token: str = ""
+
+
+@dataclass(frozen=True)
+class Access:
+    keys: Keys
+    servers: tuple[Server, ...]
+
+
+class Feed(Protocol):
+    """Keeps `access` current during a run. Using it never blocks."""
+
+    access: Access
+
+    def renew(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Route:
+    region: str
+    service: str
+    token_header: str
+    tls: bool
+    ca_file: str | None  # None: trust any certificate
+    sign_payload: bool
+    headers_always: tuple[Header, ...] = field(repr=False)
+    headers_creating: tuple[Header, ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Bucket:
+    path: str  # s3://bucket/prefix/, to which an object's name is appended
+    url_path: str
+    route: Route
+    feed: Feed
+    open_uploads: list[tuple[bytes, str]] = field(default_factory=list)  # names and ids

@@ -1,0 +1,104 @@
+"""Reads the options that only S3 has. A ValueError says what is wrong."""
+
+import os
+import re
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+MAX_ENDPOINTS = 256
+MAX_HEADERS = 16
+MAX_HEADER_BYTES = 8192
+_RANGE = re.compile(r"\{(\d{1,6})\.\.\.?(\d{1,6})\}|\[(\d{1,6})-(\d{1,6})\]")
+_SET_BY_IOBENCH = re.compile(
+    "host|authorization|connection|expect|range|transfer-encoding|content-(length|md5)|if-.*|"
+    "x-amz-(date|content-sha256|security-token|s3session-token|copy-source.*|trailer)"
+)
+_FROM_ENVIRONMENT = "env:"
+
+
+def _expand(pattern: str) -> Iterable[str]:
+    if not (match := _RANGE.search(pattern)):
+        yield pattern
+        return
+    first, last = (end for end in match.groups() if end)
+    if int(first) > int(last):
+        raise ValueError("has a range that runs backwards")
+    width = len(first) if first.startswith("0") else 0
+    for number in range(int(first), int(last) + 1):
+        yield from _expand(f"{pattern[: match.start()]}{number:0{width}}{pattern[match.end() :]}")
+
+
+def _endpoint(text: str) -> str:
+    if "@" in text:
+        raise ValueError("holds a user name or key: keys go in the environment or an AWS profile")
+    if "://" not in text:
+        raise ValueError(f"has no scheme: write http://{text} or https://{text}")
+    form = "is not the address of a server: write it like http://minio1:9000, with no bucket"
+    try:
+        url = urlsplit(text)
+        port = url.port
+    except ValueError:
+        raise ValueError(form) from None
+    plain_name = re.fullmatch(r"[\w.:-]{1,253}", url.hostname or "", re.ASCII)
+    extras = url.path.strip("/") or url.query or url.fragment
+    if url.scheme not in ("http", "https") or not plain_name or extras or port == 0:
+        raise ValueError(form)
+    return f"{url.scheme}://{url.netloc.lower()}"
+
+
+def endpoints(texts: Iterable[str]) -> tuple[str, ...]:
+    found = []
+    for pattern in (pattern.strip() for text in texts for pattern in text.split(",")):
+        for text in _expand(pattern) if pattern else ():
+            found.append(_endpoint(text))
+            if len(found) > MAX_ENDPOINTS:
+                raise ValueError(f"names more than the limit of {MAX_ENDPOINTS} servers")
+    if not found:
+        raise ValueError("is empty")
+    if len({url.partition(":")[0] for url in found}) > 1:
+        raise ValueError("mixes http and https: measure them apart")
+    return tuple(dict.fromkeys(found))
+
+
+def region(value: object) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9-]{0,62}", name := str(value).strip()):
+        raise ValueError("is not a region such as us-east-1")
+    return name
+
+
+def headers(texts: Iterable[str]) -> tuple[tuple[str, str], ...]:
+    found: dict[str, str] = {}
+    for text in texts:
+        name, colon, value = (part.strip() for part in text.partition(":"))
+        name = name.lower()
+        if not colon or not re.fullmatch(r"[a-z0-9_-]+", name):
+            raise ValueError("is not NAME:VALUE, as in x-amz-server-side-encryption:AES256")
+        if value.startswith(_FROM_ENVIRONMENT):
+            if (variable := value.removeprefix(_FROM_ENVIRONMENT)) not in os.environ:
+                raise ValueError(f"needs the environment variable {variable}, which is not set")
+            value = os.environ[variable].strip()
+        if not (value.isascii() and value.isprintable()):
+            raise ValueError("has a value that is not printable ASCII")
+        if _SET_BY_IOBENCH.fullmatch(name):
+            raise ValueError(f"cannot set {name}, on which the measurement depends")
+        if name in found:
+            raise ValueError(f"gives {name} twice")
+        found[name] = " ".join(value.split())  # as it is signed
+    if len(found) > MAX_HEADERS or sum(map(len, [*found, *found.values()])) > MAX_HEADER_BYTES:
+        raise ValueError(f"is past the limit of {MAX_HEADERS} headers and {MAX_HEADER_BYTES} bytes")
+    return tuple(found.items())
+
+
+def header_to_show(text: str) -> str:
+    """Any value might be a secret, so only those that are known not to be are kept."""
+    name, value = re.findall(r"(?s)^\s*([\w-]*)\s*:?\s*(.*)", text)[0]
+    harmless = re.fullmatch(
+        "content-type|cache-control|x-amz-(storage-class|acl)|"
+        "x-amz-server-side-encryption(-customer-algorithm|-bucket-key-enabled)?",
+        name.lower(),
+    )
+    return f"{name}:{value if harmless or value.startswith(_FROM_ENVIRONMENT) else 'REDACTED'}"
+
+
+def endpoint_to_show(text: str) -> str:
+    return re.sub(r"(//|^)(?:(?!://).)*@", r"\1REDACTED@", text, flags=re.DOTALL)

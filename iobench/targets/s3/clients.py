@@ -1,0 +1,167 @@
+"""boto3 clients set up from the options, and what they know of where requests go."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import os
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import boto3
+import botocore
+from botocore.config import Config
+from botocore.httpsession import get_cert_path
+
+from iobench.engine.locations import Keys
+from iobench.errors import IobenchError, printable
+from iobench.spec.model import Spec
+from iobench.targets.s3.errors import explained
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+CUSTOMER_KEY_PREFIX = "x-amz-server-side-encryption-customer-"
+_CONNECT_SECONDS = 5
+_ATTEMPTS = 3
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_LONGEST_KEY, _LONGEST_TOKEN = 255, 8191
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where boto3 would send a request for an object, and how it would sign it."""
+
+    tls: bool
+    name: str
+    port: int
+    host: str
+    bucket_path: str
+    region: str
+    service: str
+    express: bool
+
+    @property
+    def endpoint(self) -> str:
+        return f"{'https' if self.tls else 'http'}://{self.host}"
+
+
+class _Captured(Exception):
+    pass
+
+
+def _capture(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
+    raise _Captured(params["url"], context)
+
+
+def destination_of(client: S3Client, bucket: str) -> Destination:
+    """Sends nothing. Call it after a first request, which may have taught the client the region."""
+    client.meta.events.register("before-call.s3.GetObject", _capture)
+    try:
+        with explained(f"address the bucket {bucket}"):
+            client.get_object(Bucket=bucket, Key="x")
+    except _Captured as captured:
+        url, context = urlsplit(captured.args[0]), captured.args[1]
+    finally:
+        client.meta.events.unregister("before-call.s3.GetObject", _capture)
+    name, signing = url.hostname or "", context.get("signing", {})
+    port = url.port or _DEFAULT_PORTS[url.scheme]
+    host = f"[{name}]" if ":" in name else name
+    return Destination(
+        tls=url.scheme == "https",
+        name=name,
+        port=port,
+        host=host if port == _DEFAULT_PORTS[url.scheme] else f"{host}:{port}",
+        bucket_path=url.path.removesuffix("x"),
+        region=signing.get("region") or client.meta.region_name,
+        service=signing.get("signing_name") or "s3",
+        express=context.get("auth_type") == "v4-s3express",
+    )
+
+
+def checked_keys(access_key: str, secret_key: str, token: str) -> Keys:
+    parts = [(access_key, _LONGEST_KEY), (secret_key, _LONGEST_KEY), (token, _LONGEST_TOKEN)]
+    if not all(part.isprintable() and len(part.encode()) <= most for part, most in parts):
+        raise IobenchError(
+            "the credentials are too long, or hold a line break or another control character",
+            "If they came from a file saved on Windows, remove its carriage returns.",
+        )
+    return Keys(access_key, secret_key, token)
+
+
+def _add_content_md5(params: dict[str, Any], **_: object) -> None:
+    # Servers from before 2025 refuse the checksum that boto3 now sends in its place.
+    digest = hashlib.md5(params["body"], usedforsecurity=False).digest()
+    params["headers"]["Content-MD5"] = base64.b64encode(digest).decode()
+
+
+class Clients:
+    """One reading of the credential chain and the configuration."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        with explained("read the AWS configuration"):
+            region = spec.region or os.environ.get("AWS_REGION") or None  # boto3 ignores this one
+            self._session = boto3.Session(profile_name=spec.profile, region_name=region)
+            self.ca_file = None if spec.insecure else self._find_ca_file()
+        if spec.insecure:
+            warnings.filterwarnings("ignore", "Unverified HTTPS request")
+
+    def _find_ca_file(self) -> str:
+        path = str(
+            self._spec.ca_bundle
+            or self._session._session.get_config_variable("ca_bundle")
+            or os.environ.get("REQUESTS_CA_BUNDLE")
+            or get_cert_path(True)
+        )
+        if not os.path.isfile(path):
+            raise IobenchError(
+                f"the CA bundle {printable(path)} is not a file", "Give --ca-bundle a PEM file."
+            )
+        return path
+
+    def keys(self) -> Keys:
+        if self._spec.anonymous:
+            return Keys()
+        with explained("get credentials"):
+            if not (credentials := self._session.get_credentials()):
+                raise botocore.exceptions.NoCredentialsError
+            try:
+                frozen = credentials.get_frozen_credentials()
+            except RuntimeError:
+                raise IobenchError("the credentials have expired", "Renew them.") from None
+        return checked_keys(frozen.access_key or "", frozen.secret_key or "", frozen.token or "")
+
+    def make(self, endpoint: str | None, region: str | None = None, *, patient: bool) -> S3Client:
+        """A client that is not patient is for first contact, where a mistake should show soon."""
+        config = Config(
+            signature_version=botocore.UNSIGNED if self._spec.anonymous else None,
+            connect_timeout=_CONNECT_SECONDS,
+            read_timeout=max(self._spec.timeout, 30) if patient else max(self._spec.timeout / 4, 5),
+            retries={"mode": "standard", "total_max_attempts": _ATTEMPTS if patient else 2},
+            request_checksum_calculation="when_required",
+            response_checksum_validation="when_required",
+        )
+        try:
+            with explained("set up S3"):
+                client = self._session.client(
+                    "s3", region, endpoint_url=endpoint, verify=self.ca_file or False, config=config
+                )
+        except ValueError:
+            raise IobenchError(
+                "the endpoint is not a URL such as http://minio1:9000",
+                "Check --endpoint, AWS_ENDPOINT_URL and the profile's endpoint_url.",
+            ) from None
+        client.meta.events.register("before-call.s3.DeleteObjects", _add_content_md5)
+        client.meta.events.register("before-call.s3.PutObject", self._add_encryption)
+        return client
+
+    def _add_encryption(self, params: dict[str, Any], **_: object) -> None:
+        # A policy that demands encryption demands it of the manifest too. A customer's key is left
+        # out, so that `clean` works without it.
+        for name, value in self._spec.header:
+            encrypts = name.startswith("x-amz-server-side-encryption")
+            if encrypts and not name.startswith(CUSTOMER_KEY_PREFIX):
+                params["headers"][name] = value

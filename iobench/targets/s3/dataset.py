@@ -1,0 +1,128 @@
+"""A dataset under a prefix."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+
+from iobench import units
+from iobench.engine.locations import Bucket
+from iobench.errors import IobenchError
+from iobench.targets import manifest as manifests
+from iobench.targets.base import Access, Dataset, DatasetInUse, Removed
+from iobench.targets.manifest import MANIFEST_NAME, Manifest, NotADataset, SetRecord
+from iobench.targets.s3.holds import Hold
+from iobench.targets.s3.link import Link
+from iobench.targets.s3.store import Entry, Store
+
+_SMALLEST_PART_BYTES = 5 * units.MIB
+
+
+def _total(entries: Iterable[Entry]) -> Removed:
+    return sum((Removed(1, entry.size) for entry in entries), Removed())
+
+
+class BucketDataset(Dataset):
+    def __init__(self, link: Link, prefix: str, name: str, where: str) -> None:
+        self._link, self._store = link, Store(link)
+        self._prefix, self._name, self.where = (
+            f"{prefix}{manifests.FOLDER_PREFIX}{name}/",
+            name,
+            where,
+        )
+        self._locations: dict[str, Bucket] = {}
+        self._hold: Hold | None = None
+
+    def read_manifest(self) -> Manifest | None:
+        # Listed first: without the right to list everything, a missing key is a 403, not a 404.
+        if not self._store.has_any(self._prefix):
+            return None
+        content = self._store.read(self._prefix + MANIFEST_NAME, manifests.MAX_MANIFEST_BYTES)
+        if content is None:
+            raise NotADataset(self.where, f"it has no {MANIFEST_NAME}")
+        return manifests.decode(content, self._name, self.where)
+
+    def create(self, manifest: Manifest) -> None:
+        if self._store.has_any(self._prefix):
+            raise DatasetInUse(self.where)
+        self.manifest = manifest
+        self._save_manifest()
+        with ExitStack() as undo:
+            undo.callback(self.close)
+            self._hold = Hold(self._store, self._prefix, self.where, change=True)
+            self._hold.take()
+            undo.pop_all()
+
+    def open(self, access: Access) -> None:
+        with ExitStack() as undo:
+            undo.callback(self.close)
+            self._hold = Hold(self._store, self._prefix, self.where, change=access != "read")
+            self._hold.require_free()  # or merely looking would turn others away
+            if access != "inspect":
+                self._hold.take()
+            if not (manifest := self.read_manifest()):
+                raise DatasetInUse(self.where)  # removed while we were opening it
+            self.manifest = manifest
+            undo.pop_all()
+
+    def _set_prefix(self, record: SetRecord) -> str:
+        return f"{self._prefix}{record.folder}/"
+
+    def _is_of(self, record: SetRecord) -> Callable[[str], bool]:
+        prefix = self._set_prefix(record)
+        return lambda key: key.startswith(prefix) and record.gives(key.removeprefix(prefix))
+
+    def location(self, record: SetRecord) -> Bucket:
+        location = self._link.location(self._set_prefix(record))
+        return self._locations.setdefault(record.seed, location)
+
+    def count_objects(self, record: SetRecord) -> Removed:
+        ours = self._is_of(record)
+        return _total(e for e in self._store.entries(self._set_prefix(record)) if ours(e.key))
+
+    def close(self) -> None:
+        if self._hold:
+            self._hold.release()
+
+    def _folders_for(self, objects: int) -> int:
+        return manifests.MAX_FOLDERS  # servers partition, and throttle, by prefix
+
+    def _require_unused(self, record: SetRecord) -> None:
+        if self._store.has_any(self._set_prefix(record)):
+            raise IobenchError(
+                f"{self.where}/{record.folder}/ holds objects that iobench did not write",
+                "Move them away, or choose another --dataset name.",
+            )
+
+    def _prepare(self, record: SetRecord) -> None:
+        """Prefixes need no making."""
+
+    def _save_manifest(self) -> None:
+        self._store.write(self._prefix + MANIFEST_NAME, self.manifest.encode())
+
+    def _abort_uploads(self, record: SetRecord) -> None:
+        if record.size <= _SMALLEST_PART_BYTES:
+            return
+        prefix, location = self._set_prefix(record), self._locations.get(record.seed)
+        while location and location.open_uploads:
+            name, upload_id = location.open_uploads.pop()
+            self._store.abort(prefix + name.decode(), upload_id)
+        prefixes: Iterable[str] = [prefix]
+        # MinIO takes a prefix for one whole key, and lists a bucket's uploads only from a cache.
+        if "minio" in (self._link.software or "").lower():
+            names = map(record.generated.name, range(0 if location else record.objects))
+            prefixes = itertools.chain([""], (prefix + name.decode() for name in names))
+        self._store.abort_matching(prefixes, self._is_of(record))
+
+    def _settle(self, record: SetRecord, *, flushed: bool) -> None:
+        self._abort_uploads(record)
+
+    def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> Removed:
+        if not was_complete:
+            self._abort_uploads(record)
+        return _total(self._store.delete_matching(self._set_prefix(record), self._is_of(record)))
+
+    def _delete_manifest(self) -> bool:
+        if self._hold:
+            self._hold.release_all()
+        self._store.delete(self._prefix + MANIFEST_NAME)
+        return self._store.has_any(self._prefix)

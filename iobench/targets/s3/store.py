@@ -1,0 +1,159 @@
+"""Listing, deleting and aborting, in the ways that different servers need."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from iobench.errors import IobenchError, printable
+from iobench.targets.s3.errors import Refused, explained
+from iobench.targets.s3.link import Link
+from iobench.targets.s3.refusals import explain_refusal
+
+_BATCH = 1000
+_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: str
+    size: int
+    age_seconds: float  # by the server's clock
+    archived: bool = False
+    version: str | None = None
+
+
+class Store:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self.versioned = False  # deleting a key then only hides it, and it goes on being billed
+
+    def _url(self, key: str) -> str:
+        return printable(f"s3://{self._link.bucket}/{key}")
+
+    def _call(self, action: str, operation: str, **arguments: Any) -> Any:
+        with explained(action):
+            return getattr(self._link.client, operation)(Bucket=self._link.bucket, **arguments)
+
+    def _pages(self, operation: Any, prefix: str, **arguments: Any) -> Iterator[Any]:
+        if self._link.missing:
+            return
+        with explained(f"list {self._url(prefix)}"):
+            paginator = self._link.client.get_paginator(operation)
+            yield from paginator.paginate(Bucket=self._link.bucket, Prefix=prefix, **arguments)
+
+    def entries(
+        self, prefix: str, *, versions: bool = False, page_size: int = _BATCH
+    ) -> Iterator[Entry]:
+        operation = "list_object_versions" if versions else "list_objects_v2"
+        for page in self._pages(operation, prefix, MaxKeys=page_size):
+            date = page["ResponseMetadata"]["HTTPHeaders"].get("date")
+            now = parsedate_to_datetime(date) if date else None
+            for item in itertools.chain(
+                *(page.get(k, ()) for k in ("Contents", "Versions", "DeleteMarkers"))
+            ):
+                modified = item.get("LastModified")
+                yield Entry(
+                    item["Key"],
+                    item.get("Size", 0),
+                    (now - modified).total_seconds() if now and modified else 0,
+                    item.get("StorageClass") in ("GLACIER", "DEEP_ARCHIVE"),
+                    item.get("VersionId"),
+                )
+
+    def has_any(self, prefix: str) -> bool:
+        return any(self.entries(prefix, page_size=1))
+
+    def folders(self, prefix: str) -> Iterator[str]:
+        for page in self._pages("list_objects_v2", prefix, Delimiter="/"):
+            yield from (item["Prefix"] for item in page.get("CommonPrefixes", ()))
+
+    def read(self, key: str, most_bytes: int) -> bytes | None:
+        try:
+            reply = self._call(f"read {self._url(key)}", "get_object", Key=key)
+        except Refused as refusal:
+            if refusal.status == 404:
+                return None
+            raise
+        self.versioned |= "VersionId" in reply
+        with explained(f"read {self._url(key)}"), reply["Body"] as body:
+            return bytes(body.read(most_bytes))
+
+    def size_of(self, key: str) -> int | None:
+        try:
+            return int(
+                self._call(f"find {self._url(key)}", "head_object", Key=key)["ContentLength"]
+            )
+        except Refused as refusal:
+            if refusal.status == 404:
+                return None
+            raise
+
+    def write(self, key: str, content: bytes) -> None:
+        reply = self._call(f"write {self._url(key)}", "put_object", Key=key, Body=content)
+        self.versioned |= "VersionId" in reply
+
+    def _delete_one(self, entry: Entry) -> None:
+        version = {"VersionId": entry.version} if entry.version else {}
+        self._call(f"delete {self._url(entry.key)}", "delete_object", Key=entry.key, **version)
+
+    def _delete_batch(self, batch: list[Entry]) -> None:
+        objects = [{"Key": e.key} | ({"VersionId": e.version} if e.version else {}) for e in batch]
+        try:
+            reply = self._call(
+                f"delete {self._url(batch[0].key)} and others",
+                "delete_objects",
+                Delete={"Objects": objects, "Quiet": True},
+            )
+        except Refused as refusal:
+            if refusal.status not in (400, 405, 501):
+                raise
+            with ThreadPoolExecutor(_THREADS) as pool:
+                list(pool.map(self._delete_one, batch))
+            return
+        for error in reply.get("Errors", ()):
+            if (code := error.get("Code", "")) != "NoSuchKey":
+                remedy = explain_refusal(403, code, "", "")[1]
+                raise IobenchError(
+                    f"cannot delete {self._url(error['Key'])}: {printable(code)}", remedy
+                )
+
+    def delete_matching(self, prefix: str, chosen: Callable[[str], bool]) -> Iterator[Entry]:
+        """Deletes the chosen keys with all their versions, and yields each as it goes."""
+        entries = (e for e in self.entries(prefix, versions=self.versioned) if chosen(e.key))
+        while batch := list(itertools.islice(entries, _BATCH)):
+            self._delete_batch(batch)
+            yield from batch
+
+    def delete(self, key: str) -> None:
+        if self.versioned:
+            list(self.delete_matching(key, key.__eq__))
+        else:
+            self._delete_one(Entry(key, 0, 0))
+
+    def abort(self, key: str, upload_id: str) -> None:
+        try:
+            action = f"abort the upload of {self._url(key)}"
+            self._call(action, "abort_multipart_upload", Key=key, UploadId=upload_id)
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+
+    def abort_matching(self, prefixes: Iterable[str], chosen: Callable[[str], bool]) -> None:
+        def sweep(prefix: str) -> None:
+            try:
+                pages = list(self._pages("list_multipart_uploads", prefix))
+            except Refused as refusal:
+                if prefix or refusal.status >= 500:  # the whole bucket need not be ours to list
+                    raise
+                return
+            for upload in (upload for page in pages for upload in page.get("Uploads", ())):
+                if chosen(upload["Key"]):
+                    self.abort(upload["Key"], upload["UploadId"])
+
+        remaining = iter(prefixes)
+        with ThreadPoolExecutor(_THREADS) as pool:
+            while batch := list(itertools.islice(remaining, _BATCH)):
+                list(pool.map(sweep, batch))
