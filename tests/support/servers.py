@@ -46,7 +46,8 @@ def make_certificate(folder, names="IP:127.0.0.1,DNS:localhost"):
     folder.mkdir(parents=True)
     subprocess.run(
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "
-        f"-subj /CN=test -addext subjectAltName={names} -keyout private.key -out public.crt".split(),
+        f"-subj /CN=test -addext subjectAltName={names} "
+        "-keyout private.key -out public.crt".split(),
         cwd=folder,
         check=True,
         capture_output=True,
