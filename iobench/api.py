@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from iobench import __version__
 from iobench.errors import IobenchError, printable
+from iobench.memory.arrays import writable_bytes
 from iobench.report.output import Output
 from iobench.results import acceptance, files
 from iobench.results.model import Result, Run
@@ -18,6 +19,7 @@ from iobench.spec.parse import make_spec
 from iobench.system.facts import describe_system
 from iobench.targets import clean as cleaning
 from iobench.targets.resolve import open_targets
+from iobench.workloads import read_into as reading
 from iobench.workloads.bench import Bench
 from iobench.workloads.choose import plan_workload
 from iobench.workloads.watcher import Watcher
@@ -25,7 +27,7 @@ from iobench.workloads.watcher import Watcher
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["Result", "Run", "clean", "get", "load", "put"]
+__all__ = ["Result", "Run", "clean", "get", "load", "put", "read_into"]
 
 
 def get(*targets: Target | Sequence[Target], **options: Unpack[Options]) -> Result:
@@ -54,11 +56,27 @@ def clean(
     Returns an entry for each dataset that it looked at, with `path`, `action`, `objects`, `bytes`
     and `reason`. S3 is reached with the same options as for `get`.
     """
-    if unknown := connection.keys() - ConnectionOptions.__annotations__.keys():
-        raise IobenchError(f"clean has no option named {printable(min(unknown))}")
+    _check_connection("clean", connection)
     spec = make_spec("put", targets, {"dataset": dataset, "dry_run": dry_run, **connection})
     with open_targets(spec) as opened:
         return list(cleaning.clean(opened, spec.dataset, spec.dry_run))
+
+
+def read_into(array: object, source: Target, **connection: Unpack[ConnectionOptions]) -> int:
+    """Reads a file, or s3://bucket/key, into the start of a NumPy array, and returns its size.
+
+    The array may have any type and alignment. It must be writable, contiguous and large enough.
+    Nothing beyond the object's size is written. S3 is reached with the same options as for `get`.
+    """
+    _check_connection("read_into", connection)
+    memory, spec = writable_bytes(array), make_spec("get", [[source]], connection)
+    with open_targets(spec) as (target,):
+        return reading.read_into(memory, target, spec)
+
+
+def _check_connection(function: str, connection: ConnectionOptions) -> None:
+    if unknown := connection.keys() - ConnectionOptions.__annotations__.keys():
+        raise IobenchError(f"{function} has no option named {printable(min(unknown))}")
 
 
 def load(path: str | os.PathLike[str]) -> Result:
@@ -86,7 +104,11 @@ def measure(spec: Spec, output: Output | None, watcher: Watcher) -> Result:
     """What the public functions and the command line share."""
     with open_targets(spec) as targets:
         workload = plan_workload(spec, targets)
-        plan = [*workload.lines, *(line for target in targets for line in target.notices)]
+        plan = [
+            *workload.lines,
+            *workload.skipped,
+            *(line for target in targets for line in target.notices),
+        ]
         result = Result(
             iobench=__version__,
             command=spec.command,

@@ -6,8 +6,9 @@
 void payload_seek(struct request *request, uint64_t offset);
 void payload_release(struct request *request);
 
-/* Checks the piece that was read, and gives the offset of its first wrong byte if it has one. */
-bool payload_is_right(const struct request *request, uint64_t *wrong_offset);
+/* Takes the piece that was read to its destination, and checks it there. Returns false with the
+ * offset of the first wrong byte. */
+bool payload_deliver(const struct request *request, uint64_t *wrong_offset);
 
 static inline bool payload_is_last(const struct request *request) {
     return request->piece_offset + request->piece_bytes == request->offset + request->length;

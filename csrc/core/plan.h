@@ -24,6 +24,13 @@ struct object_set {
 enum direction { PLAN_READ, PLAN_WRITE };
 enum check { CHECK_LENGTH, CHECK_ENDS, CHECK_EVERY_BYTE };
 
+/* Memory that bytes are copied to from the slots, or from which they are copied to the slots. */
+struct destination {
+    uint8_t *memory; /* NULL: the slots themselves are the destination */
+    /* How many pieces it holds, used in rotation. With 0, it receives the run's only object. */
+    unsigned places;
+};
+
 struct plan {
     const struct io_engine *engine;
     const struct protocol *protocol;
@@ -38,6 +45,9 @@ struct plan {
     unsigned servers;             /* how many may be told apart in the counts; 0 for files */
     unsigned slots;               /* at least `concurrency` */
 
+    struct destination destination;
+    bool buffered; /* as an ordinary loader: through the page cache, into unpinned memory */
+
     uint64_t duration_ns; /* 0: until every transfer is made */
     uint64_t timeout_ns;
     unsigned retries;
@@ -49,3 +59,16 @@ struct plan {
     bool durable;      /* writes: flush each object before it counts */
     bool fresh_passes; /* writes: new bytes on each pass, which nobody will check */
 };
+
+static inline bool plan_cycles(const struct plan *plan, const struct object_set *set) {
+    return plan->duration_ns || set->transfers > set->count;
+}
+
+/* A thread's part of something that is shared out, and the sum of the parts before it. */
+static inline unsigned plan_portion(unsigned total, unsigned thread, unsigned threads) {
+    return total / threads + (thread < total % threads);
+}
+
+static inline unsigned plan_portions_before(unsigned total, unsigned thread, unsigned threads) {
+    return total / threads * thread + (thread < total % threads ? thread : total % threads);
+}

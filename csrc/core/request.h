@@ -20,7 +20,7 @@ struct object {
     bool sealed; /* no further request will join */
     unsigned target, users;
     unsigned number; /* among the thread's objects, for the protocol's own state */
-    uint64_t index, pass, size_bytes, parts, parts_done;
+    uint64_t index, pass, size_bytes, parts, parts_done, first_offset;
     uint64_t pattern_origin;
     struct request *first_waiting, *last_waiting;
     struct object *next_unused;

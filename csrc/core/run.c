@@ -37,14 +37,10 @@ struct run {
     uint64_t start_ns, cpu_at_start_ns, cpu_ns;
 };
 
-static unsigned portion(unsigned total, unsigned thread, unsigned threads) {
-    return total / threads + (thread < total % threads);
-}
-
 size_t run_buffer_bytes(unsigned threads, unsigned slots, size_t slot_bytes) {
     size_t bytes = 0;
     for (unsigned i = 0; i < threads; i++)
-        bytes += slots_memory_bytes(portion(slots, i, threads), slot_bytes);
+        bytes += slots_memory_bytes(plan_portion(slots, i, threads), slot_bytes);
     return bytes;
 }
 
@@ -88,7 +84,7 @@ static void pin_and_work(struct thread *thread) {
         .ring_flags = worker->io->ring_flags,
         .registered_files = worker->io->registered_files,
     };
-    if (engine->pin) {
+    if (engine->pin && !worker->plan->buffered) {
         facts.pin_error = -engine->pin(worker->io, worker->slots.memory, facts.buffer_bytes);
         facts.pinned = !facts.pin_error;
     }
@@ -105,12 +101,9 @@ static void pin_and_work(struct thread *thread) {
 static void *thread_main(void *argument) {
     struct thread *thread = argument;
     struct run *run = thread->run;
-    const struct plan *plan = run->plan;
     prctl(PR_SET_NAME, "iobench-worker");
     prctl(PR_SET_TIMERSLACK, 1); /* waking late would count as latency in a paced run */
-    int error =
-        worker_init(&thread->worker, portion(plan->concurrency, thread->number, plan->threads),
-                    portion(plan->slots, thread->number, plan->threads));
+    int error = worker_init(&thread->worker, thread->number);
     if (error)
         __atomic_store_n(&run->setup_error, error, __ATOMIC_RELAXED);
     if (arrive(thread, CREATING, (struct thread_facts){0}) == PINNING)
@@ -139,15 +132,13 @@ static int start_threads(struct run *run) {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_mutex_lock(&run->lock);
     int error = 0;
-    for (unsigned i = 0, requests = 0; !error && i < run->plan->threads; i++) {
+    for (unsigned i = 0; !error && i < run->plan->threads; i++) {
         struct thread *thread = &run->threads[i];
         thread->run = run;
         thread->number = i;
         thread->worker.plan = run->plan;
         thread->worker.shared = &run->shared;
         thread->worker.next_lane = i % run->plan->set_count;
-        thread->worker.first_request = requests;
-        requests += portion(run->plan->concurrency, i, run->plan->threads);
         error = pthread_create(&thread->id, NULL, thread_main, thread);
         run->threads_started += !error;
     }

@@ -31,16 +31,32 @@ static uint8_t *map_aligned(size_t bytes) {
     return wider + lead;
 }
 
-int slots_init(struct slots *slots, unsigned count, size_t slot_bytes) {
+/* Here, so that no page is first touched on the clock, and each lies near the thread. */
+static void touch(uint8_t *memory, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += SMALLEST_PAGE_BYTES)
+        memory[at] = 1;
+}
+
+int slots_init_within(struct slots *slots, uint8_t *memory, unsigned count, size_t slot_bytes) {
+    *slots = (struct slots){.count = count, .free = calloc(count, sizeof *slots->free)};
+    if (!slots->free)
+        return -ENOMEM;
+    touch(memory, count * slot_bytes);
+    for (unsigned i = 0; i < count; i++)
+        slots->free[i] = memory + i * slot_bytes;
+    return 0;
+}
+
+int slots_init(struct slots *slots, unsigned count, size_t slot_bytes, bool huge_pages) {
     *slots = (struct slots){.count = count, .memory_bytes = slots_memory_bytes(count, slot_bytes)};
     if (!(slots->free = calloc(count, sizeof *slots->free)) ||
         !(slots->memory = map_aligned(slots->memory_bytes)))
         return -ENOMEM;
     /* A fork during direct I/O could give the child the pages that the device is filling. */
     madvise(slots->memory, slots->memory_bytes, MADV_DONTFORK);
-    madvise(slots->memory, slots->memory_bytes, MADV_HUGEPAGE);
-    for (size_t at = 0; at < slots->memory_bytes; at += SMALLEST_PAGE_BYTES)
-        slots->memory[at] = 1;
+    if (huge_pages)
+        madvise(slots->memory, slots->memory_bytes, MADV_HUGEPAGE);
+    touch(slots->memory, slots->memory_bytes);
     for (unsigned i = 0; i < count; i++)
         slots->free[i] = slots->memory + slot_start(i, slot_bytes);
     return 0;

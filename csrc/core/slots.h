@@ -1,5 +1,6 @@
 /* A thread's buffers. The one that has been free longest is used next, so all of them are. */
 #pragma once
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -15,7 +16,9 @@ struct slots {
 
 /* The memory that `count` slots take. */
 size_t slots_memory_bytes(unsigned count, size_t slot_bytes);
-int slots_init(struct slots *slots, unsigned count, size_t slot_bytes);
+int slots_init(struct slots *slots, unsigned count, size_t slot_bytes, bool huge_pages);
+/* In memory that stays the caller's. */
+int slots_init_within(struct slots *slots, uint8_t *memory, unsigned count, size_t slot_bytes);
 void slots_destroy(struct slots *slots);
 
 /* There are at least as many slots as requests, and a request holds one: none ever waits. */

@@ -25,9 +25,22 @@ static int allocate_objects(struct worker *worker) {
     return 0;
 }
 
-int worker_init(struct worker *worker, unsigned depth, unsigned slots) {
+static int allocate_buffers(struct worker *worker, unsigned thread) {
     const struct plan *plan = worker->plan;
-    worker->depth = depth;
+    unsigned places = plan->destination.places;
+    int error = slots_init(&worker->slots, plan_portion(plan->slots, thread, plan->threads),
+                           plan->slot_bytes + plan->slot_headroom_bytes, !plan->buffered);
+    if (error || !places)
+        return error;
+    size_t start = plan_portions_before(places, thread, plan->threads) * plan->slot_bytes;
+    return slots_init_within(&worker->places, plan->destination.memory + start,
+                             plan_portion(places, thread, plan->threads), plan->slot_bytes);
+}
+
+int worker_init(struct worker *worker, unsigned thread) {
+    const struct plan *plan = worker->plan;
+    unsigned depth = worker->depth = plan_portion(plan->concurrency, thread, plan->threads);
+    worker->first_request = plan_portions_before(plan->concurrency, thread, plan->threads);
     if (!(worker->requests = calloc(depth, sizeof *worker->requests)) ||
         !(worker->lanes = calloc(plan->set_count, sizeof *worker->lanes)) ||
         (plan->servers && !(worker->servers = calloc(plan->servers, sizeof *worker->servers))))
@@ -38,7 +51,7 @@ int worker_init(struct worker *worker, unsigned depth, unsigned slots) {
     }
     int error = allocate_objects(worker);
     if (!error)
-        error = slots_init(&worker->slots, slots, plan->slot_bytes + plan->slot_headroom_bytes);
+        error = allocate_buffers(worker, thread);
     if (!error)
         error = plan->engine->create(&worker->io, depth,
                                      plan->direction == PLAN_READ ? worker->object_count : 0);
@@ -51,6 +64,7 @@ void worker_destroy(struct worker *worker) {
     if (worker->io)
         worker->plan->engine->destroy(worker->io);
     slots_destroy(&worker->slots);
+    slots_destroy(&worker->places);
     free(worker->objects);
     free(worker->lanes);
     free(worker->servers);
@@ -78,6 +92,7 @@ struct object *worker_visit_object(struct worker *worker, unsigned target,
             .pass = place->pass,
             .size_bytes = place->object_bytes,
             .parts = place->parts,
+            .first_offset = place->offset,
             .pattern_origin = pattern_origin(set->seed, earlier + place->object, set->size_bytes),
         };
     }

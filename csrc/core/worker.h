@@ -32,7 +32,7 @@ struct worker {
     struct shared *shared;
     struct io *io;
     void *protocol_state;
-    struct slots slots;
+    struct slots slots, places; /* the places are this thread's part of the destination */
 
     struct request *requests, *idle, *backing_off;
     struct request *not_yet_due;
@@ -54,7 +54,7 @@ struct worker {
 };
 
 /* Functions that return int give 0 or minus an errno. Destroy is safe after a failed init. */
-int worker_init(struct worker *worker, unsigned depth, unsigned slots);
+int worker_init(struct worker *worker, unsigned thread);
 /* The loop. It fails only when the engine does, and I/O may then still be in flight. */
 int worker_run(struct worker *worker, uint64_t start_ns);
 void worker_destroy(struct worker *worker);

@@ -70,7 +70,10 @@ static void submit(struct call *call, enum io_kind kind, void (*done)(struct io_
     struct request *request = call->request;
     call->op.kind = kind;
     call->op.done = done;
-    call->op.may_block = folder_of(request)->remote || (kind == IO_WRITE && extends_file(request));
+    call->op.may_block =
+        folder_of(request)->remote ||
+        (request->worker->plan->buffered && (kind == IO_READ || kind == IO_WRITE)) ||
+        (kind == IO_WRITE && extends_file(request));
     call->op.file = &file_of(request)->file;
     request->progress_ns = request->worker->now_ns;
     worker_submit(request->worker, &call->op);
@@ -129,10 +132,10 @@ static void file_open(struct request *request) {
     struct call *call = call_for(request);
     const struct object_set *set = set_of(request);
     /* When a run cycles, one thread's second pass may reach a name before another's first. */
-    bool cycles = request->worker->plan->duration_ns || set->transfers > set->count;
+    bool cycles = plan_cycles(request->worker->plan, set);
     int access = is_write(request) ? O_WRONLY | O_CREAT | (cycles ? 0 : O_EXCL)
                                    : O_RDONLY | files_of(request)->keep_atime;
-    call->op.open_flags = access | O_DIRECT | O_NOFOLLOW;
+    call->op.open_flags = access | O_NOFOLLOW | (request->worker->plan->buffered ? 0 : O_DIRECT);
     call->op.folder_fd = folder_of(request)->fd;
     call->op.path = object_name(set, request->object->index, call->name);
     call->op.offset = 0;
@@ -169,7 +172,7 @@ static void fail_at(struct request *request, enum failure_cause cause, uint64_t 
 
 static void on_piece_moved(struct request *request) {
     uint64_t wrong_offset;
-    if (!is_write(request) && !payload_is_right(request, &wrong_offset)) {
+    if (!is_write(request) && !payload_deliver(request, &wrong_offset)) {
         fail_at(request, FAILED_WRONG_BYTES, wrong_offset);
     } else if (payload_is_last(request)) {
         request_step_done(request);
@@ -195,15 +198,22 @@ static void on_moved(struct io_op *op) {
         fail_at(request, FAILED_TOO_LONG, request->object->size_bytes);
     else if (call->moved >= request->piece_bytes)
         on_piece_moved(request);
-    else if (op->result && call->moved % SECTOR_BYTES == 0)
+    else if (op->result && (request->worker->plan->buffered || call->moved % SECTOR_BYTES == 0))
         move_rest_of_piece(call);
     else /* direct I/O stops within a sector only at the end of the file */
         fail_at(request, FAILED_TOO_SHORT, request->piece_offset + call->moved);
 }
 
-/* Closing: cut off the padding, flush the file, flush its name, close. */
+/* Closing: cut off the padding, flush the file, flush its name, uncache it, close. */
 
 static void on_closing_step(struct io_op *op);
+
+/* Only generated files are ours to drop from the cache. */
+static bool leaves_cache_for_next_pass(const struct request *request) {
+    const struct plan *plan = request->worker->plan;
+    return plan->buffered && !is_write(request) && !set_of(request)->names &&
+           plan_cycles(plan, set_of(request)) && !worker_halted(request->worker);
+}
 
 static void close_from(struct call *call, enum io_kind first) {
     struct request *request = call->request;
@@ -222,6 +232,11 @@ static void close_from(struct call *call, enum io_kind first) {
         call->op.path = object_name(set_of(request), object->index, call->name);
         *strchr(call->name, '/') = '\0';
         submit(call, IO_SYNC_FOLDER, on_closing_step);
+    } else if (first <= IO_DROP_CACHE && leaves_cache_for_next_pass(request)) {
+        const struct plan *plan = request->worker->plan;
+        call->op.offset = plan->random ? 0 : object->first_offset;
+        call->op.length = plan->random ? 0 : object->parts_done * plan->request_bytes;
+        submit(call, IO_DROP_CACHE, on_closing_step);
     } else {
         submit(call, IO_CLOSE, on_closing_step);
     }
@@ -229,8 +244,11 @@ static void close_from(struct call *call, enum io_kind first) {
 
 static void on_closing_step(struct io_op *op) {
     struct call *call = CONTAINER_OF(op, struct call, op);
-    /* EINVAL: this filesystem has no such thing as flushing a folder. */
-    if (op->result < 0 && !(op->kind == IO_SYNC_FOLDER && op->result == -EINVAL)) {
+    /* EINVAL: this filesystem has no such thing as flushing a folder. A cache that stays shows as a
+     * warning. */
+    bool excused =
+        op->kind == IO_DROP_CACHE || (op->kind == IO_SYNC_FOLDER && op->result == -EINVAL);
+    if (op->result < 0 && !excused) {
         enum failure_cause cause = op->kind == IO_TRUNCATE ? FAILED_TRUNCATE
                                    : op->kind == IO_CLOSE  ? FAILED_CLOSE
                                                            : FAILED_SYNC;

@@ -18,6 +18,7 @@ enum io_kind {
     IO_TRUNCATE,
     IO_SYNC,
     IO_SYNC_FOLDER,
+    IO_DROP_CACHE,
     IO_CLOSE,
     /* On sockets. Any transfer may be short. */
     IO_CONNECT, /* the buffer is a struct sockaddr */

@@ -37,6 +37,10 @@ static int64_t perform(const struct io_op *op) {
         return fsync(op->file->fd);
     case IO_SYNC_FOLDER:
         return sync_folder(op);
+    case IO_DROP_CACHE:
+        errno =
+            posix_fadvise(op->file->fd, (off_t)op->offset, (off_t)op->length, POSIX_FADV_DONTNEED);
+        return errno ? -1 : 0;
     default:
         abort();
     }

@@ -45,9 +45,9 @@ static int set_up(unsigned depth, struct io_uring_params *params) {
 
 static int check_opcodes(struct ring *ring) {
     static const uint8_t needed[] = {
-        RING_FSYNC,  RING_READ_FIXED, RING_WRITE_FIXED, RING_POLL,  RING_FALLOCATE,
-        RING_OPENAT, RING_CLOSE,      RING_READ,        RING_WRITE, RING_CONNECT,
-        RING_SEND,   RING_SENDMSG,    RING_RECV};
+        RING_FSYNC,  RING_READ_FIXED, RING_WRITE_FIXED, RING_POLL,   RING_FALLOCATE,
+        RING_OPENAT, RING_CLOSE,      RING_READ,        RING_WRITE,  RING_CONNECT,
+        RING_SEND,   RING_SENDMSG,    RING_RECV,        RING_FADVISE};
     struct {
         uint64_t header[2];
         struct {

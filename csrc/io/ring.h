@@ -18,6 +18,7 @@ enum ring_opcode {
     RING_CLOSE = 19,
     RING_READ = 22,
     RING_WRITE = 23,
+    RING_FADVISE = 24,
     RING_SEND = 26,
     RING_RECV = 27,
 };

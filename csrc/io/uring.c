@@ -140,6 +140,12 @@ static void prepare(const struct uring *uring, struct ring_entry *entry, struct 
     case IO_SYNC:
         entry->opcode = RING_FSYNC;
         break;
+    case IO_DROP_CACHE:
+        entry->opcode = RING_FADVISE;
+        entry->offset = op->offset;
+        entry->length = op->length > UINT32_MAX ? 0 : (uint32_t)op->length; /* 0: to the end */
+        entry->op_flags = POSIX_FADV_DONTNEED;
+        break;
     case IO_TRUNCATE:
     case IO_SYNC_FOLDER:
         abort();

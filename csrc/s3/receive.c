@@ -75,7 +75,7 @@ static void continue_payload(struct exchange *exchange) {
         bool counted = body->framing == FRAMED_BY_LENGTH;
         size_t slack = last && !counted ? FRAMING_SLACK_BYTES : 0;
         receive(exchange, request->piece_bytes - exchange->filled + slack, counted, on_payload);
-    } else if (!payload_is_right(request, &wrong_offset)) {
+    } else if (!payload_deliver(request, &wrong_offset)) {
         reject(exchange, FAILED_WRONG_BYTES, wrong_offset);
     } else if (last) {
         close_unless_in_step(exchange);

@@ -1,5 +1,6 @@
 """Runs a command, and turns what came of it into output and an exit status."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -29,6 +30,8 @@ def _exit_status(action: Callable[[], int]) -> int:
 def measure(op: Op, targets: Sequence[str], options: Mapping[str, object], *, as_json: bool) -> int:
     def action() -> int:
         spec = make_spec(op, targets, options)
+        # NumPy's idle threads spin for a while, which would count as the load's CPU time.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         display = Display(as_json=as_json, dry_run=spec.dry_run)
         stop_on_signals(display)
         api.measure(spec, None if spec.dry_run else Output(spec.output, op), display)

@@ -49,7 +49,7 @@ _MEASURING: list[_Option] = [
     ("order", "ORDER", "sequential (the default) or random."),
     ("rate", "RATE*", "Offer this load: 2GiB/s, or 50k/s for requests."),
     ("device", "DEVICE*", "The memory at iobench's end: cpu."),
-    ("memory_path", "NAME*", "How bytes reach that memory: direct."),
+    ("memory_path", "NAME*", "How bytes reach it: direct (the default), bounce, pageable, or all."),
     ("engine", "NAME*", "auto (the default), io_uring or aio."),
     ("verify", None, "Check every byte, not just both ends of each request."),
     ("no_fsync", None, "Count an object without waiting until it is durable."),

@@ -3,6 +3,7 @@
 import os
 
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.errno cimport errno
 from libc.stdint cimport uint8_t, uint64_t
@@ -61,6 +62,11 @@ cdef describe_work(csrc.plan *into, plan):
     into.duration_ns, into.timeout_ns, into.retries = plan.duration_ns, plan.timeout_ns, plan.retries
     into.ns_per_byte, into.ns_per_request = plan.ns_per_byte, plan.ns_per_request
     into.check, into.random, into.keep_open = CHECKS[plan.check], plan.random, plan.keep_open
+    into.buffered = plan.buffered
+    if plan.destination:
+        # The plan holds the view, which keeps the memory where it is.
+        into.destination.memory = <uint8_t *>PyMemoryView_GET_BUFFER(plan.destination.memory).buf
+        into.destination.places = plan.destination.places
     into.durable, into.fresh_passes = plan.durable, plan.fresh_passes
 
 

@@ -34,7 +34,11 @@ cdef extern from "core/plan.h":
         PLAN_READ, PLAN_WRITE
     enum check:
         CHECK_LENGTH, CHECK_ENDS, CHECK_EVERY_BYTE
+    struct destination:
+        uint8_t *memory
+        unsigned places
     struct plan:
+        destination destination
         const io_engine *engine
         const protocol *protocol
         direction direction
@@ -43,7 +47,7 @@ cdef extern from "core/plan.h":
         uint64_t request_bytes, slot_bytes, slot_headroom_bytes, duration_ns, timeout_ns
         double ns_per_byte, ns_per_request
         check check
-        bint random, keep_open, durable, fresh_passes
+        bint buffered, random, keep_open, durable, fresh_passes
 
 cdef extern from "stats/tally.h" nogil:
     enum:

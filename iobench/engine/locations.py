@@ -13,6 +13,7 @@ class Folder:
     alignment: int
     block_bytes: int  # the least that the device moves for a file's tail
     remote: bool
+    no_direct_io: str | None  # why not
     sync_names: bool = False
 
 

@@ -71,6 +71,12 @@ class ObjectSet:
 
 
 @dataclass(frozen=True)
+class Destination:
+    memory: memoryview
+    places: int
+
+
+@dataclass(frozen=True)
 class Plan:
     protocol: str
     engine: str
@@ -81,6 +87,8 @@ class Plan:
     request_bytes: int
     slot_bytes: int
     slots: int
+    destination: Destination | None
+    buffered: bool
     duration_ns: int
     timeout_ns: int
     retries: int

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from iobench import units
 from iobench.engine import _core
 from iobench.errors import IobenchError
+from iobench.memory.paths import MemoryPath
 from iobench.system import machine
 
 MAX_SLOT_BYTES = 4 * units.MIB
@@ -17,6 +18,7 @@ _USABLE_SHARE = 0.8
 class Buffers:
     slot_bytes: int
     slots: int
+    places: int  # in the destination of a staged path, each as large as a slot
     total_bytes: int
 
     @property
@@ -33,6 +35,7 @@ class Buffers:
 
 
 def size_buffers(
+    path: MemoryPath,
     request_bytes: int,
     alignment: int,
     concurrency: int,
@@ -42,11 +45,11 @@ def size_buffers(
     headroom_bytes: int,
 ) -> Buffers:
     slot_bytes = min(MAX_SLOT_BYTES, -(-max(1, request_bytes) // alignment) * alignment)
-    slots = concurrency
+    homes = concurrency
     if slot_bytes >= _LARGE_SLOT_BYTES and not write:
         # A real batch does not stay in the CPU's caches, so neither may ours.
         destination_bytes = min(2 * machine.largest_cache_bytes(), _MAX_DESTINATION_BYTES)
-        slots = max(slots, destination_bytes // slot_bytes)
-    return Buffers(
-        slot_bytes, slots, _core.buffer_bytes(threads, slots, slot_bytes + headroom_bytes)
-    )
+        homes = max(homes, destination_bytes // slot_bytes)
+    slots, places = (concurrency, homes) if path.staged else (homes, 0)
+    slots_bytes = _core.buffer_bytes(threads, slots, slot_bytes + headroom_bytes)
+    return Buffers(slot_bytes, slots, places, slots_bytes + places * slot_bytes)

@@ -48,6 +48,7 @@ _SETTINGS: list[_Column] = [
     ("request", lambda run: units.size(run.request_size)),
     ("in flight", lambda run: f"{run.concurrency:,}"),
     ("threads", lambda run: str(run.threads)),
+    ("path", lambda run: run.memory_path),
     ("engine", lambda run: run.engine),
     ("offered", lambda run: _pace(run.rate)),
 ]
@@ -145,13 +146,22 @@ def endpoints_table(runs: Sequence[Run]) -> Table:
     ]
 
 
+def titles(runs: Sequence[Run]) -> list[str]:
+    """A name for each run's workload, with the settings that tell it from the others."""
+    varying = _varying(runs)
+    settings = (", ".join(f"{title} {cell(run)}" for title, cell in varying) for run in runs)
+    return [
+        run.op.upper() + (f" ({text})" if text else "")
+        for run, text in zip(runs, settings, strict=True)
+    ]
+
+
 def headlines(runs: Sequence[Run]) -> list[str]:
     """A sentence for each combination that was asked for, over its repeats."""
     measured = [run for run in runs if run.asked_for and run.status == "ok" and run.requests]
-    varying, groups = _varying(measured), defaultdict(list)
-    for run in measured:
-        settings = ", ".join(f"{title} {cell(run)}" for title, cell in varying)
-        groups[f"{run.op.upper()}{f' ({settings})' if settings else ''}"].append(run)
+    groups = defaultdict(list)
+    for title, run in zip(titles(measured), measured, strict=True):
+        groups[title].append(run)
     lines = []
     for title, group in groups.items():
         trusted = [run for run in group if not run.warns("cached")]

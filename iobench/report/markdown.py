@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from iobench import units
-from iobench.report import content, tables
+from iobench.report import content, paths, tables
 from iobench.results.model import Result
 
 REPORT_NAME = "report.md"
@@ -98,6 +98,15 @@ def report(result: Result) -> str:
         "System": [_table(_system(result))],
         "Method": [_bullets(map(escape, result.plan)), _table(content.settings_table(runs))],
         "Results": [_table(content.results_table(runs)), notes],
+        "Memory paths": [
+            part
+            for section in paths.sections(runs)
+            for part in (
+                f"### {escape(section.title)}",
+                _table(section.table),
+                escape(section.conclusion),
+            )
+        ],
         "Latency per request": [_table(content.latency_table(runs))],
         "Per target": [_table(content.targets_table(runs))],
         "Per endpoint": [_table(content.endpoints_table(runs))],

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from iobench.report import content, tables
+from iobench.report import content, paths, tables
 from iobench.results.model import Result
 
 
@@ -33,7 +33,11 @@ def summary(result: Result, width: int) -> str:
         f"{'met' if verdict.met else 'NOT MET'}: {verdict.requirement} ({verdict.detail})"
         for verdict in result.requirements
     ]
-    blocks += map("\n".join, (notes, content.headlines(runs), verdicts))
+    blocks += map("\n".join, (notes, content.headlines(runs)))
+    for section in paths.sections(runs):
+        table = tables.render(section.table, "simple")
+        blocks += [f"{section.title}:\n{table}", _wrapped(section.conclusion, width)]
+    blocks.append("\n".join(verdicts))
     return "\n\n".join(filter(None, blocks))
 
 

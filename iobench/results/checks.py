@@ -32,6 +32,11 @@ def _cached(run: Run) -> Finding:
             f"{', '.join(evidence.memory_targets)} is a filesystem in memory: no drive took part",
             "Choose a folder on the storage that you want to measure.",
         )
+    if run.memory_path == "pageable" and run.fsync is False and run.requests:
+        return (
+            "buffered writes that are not flushed end in the page cache",
+            "Leave out --no-fsync.",
+        )
     served, expected = evidence.device_bytes, evidence.device_bytes_expected
     if served is None or not expected or served >= SERVED_SHARE * expected:
         return None
@@ -43,7 +48,9 @@ def _cached(run: Run) -> Finding:
     return (
         f"the device served {units.size(served)} of the {units.size(expected)} read; "
         "the rest came from a cache, or from holes or unwritten extents",
-        "Read data that was really written, on a filesystem that honours O_DIRECT.",
+        "Use the direct path, or more data than the page cache holds."
+        if run.memory_path == "pageable"
+        else "Read data that was really written, on a filesystem that honours O_DIRECT.",
     )
 
 

@@ -190,6 +190,7 @@ class Run:
     nodes: int
     device: str
     memory_path: str
+    copies_per_byte: int
     engine: str
     order: str
     rate: Pace | None

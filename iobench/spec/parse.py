@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from iobench import units
 from iobench.errors import IobenchError, printable
+from iobench.memory.paths import ALL, PATH_NAMES
 from iobench.results.acceptance import Requirement
 from iobench.results.model import WARNING_CODES
 from iobench.spec import quantities, requirements, s3
@@ -90,6 +91,8 @@ def _rate(value: object) -> quantities.Rate:
 def _device(value: object) -> str:
     if str(value).startswith("/"):
         raise ValueError(f"names a drive, but this option chooses memory: iobench get {value}")
+    if str(value).lower().startswith(("cuda", "gpu")):
+        raise ValueError("needs GPU support, which this iobench lacks: use --device cpu")
     return _choice("cpu")(value)
 
 
@@ -143,7 +146,7 @@ _PARSERS: dict[str, Callable[[object], object]] = {
     "order": _choice("sequential", "random", seq="sequential", rand="random"),
     "rate": _list(_rate, quantities.size_items),
     "device": _list(_device),
-    "memory_path": _list(_choice("direct", all="direct")),
+    "memory_path": _list(_choice(*PATH_NAMES, ALL)),
     "engine": _list(_choice(AUTO, "io_uring", "aio", uring="io_uring", libaio="aio")),
     "verify": _flag,
     "no_fsync": _flag,

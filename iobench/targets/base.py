@@ -136,6 +136,14 @@ class Target(ABC):
         """Up to `limit` of the objects that are there, and how many entries were passed over."""
 
     @abstractmethod
+    def one_object(self) -> ObjectSet:
+        """The target itself, which must be a single object."""
+
+    def no_direct_io(self) -> str | None:
+        """Why new objects could not be moved by direct I/O, if that is known without making any."""
+        return None
+
+    @abstractmethod
     def require_writable(self) -> None: ...
 
     @abstractmethod

@@ -9,6 +9,7 @@ from iobench.engine.plan import Counts, ObjectSet, Share
 from iobench.errors import IobenchError
 from iobench.results.model import Probe, Run
 from iobench.targets.base import Target
+from iobench.targets.files.page_cache import drop_own_files
 from iobench.workloads.execute import execute
 from iobench.workloads.record import Attempt, record
 from iobench.workloads.step import Step, make_plan, stock_of
@@ -53,7 +54,10 @@ def _title(step: Step) -> str:
         "measure": f" #{step.repeat}" if step.spec.repeat > 1 else "",
         "search": f" (trying concurrency {step.concurrency})",
     }.get(step.phase, f" ({step.phase})")
-    return f"{step.op}{size}{detail}"
+    path = (
+        f" {step.point.memory_path}" if step.point.memory_path and step.phase != "dataset" else ""
+    )
+    return f"{step.op}{size}{path}{detail}"
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,9 @@ class Bench:
         self.raise_if_stopped()
         shape = step.shape(stock_of(objects.sets))
         plan = make_plan(step, shape, objects.sets)
+        for dropping in map(drop_own_files, plan.sets if plan.buffered and not plan.write else ()):
+            for _ in dropping:
+                self.raise_if_stopped()
         filesystems = [target.filesystem for target in self.targets if target.filesystem]
         outcome = execute(plan, _title(step), filesystems, self.watcher)
         times_read = None

@@ -33,6 +33,8 @@ def describe(
         f"{'at least ' if searched else ''}"
         f"{units.size(max(shape.buffers.total_bytes for shape in shapes))} of buffers",
     ]
+    if first.point.memory_path:
+        parts.append(f"memory path {_each(shape.path.name for shape in shapes)}")
     if first.point.rate:
         parts.append(f"offering {_each(step.point.rate for step, _ in steps)}")
     if (runs := len(steps) * spec.repeat) > 1:

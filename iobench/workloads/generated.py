@@ -31,8 +31,10 @@ class OnDataset(Sweep):
         self.to_write = [layout for layout in layouts.chosen if not layouts.reusable(layout)]
         if self.to_write:
             self._require_writable()
+        self._no_direct_io = next(filter(None, (target.no_direct_io() for target in targets)), None)
+        self._choose_paths(self._no_direct_io)
         self.stocks: dict[int | None, Stock] = {
-            size: Stock(targets[0].protocol, layout.stored, size)
+            size: Stock(targets[0].protocol, layout.stored, size, no_direct_io=self._no_direct_io)
             for size, layout in self.layouts.items()
         }
         self.lines += [layouts.notice] if layouts.notice else []
@@ -66,8 +68,17 @@ class OnDataset(Sweep):
         points = spec.points(layout.size)
         depth = max(point.concurrency_or(DEFAULT_CONCURRENCY) for point in points)
         depth = min(depth, _MOST_SERVING_BUFFER_BYTES // min(layout.size or 1, MAX_SLOT_BYTES))
+        # The default path, unless only buffered ones were asked for: direct I/O may not work here.
+        path = "pageable" if spec.memory_path == ("pageable",) else None
         threads = max(spec.threads, key=lambda count: count or 0)
-        point = replace(points[0], request_size=None, concurrency=depth, threads=threads, rate=None)
+        point = replace(
+            points[0],
+            request_size=None,
+            memory_path=path,
+            concurrency=depth,
+            threads=threads,
+            rate=None,
+        )
         return Step(op, phase, spec, point, depth)
 
     def _begin(self, holdings: Holdings, layout: Layout) -> Objects:

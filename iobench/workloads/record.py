@@ -94,6 +94,7 @@ def _evidence(attempt: Attempt, targets: Sequence[Target], times_read: float | N
     # Sockets gain nothing from registration.
     pin_error = attempt.plan.protocol == "file" and max(thread.pin_error for thread in threads)
     buffer_bytes = sum(thread.buffer_bytes for thread in threads)
+    destination = attempt.plan.destination
     return Evidence(
         device_bytes=None if moved is None else int(moved),
         device_bytes_expected=None if moved is None else sum(accounted),
@@ -109,7 +110,7 @@ def _evidence(attempt: Attempt, targets: Sequence[Target], times_read: float | N
         steal_seconds=kernel.get("steal"),
         opens=outcome.counts.opens,
         throttled=outcome.counts.throttled,
-        buffer_bytes=buffer_bytes,
+        buffer_bytes=buffer_bytes + (destination.memory.nbytes if destination else 0),
         huge_page_bytes=outcome.huge_page_bytes,
         huge_pages=outcome.huge_page_bytes >= _HUGE_SHARE * buffer_bytes,
         pinned=all(thread.pinned for thread in threads),
@@ -145,7 +146,10 @@ def record(attempt: Attempt, targets: Sequence[Target], times_read: float | None
         threads=plan.threads,
         nodes=1,
         device=step.point.device,
-        memory_path=step.point.memory_path or "direct",
+        memory_path=shape.path.name,
+        copies_per_byte=shape.path.copies_per_byte(
+            on_files=not route, tls=bool(route and route.tls)
+        ),
         engine=plan.engine,
         order=step.spec.order,
         rate=_pace(step.point.rate),

@@ -23,6 +23,7 @@ class Stock:
     objects: int
     largest_bytes: int
     alignment: int = SECTOR_BYTES
+    no_direct_io: str | None = None  # why not
 
 
 def file_padding(request_bytes: int, stock: Stock) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from iobench.engine import _core
 from iobench.errors import IobenchError
 from iobench.memory.host import Buffers, size_buffers
+from iobench.memory.paths import MemoryPath, require_path
 from iobench.spec.model import AUTO, Point
 from iobench.system import machine, uring
 from iobench.workloads.requests import PAGE_BYTES, Stock, file_padding, request_bytes_for
@@ -18,6 +19,7 @@ _MOST_DEFAULT_THREADS = 64
 @dataclass(frozen=True)
 class Shape:
     engine: str
+    path: MemoryPath
     io_uring_refusal: str | None
     request_bytes: int
     padding_bytes: int
@@ -39,8 +41,9 @@ def _choose_engine(requested: str) -> tuple[str, str | None]:
 
 def shape_of(point: Point, concurrency: int, stock: Stock, *, write: bool) -> Shape:
     request_bytes = request_bytes_for(point.request_size, stock, write=write)
+    path = require_path(point.memory_path, stock.no_direct_io)
     on_files = stock.protocol == "file"
-    padding_bytes = file_padding(request_bytes, stock) if on_files else 1
+    padding_bytes = file_padding(request_bytes, stock) if on_files and not path.buffered else 1
     threads = point.threads or min(
         math.ceil(machine.usable_cpus()),
         math.ceil(concurrency / _LEAST_DEFAULT_DEPTH),
@@ -49,6 +52,7 @@ def shape_of(point: Point, concurrency: int, stock: Stock, *, write: bool) -> Sh
     # One thread writes each object, so a thread beyond that would sit idle with its depth.
     threads = min(threads, concurrency, stock.objects if write else threads)
     buffers = size_buffers(
+        path,
         request_bytes,
         max(padding_bytes, PAGE_BYTES),
         concurrency,
@@ -57,4 +61,4 @@ def shape_of(point: Point, concurrency: int, stock: Stock, *, write: bool) -> Sh
         headroom_bytes=0 if on_files else _core.S3_SLOT_HEADROOM_BYTES,
     )
     engine, refusal = _choose_engine(point.engine)
-    return Shape(engine, refusal, request_bytes, padding_bytes, concurrency, threads, buffers)
+    return Shape(engine, path, refusal, request_bytes, padding_bytes, concurrency, threads, buffers)

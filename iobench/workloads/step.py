@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from iobench.engine.locations import Folder
-from iobench.engine.plan import Generated, ObjectSet, Plan
+from iobench.engine.plan import Destination, Generated, ObjectSet, Plan
+from iobench.memory.arrays import new_destination
 from iobench.results.model import Phase
 from iobench.spec.model import Op, Point, Spec
 from iobench.system import machine
@@ -40,6 +41,7 @@ def stock_of(sets: Sequence[ObjectSet]) -> Stock:
         objects=sum(objects.count for objects in sets),
         largest_bytes=max(objects.largest_bytes for objects in sets),
         alignment=max((folder.alignment for folder in folders), default=1),
+        no_direct_io=next(filter(None, (folder.no_direct_io for folder in folders)), None),
     )
 
 
@@ -56,7 +58,11 @@ def _can_keep_open(shape: Shape, sets: Sequence[ObjectSet]) -> bool:
     return descriptors <= _MOST_KEPT_OPEN and descriptors + others <= limit
 
 
-def make_plan(step: Step, shape: Shape, sets: Sequence[ObjectSet]) -> Plan:
+def make_plan(
+    step: Step, shape: Shape, sets: Sequence[ObjectSet], destination: Destination | None = None
+) -> Plan:
+    if shape.path.staged and not destination:
+        destination = new_destination(shape.buffers.places, shape.buffers.slot_bytes)
     spec, rate, write = step.spec, step.point.rate, step.op == "put"
     random = spec.order == "random"
     check: Literal["length", "ends", "all"] = "all" if spec.verify else "ends"
@@ -71,6 +77,8 @@ def make_plan(step: Step, shape: Shape, sets: Sequence[ObjectSet]) -> Plan:
         request_bytes=max(1, shape.request_bytes),
         slot_bytes=shape.buffers.slot_bytes,
         slots=shape.buffers.slots,
+        destination=destination,
+        buffered=shape.path.buffered,
         duration_ns=round((spec.duration or 0) * 1e9),
         timeout_ns=round(spec.timeout * 1e9),
         retries=spec.retries,

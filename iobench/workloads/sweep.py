@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from iobench import units
 from iobench.errors import IobenchError
+from iobench.memory.paths import expand_all
 from iobench.results.model import Probe, Run
 from iobench.spec.model import AUTO, Point, Spec
 from iobench.targets.base import Target
@@ -25,9 +26,14 @@ class Sweep(ABC):
         self.spec, self.targets = spec, targets
         self.where = ", ".join(target.name for target in targets)
         self.lines: list[str] = []
+        self.skipped: list[str] = []
 
     @abstractmethod
     def run(self, bench: Bench) -> None: ...
+
+    def _choose_paths(self, no_direct_io: str | None) -> None:
+        paths, self.skipped = expand_all(self.spec.memory_path, no_direct_io)
+        self.spec = replace(self.spec, memory_path=paths)
 
     def _steps(self, size: int | None) -> list[Step]:
         spec = self.spec

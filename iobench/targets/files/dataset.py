@@ -12,7 +12,7 @@ from iobench.errors import IobenchError, explained
 from iobench.system.filesystems import filesystem_of
 from iobench.targets import manifest as manifests
 from iobench.targets.base import Dataset, DatasetInUse, Removed
-from iobench.targets.files.direct import direct_alignment
+from iobench.targets.files.direct import direct_alignment, direct_refusal
 from iobench.targets.manifest import FOLDER_PREFIX, MANIFEST_NAME, Manifest, SetRecord
 
 _OBJECTS_PER_FOLDER = 1024
@@ -78,7 +78,6 @@ class FolderDataset(Dataset):
             undo.callback(os.unlink, MANIFEST_NAME, dir_fd=self._fd)
             self._lock(fcntl.LOCK_EX)  # waits, for a `clean` may be looking at the empty file
             self._save_manifest()
-            direct_alignment(self._fd, MANIFEST_NAME, os.path.dirname(self.where))
             os.fsync(self._fd)
             undo.pop_all()
 
@@ -121,12 +120,14 @@ class FolderDataset(Dataset):
             with explained(f"open {path}", "Remove the dataset with `iobench clean --dataset`."):
                 self._set_fds[record.size] = os.open(record.folder, _OPEN_FOLDER, dir_fd=self._fd)
         filesystem = filesystem_of(self._fd)
+        alignment = direct_alignment(self._fd, MANIFEST_NAME, self.where)
         return Folder(
             path,
             self._set_fds[record.size],
-            direct_alignment(self._fd, MANIFEST_NAME, self.where),
+            alignment,
             block_bytes=filesystem.block_bytes,
             remote=not filesystem.local,
+            no_direct_io=direct_refusal(alignment, os.path.dirname(self.where), filesystem),
             sync_names=not filesystem.fsync_covers_name,
         )
 

@@ -1,4 +1,4 @@
-"""Whether O_DIRECT works on a file, and in what multiples."""
+"""Whether O_DIRECT works on a file, and in what multiples: an alignment of 0 if it does not."""
 
 import errno
 import fcntl
@@ -7,36 +7,44 @@ import stat
 import struct
 
 from iobench.engine import _core
-from iobench.errors import IobenchError, explained
-from iobench.system.filesystems import filesystem_of
+from iobench.errors import explained
+from iobench.system.filesystems import Filesystem
 
 _BLKSSZGET = 0x1268
 _SAFE_ALIGNMENT = 4096
 
 
-def direct_alignment(folder_fd: int, name: str | bytes, where: str) -> int:
-    with explained(f"open {where}"):
-        fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder_fd)
+def _alignment_of(fd: int) -> int:
+    """Closes the descriptor."""
     try:
-        alignment = _core.direct_alignment(fd) if _accepts_direct(fd) else 0
-        if alignment == 0:
-            raise IobenchError(
-                f"{where} is on a filesystem ({filesystem_of(fd).kind}) that does not do O_DIRECT, "
-                "so iobench would measure the page cache",
-                "Choose a filesystem with direct I/O, such as ext4 or XFS with default options.",
-            )
+        fcntl.fcntl(fd, fcntl.F_SETFL, os.O_DIRECT)
+        alignment = _core.direct_alignment(fd)
         if alignment is None and stat.S_ISBLK(os.fstat(fd).st_mode):
             (alignment,) = struct.unpack("i", fcntl.ioctl(fd, _BLKSSZGET, bytes(4)))
-        return alignment or _SAFE_ALIGNMENT
+        return _SAFE_ALIGNMENT if alignment is None else alignment
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        return 0
     finally:
         os.close(fd)
 
 
-def _accepts_direct(fd: int) -> bool:
+def direct_alignment(folder_fd: int, name: str | bytes, where: str) -> int:
+    with explained(f"open {where}"):
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        return _alignment_of(os.open(name, flags, dir_fd=folder_fd))
+
+
+def new_file_alignment(folder_fd: int) -> int | None:
+    """Tried on a file with no name, which leaves no trace. None where there are no such files."""
     try:
-        fcntl.fcntl(fd, fcntl.F_SETFL, os.O_DIRECT)
-    except OSError as error:
-        if error.errno != errno.EINVAL:
-            raise
-        return False
-    return True
+        return _alignment_of(os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o600, dir_fd=folder_fd))
+    except OSError:
+        return None
+
+
+def direct_refusal(alignment: int | None, where: str, filesystem: Filesystem) -> str | None:
+    if alignment != 0:
+        return None
+    return f"{where} is on a filesystem ({filesystem.kind}) that does not do O_DIRECT"

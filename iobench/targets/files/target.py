@@ -13,7 +13,7 @@ from iobench.results.model import TargetFacts
 from iobench.system.filesystems import Filesystem, filesystem_of
 from iobench.targets.base import Access, Dataset, Space, Target
 from iobench.targets.files.dataset import FolderDataset
-from iobench.targets.files.direct import direct_alignment
+from iobench.targets.files.direct import direct_alignment, direct_refusal, new_file_alignment
 from iobench.targets.files.tree import list_tree
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest
 
@@ -88,8 +88,17 @@ class PathTarget(Target):
             alignment,
             self.filesystem.block_bytes,
             remote=not self.filesystem.local,
+            no_direct_io=direct_refusal(alignment, self.name, self.filesystem),
         )
         return ObjectSet(location, listing, count, count), skipped
+
+    def one_object(self) -> ObjectSet:
+        if self.holds_datasets:
+            raise IobenchError(f"{self.name} is a folder", "Name one file.")
+        return self.existing(None)[0]
+
+    def no_direct_io(self) -> str | None:
+        return direct_refusal(new_file_alignment(self._fd), self.name, self.filesystem)
 
     def require_writable(self) -> None:
         if os.statvfs(self._fd).f_flag & os.ST_RDONLY:

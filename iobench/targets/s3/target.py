@@ -81,16 +81,27 @@ class BucketTarget(Target):
                 skipped += 1
             else:
                 listing.add(entry.key.removeprefix(prefix).encode(), entry.size)
-        if prefix and not listing.sizes and (size := self._store.size_of(prefix[:-1])) is not None:
-            folder, slash, name = prefix[:-1].rpartition("/")
-            prefix = folder + slash
-            listing.add(name.encode(), size)
+        if not listing.sizes and (alone := self._find_key()):
+            return alone, skipped
         if not (count := len(listing.sizes)):
             raise IobenchError(
                 f"iobench finds no objects to read in {self.name}",
                 "Check the prefix, which is taken as a folder, or leave out --existing.",
             )
         return ObjectSet(self._link.location(prefix), listing, count, count), skipped
+
+    def _find_key(self) -> ObjectSet | None:
+        key = self._prefix[:-1]
+        if not key or (size := self._store.size_of(key)) is None:
+            return None
+        (folder, slash, name), listing = key.rpartition("/"), Listing()
+        listing.add(name.encode(), size)
+        return ObjectSet(self._link.location(folder + slash), listing, 1, 1)
+
+    def one_object(self) -> ObjectSet:
+        if not (found := self._find_key()):
+            raise IobenchError(f"there is no object {self.name}", "Name one as s3://bucket/key.")
+        return found
 
     def require_writable(self) -> None:
         """Only writing the manifest can tell."""

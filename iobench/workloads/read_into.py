@@ -1,0 +1,40 @@
+"""One file or object into the caller's array."""
+
+from dataclasses import replace
+
+from iobench import units
+from iobench.engine.plan import Destination
+from iobench.errors import IobenchError
+from iobench.spec.model import Spec
+from iobench.targets.base import Target
+from iobench.workloads.execute import execute
+from iobench.workloads.failures import failures_of
+from iobench.workloads.step import Step, make_plan, stock_of
+from iobench.workloads.watcher import Watcher
+
+_REQUEST_BYTES = {"file": 4 * units.MIB, "s3": 16 * units.MIB}
+_MOST_CONCURRENCY = 16
+
+
+def read_into(memory: memoryview, target: Target, spec: Spec) -> int:
+    source = target.one_object()
+    if source.stored_bytes > memory.nbytes:
+        raise IobenchError(
+            f"{target.name} has {source.stored_bytes:,} bytes, the array only {memory.nbytes:,}",
+            "Pass a larger array.",
+        )
+    if not source.stored_bytes:
+        return 0
+    stock, request_bytes = stock_of([source]), _REQUEST_BYTES[target.protocol]
+    # Through the slots, because direct I/O would need alignment, and would overrun the end.
+    path = "pageable" if stock.no_direct_io else "bounce"
+    point = replace(spec.points(None)[0], request_size=request_bytes, memory_path=path)
+    depth = min(_MOST_CONCURRENCY, source.requests(request_bytes))
+    step = Step("get", "measure", spec, point, depth)
+    plan = make_plan(step, step.shape(stock), [source], Destination(memory, places=0))
+    outcome = execute(plan, "read", [], Watcher())
+    if outcome.interrupted:
+        raise KeyboardInterrupt
+    if failures := failures_of(outcome, plan):
+        raise IobenchError(failures[0].message, failures[0].remedy)
+    return outcome.counts.shares[0].bytes
