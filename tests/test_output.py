@@ -128,10 +128,19 @@ def test_a_saved_result_loads_as_it_was(target, disk):
     assert iobench.load(disk / "out" / "result.json") == result
 
 
+def _as_far_as(saved, loaded):
+    """What was loaded, without the keys that have been added since it was saved."""
+    if isinstance(saved, dict):
+        return {key: _as_far_as(value, loaded[key]) for key, value in saved.items()}
+    if isinstance(saved, list):
+        return [_as_far_as(*pair) for pair in zip(saved, loaded, strict=True)]
+    return loaded
+
+
 def test_a_result_of_format_1_still_opens_whole(tmp_path):
     text = (DATA / "result-format-1.json").read_text()
     result = iobench.load(DATA / "result-format-1.json")
-    assert json.loads(to_json(result)) == json.loads(text)
+    assert _as_far_as(json.loads(text), json.loads(to_json(result))) == json.loads(text)
     resaved = json.dumps(json.loads(text), sort_keys=True, indent=4).replace("\n", "\r\n")
     (tmp_path / "result.json").write_text(resaved, encoding="utf-8-sig")
     assert iobench.load(tmp_path) == result

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from iobench.results.hardware import Drive, Gpu, Interface, IoUring, Memlock, RdmaPort, Volume
+
 FORMAT = 1
 WARNING_CODES = (
     "cached",
@@ -245,6 +247,13 @@ class TargetFacts:
     endpoints: list[str] = field(default_factory=list)
     region: str | None = None
     server: str | None = None
+    size_bytes: int | None = None
+    free_bytes: int | None = None
+    fill: float | None = None
+    volumes: list[Volume] = field(default_factory=list)
+    drives: list[Drive] | None = None
+    addresses: list[str] = field(default_factory=list)
+    interfaces: list[str] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -257,6 +266,14 @@ class System:
     memory_bytes: int
     python: str
     targets: list[TargetFacts]
+    io_uring: IoUring | None = None
+    memlock: Memlock | None = None
+    transparent_huge_pages: str | None = None
+    network: list[Interface] | None = None
+    rdma: list[RdmaPort] | None = None
+    gpus: list[Gpu] | None = None
+    nvidia_driver: str | None = None
+    nvidia_fs_loaded: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,13 +1,58 @@
-"""The client, as a result describes it."""
+"""The client, as a result describes it. Every run pays for these facts, so none is measured."""
 
+import os
 import platform
 import socket
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
+from iobench.engine import _core
+from iobench.errors import printable
 from iobench.results.model import System, TargetFacts
-from iobench.system import machine
+from iobench.system import drives, gpus, kernel, machine, network, routes, sysfs
 
 
-def describe_system(targets: list[TargetFacts]) -> System:
+def _with_space(target: TargetFacts) -> TargetFacts:
+    # The path of a block device leads to /dev, whose space is not the device's.
+    if target.filesystem == "block device":
+        return target
+    with suppress(OSError):
+        space = os.statvfs(target.target)
+        used = space.f_blocks - space.f_bfree
+        if space.f_blocks and (usable := used + space.f_bavail):
+            return replace(
+                target,
+                size_bytes=space.f_blocks * space.f_frsize,
+                free_bytes=space.f_bavail * space.f_frsize,
+                fill=used / usable,  # as df counts: without the blocks kept for root
+            )
+    return target
+
+
+def _with_drives(target: TargetFacts, root: Path) -> TargetFacts:
+    names = [target.block_device] if target.block_device else []
+    if target.filesystem == "btrfs":
+        names = drives.btrfs_members(root, target.target)
+    volumes, found = drives.stack_under(root, names)
+    return replace(target, volumes=volumes, drives=found)
+
+
+def _with_route(target: TargetFacts) -> TargetFacts:
+    addresses = target.addresses or routes.addresses_of(target.endpoints)
+    names = {printable(name) for name in map(routes.interface_to, addresses) if name}
+    return replace(target, addresses=addresses, interfaces=sorted(names) or None)
+
+
+def describe_system(targets: list[TargetFacts], root: Path = sysfs.ROOT) -> System:
+    """`root` holds the sys and proc in which devices and the kernel's settings are looked up."""
+    targets = [
+        _with_route(target) if target.endpoints else _with_drives(_with_space(target), root)
+        for target in targets
+    ]
+    interfaces = [name for target in targets for name in target.interfaces or ()]
+    if not targets or not all(target.interfaces for target in targets):
+        interfaces += network.physical_interfaces(root)
     return System(
         host=socket.gethostname(),
         kernel=platform.release(),
@@ -17,4 +62,12 @@ def describe_system(targets: list[TargetFacts]) -> System:
         memory_bytes=machine.total_memory_bytes(),
         python=platform.python_version(),
         targets=targets,
+        io_uring=kernel.io_uring(root, _core.uring_error()),
+        memlock=kernel.memlock(root),
+        transparent_huge_pages=kernel.transparent_huge_pages(root),
+        network=network.interfaces(root, interfaces),
+        rdma=network.rdma_ports(root),
+        gpus=gpus.nvidia_gpus(root),
+        nvidia_driver=gpus.driver_version(root),
+        nvidia_fs_loaded=gpus.nvidia_fs_loaded(root),
     )

@@ -1,0 +1,50 @@
+"""What the kernel allows this process: io_uring, locked memory and huge pages."""
+
+import errno
+import re
+from pathlib import Path
+
+from iobench.results.hardware import IoUring, Memlock
+from iobench.system import uring
+from iobench.system.machine import read_fact
+
+_CAP_IPC_LOCK = 14
+_FIRST_USER_NAMESPACE = ["0", "0", "4294967295"]
+
+
+def io_uring(root: Path, error_number: int) -> IoUring:
+    if not error_number:
+        return IoUring(works=True, refusal=None, remedy=None)
+    disabled = read_fact(root / "proc/sys/kernel/io_uring_disabled")
+    if error_number == errno.EPERM and disabled in ("1", "2"):
+        remedy = "As root: `sysctl kernel.io_uring_disabled=0`."
+    elif error_number == errno.EPERM:
+        remedy = "Allow io_uring_setup, io_uring_enter and io_uring_register in its profile."
+    elif error_number == errno.ENOMEM:
+        remedy = "Raise the limit on locked memory (ulimit -l), which rings count against."
+    else:
+        remedy = "Use Linux 5.12 or later, built with io_uring, outside sandboxes such as gVisor."
+    return IoUring(works=False, refusal=uring.refusal_cause(error_number), remedy=remedy)
+
+
+def _may_lock_any_amount(root: Path) -> bool | None:
+    match = re.search(r"^CapEff:\s*([0-9a-f]+)", read_fact(root / "proc/self/status"), re.MULTILINE)
+    if not match:
+        return None
+    # The root of a rootless container has the capability, but it does not count there.
+    users = read_fact(root / "proc/self/uid_map").split()
+    return bool(int(match[1], 16) >> _CAP_IPC_LOCK & 1) and users in ([], _FIRST_USER_NAMESPACE)
+
+
+def memlock(root: Path) -> Memlock | None:
+    limits = read_fact(root / "proc/self/limits")
+    if not (hard := re.search(r"^Max locked memory +\w+ +(\d+|unlimited)", limits, re.MULTILINE)):
+        return None
+    return Memlock(
+        limit_bytes=int(hard[1]) if hard[1].isdigit() else None, exempt=_may_lock_any_amount(root)
+    )
+
+
+def transparent_huge_pages(root: Path) -> str | None:
+    chosen = re.search(r"\[(\w+)\]", read_fact(root / "sys/kernel/mm/transparent_hugepage/enabled"))
+    return chosen[1] if chosen else None

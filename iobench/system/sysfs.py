@@ -1,0 +1,54 @@
+"""Reading /sys and /proc, where any file may be missing, or fail when it is read."""
+
+import os
+import re
+from pathlib import Path
+
+from iobench.errors import printable
+from iobench.system.machine import read_fact
+
+ROOT = Path("/")
+
+
+def text(path: Path) -> str | None:
+    return printable(read_fact(path)) or None
+
+
+def integer(path: Path) -> int | None:
+    return int(content) if re.fullmatch(r"-?\d+", content := read_fact(path)) else None
+
+
+def count(path: Path) -> int | None:
+    """For files that say "unknown" with -1."""
+    value = integer(path)
+    return value if value is not None and value >= 0 else None
+
+
+def leading_number(path: Path) -> float | None:
+    """As in "16.0 GT/s PCIe". The same file may hold "Unknown"."""
+    match = re.match(r"\d+(\.\d+)?", read_fact(path))
+    return float(match[0]) if match else None
+
+
+def _in_natural_order(name: str) -> list[str]:
+    return [part.zfill(8) for part in re.findall(r"\d+|\D+", name)]
+
+
+def entries(folder: Path, pattern: str = ".*") -> list[Path]:
+    """Those whose names match, with nvme2 before nvme10."""
+    try:
+        names = filter(re.compile(pattern).fullmatch, os.listdir(folder))
+    except OSError:
+        return []
+    return [folder / name for name in sorted(names, key=_in_natural_order)]
+
+
+def resolved(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def driver_of(device: Path) -> str | None:
+    try:
+        return os.path.basename(os.readlink(device / "driver"))
+    except OSError:
+        return None
