@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from iobench.errors import IobenchError
 
 __version__ = "0.1.0"
-__all__ = ["IobenchError", "Result", "Run", "clean", "get", "load", "put"]
+__all__ = ["Diagnosis", "IobenchError", "Result", "Run", "clean", "doctor", "get", "load", "put"]
 
 if TYPE_CHECKING:
-    from iobench.api import Result, Run, clean, get, load, put
+    from iobench.api import Diagnosis, Result, Run, clean, doctor, get, load, put
 else:
 
     def __getattr__(name: str) -> object:

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from iobench import __version__
+from iobench.diagnose import diagnose
 from iobench.errors import IobenchError, printable
 from iobench.report.output import Output
 from iobench.results import acceptance, files
+from iobench.results.diagnosis import Diagnosis
 from iobench.results.model import Result, Run
 from iobench.spec.model import ConnectionOptions, Options, Spec, Target
 from iobench.spec.parse import make_spec
@@ -25,7 +27,7 @@ from iobench.workloads.watcher import Watcher
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["Result", "Run", "clean", "get", "load", "put"]
+__all__ = ["Diagnosis", "Result", "Run", "clean", "doctor", "get", "load", "put"]
 
 
 def get(*targets: Target | Sequence[Target], **options: Unpack[Options]) -> Result:
@@ -59,6 +61,16 @@ def clean(
     spec = make_spec("put", targets, {"dataset": dataset, "dry_run": dry_run, **connection})
     with open_targets(spec) as opened:
         return list(cleaning.clean(opened, spec.dataset, spec.dry_run))
+
+
+def doctor(
+    *targets: Target | Sequence[Target], **connection: Unpack[ConnectionOptions]
+) -> Diagnosis:
+    """Describes this machine and the targets, with `system`, `ceilings` and `lacks`.
+
+    It copies memory for about a second, and writes nothing. S3 is reached as for `get`.
+    """
+    return diagnose(targets, connection)
 
 
 def load(path: str | os.PathLike[str]) -> Result:

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import msgspec
+
 from iobench import api, units
-from iobench.cli.display import Display, say, show
+from iobench.cli.display import Display, prose_width, say, show
 from iobench.cli.signals import stop_on_signals
 from iobench.errors import IobenchError
+from iobench.report import doctor as doctor_report
 from iobench.report.output import Output
 from iobench.spec.model import Op
 from iobench.spec.parse import make_spec
@@ -52,5 +55,17 @@ def clean(targets: Sequence[str], options: Mapping[str, Any]) -> int:
         outcomes = api.clean(targets, **options)
         show("\n".join(map(_describe, outcomes)) or "nothing to remove")
         return FAILED if any(cleaned.action == "failed" for cleaned in outcomes) else OK
+
+    return _exit_status(action)
+
+
+def doctor(targets: Sequence[str], options: Mapping[str, Any], *, as_json: bool) -> int:
+    def action() -> int:
+        diagnosis = api.doctor(targets, **options)
+        if as_json:
+            show(msgspec.json.format(msgspec.json.encode(diagnosis), indent=1).decode())
+        else:
+            show(doctor_report.describe(diagnosis, prose_width()))
+        return OK
 
     return _exit_status(action)

@@ -33,6 +33,10 @@ def show(text: str) -> None:
     _write(sys.stdout, text)
 
 
+def prose_width() -> int:
+    return min(shutil.get_terminal_size((_WIDEST_PROSE, 0)).columns, _WIDEST_PROSE)
+
+
 class Display(Watcher):
     def __init__(self, *, as_json: bool, dry_run: bool) -> None:
         self._as_json, self._dry_run = as_json, dry_run
@@ -62,7 +66,7 @@ class Display(Watcher):
                 meter.close()
 
     def concluded(self, result: Result, folder: str | None) -> None:
-        width = min(shutil.get_terminal_size((_WIDEST_PROSE, 0)).columns, _WIDEST_PROSE)
+        width = prose_width()
         if self._as_json and (result.runs or self._dry_run):
             show(files.to_json(result).decode().rstrip())
         elif result.runs:

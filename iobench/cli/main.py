@@ -41,12 +41,14 @@ def _root(
     """
 
 
-def _command(name: Literal["get", "put", "clean"]) -> Callable[..., None]:
+def _command(name: Literal["get", "put", "clean", "doctor"]) -> Callable[..., None]:
     def command(targets: list[str] | None, json: bool = False, **given: Any) -> None:
         from iobench.cli import commands
 
         if name == "clean":
             raise typer.Exit(commands.clean(targets or [], given))
+        if name == "doctor":
+            raise typer.Exit(commands.doctor(targets or [], given, as_json=json))
         raise typer.Exit(commands.measure(name, targets or [], given, as_json=json))
 
     command.__signature__ = inspect.Signature(options.parameters_of(name))  # type: ignore[attr-defined]
@@ -73,6 +75,12 @@ app.command(
     help="Remove temporary datasets whose run has died, or the kept one named by --dataset. "
     "Only objects that a dataset's manifest names are ever removed.",
 )(_command("clean"))
+app.command(
+    "doctor",
+    short_help="Show what this machine can do, and what it lacks.",
+    help="Show the kernel's features, the drives under each target, the network, the GPUs and the "
+    "memory bandwidth, and how to fix what is lacking. Nothing is written to a target.",
+)(_command("doctor"))
 
 
 def main() -> None:

@@ -33,6 +33,7 @@ _CLEANING: list[_Option] = [
     ("dry_run", None, "Say what would be removed, and remove nothing."),
     *_CONNECTION,
 ]
+_DIAGNOSING: list[_Option] = [*_CONNECTION, ("json", None, "Print the findings as JSON.")]
 _MEASURING: list[_Option] = [
     ("objects", "N", "Objects to transfer. Default: twice the concurrency, at least 64."),
     ("size", "SIZE*", "Bytes per object. Default: 64MiB."),
@@ -72,12 +73,13 @@ _MEASURING: list[_Option] = [
     ("output", "DIR", "Where results go. Default: reports/<date>-<time>-<command>/."),
     ("json", None, "Print the result as JSON in place of the table."),
 ]
-_HIDDEN = {"get": ["host"], "put": ["host", "existing", "cache_size"], "clean": []}
+_HIDDEN = {"get": ["host"], "put": ["host", "existing", "cache_size"]}
+_OWN_OPTIONS = {"clean": _CLEANING, "doctor": _DIAGNOSING}
 
 
 def parameters_of(command: str) -> list[Parameter]:
     parameters = [Parameter("targets", Parameter.KEYWORD_ONLY, default=None, annotation=Targets)]
-    for name, placeholder, text in _CLEANING if command == "clean" else _MEASURING:
+    for name, placeholder, text in _OWN_OPTIONS.get(command, _MEASURING):
         kind: Any = bool
         if placeholder:
             kind = list[str] | None if placeholder.endswith(("*", "...")) else str | None
@@ -87,7 +89,7 @@ def parameters_of(command: str) -> list[Parameter]:
             metavar=placeholder,
             help=text,
             show_default=False,
-            hidden=name in _HIDDEN[command],
+            hidden=name in _HIDDEN.get(command, ()),
         )
         parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=option, annotation=kind))
     return parameters

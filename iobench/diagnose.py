@@ -1,0 +1,42 @@
+"""`iobench doctor`: the facts that a result carries, the ceilings, and what is lacking."""
+
+from collections.abc import Mapping, Sequence
+
+from iobench import __version__
+from iobench.errors import IobenchError, printable
+from iobench.results.diagnosis import Ceilings, Diagnosis
+from iobench.results.lacks import lacks_of
+from iobench.results.model import TargetFacts
+from iobench.spec.model import ConnectionOptions, Target
+from iobench.spec.parse import make_spec, parse_targets
+from iobench.system import bandwidth, machine
+from iobench.system.facts import describe_system
+from iobench.targets.resolve import open_targets
+
+
+def _look_at(names: Sequence[str], connection: Mapping[str, object]) -> list[TargetFacts]:
+    with open_targets(make_spec("get", names, connection)) as opened:
+        return [target.facts() for target in opened]
+
+
+def diagnose(
+    targets: Sequence[Target | Sequence[Target]], connection: Mapping[str, object]
+) -> Diagnosis:
+    if unknown := connection.keys() - ConnectionOptions.__annotations__.keys():
+        raise IobenchError(f"doctor has no option named {printable(min(unknown))}")
+    names = parse_targets(targets)
+    buckets = [name for name in names if name.lower().startswith("s3://")]
+    paths = [name for name in names if name not in buckets]
+    if paths and buckets:  # they cannot share a load, but there is none here
+        facts = _look_at(paths, {}) + _look_at(buckets, connection)
+    else:
+        facts = _look_at(names, connection)
+    system = describe_system(facts)
+    return Diagnosis(
+        iobench=__version__,
+        system=system,
+        ceilings=Ceilings(
+            memory_copy=bandwidth.memory_copy_rates(machine.available_memory_bytes())
+        ),
+        lacks=lacks_of(system),
+    )
