@@ -6,10 +6,21 @@ from typing import TYPE_CHECKING
 from iobench.errors import IobenchError
 
 __version__ = "0.1.0"
-__all__ = ["IobenchError", "Result", "Run", "clean", "get", "load", "put", "read_into"]
+__all__ = [
+    "Diagnosis",
+    "IobenchError",
+    "Result",
+    "Run",
+    "clean",
+    "doctor",
+    "get",
+    "load",
+    "put",
+    "read_into",
+]
 
 if TYPE_CHECKING:
-    from iobench.api import Result, Run, clean, get, load, put, read_into
+    from iobench.api import Diagnosis, Result, Run, clean, doctor, get, load, put, read_into
 else:
 
     def __getattr__(name: str) -> object:

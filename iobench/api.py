@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from iobench import __version__
+from iobench.diagnose import diagnose
 from iobench.errors import IobenchError, printable
 from iobench.memory.arrays import writable_bytes
 from iobench.report.output import Output
 from iobench.results import acceptance, files
+from iobench.results.diagnosis import Diagnosis
 from iobench.results.model import Result, Run
 from iobench.spec.model import ConnectionOptions, Options, Spec, Target
 from iobench.spec.parse import make_spec
@@ -27,7 +29,7 @@ from iobench.workloads.watcher import Watcher
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["Result", "Run", "clean", "get", "load", "put", "read_into"]
+__all__ = ["Diagnosis", "Result", "Run", "clean", "doctor", "get", "load", "put", "read_into"]
 
 
 def get(*targets: Target | Sequence[Target], **options: Unpack[Options]) -> Result:
@@ -77,6 +79,17 @@ def read_into(array: object, source: Target, **connection: Unpack[ConnectionOpti
 def _check_connection(function: str, connection: ConnectionOptions) -> None:
     if unknown := connection.keys() - ConnectionOptions.__annotations__.keys():
         raise IobenchError(f"{function} has no option named {printable(min(unknown))}")
+
+
+def doctor(
+    *targets: Target | Sequence[Target], **connection: Unpack[ConnectionOptions]
+) -> Diagnosis:
+    """Describes this machine and the targets, with `system`, `ceilings` and `lacks`.
+
+    It copies memory for about a second, and writes nothing. S3 is reached as for `get`.
+    """
+    _check_connection("doctor", connection)
+    return diagnose(targets, connection)
 
 
 def load(path: str | os.PathLike[str]) -> Result:
