@@ -9,7 +9,8 @@ run: .venv/installed
 	$(BIN)/iobench $(ARGS)
 
 test: lint .venv/servers
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not alone"
+	$(BIN)/pytest -m alone
 
 lint: .venv/built-strictly
 	$(BIN)/ruff check .
@@ -31,9 +32,9 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
-	touch $@
+	IOBENCH_WERROR=1 $(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@ .venv/built-strictly .venv/installed
 
-.venv/built-strictly: .venv/installed-dev $(ENGINE)
+.venv/built-strictly: $(ENGINE) | .venv/installed-dev
 	IOBENCH_WERROR=1 $(BIN)/python setup.py --quiet build_ext --inplace --force
 	touch $@ .venv/installed

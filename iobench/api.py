@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from iobench import __version__
 from iobench.diagnose import diagnose
 from iobench.errors import IobenchError, printable
-from iobench.memory.arrays import writable_bytes
+from iobench.memory import cuda, gpu_survey
+from iobench.memory.arrays import destination_in
 from iobench.report.output import Output
 from iobench.results import acceptance, files
 from iobench.results.diagnosis import Diagnosis
@@ -24,6 +26,8 @@ from iobench.targets.resolve import open_targets
 from iobench.workloads import read_into as reading
 from iobench.workloads.bench import Bench
 from iobench.workloads.choose import plan_workload
+from iobench.workloads.describe import describe_pairing
+from iobench.workloads.stations import Topology
 from iobench.workloads.watcher import Watcher
 
 if TYPE_CHECKING:
@@ -59,21 +63,26 @@ def clean(
     and `reason`. S3 is reached with the same options as for `get`.
     """
     _check_connection("clean", connection)
-    spec = make_spec("put", targets, {"dataset": dataset, "dry_run": dry_run, **connection})
+    spec = make_spec(
+        "get", targets, {"dataset": dataset, "dry_run": dry_run, "existing": True, **connection}
+    )
     with open_targets(spec) as opened:
         return list(cleaning.clean(opened, spec.dataset, spec.dry_run))
 
 
 def read_into(array: object, source: Target, **connection: Unpack[ConnectionOptions]) -> int:
-    """Reads a file, or s3://bucket/key, into the start of a NumPy array, and returns its size.
+    """Reads a file, or s3://bucket/key, into the start of a NumPy or CuPy array. Returns its size.
 
     The array may have any type and alignment. It must be writable, contiguous and large enough.
     Nothing beyond the object's size is written. S3 is reached with the same options as for `get`.
     """
     _check_connection("read_into", connection)
-    memory, spec = writable_bytes(array), make_spec("get", [[source]], connection)
+    (destination, device), spec = (
+        destination_in(array),
+        make_spec("get", [[source]], {"existing": True, **connection}),
+    )
     with open_targets(spec) as (target,):
-        return reading.read_into(memory, target, spec)
+        return reading.read_into(destination, device, target, spec)
 
 
 def _check_connection(function: str, connection: ConnectionOptions) -> None:
@@ -117,9 +126,16 @@ def measure(spec: Spec, output: Output | None, watcher: Watcher) -> Result:
     """What the public functions and the command line share."""
     with open_targets(spec) as targets:
         workload = plan_workload(spec, targets)
+        groups = list(map(cuda.devices_named, spec.device))
+        system = describe_system([target.facts() for target in targets])
+        if gpus := list(dict.fromkeys(gpu for group in groups for gpu in group)):
+            system = replace(system, cuda_gpus=gpu_survey.facts_of(gpus))
+        topology = Topology.of(system)
+        sites = dict.fromkeys(site for group in groups if group for site in topology.pair(group))
         plan = [
             *workload.lines,
             *workload.skipped,
+            *(describe_pairing(site, targets) for site in sites),
             *(line for target in targets for line in target.notices),
         ]
         result = Result(
@@ -127,7 +143,7 @@ def measure(spec: Spec, output: Output | None, watcher: Watcher) -> Result:
             command=spec.command,
             label=spec.label,
             notes=dict(spec.note),
-            system=describe_system([target.facts() for target in targets]),
+            system=system,
             plan=plan,
         )
         watcher.planned(plan)
@@ -142,7 +158,7 @@ def measure(spec: Spec, output: Output | None, watcher: Watcher) -> Result:
         try:
             try:
                 if not spec.dry_run:
-                    workload.run(Bench(targets, watcher, keep))
+                    workload.run(Bench(targets, topology, watcher, keep))
                     result.requirements = acceptance.judge(result.runs, spec.require, spec.fail_on)
             finally:
                 _conclude(result, output, watcher)

@@ -1,9 +1,11 @@
 """`iobench doctor`: the facts that a result carries, the ceilings, and what is lacking."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from iobench import __version__
-from iobench.results.diagnosis import Ceilings, Diagnosis
+from iobench.memory import cufile, gpu_survey
+from iobench.results.diagnosis import Ceilings, Diagnosis, Lack
 from iobench.results.lacks import lacks_of
 from iobench.results.model import TargetFacts
 from iobench.spec.model import Target
@@ -14,7 +16,7 @@ from iobench.targets.resolve import open_targets
 
 
 def _look_at(names: Sequence[str], connection: Mapping[str, object]) -> list[TargetFacts]:
-    with open_targets(make_spec("get", names, connection)) as opened:
+    with open_targets(make_spec("get", names, {"existing": True, **connection})) as opened:
         return [target.facts() for target in opened]
 
 
@@ -28,12 +30,21 @@ def diagnose(
         facts = _look_at(paths, {}) + _look_at(buckets, connection)
     else:
         facts = _look_at(names, connection)
-    system = describe_system(facts)
+    gpus, gpu_copy, cuda = gpu_survey.survey()
+    system = replace(describe_system(facts), cuda_gpus=gpus)
+    lacks = lacks_of(system)
+    if cuda.refusal and system.gpus:
+        lacks.append(
+            Lack(code="cuda", message=cuda.refusal, remedy="Check the GPU with nvidia-smi.")
+        )
+    if cuda.cufile_refusal:
+        message = f"the direct path to a GPU cannot run: {cuda.cufile_refusal}"
+        lacks.append(Lack(code="cufile", message=message, remedy=cufile.REMEDY))
+    memory_copy = bandwidth.memory_copy_rates(machine.available_memory_bytes())
     return Diagnosis(
         iobench=__version__,
         system=system,
-        ceilings=Ceilings(
-            memory_copy=bandwidth.memory_copy_rates(machine.available_memory_bytes())
-        ),
-        lacks=lacks_of(system),
+        ceilings=Ceilings(memory_copy=memory_copy, gpu_copy=gpu_copy),
+        cuda=cuda,
+        lacks=lacks,
     )

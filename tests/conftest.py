@@ -14,6 +14,7 @@ from support.scripted_fs import scripted_fs
 kernel.enter_mount_namespace()
 servers.isolate_from_aws()
 os.environ.pop("IOBENCH_TARGET", None)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # hundreds of children would each compile iobench
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

@@ -13,6 +13,7 @@ from support.scripted_fs import scripted_fs
 import iobench
 from iobench.results import checks
 
+pytestmark = pytest.mark.alone
 MIB = 2**20
 SMALL = {"objects": 8, "size": "1MiB", "concurrency": 2}
 

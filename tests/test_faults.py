@@ -90,6 +90,7 @@ def test_with_no_target_a_working_set_is_chosen_and_announced(cli, small_ext4):
     assert done.run["working_set"] <= 16 * MIB and not list(cli.folder.glob("iobench-*"))
 
 
+@pytest.mark.alone
 def test_a_target_that_fills_up_fails_the_run_and_is_cleaned(cli, small_ext4, engine):
     cli.folder = folder = small_ext4()
     process = cli.start("put", ".", "--objects=30", "--size=1M", "--rate=20/s", "--engine", engine)
@@ -210,6 +211,7 @@ def test_a_request_that_stalls_fails_even_if_it_completes_later(cli, fs, engine,
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("op", ["get", "put"])
+@pytest.mark.alone
 def test_a_signal_stops_the_load_then_saves_and_cleans_up(cli, target, engine, op, number):
     process = cli.start(op, target, "--objects=8", "--size=1M", "--duration=1h", "--engine", engine)
     wait_for_progress(process, op)
@@ -221,6 +223,7 @@ def test_a_signal_stops_the_load_then_saves_and_cleans_up(cli, target, engine, o
     assert "INTERRUPTED" in done.out and not contents(target)
 
 
+@pytest.mark.alone
 def test_a_pause_of_our_own_is_not_the_storages_timeout(cli, target, engine):
     words = ("--size=4K", "--duration=2.5s", "--timeout=500ms", "--engine", engine)
     process = cli.start("get", target, *words)
@@ -231,6 +234,7 @@ def test_a_pause_of_our_own_is_not_the_storages_timeout(cli, target, engine):
     assert cli.finish(process).run["errors"] == 0
 
 
+@pytest.mark.alone
 def test_a_signal_saves_the_result_even_when_the_storage_hangs(cli, fs, engine):
     fs.add_file("0", bytes(65536))
     fs.on_objects("read", lambda call: call.offset == 8192 and fs.ending.wait())
@@ -243,6 +247,7 @@ def test_a_signal_saves_the_result_even_when_the_storage_hangs(cli, fs, engine):
     assert (run["requests"], run["objects"]) == (15, 0) and run["seconds"] > 1
 
 
+@pytest.mark.alone
 def test_ctrl_c_in_a_program_cleans_up_and_reaches_the_program(target, disk):
     program = (
         "import iobench, os, sys, threading\n"

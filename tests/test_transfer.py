@@ -134,6 +134,7 @@ def test_no_fsync_flushes_nothing_and_says_so(cli, fs, engine):
     assert done.run["fsync"] is False and "not flushed" in done.out
 
 
+@pytest.mark.alone
 def test_a_timed_put_overwrites_with_new_bytes_and_says_so(cli, fs, engine):
     versions = set()
 
@@ -151,6 +152,7 @@ def test_a_timed_put_overwrites_with_new_bytes_and_says_so(cli, fs, engine):
     assert "overwrote objects in place" in done.out
 
 
+@pytest.mark.alone
 def test_a_timed_run_drains_and_counts_what_was_in_flight(cli, fs, engine):
     fs.on_objects("read", lambda _: fs.ending.wait(0.4))
     run = cli(
@@ -161,6 +163,7 @@ def test_a_timed_run_drains_and_counts_what_was_in_flight(cli, fs, engine):
     assert run["seconds"] >= 0.4 and run["latency_ns"]["min"] >= 4e8
 
 
+@pytest.mark.alone
 def test_warm_up_is_not_counted_and_timed_runs_go_on_where_the_last_ended(cli, fs):
     fs.add_file("0", bytes(4 * MIB))
     fs.on_objects("read", lambda _: fs.ending.wait(0.005))
@@ -191,6 +194,7 @@ def test_the_dataset_is_written_whole_whatever_the_reads_ask_for(target):
     assert (get.order, get.rate.requests_per_second, get.request_size) == ("random", 1000, 4096)
 
 
+@pytest.mark.alone
 def test_concurrency_auto_finds_how_many_requests_the_storage_serves_at_once(cli, fs):
     four_at_once = threading.Semaphore(4)
 

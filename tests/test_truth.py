@@ -57,6 +57,7 @@ def stats(tmp_path_factory):
     return library
 
 
+@pytest.mark.alone
 def test_bytes_and_cpu_time_agree_with_the_kernel(target, engine):
     def cpu_of_other_threads():
         return sum(resource.getrusage(resource.RUSAGE_SELF)[:2]) - time.thread_time()
@@ -110,6 +111,7 @@ def test_a_paced_run_never_exceeds_its_rate_and_has_latencies(target, engine, ra
     assert seconds <= run.seconds <= seconds + run.latency_ns.max / 1e9 + 1e-6
 
 
+@pytest.mark.alone
 def test_a_stopped_second_shows_in_the_latencies(cli, target, engine):
     process = cli.start(
         "get", target, "--size=4K", "--rate=1k/s", "--duration=3s", "--engine", engine
@@ -125,6 +127,7 @@ def test_a_stopped_second_shows_in_the_latencies(cli, target, engine):
     assert run["latency_ns"]["p90"] >= 0.6e9
 
 
+@pytest.mark.alone
 def test_a_stall_at_the_end_cannot_pass_a_latency_requirement(cli, target):
     words = ("--size=4K", "--rate=1k/s", "--duration=2s", "--require=p99<=500ms")
     process = cli.start("get", target, *words)

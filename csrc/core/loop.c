@@ -1,6 +1,7 @@
 /* The event loop: issue what is due, wait, complete. Every workload and protocol runs on it. */
 #include <sys/param.h>
 
+#include "core/device.h"
 #include "core/worker.h"
 #include "stats/clock.h"
 
@@ -119,7 +120,7 @@ static uint64_t resume_retries(struct worker *worker) {
 /* A stalled request keeps its slot: only its own completion shows that the kernel is done. */
 static void handle_stall(struct request *request) {
     const struct protocol *protocol = request->worker->plan->protocol;
-    if (protocol->check_stall) {
+    if (protocol->check_stall && !request->after_device) {
         protocol->check_stall(request);
     } else if (!request->timed_out) {
         request->timed_out = true;
@@ -136,7 +137,9 @@ static void look_over_requests(struct worker *worker, uint64_t away_ns) {
         struct request *request = &worker->requests[i];
         if (request->progress_ns && away_ns > TICK_NS)
             request->progress_ns += away_ns;
-        if (request->progress_ns && cancelling)
+        if (request->after_device)
+            plan->device->look_after(request);
+        else if (request->progress_ns && cancelling)
             plan->protocol->cancel(request);
         if (request->progress_ns && request->progress_ns + plan->timeout_ns < worker->reaped_ns)
             handle_stall(request);
@@ -149,6 +152,7 @@ int worker_run(struct worker *worker, uint64_t start_ns) {
     worker->start_ns = start_ns;
     worker->deadline_ns = plan->duration_ns ? start_ns + plan->duration_ns : UINT64_MAX;
     worker->issuing = true;
+    struct io_list completed = {0};
     for (;;) {
         worker->now_ns = monotonic_ns();
         uint64_t retry_ns = resume_retries(worker);
@@ -159,13 +163,14 @@ int worker_run(struct worker *worker, uint64_t start_ns) {
                 return 0;
         }
 
-        struct io_list completed = {0};
-        uint64_t until_ns = MIN(tick_ns, MIN(retry_ns, issue_ns));
+        uint64_t until_ns = completed.first ? 0 : MIN(tick_ns, MIN(retry_ns, issue_ns));
         int error = plan->engine->wait(worker->io, worker->now_ns, until_ns, &completed);
         if (error)
             return error;
         worker->now_ns = worker->reaped_ns = monotonic_ns();
-        for (struct io_op *op; (op = io_list_take(&completed));)
+        /* Completions that copy or make data take time, in which new requests should go out. */
+        until_ns = worker->now_ns + LONGEST_BATCH_NS;
+        for (struct io_op *op; worker->now_ns < until_ns && (op = io_list_take(&completed));)
             op->done(op);
 
         if (worker->reaped_ns >= tick_ns) {

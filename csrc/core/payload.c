@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "core/device.h"
 #include "core/worker.h"
 #include "data/pattern.h"
 #include "stats/clock.h"
@@ -10,75 +11,104 @@
 #define END_BYTES 16
 #define LARGE_PIECE_BYTES (256 * 1024)
 
-/* Where the piece ends up, or starts from. A copy is over before the next begins, so its place is
- * free again at once. */
-static uint8_t *home_of(const struct request *request) {
-    struct worker *worker = request->worker;
-    const struct destination *destination = &worker->plan->destination;
-    if (!destination->memory)
-        return request->piece;
-    if (!destination->places)
-        return destination->memory + request->piece_offset;
-    uint8_t *place = slots_take(&worker->places);
-    slots_return(&worker->places, place);
-    return place;
-}
-
 static void make_piece(struct request *request) {
     struct worker *worker = request->worker;
-    uint8_t *home = home_of(request);
     /* The CPU clock costs a system call, more than a small piece does. */
     clockid_t clock =
         request->piece_bytes >= LARGE_PIECE_BYTES ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
     uint64_t before_ns = clock_ns(clock);
-    pattern_make(home, request->piece_bytes, request->object->pattern_origin,
-                 request->piece_offset);
+    pattern_make(request->home ?: request->piece, request->piece_bytes,
+                 request->object->pattern_origin, request->piece_offset);
     uint64_t after_ns = clock_ns(clock);
     worker->tally.making_ns += after_ns - before_ns;
     worker->now_ns = clock == CLOCK_MONOTONIC ? after_ns : monotonic_ns();
-    if (home != request->piece) /* after the clock is read: the copy is part of the request */
-        memcpy(request->piece, home, request->piece_bytes);
+    if (request->home) /* after the clock is read: the copy is part of the request */
+        memcpy(request->piece, request->home, request->piece_bytes);
 }
 
 void payload_seek(struct request *request, uint64_t offset) {
     struct worker *worker = request->worker;
+    const struct station *station = worker->station;
     payload_release(request);
     request->piece = request->slot = slots_take(&worker->slots);
+    if (station->destination)
+        request->home =
+            station->places ? slots_take(&worker->places) : station->destination + offset;
     request->piece_offset = offset;
     request->piece_bytes =
         MIN(worker->plan->slot_bytes, request->offset + request->length - offset);
-    if (worker->plan->direction == PLAN_WRITE)
+    if (worker->plan->direction == PLAN_WRITE && !worker->plan->device)
         make_piece(request);
 }
 
 void payload_release(struct request *request) {
+    struct worker *worker = request->worker;
     if (request->slot)
-        slots_return(&request->worker->slots, request->slot);
+        slots_return(&worker->slots, request->slot);
+    if (request->slot && worker->station->places)
+        slots_return(&worker->places, request->home);
     request->slot = NULL;
 }
 
-static bool range_is_right(const struct request *request, const uint8_t *home, uint64_t start,
-                           uint64_t length, uint64_t *wrong_offset) {
+void payload_moved(struct request *request, const struct failure *failure) {
+    payload_callback then = request->after_device;
+    request->after_device = NULL;
+    if (failure)
+        request_record_failure(request, *failure);
+    then(request, !failure && !request->timed_out);
+}
+
+static void hand_to_device(struct request *request, void (*work)(struct request *),
+                           payload_callback then) {
+    request->after_device = then;
+    request->progress_ns = request->worker->now_ns;
+    work(request);
+}
+
+void payload_load(struct request *request, payload_callback then) {
+    const struct device *device = request->worker->plan->device;
+    if (device && request->piece_bytes)
+        hand_to_device(request, device->load, then);
+    else
+        then(request, true);
+}
+
+static bool range_is_right(struct request *request, const uint8_t *piece, uint64_t start,
+                           uint64_t length) {
     uint64_t offset = request->piece_offset + start;
-    size_t right = pattern_check(home + start, length, request->object->pattern_origin, offset);
-    *wrong_offset = offset + right;
+    size_t right = pattern_check(piece + start, length, request->object->pattern_origin, offset);
+    if (right < length)
+        request_record_failure(
+            request, (struct failure){.cause = FAILED_WRONG_BYTES, .offset = offset + right});
     return right == length;
 }
 
-bool payload_deliver(const struct request *request, uint64_t *wrong_offset) {
-    struct worker *worker = request->worker;
-    enum check check = worker->plan->check;
+static bool is_right(struct request *request, const uint8_t *piece, enum check check) {
     uint64_t bytes = request->piece_bytes;
-    uint8_t *home = home_of(request);
-    if (home != request->piece) {
-        memcpy(home, request->piece, bytes);
-        worker->now_ns = worker->reaped_ns = monotonic_ns(); /* only now has it arrived */
-    }
     if (check == CHECK_LENGTH)
         return true;
     if (check == CHECK_EVERY_BYTE || bytes <= 2 * END_BYTES)
-        return range_is_right(request, home, 0, bytes, wrong_offset);
-    __builtin_prefetch(home + bytes - END_BYTES); /* both ends miss the cache: overlap */
-    return range_is_right(request, home, 0, END_BYTES, wrong_offset) &&
-           range_is_right(request, home, bytes - END_BYTES, END_BYTES, wrong_offset);
+        return range_is_right(request, piece, 0, bytes);
+    __builtin_prefetch(piece + bytes - END_BYTES); /* both ends miss the cache: overlap */
+    return range_is_right(request, piece, 0, END_BYTES) &&
+           range_is_right(request, piece, bytes - END_BYTES, END_BYTES);
+}
+
+void payload_deliver(struct request *request, payload_callback then) {
+    struct worker *worker = request->worker;
+    const struct plan *plan = worker->plan;
+    if (!request->piece_bytes) {
+        then(request, true);
+    } else if (!plan->device) {
+        if (request->home) {
+            memcpy(request->home, request->piece, request->piece_bytes);
+            worker->now_ns = worker->reaped_ns = monotonic_ns(); /* only now has it arrived */
+        }
+        then(request, is_right(request, request->home ?: request->piece, plan->check));
+    } else if (plan->check == CHECK_ENDS && !plan->device->files &&
+               !is_right(request, request->piece, CHECK_ENDS)) {
+        then(request, false);
+    } else {
+        hand_to_device(request, plan->device->deliver, then);
+    }
 }

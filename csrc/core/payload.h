@@ -1,14 +1,18 @@
-/* The memory side of a request: its bytes are made or checked piece by piece, a slot at a time. */
+/* The memory side of a request: its bytes are made, moved and checked a slot at a time. */
 #pragma once
 #include "core/request.h"
 
-/* Moves the request to the piece that starts at `offset`, whose bytes are made for a write. */
+/* Moves the request to the piece that starts at `offset`. */
 void payload_seek(struct request *request, uint64_t offset);
 void payload_release(struct request *request);
 
-/* Takes the piece that was read to its destination, and checks it there. Returns false with the
- * offset of the first wrong byte. */
-bool payload_deliver(const struct request *request, uint64_t *wrong_offset);
+/* These call `then`, at once or later. If they have failed, so has the run. The first gets a piece
+ * ready to be written. The second takes one that was read to its home, and checks it. */
+void payload_load(struct request *request, payload_callback then);
+void payload_deliver(struct request *request, payload_callback then);
+
+/* For devices: ends either of those, with NULL if all is well. */
+void payload_moved(struct request *request, const struct failure *failure);
 
 static inline bool payload_is_last(const struct request *request) {
     return request->piece_offset + request->piece_bytes == request->offset + request->length;

@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+struct device;
 struct io_engine;
 struct protocol;
 
@@ -24,11 +25,19 @@ struct object_set {
 enum direction { PLAN_READ, PLAN_WRITE };
 enum check { CHECK_LENGTH, CHECK_ENDS, CHECK_EVERY_BYTE };
 
-/* Memory that bytes are copied to from the slots, or from which they are copied to the slots. */
-struct destination {
-    uint8_t *memory; /* NULL: the slots themselves are the destination */
-    /* How many pieces it holds, used in rotation. With 0, it receives the run's only object. */
+enum kernel { KERNEL_MAKE, KERNEL_CHECK, KERNEL_CHECK_ENDS, KERNEL_CONSUME, KERNEL_COUNT };
+
+/* Where one thread works. */
+struct station {
+    /* The memory that its bytes end up in, or start from; NULL if that is the slots themselves. */
+    uint8_t *destination;
+    /* How many pieces that holds, used in rotation. With 0, it receives the run's only object. */
     unsigned places;
+    int gpu;
+    void *kernels[KERNEL_COUNT];
+    const uint8_t *serves; /* a flag for each target */
+    const unsigned *cpus;
+    unsigned cpu_count; /* 0: any */
 };
 
 struct plan {
@@ -45,7 +54,9 @@ struct plan {
     unsigned servers;             /* how many may be told apart in the counts; 0 for files */
     unsigned slots;               /* at least `concurrency` */
 
-    struct destination destination;
+    const struct station *stations; /* one for each thread */
+    const struct device *device;    /* NULL for host memory */
+    bool consume;                   /* a kernel reads every byte that arrives */
     bool buffered; /* as an ordinary loader: through the page cache, into unpinned memory */
 
     uint64_t duration_ns; /* 0: until every transfer is made */

@@ -28,6 +28,9 @@ struct object {
 
 enum request_step { STEP_IDLE, STEP_SCHEDULED, STEP_OPEN, STEP_TRANSFER, STEP_CLOSE };
 
+struct request;
+typedef void (*payload_callback)(struct request *request, bool ok);
+
 struct request {
     struct worker *worker;
     struct object *object;
@@ -39,7 +42,9 @@ struct request {
     uint64_t offset, length;
 
     /* A request streams through memory in pieces of one slot each. */
-    uint8_t *slot, *piece; /* a protocol may move the piece up within the slot's headroom */
+    uint8_t *slot, *piece;         /* a protocol may move the piece up within the slot's headroom */
+    uint8_t *home;                 /* its place in the destination, if there is one */
+    payload_callback after_device; /* set while a device has the piece */
     uint64_t piece_offset, piece_bytes;
 
     uint64_t due_ns, issued_ns;

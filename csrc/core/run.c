@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 
+#include "core/device.h"
 #include "stats/clock.h"
 
 /* Rings count against the memlock limit too, so all exist before any buffer is pinned. Nothing is
@@ -78,13 +79,15 @@ static enum stage arrive(struct thread *thread, enum stage stage, struct thread_
 static void pin_and_work(struct thread *thread) {
     struct worker *worker = &thread->worker;
     const struct io_engine *engine = worker->plan->engine;
+    const struct device *device = worker->plan->device;
     struct thread_facts facts = {
         .buffer_address = (uintptr_t)worker->slots.memory,
         .buffer_bytes = worker->slots.memory_bytes,
+        .device_pin_error = worker->device_pin_error,
         .ring_flags = worker->io->ring_flags,
         .registered_files = worker->io->registered_files,
     };
-    if (engine->pin && !worker->plan->buffered) {
+    if (engine->pin && !worker->plan->buffered && !(device && device->files)) {
         facts.pin_error = -engine->pin(worker->io, worker->slots.memory, facts.buffer_bytes);
         facts.pinned = !facts.pin_error;
     }
@@ -236,6 +239,13 @@ struct share run_server_share(const struct run *run, unsigned server) {
 
 const struct worker *run_worker(const struct run *run, unsigned thread) {
     return &run->threads[thread].worker;
+}
+
+struct share run_thread_share(const struct run *run, unsigned thread) {
+    struct share sum = {0};
+    for (unsigned i = 0; i < run->plan->set_count; i++)
+        share_merge(&sum, &run->threads[thread].worker.lanes[i].share);
+    return sum;
 }
 
 double run_passes_claimed(const struct run *run, unsigned target) {

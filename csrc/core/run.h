@@ -13,6 +13,7 @@ struct thread_facts {
     unsigned ring_flags;
     bool registered_files, pinned;
     int pin_error, loop_error; /* errnos */
+    int device_pin_error;
     uint64_t busy_ns;
 };
 
@@ -30,6 +31,7 @@ void run_tally(const struct run *run, struct tally *tally);
 struct share run_share(const struct run *run, unsigned target);
 struct share run_server_share(const struct run *run, unsigned server);
 const struct worker *run_worker(const struct run *run, unsigned thread);
+struct share run_thread_share(const struct run *run, unsigned thread);
 double run_passes_claimed(const struct run *run, unsigned target);
 struct thread_facts run_thread_facts(struct run *run, unsigned thread);
 uint64_t run_cpu_ns(struct run *run);

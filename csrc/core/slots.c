@@ -31,8 +31,7 @@ static uint8_t *map_aligned(size_t bytes) {
     return wider + lead;
 }
 
-/* Here, so that no page is first touched on the clock, and each lies near the thread. */
-static void touch(uint8_t *memory, size_t bytes) {
+void slots_touch(uint8_t *memory, size_t bytes) {
     for (size_t at = 0; at < bytes; at += SMALLEST_PAGE_BYTES)
         memory[at] = 1;
 }
@@ -41,7 +40,6 @@ int slots_init_within(struct slots *slots, uint8_t *memory, unsigned count, size
     *slots = (struct slots){.count = count, .free = calloc(count, sizeof *slots->free)};
     if (!slots->free)
         return -ENOMEM;
-    touch(memory, count * slot_bytes);
     for (unsigned i = 0; i < count; i++)
         slots->free[i] = memory + i * slot_bytes;
     return 0;
@@ -56,7 +54,7 @@ int slots_init(struct slots *slots, unsigned count, size_t slot_bytes, bool huge
     madvise(slots->memory, slots->memory_bytes, MADV_DONTFORK);
     if (huge_pages)
         madvise(slots->memory, slots->memory_bytes, MADV_HUGEPAGE);
-    touch(slots->memory, slots->memory_bytes);
+    slots_touch(slots->memory, slots->memory_bytes);
     for (unsigned i = 0; i < count; i++)
         slots->free[i] = slots->memory + slot_start(i, slot_bytes);
     return 0;

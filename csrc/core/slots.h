@@ -19,6 +19,8 @@ size_t slots_memory_bytes(unsigned count, size_t slot_bytes);
 int slots_init(struct slots *slots, unsigned count, size_t slot_bytes, bool huge_pages);
 /* In memory that stays the caller's. */
 int slots_init_within(struct slots *slots, uint8_t *memory, unsigned count, size_t slot_bytes);
+/* So that no page is first touched on the clock, and each lies near the calling thread. */
+void slots_touch(uint8_t *memory, size_t bytes);
 void slots_destroy(struct slots *slots);
 
 /* There are at least as many slots as requests, and a request holds one: none ever waits. */

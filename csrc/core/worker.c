@@ -2,8 +2,10 @@
 #include "core/worker.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdlib.h>
 
+#include "core/device.h"
 #include "data/pattern.h"
 
 static int allocate_objects(struct worker *worker) {
@@ -25,21 +27,34 @@ static int allocate_objects(struct worker *worker) {
     return 0;
 }
 
+/* Before any memory is touched, so that it is allocated on the same NUMA node. */
+static void move_to_station(const struct station *station) {
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    for (unsigned i = 0; i < station->cpu_count; i++)
+        CPU_SET(station->cpus[i], &cpus);
+    if (station->cpu_count)
+        sched_setaffinity(0, sizeof cpus, &cpus);
+}
+
 static int allocate_buffers(struct worker *worker, unsigned thread) {
     const struct plan *plan = worker->plan;
-    unsigned places = plan->destination.places;
+    const struct station *station = worker->station;
     int error = slots_init(&worker->slots, plan_portion(plan->slots, thread, plan->threads),
                            plan->slot_bytes + plan->slot_headroom_bytes, !plan->buffered);
-    if (error || !places)
+    if (error || !station->places)
         return error;
-    size_t start = plan_portions_before(places, thread, plan->threads) * plan->slot_bytes;
-    return slots_init_within(&worker->places, plan->destination.memory + start,
-                             plan_portion(places, thread, plan->threads), plan->slot_bytes);
+    if (!plan->device)
+        slots_touch(station->destination, station->places * plan->slot_bytes);
+    return slots_init_within(&worker->places, station->destination, station->places,
+                             plan->slot_bytes);
 }
 
 int worker_init(struct worker *worker, unsigned thread) {
     const struct plan *plan = worker->plan;
     unsigned depth = worker->depth = plan_portion(plan->concurrency, thread, plan->threads);
+    worker->station = &plan->stations[thread];
+    move_to_station(worker->station);
     worker->first_request = plan_portions_before(plan->concurrency, thread, plan->threads);
     if (!(worker->requests = calloc(depth, sizeof *worker->requests)) ||
         !(worker->lanes = calloc(plan->set_count, sizeof *worker->lanes)) ||
@@ -49,18 +64,26 @@ int worker_init(struct worker *worker, unsigned thread) {
         worker->requests[i] = (struct request){.worker = worker, .number = i, .next = worker->idle};
         worker->idle = &worker->requests[i];
     }
+    for (unsigned i = 0; i < plan->set_count; i++)
+        worker->lanes[i].exhausted = !worker->station->serves[i];
+    /* A device's own library needs a descriptor that it can use. */
+    bool registers_files = plan->direction == PLAN_READ && !(plan->device && plan->device->files);
     int error = allocate_objects(worker);
     if (!error)
         error = allocate_buffers(worker, thread);
     if (!error)
-        error = plan->engine->create(&worker->io, depth,
-                                     plan->direction == PLAN_READ ? worker->object_count : 0);
+        error =
+            plan->engine->create(&worker->io, depth, registers_files ? worker->object_count : 0);
+    if (!error && plan->device)
+        error = plan->device->create(worker);
     return error ? error : plan->protocol->create(worker);
 }
 
 void worker_destroy(struct worker *worker) {
     if (worker->protocol_state)
         worker->plan->protocol->destroy(worker);
+    if (worker->device_state)
+        worker->plan->device->destroy(worker);
     if (worker->io)
         worker->plan->engine->destroy(worker->io);
     slots_destroy(&worker->slots);

@@ -31,7 +31,9 @@ struct worker {
     const struct plan *plan;
     struct shared *shared;
     struct io *io;
-    void *protocol_state;
+    const struct station *station;
+    void *protocol_state, *device_state;
+    int device_pin_error;
     struct slots slots, places; /* the places are this thread's part of the destination */
 
     struct request *requests, *idle, *backing_off;

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "core/device.h"
 #include "core/payload.h"
 #include "core/worker.h"
 
@@ -14,6 +15,7 @@
 struct open_file {
     struct io_file file;
     bool allocated;
+    void *device_handle;
 };
 
 /* A request's one operation in flight. */
@@ -66,10 +68,31 @@ static bool extends_file(const struct request *request) {
     return !file_of(request)->allocated || (request->object->pass && has_padding);
 }
 
+static const struct device_files *device_files(const struct request *request) {
+    const struct device *device = request->worker->plan->device;
+    return device ? device->files : NULL;
+}
+
+/* In the pool: a transfer, or else attaching the file to the device, or detaching it. */
+static int64_t call_device(struct io_op *op) {
+    const struct request *request = CONTAINER_OF(op, struct call, op)->request;
+    const struct device_files *files = device_files(request);
+    void **handle = &file_of(request)->device_handle;
+    if (op->kind != IO_CALL)
+        return files->move(request->worker, *handle, op);
+    if (!*handle)
+        return files->attach(request->worker, op->file->fd, handle);
+    files->detach(request->worker, *handle);
+    *handle = NULL;
+    return 0;
+}
+
 static void submit(struct call *call, enum io_kind kind, void (*done)(struct io_op *)) {
     struct request *request = call->request;
     call->op.kind = kind;
     call->op.done = done;
+    bool for_device = kind == IO_CALL || kind == IO_READ || kind == IO_WRITE;
+    call->op.call = for_device && device_files(request) ? call_device : NULL;
     call->op.may_block =
         folder_of(request)->remote ||
         (request->worker->plan->buffered && (kind == IO_READ || kind == IO_WRITE)) ||
@@ -92,13 +115,28 @@ static void fail(struct call *call, enum failure_cause cause) {
 
 /* Opening */
 
+static void on_attached(struct io_op *op) {
+    struct request *request = CONTAINER_OF(op, struct call, op)->request;
+    if (op->result)
+        request_step_failed(request, failure_of(op, FAILED_GPU), NEVER_RETRY);
+    else
+        request_step_done(request);
+}
+
+static void finish_opening(struct call *call) {
+    if (device_files(call->request))
+        submit(call, IO_CALL, on_attached);
+    else
+        request_step_done(call->request);
+}
+
 static void on_allocated(struct io_op *op) {
     struct call *call = CONTAINER_OF(op, struct call, op);
     file_of(call->request)->allocated = !op->result;
     if (op->result && op->result != -EOPNOTSUPP)
         fail(call, FAILED_ALLOCATE);
     else
-        request_step_done(call->request);
+        finish_opening(call);
 }
 
 static void file_open(struct request *request);
@@ -124,7 +162,7 @@ static void on_opened(struct io_op *op) {
         op->length = padded(request, object->size_bytes);
         submit(call, IO_ALLOCATE, on_allocated);
     } else {
-        request_step_done(request);
+        finish_opening(call);
     }
 }
 
@@ -135,7 +173,9 @@ static void file_open(struct request *request) {
     bool cycles = plan_cycles(request->worker->plan, set);
     int access = is_write(request) ? O_WRONLY | O_CREAT | (cycles ? 0 : O_EXCL)
                                    : O_RDONLY | files_of(request)->keep_atime;
-    call->op.open_flags = access | O_NOFOLLOW | (request->worker->plan->buffered ? 0 : O_DIRECT);
+    call->op.open_flags = access | (request->worker->plan->buffered ? 0 : O_DIRECT) | O_NOFOLLOW;
+    if (device_files(request)) /* cuFile refuses files that were opened with these */
+        call->op.open_flags &= ~(O_NOATIME | O_NOFOLLOW);
     call->op.folder_fd = folder_of(request)->fd;
     call->op.path = object_name(set, request->object->index, call->name);
     call->op.offset = 0;
@@ -151,37 +191,49 @@ static void move_rest_of_piece(struct call *call) {
     struct io_op *op = &call->op;
     /* Even an empty file is read, to see that it is empty. */
     uint64_t length = padded(request, MAX(request->piece_bytes, 1));
-    op->buffer = request->piece + call->moved;
+    op->buffer = (device_files(request) ? request->home : request->piece) + call->moved;
     op->offset = request->piece_offset + call->moved;
     op->length = length - call->moved;
     submit(call, is_write(request) ? IO_WRITE : IO_READ, on_moved);
 }
 
-static void file_transfer(struct request *request) {
-    struct call *call = call_for(request);
-    call->moved = 0;
-    if (is_write(request) && !request->length)
-        request_step_done(request);
+static void on_loaded(struct request *request, bool ok) {
+    if (ok)
+        move_rest_of_piece(call_for(request));
     else
-        move_rest_of_piece(call);
+        request_drop(request);
+}
+
+static void file_transfer(struct request *request) {
+    call_for(request)->moved = 0;
+    if (!is_write(request))
+        move_rest_of_piece(call_for(request));
+    else if (request->length)
+        payload_load(request, on_loaded);
+    else
+        request_step_done(request);
 }
 
 static void fail_at(struct request *request, enum failure_cause cause, uint64_t offset) {
     request_step_failed(request, (struct failure){.cause = cause, .offset = offset}, NEVER_RETRY);
 }
 
-static void on_piece_moved(struct request *request) {
-    uint64_t wrong_offset;
-    if (!is_write(request) && !payload_deliver(request, &wrong_offset)) {
-        fail_at(request, FAILED_WRONG_BYTES, wrong_offset);
-    } else if (payload_is_last(request)) {
+static void next_piece(struct request *request, bool ok) {
+    if (ok && payload_is_last(request)) {
         request_step_done(request);
-    } else if (worker_halted(request->worker)) {
+    } else if (!ok || worker_halted(request->worker)) {
         request_drop(request);
     } else {
         payload_advance(request);
         file_transfer(request);
     }
+}
+
+static void finish_piece(struct request *request) {
+    if (is_write(request))
+        next_piece(request, true);
+    else
+        payload_deliver(request, next_piece);
 }
 
 static void on_moved(struct io_op *op) {
@@ -197,7 +249,7 @@ static void on_moved(struct io_op *op) {
     if (call->moved > request->piece_bytes && !is_write(request))
         fail_at(request, FAILED_TOO_LONG, request->object->size_bytes);
     else if (call->moved >= request->piece_bytes)
-        on_piece_moved(request);
+        finish_piece(request);
     else if (op->result && (request->worker->plan->buffered || call->moved % SECTOR_BYTES == 0))
         move_rest_of_piece(call);
     else /* direct I/O stops within a sector only at the end of the file */
@@ -220,8 +272,10 @@ static void close_from(struct call *call, enum io_kind first) {
     const struct object *object = request->object;
     bool finishing = is_write(request) && !call->spoiled;
     bool flushing = finishing && request->worker->plan->durable;
-    if (finishing && first <= IO_TRUNCATE &&
-        padded(request, object->size_bytes) != object->size_bytes) {
+    if (file_of(request)->device_handle) {
+        submit(call, IO_CALL, on_closing_step);
+    } else if (finishing && first <= IO_TRUNCATE &&
+               padded(request, object->size_bytes) != object->size_bytes) {
         call->op.length = object->size_bytes;
         submit(call, IO_TRUNCATE, on_closing_step);
     } else if (flushing && first <= IO_SYNC) {

@@ -74,7 +74,7 @@ static int aio_create(struct io **io, unsigned depth, unsigned files) {
 static void aio_submit(struct io *io, struct io_op *op) {
     if (op->kind >= IO_CONNECT)
         io_list_append(&aio_of(io)->queued_on_sockets, op);
-    else if ((op->kind == IO_READ || op->kind == IO_WRITE) && !op->may_block)
+    else if ((op->kind == IO_READ || op->kind == IO_WRITE) && !op->may_block && !op->call)
         io_list_append(&aio_of(io)->queued, op);
     else
         pool_submit(&aio_of(io)->pool, op);

@@ -11,6 +11,8 @@
 
 /* In the order of a file's life. */
 enum io_kind {
+    IO_CALL,  /* nothing but `call` */
+    IO_AWAIT, /* nothing at all, until io_complete_awaited */
     IO_OPEN,
     IO_READ,
     IO_WRITE,
@@ -45,9 +47,15 @@ struct io_op {
     const char *path;
     int folder_fd, open_flags;
     int64_t result; /* a count, or minus an errno */
+    /* If set, this does the work, on a thread that may block, and returns the result. */
+    int64_t (*call)(struct io_op *op);
+    struct pool *pool;
     void (*done)(struct io_op *op);
     struct io_op *next;
 };
+
+/* From any thread. */
+void io_complete_awaited(struct io_op *op, int64_t result);
 
 struct io_list {
     struct io_op *first, *last;

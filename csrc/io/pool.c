@@ -93,8 +93,8 @@ static void *serve(void *argument) {
         if (pool->queued.first)
             call_thread(pool);
         pthread_mutex_unlock(&pool->lock);
-        int64_t result = perform(op);
-        op->result = result < 0 ? -errno : result;
+        int64_t result = op->call ? op->call(op) : perform(op);
+        op->result = result < 0 && !op->call ? -errno : result;
         pthread_mutex_lock(&pool->lock);
         complete(pool, op);
     }
@@ -113,7 +113,18 @@ int pool_init(struct pool *pool, unsigned depth) {
     return pool->threads ? 0 : -ENOMEM;
 }
 
+void io_complete_awaited(struct io_op *op, int64_t result) {
+    struct pool *pool = op->pool;
+    pthread_mutex_lock(&pool->lock);
+    op->result = result;
+    complete(pool, op);
+    pthread_mutex_unlock(&pool->lock);
+}
+
 void pool_submit(struct pool *pool, struct io_op *op) {
+    op->pool = pool;
+    if (op->kind == IO_AWAIT)
+        return;
     pthread_mutex_lock(&pool->lock);
     int error = call_thread(pool);
     if (pool->started) {

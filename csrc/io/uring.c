@@ -161,7 +161,7 @@ static void prepare(const struct uring *uring, struct ring_entry *entry, struct 
 static void uring_submit(struct io *io, struct io_op *op) {
     struct uring *uring = uring_of(io);
     struct ring_entry *entry;
-    if (op->kind == IO_TRUNCATE || op->kind == IO_SYNC_FOLDER) {
+    if (op->call || op->kind == IO_AWAIT || op->kind == IO_TRUNCATE || op->kind == IO_SYNC_FOLDER) {
         uring->pool_used = true;
         pool_submit(&uring->pool, op);
     } else if ((entry = ring_next_entry(&uring->ring))) {

@@ -4,10 +4,14 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
+#include <sys/stat.h>
 
 SSL_CTX *tls_create_context(const char *ca_file) {
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
-    if (!context || (ca_file && !SSL_CTX_load_verify_locations(context, ca_file, NULL))) {
+    struct stat status;
+    bool is_folder = ca_file && !stat(ca_file, &status) && S_ISDIR(status.st_mode);
+    if (!context || (ca_file && !(is_folder ? SSL_CTX_load_verify_dir
+                                            : SSL_CTX_load_verify_file)(context, ca_file))) {
         SSL_CTX_free(context);
         ERR_clear_error();
         return NULL;

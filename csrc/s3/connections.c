@@ -26,8 +26,9 @@ void connections_destroy(struct connections *pool) {
 static struct connection *make_connection(struct connections *pool) {
     const struct worker *worker = pool->worker;
     struct connection *connection = &pool->all[pool->made];
+    /* Consecutive within a target, over all threads, so that each target meets every server. */
     connection->number =
-        worker->first_request + pool->made++ * worker->plan->set_count + pool->target;
+        worker->first_request / worker->plan->set_count + pool->target + pool->made++;
     connection->stream =
         (struct stream){.engine = worker->plan->engine, .io = worker->io, .socket.fd = -1};
     return connection;

@@ -46,6 +46,7 @@ void exchange_lose_connection(struct exchange *exchange, int64_t result) {
     }
     /* Servers close idle connections, and ours may have crossed that with a request. */
     if (exchange->reused && !exchange->answered && !exchange->aborted) {
+        exchange->request->worker->tally.resent++;
         payload_rewind(exchange->request);
         exchange_start(exchange);
         return;
@@ -66,6 +67,14 @@ static struct iovec piece_of(const struct request *request) {
     return (struct iovec){request->piece, request->piece_bytes};
 }
 
+static void send_piece(struct request *request, bool loaded) {
+    struct exchange *exchange = exchange_of(request);
+    if (loaded)
+        stream_send(&exchange->connection->stream, piece_of(request), (struct iovec){0});
+    else
+        exchange_lose_connection(exchange, 0);
+}
+
 static void on_sent(struct stream *stream, int64_t result) {
     struct exchange *exchange = exchange_on(stream);
     struct request *request = exchange->request;
@@ -77,19 +86,20 @@ static void on_sent(struct stream *stream, int64_t result) {
         exchange_lose_connection(exchange, 0);
     } else {
         payload_advance(request);
-        stream_send(stream, piece_of(request), (struct iovec){0});
+        payload_load(request, send_piece);
     }
 }
 
-static void send_request(struct exchange *exchange) {
+static void send_request(struct request *request, bool loaded) {
+    struct exchange *exchange = exchange_of(request);
     struct stream *stream = &exchange->connection->stream;
     struct span head = exchange_write_head(exchange);
     struct iovec body = {(char *)exchange->document.start, exchange->document.length};
     if (!head.length) {
         struct failure failure = {.cause = FAILED_CONNECTION, .error_number = EMSGSIZE};
         exchange_fail(exchange, failure, NEVER_RETRY);
-    } else if (worker_halted(exchange->request->worker)) {
-        request_drop(exchange->request);
+    } else if (!loaded || worker_halted(request->worker)) {
+        request_drop(request);
     } else {
         stream->done = on_sent;
         stream_send(stream, (struct iovec){(char *)head.start, head.length},
@@ -102,8 +112,10 @@ static void on_connected(struct stream *stream, int64_t result) {
     exchange->request->server = exchange->connection->server.number;
     if (result < 0)
         exchange_lose_connection(exchange, result);
+    else if (exchange_sends_payload(exchange))
+        payload_load(exchange->request, send_request);
     else
-        send_request(exchange);
+        send_request(exchange->request, true);
 }
 
 void exchange_start(struct exchange *exchange) {
@@ -128,11 +140,15 @@ static void abort_exchange(struct exchange *exchange) {
     stream_abort(&exchange->connection->stream);
 }
 
+static bool is_write_sent_whole(const struct exchange *exchange) {
+    return (exchange->operation == PUT_OBJECT || exchange->operation == COMPLETE_UPLOAD) &&
+           exchange->connection->stream.task == STREAM_RECEIVING;
+}
+
 void exchange_cancel(struct exchange *exchange) {
     /* A write that was sent whole will take effect. Hanging up would let it do so unseen, and
      * perhaps after the clean-up. */
-    if (exchange->operation == GET_OBJECT || exchange->operation == UPLOAD_PART ||
-        exchange->connection->stream.task != STREAM_RECEIVING)
+    if (!is_write_sent_whole(exchange))
         abort_exchange(exchange);
 }
 
@@ -140,6 +156,8 @@ void exchange_check_stall(struct exchange *exchange) {
     struct request *request = exchange->request;
     uint64_t now_ns = request->worker->now_ns;
     request->progress_ns = stream_last_active_ns(&exchange->connection->stream, now_ns);
-    if (request->progress_ns + request->worker->plan->timeout_ns < now_ns)
+    if (request->progress_ns + request->worker->plan->timeout_ns < now_ns) {
+        request->worker->tally.abandoned += !exchange->aborted && is_write_sent_whole(exchange);
         abort_exchange(exchange);
+    }
 }

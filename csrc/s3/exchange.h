@@ -41,6 +41,8 @@ struct exchange {
 int exchange_init(struct exchange *exchange, struct request *request);
 void exchange_destroy(struct exchange *exchange);
 
+struct exchange *exchange_of(const struct request *request);
+
 void exchange_start(struct exchange *exchange);
 /* Gives the connection back, and ends the step well. */
 void exchange_succeed(struct exchange *exchange);

@@ -59,11 +59,26 @@ static void on_payload(struct stream *stream, int64_t result) {
         continue_payload(exchange_on(stream));
 }
 
+static void on_delivered(struct request *request, bool ok) {
+    struct exchange *exchange = exchange_of(request);
+    if (!ok) {
+        stream_close(&exchange->connection->stream);
+        request_drop(request);
+    } else if (payload_is_last(request)) {
+        close_unless_in_step(exchange);
+        exchange_succeed(exchange);
+    } else {
+        payload_advance(request);
+        exchange->buffer = request->piece;
+        exchange->filled = 0;
+        continue_payload(exchange);
+    }
+}
+
 static void continue_payload(struct exchange *exchange) {
     struct request *request = exchange->request;
     const struct http_body *body = &exchange->body;
     bool last = payload_is_last(request), full = exchange->filled == request->piece_bytes;
-    uint64_t wrong_offset;
     if (exchange->filled > request->piece_bytes) {
         reject(exchange, FAILED_TOO_LONG, request->offset + request->length);
     } else if (body->complete && !(full && last)) {
@@ -75,16 +90,8 @@ static void continue_payload(struct exchange *exchange) {
         bool counted = body->framing == FRAMED_BY_LENGTH;
         size_t slack = last && !counted ? FRAMING_SLACK_BYTES : 0;
         receive(exchange, request->piece_bytes - exchange->filled + slack, counted, on_payload);
-    } else if (!payload_deliver(request, &wrong_offset)) {
-        reject(exchange, FAILED_WRONG_BYTES, wrong_offset);
-    } else if (last) {
-        close_unless_in_step(exchange);
-        exchange_succeed(exchange);
     } else {
-        payload_advance(request);
-        exchange->buffer = request->piece;
-        exchange->filled = 0;
-        continue_payload(exchange);
+        payload_deliver(request, on_delivered);
     }
 }
 

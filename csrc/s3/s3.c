@@ -19,7 +19,7 @@ static struct s3 *s3_of(const struct request *request) {
     return request->worker->protocol_state;
 }
 
-static struct exchange *exchange_of(const struct request *request) {
+struct exchange *exchange_of(const struct request *request) {
     return &s3_of(request)->exchanges[request->number];
 }
 
@@ -81,6 +81,11 @@ static void on_reply(struct exchange *exchange) {
         /* An attempt whose answer was lost may have completed it. On a later pass the object would
          * be there either way. */
         start(request, HEAD_OBJECT);
+    } else if (exchange->operation == HEAD_OBJECT && exchange->head.status < 429) {
+        exchange_fail(
+            exchange,
+            (struct failure){.cause = FAILED_REFUSED, .status = 404, .code = "NoSuchUpload"},
+            NEVER_RETRY);
     } else {
         refusal_report(exchange);
     }

@@ -10,7 +10,7 @@ const char *failure_name(const struct failure *failure) {
         [FAILED_TIMEOUT] = "timeout",   [FAILED_CONNECTION] = "connection",
         [FAILED_TLS] = "tls",           [FAILED_CERTIFICATE] = "certificate",
         [FAILED_NOT_HTTP] = "not-http", [FAILED_WRONG_RANGE] = "wrong-range",
-        [FAILED_REFUSED] = "refused",
+        [FAILED_REFUSED] = "refused",   [FAILED_GPU] = "gpu",
     };
     return names[failure->cause];
 }
@@ -38,6 +38,8 @@ void tally_merge(struct tally *into, const struct tally *other) {
         into->failures[into->errors + i] = other->failures[i];
     into->errors += other->errors;
     into->opens += other->opens;
+    into->resent += other->resent;
+    into->abandoned += other->abandoned;
     into->throttled += other->throttled;
     into->later_pass_bytes += other->later_pass_bytes;
     into->making_ns += other->making_ns;

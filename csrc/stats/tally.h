@@ -25,6 +25,7 @@ enum failure_cause {
     FAILED_NOT_HTTP,
     FAILED_WRONG_RANGE,
     FAILED_REFUSED,
+    FAILED_GPU,
 };
 
 struct failure {
@@ -48,6 +49,9 @@ struct share {
 struct tally {
     uint64_t opens; /* files or connections */
     uint64_t errors, throttled;
+    uint64_t resent; /* requests that met a connection which the server had closed */
+    uint64_t
+        abandoned; /* writes that were sent whole and never answered, and may yet take effect */
     uint64_t later_pass_bytes;
     uint64_t making_ns;
     struct failure failures[FAILURES_KEPT];

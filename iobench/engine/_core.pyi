@@ -3,6 +3,8 @@ from typing_extensions import Buffer
 from iobench.engine.plan import Counts, Generated, Plan, ThreadFacts
 
 S3_SLOT_HEADROOM_BYTES: int
+CUDA_ERROR_BASE: int
+CUFILE_ERROR_BASE: int
 
 class Load:
     """The threads that carry out a Plan. They are ready, with their buffers, once it is made."""

@@ -1,18 +1,19 @@
 """Carries a Plan into csrc/, and counts back out."""
 
 import os
+from array import array
 
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.errno cimport errno
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport uint8_t, uint64_t, uintptr_t
 
 from iobench.engine cimport csrc
 
 from iobench.engine.plan import Counts, Fault, Histogram, Listing, OpenUpload, Share, ThreadFacts
 
 MAX_SERVERS = 1024
+CUDA_ERROR_BASE, CUFILE_ERROR_BASE = csrc.CUDA_ERROR_BASE, csrc.CUFILE_ERROR_BASE
 S3_SLOT_HEADROOM_BYTES = csrc.SLOT_HEADROOM_BYTES
 
 cdef dict CHECKS = {
@@ -48,6 +49,18 @@ cdef describe_objects(csrc.object_set *into, source):
         into.size_bytes, into.seed, into.folders = objects.size_bytes, objects.seed, objects.folders
 
 
+cdef describe_station(csrc.station *into, station, list kept):
+    cdef bytes cpus = array("I", station.cpus).tobytes()
+    kept.append(cpus)
+    into.cpus, into.cpu_count = <const unsigned *><char *>cpus, len(station.cpus)
+    into.serves, into.gpu = <bytes>station.serves, station.gpu or 0
+    for i, address in enumerate(station.kernels[: csrc.KERNEL_COUNT]):
+        into.kernels[i] = <void *><uintptr_t>address
+    if station.destination:
+        into.destination = <uint8_t *><uintptr_t>station.destination.address
+        into.places = station.destination.places
+
+
 cdef describe_work(csrc.plan *into, plan):
     into.engine = &csrc.aio_engine
     if plan.engine == "io_uring":
@@ -62,11 +75,13 @@ cdef describe_work(csrc.plan *into, plan):
     into.duration_ns, into.timeout_ns, into.retries = plan.duration_ns, plan.timeout_ns, plan.retries
     into.ns_per_byte, into.ns_per_request = plan.ns_per_byte, plan.ns_per_request
     into.check, into.random, into.keep_open = CHECKS[plan.check], plan.random, plan.keep_open
-    into.buffered = plan.buffered
-    if plan.destination:
-        # The plan holds the view, which keeps the memory where it is.
-        into.destination.memory = <uint8_t *>PyMemoryView_GET_BUFFER(plan.destination.memory).buf
-        into.destination.places = plan.destination.places
+    into.buffered, into.consume = plan.buffered, plan.consume
+    if plan.gpu_path == "direct":
+        into.device = &csrc.gpu_direct
+    elif plan.gpu_path == "mapped":
+        into.device = &csrc.gpu_mapped
+    elif plan.gpu_path:
+        into.device = &csrc.gpu_copied
     into.durable, into.fresh_passes = plan.durable, plan.fresh_passes
 
 
@@ -102,7 +117,8 @@ cdef class Load:
     cdef csrc.plan plan
     cdef csrc.object_set *sets
     cdef object source  # owns the listings that `sets` point into
-    cdef list locations
+    cdef csrc.station *stations
+    cdef list locations, cpu_lists
     cdef dict server_numbers
     cdef bint started
 
@@ -119,6 +135,10 @@ cdef class Load:
                 location = FolderLocation(objects.location)
             self.locations.append(location)
             self.sets[i].location = location.pointer
+        self.plan.stations = self.stations = <csrc.station *>allocate(plan.threads, sizeof(csrc.station))
+        self.cpu_lists = []
+        for i in range(plan.threads):
+            describe_station(&self.stations[i], plan.stations[i], self.cpu_lists)
         describe_work(&self.plan, plan)
         self.plan.sets, self.plan.set_count = self.sets, len(plan.sets)
         with nogil:
@@ -129,6 +149,7 @@ cdef class Load:
         if self.run:
             csrc.run_destroy(self.run)
         PyMem_Free(self.sets)
+        PyMem_Free(self.stations)
 
     def __enter__(self):
         return self
@@ -196,6 +217,9 @@ cdef class Load:
         csrc.run_tally(run, &tally)
         servers = list(self.server_numbers)[:MAX_SERVERS]
         return Counts(
+            thread_shares=[
+                Share(**<dict>csrc.run_thread_share(run, i)) for i in range(self.plan.threads)
+            ],
             servers={
                 server: Share(**<dict>csrc.run_server_share(run, i))
                 for i, server in enumerate(servers)
@@ -208,6 +232,8 @@ cdef class Load:
             making_ns=tally.making_ns,
             opens=tally.opens,
             throttled=tally.throttled,
+            resent=tally.resent,
+            abandoned=tally.abandoned,
             errors=tally.errors,
             later_pass_bytes=tally.later_pass_bytes,
             faults=[

@@ -21,6 +21,13 @@ cdef extern from "file/file.h" nogil:
     const protocol file_protocol
     int64_t file_direct_alignment(int fd)
 
+cdef extern from "gpu/gpu.h":
+    enum:
+        CUDA_ERROR_BASE, CUFILE_ERROR_BASE
+    struct device:
+        pass
+    const device gpu_copied, gpu_mapped, gpu_direct
+
 cdef extern from "core/plan.h":
     struct object_set:
         uint64_t count, transfers, size_bytes, seed
@@ -34,11 +41,18 @@ cdef extern from "core/plan.h":
         PLAN_READ, PLAN_WRITE
     enum check:
         CHECK_LENGTH, CHECK_ENDS, CHECK_EVERY_BYTE
-    struct destination:
-        uint8_t *memory
-        unsigned places
+    enum:
+        KERNEL_COUNT
+    struct station:
+        uint8_t *destination
+        unsigned places, cpu_count
+        int gpu
+        void *kernels[KERNEL_COUNT]
+        const uint8_t *serves
+        const unsigned *cpus
     struct plan:
-        destination destination
+        const station *stations
+        const device *device
         const io_engine *engine
         const protocol *protocol
         direction direction
@@ -47,7 +61,7 @@ cdef extern from "core/plan.h":
         uint64_t request_bytes, slot_bytes, slot_headroom_bytes, duration_ns, timeout_ns
         double ns_per_byte, ns_per_request
         check check
-        bint buffered, random, keep_open, durable, fresh_passes
+        bint consume, buffered, random, keep_open, durable, fresh_passes
 
 cdef extern from "stats/tally.h" nogil:
     enum:
@@ -72,7 +86,7 @@ cdef extern from "stats/tally.h" nogil:
         uint64_t bytes, requests, objects, first_pass_objects, in_flight_ns, elapsed_ns
         uint64_t retries, block_bytes
     struct tally:
-        uint64_t opens, throttled, errors, later_pass_bytes, making_ns
+        uint64_t opens, throttled, resent, abandoned, errors, later_pass_bytes, making_ns
         failure failures[FAILURES_KEPT]
         histogram latency, first_byte
         timeline timeline
@@ -94,7 +108,7 @@ cdef extern from "core/run.h" nogil:
         size_t buffer_bytes
         unsigned ring_flags
         bint registered_files, pinned
-        int pin_error, loop_error
+        int pin_error, loop_error, device_pin_error
         uint64_t busy_ns
     int run_create(run **, const plan *)
     void run_start(run *)
@@ -105,6 +119,7 @@ cdef extern from "core/run.h" nogil:
     void run_tally(const run *, tally *)
     share run_share(const run *, unsigned target)
     share run_server_share(const run *, unsigned server)
+    share run_thread_share(const run *, unsigned thread)
     const worker *run_worker(const run *, unsigned thread)
     double run_passes_claimed(const run *, unsigned target)
     thread_facts run_thread_facts(run *, unsigned thread)

@@ -63,10 +63,19 @@ class Route:
     headers_creating: tuple[Header, ...] = field(repr=False)
 
 
+@dataclass
+class LooseEnds:
+    """What writing has left for the owner of the objects to deal with."""
+
+    used_multipart: bool = False
+    open_uploads: list[tuple[bytes, str]] = field(default_factory=list)  # names and ids
+    unanswered_writes: bool = False
+
+
 @dataclass(frozen=True)
 class Bucket:
     path: str  # s3://bucket/prefix/, to which an object's name is appended
     url_path: str
     route: Route
     feed: Feed
-    open_uploads: list[tuple[bytes, str]] = field(default_factory=list)  # names and ids
+    loose_ends: LooseEnds = field(default_factory=LooseEnds)

@@ -72,8 +72,19 @@ class ObjectSet:
 
 @dataclass(frozen=True)
 class Destination:
-    memory: memoryview
+    address: int
+    size_bytes: int
     places: int
+    owner: object  # keeps the memory alive
+
+
+@dataclass(frozen=True)
+class Station:
+    destination: Destination | None
+    gpu: int | None
+    kernels: tuple[int, ...]
+    serves: bytes
+    cpus: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -87,7 +98,9 @@ class Plan:
     request_bytes: int
     slot_bytes: int
     slots: int
-    destination: Destination | None
+    stations: tuple[Station, ...]
+    gpu_path: str | None
+    consume: bool
     buffered: bool
     duration_ns: int
     timeout_ns: int
@@ -123,6 +136,7 @@ class ThreadFacts:
     pinned: bool
     pin_error: int
     loop_error: int
+    device_pin_error: int
     busy_ns: int
 
 
@@ -160,10 +174,13 @@ class Counts:
     shares: list[Share]
     cpu_ns: int
     making_ns: int
+    thread_shares: list[Share]
     servers: dict[Server, Share]
     open_uploads: list[OpenUpload]
     opens: int
     throttled: int
+    resent: int
+    abandoned: int
     errors: int
     later_pass_bytes: int
     faults: list[Fault]

@@ -1,9 +1,13 @@
-"""The arrays that staged paths copy to and from."""
+"""The arrays that bytes are copied to and from: our own in host memory, or a caller's."""
 
+import ctypes
+import math
 import re
+from typing import Any
 
 from iobench.engine.plan import Destination
 from iobench.errors import IobenchError
+from iobench.memory import cuda
 
 _CACHE_LINE_BYTES = 64
 
@@ -11,27 +15,61 @@ _CACHE_LINE_BYTES = 64
 def new_destination(places: int, place_bytes: int) -> Destination:
     import numpy  # slow to import, and the direct path does without
 
-    size = places * place_bytes
-    array = numpy.empty(size + _CACHE_LINE_BYTES, numpy.uint8)
-    start = -array.ctypes.data % _CACHE_LINE_BYTES
-    return Destination(array[start : start + size].data, places)
+    array = numpy.empty(places * place_bytes + _CACHE_LINE_BYTES, numpy.uint8)
+    address = array.ctypes.data + -array.ctypes.data % _CACHE_LINE_BYTES
+    return Destination(address, places * place_bytes, places, owner=array)
 
 
-def writable_bytes(array: object) -> memoryview:
-    """A caller's array, as the bytes that may be filled."""
-    try:
-        view = memoryview(array)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        raise IobenchError(
-            f"cannot read into this {type(array).__name__}: it does not offer its memory",
-            "Pass a NumPy array of numbers, or another buffer in host memory.",
-        ) from None
-    if view.readonly:
+def _require_fillable(*, read_only: bool, contiguous: bool, holds_objects: bool = False) -> None:
+    if read_only:
         raise IobenchError("the array is read-only", "Pass a writable one, as from numpy.empty.")
-    if not view.c_contiguous:
+    if not contiguous:
         raise IobenchError(
             "the array is not contiguous in C order", "Pass a whole array, or a slice of its rows."
         )
-    if "O" in re.sub(":[^:]*:", "", view.format):  # less the names of fields
+    if holds_objects:
         raise IobenchError("the array holds Python objects", "Pass an array of numbers.")
-    return view
+
+
+def _in_host_memory(array: Any) -> Destination:
+    try:
+        view = memoryview(array)
+    except (TypeError, ValueError):
+        raise IobenchError(
+            f"cannot read into this {type(array).__name__}: it does not offer its memory",
+            "Pass a NumPy or CuPy array of numbers.",
+        ) from None
+    _require_fillable(
+        read_only=view.readonly,
+        contiguous=view.c_contiguous,
+        holds_objects="O" in re.sub(":[^:]*:", "", view.format),  # less the names of fields
+    )
+    held = (ctypes.c_char * view.nbytes).from_buffer(view)
+    return Destination(ctypes.addressof(held), view.nbytes, places=0, owner=held)
+
+
+def _on_gpu(array: Any) -> tuple[Destination, str]:
+    interface = array.__cuda_array_interface__
+    (address, read_only), shape = interface["data"], interface["shape"]
+    item_bytes = int(interface["typestr"][2:])
+    packed = [item_bytes * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    strides = zip(shape, interface.get("strides") or packed, packed, strict=True)
+    _require_fillable(
+        read_only=read_only,
+        contiguous=all(length < 2 or given == needed for length, given, needed in strides),
+    )
+    destination = Destination(address, item_bytes * math.prod(shape), places=0, owner=array)
+    if not destination.size_bytes:
+        return destination, "cuda:0"
+    device = cuda.device_holding(address)
+    if stream := interface.get("stream"):  # what the caller has queued may still be using it
+        with cuda.context_of(device.ordinal):
+            cuda.call("cuStreamSynchronize", ctypes.c_void_p(stream))
+    return destination, str(device)
+
+
+def destination_in(array: object) -> tuple[Destination, str]:
+    """A caller's array, and the device that it is on."""
+    if hasattr(array, "__cuda_array_interface__"):
+        return _on_gpu(array)
+    return _in_host_memory(array), "cpu"

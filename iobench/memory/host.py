@@ -19,7 +19,7 @@ class Buffers:
     slot_bytes: int
     slots: int
     places: int  # in the destination of a staged path, each as large as a slot
-    total_bytes: int
+    total_bytes: int  # of host memory
 
     @property
     def fit(self) -> bool:
@@ -50,6 +50,8 @@ def size_buffers(
         # A real batch does not stay in the CPU's caches, so neither may ours.
         destination_bytes = min(2 * machine.largest_cache_bytes(), _MAX_DESTINATION_BYTES)
         homes = max(homes, destination_bytes // slot_bytes)
-    slots, places = (concurrency, homes) if path.staged else (homes, 0)
+    slots, places = (concurrency, homes) if path.has_destination else (homes, 0)
     slots_bytes = _core.buffer_bytes(threads, slots, slot_bytes + headroom_bytes)
-    return Buffers(slot_bytes, slots, places, slots_bytes + places * slot_bytes)
+    return Buffers(
+        slot_bytes, slots, places, slots_bytes + (0 if path.gpus else places * slot_bytes)
+    )

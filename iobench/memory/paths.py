@@ -1,59 +1,87 @@
 """The ways between storage and memory, and which of them work here."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iobench.errors import IobenchError
+from iobench.memory import cuda, cufile, cupy_arrays
 
 ALL = "all"
-DEFAULT_PATH = "direct"
+PATH_NAMES = ("direct", "bounce", "pageable", "mapped")
 
 
 @dataclass(frozen=True)
 class MemoryPath:
     name: str
-    staged: bool  # bytes pass through a buffer that is not their destination
-    buffered: bool  # by way of the page cache and ordinary memory, as most loaders do it
+    gpus: tuple[cuda.Device, ...]
+
+    @property
+    def buffered(self) -> bool:
+        """By way of the page cache and ordinary memory, as most loaders do it."""
+        return self.name == "pageable"
+
+    @property
+    def staged(self) -> bool:
+        """Whether bytes pass through a buffer that is not their destination."""
+        return self.name in ("bounce", "pageable")
+
+    @property
+    def by_cufile(self) -> bool:
+        return bool(self.gpus) and self.name == "direct"
+
+    @property
+    def has_destination(self) -> bool:
+        return self.staged or self.by_cufile
 
     def copies_per_byte(self, *, on_files: bool, tls: bool) -> int:
-        """By construction, and only those that a CPU makes: a device's DMA is none."""
+        """By construction: how often a byte is copied after a drive or a card has delivered it."""
         in_kernel = self.buffered or not on_files
-        return in_kernel + self.staged + 2 * tls
+        in_cuda = self.buffered and bool(self.gpus)  # the driver stages pageable memory once more
+        return in_kernel + self.staged + in_cuda + 2 * tls
 
 
-HOST_PATHS = {
-    path.name: path
-    for path in (
-        MemoryPath("direct", staged=False, buffered=False),
-        MemoryPath("bounce", staged=True, buffered=False),
-        MemoryPath("pageable", staged=True, buffered=True),
-    )
-}
-PATH_NAMES = (*HOST_PATHS, "mapped")
+@dataclass(frozen=True)
+class Storage:
+    """What the targets allow."""
+
+    on_files: bool
+    no_direct_io: str | None  # why not
 
 
-def _obstacle(name: str, no_direct_io: str | None) -> str | None:
-    if name not in HOST_PATHS:
+def _obstacle(path: MemoryPath, storage: Storage) -> str | None:
+    if path.name == "mapped" and not path.gpus:
         return "it needs a GPU"
-    return None if HOST_PATHS[name].buffered else no_direct_io
+    if path.by_cufile and not storage.on_files:
+        return "it would need S3 over RDMA, which iobench does not speak"
+    if storage.no_direct_io and not path.buffered:
+        return storage.no_direct_io
+    return cufile.obstacle() if path.by_cufile else None
 
 
-def require_path(name: str | None, no_direct_io: str | None) -> MemoryPath:
-    name = name or DEFAULT_PATH
-    if obstacle := _obstacle(name, no_direct_io):
-        usable = ",".join(other for other in PATH_NAMES if not _obstacle(other, no_direct_io))
+def path_for(device: str, name: str | None, storage: Storage) -> MemoryPath:
+    """Never a substitute: the path that was named, or the device's default, or an error."""
+    gpus = cuda.devices_named(device)
+    path = MemoryPath(name or ("bounce" if gpus else "direct"), gpus)
+    if obstacle := _obstacle(path, storage):
+        usable = ",".join(working_paths(device, storage)[0])
         raise IobenchError(
-            f"the memory path {name} cannot run: {obstacle}", f"Here, use --memory-path {usable}."
+            f"the memory path {path.name} cannot run on {device}: {obstacle}",
+            f"Here, use --memory-path {usable}.",
         )
-    return HOST_PATHS[name]
+    return path
 
 
-def expand_all(
-    names: Sequence[str | None], no_direct_io: str | None
-) -> tuple[tuple[str | None, ...], list[str]]:
-    """The names with `all` spelled out, and a line for each path that this leaves out."""
-    obstacles = {name: _obstacle(name, no_direct_io) for name in PATH_NAMES if ALL in names}
-    working = [name for name, obstacle in obstacles.items() if not obstacle]
-    chosen = (each for name in names for each in (working if name == ALL else [name]))
-    skipped = [f"Skipping the memory path {name}: {why}." for name, why in obstacles.items() if why]
-    return tuple(dict.fromkeys(chosen)), skipped
+def working_paths(device: str, storage: Storage) -> tuple[list[str], list[str]]:
+    """The paths that `all` stands for, and a line for each that it leaves out."""
+    gpus = cuda.devices_named(device)
+    obstacles = {name: _obstacle(MemoryPath(name, gpus), storage) for name in PATH_NAMES}
+    return [name for name, obstacle in obstacles.items() if not obstacle], [
+        f"Skipping the memory path {name} on {device}: {obstacle}."
+        for name, obstacle in obstacles.items()
+        if obstacle
+    ]
+
+
+def require_kernels(device: str) -> None:
+    """Compiles them now, so that what is missing shows before anything is written."""
+    for gpu in cuda.devices_named(device):
+        cupy_arrays.kernel_addresses(gpu)

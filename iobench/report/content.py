@@ -39,6 +39,7 @@ def _name(run: Run) -> str:
     marks: list[str] = [] if run.asked_for else [run.phase]
     marks += [] if run.status == "ok" else [run.status.upper()]
     marks += ["cached"] if run.warns("cached") else []
+    marks += ["unverified"] if run.warns("unverified-direct") else []
     return f"{run.op} ({', '.join(marks)})" if marks else run.op
 
 
@@ -48,6 +49,7 @@ _SETTINGS: list[_Column] = [
     ("request", lambda run: units.size(run.request_size)),
     ("in flight", lambda run: f"{run.concurrency:,}"),
     ("threads", lambda run: str(run.threads)),
+    ("device", lambda run: run.device),
     ("path", lambda run: run.memory_path),
     ("engine", lambda run: run.engine),
     ("offered", lambda run: _pace(run.rate)),
@@ -146,6 +148,21 @@ def endpoints_table(runs: Sequence[Run]) -> Table:
     ]
 
 
+def gpus_table(runs: Sequence[Run]) -> Table:
+    return ["#", "GPU", "requests", "GiB/s", "mean latency"], [
+        [
+            str(number),
+            f"{share.device} {share.name}",
+            f"{share.requests:,}",
+            units.number(share.bytes_per_second / units.GIB),
+            _latency(share.mean_latency_ns),
+        ]
+        for number, run in enumerate(runs, start=1)
+        for share in run.per_gpu
+        if len(run.per_gpu) > 1
+    ]
+
+
 def titles(runs: Sequence[Run]) -> list[str]:
     """A name for each run's workload, with the settings that tell it from the others."""
     varying = _varying(runs)
@@ -175,6 +192,8 @@ def headlines(runs: Sequence[Run]) -> list[str]:
         if len(speeds) > 1:
             low, high = units.number(min(speeds) / units.GIB), units.throughput(max(speeds))
             line += f"; median of {len(speeds)}, from {low} to {high}"
+        if any(run.warns("unverified-direct") for run in group):
+            line += "; not proved to be direct"
         lines.append(line if trusted else f"{line}; from memory, not from storage")
     return lines
 
@@ -220,7 +239,7 @@ def _notes_on(run: Run) -> list[str]:
         tried = run.concurrency_search[-1].concurrency
         flat = "stopped" if tried > run.concurrency else "had not stopped"
         notes.append(
-            f"throughput {flat} growing at {run.concurrency} in flight (tried 1 to {tried})"
+            f"throughput {flat} growing at {run.concurrency} in flight (tried up to {tried})"
         )
     return notes
 

@@ -4,8 +4,17 @@ import textwrap
 from collections.abc import Iterator
 
 from iobench import units
-from iobench.results.diagnosis import CopyRate, Diagnosis
-from iobench.results.hardware import Drive, Gpu, Interface, Memlock, PciDevice, RdmaPort, Volume
+from iobench.results.diagnosis import CopyRate, Diagnosis, GpuCopyRate
+from iobench.results.hardware import (
+    CudaGpu,
+    Drive,
+    Gpu,
+    Interface,
+    Memlock,
+    PciDevice,
+    RdmaPort,
+    Volume,
+)
 from iobench.results.lacks import link_name
 from iobench.results.model import System, TargetFacts
 
@@ -133,6 +142,23 @@ def _gpus(system: System) -> Iterator[_Row]:
         yield "nvidia-fs", states[system.nvidia_fs_loaded]
 
 
+def _cuda_gpu(gpu: CudaGpu) -> _Row:
+    peers = gpu.nvlink_peers
+    return gpu.device, _listed(
+        gpu.name,
+        f"at {gpu.pci_address}",
+        "memory of its own" if gpu.memory == "separate" else f"unified memory ({gpu.memory})",
+        f"NVLink: {_UNKNOWN if peers is None else ' '.join(peers) or 'none'}",
+    )
+
+
+def _gpu_copy_rate(rate: GpuCopyRate) -> _Row:
+    pinned, pageable = map(
+        units.throughput, (rate.pinned_bytes_per_second, rate.pageable_bytes_per_second)
+    )
+    return f"copy to {rate.device}", f"{pinned} from pinned memory, {pageable} from pageable"
+
+
 def _copy_rate(rate: CopyRate) -> _Row:
     threads = units.counted(rate.threads, "thread")
     if not (speed := rate.bytes_per_second):
@@ -158,8 +184,14 @@ def describe(diagnosis: Diagnosis, width: int) -> str:
         (f"Machine {system.host}", [*_machine(system)]),
         *((f"Target {target.target}", [*_target(target)]) for target in system.targets),
         ("Network", [*_network(system)]),
-        ("GPUs", [*_gpus(system)]),
-        ("Ceilings", [*map(_copy_rate, diagnosis.ceilings.memory_copy)]),
+        ("GPUs", [*_gpus(system), *map(_cuda_gpu, system.cuda_gpus)]),
+        (
+            "Ceilings",
+            [
+                *map(_copy_rate, diagnosis.ceilings.memory_copy),
+                *map(_gpu_copy_rate, diagnosis.ceilings.gpu_copy),
+            ],
+        ),
     ]
     indent = 4 + max(len(name) for _, rows in sections for name, _ in rows)
     blocks = [

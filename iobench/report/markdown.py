@@ -82,6 +82,7 @@ def _system(result: Result) -> content.Table:
         if target.endpoints:
             under = ", ".join(filter(None, (target.server, target.region, *target.endpoints)))
         rows.append(["Target", target.target + (f" ({under})" if under else "")])
+    rows += [["GPU", f"{gpu.device} {gpu.name}"] for gpu in system.cuda_gpus]
     rows += map(list, result.notes.items())
     rows.append(["Software", f"iobench {result.iobench}, Python {system.python}"])
     rows += [["Started", run.started] for run in result.runs[:1]]
@@ -110,6 +111,7 @@ def report(result: Result) -> str:
         "Latency per request": [_table(content.latency_table(runs))],
         "Per target": [_table(content.targets_table(runs))],
         "Per endpoint": [_table(content.endpoints_table(runs))],
+        "Per GPU": [_table(content.gpus_table(runs))],
         "Errors": [_remarks(content.failures(runs))],
         "Warnings": [_remarks(content.warnings(runs))],
         "To reproduce": [_code_block(result.command)],

@@ -10,6 +10,7 @@ from iobench.results.model import Run
 from iobench.results.paths import PathComparison, PathFigures, compare_paths
 
 _HEADERS = ["path", "GiB/s", "p50", "p99", "CPU s/GiB", "cores/100 Gbit", "copies", "of best"]
+_LABELS = {"mapped": "mapped host"}  # its bytes never enter the GPU's own memory
 _FEWEST_REPEATS = 3
 
 
@@ -39,6 +40,11 @@ def _effect_on_throughput(ratios: Sequence[float]) -> str:
 
 def _conclusion(comparison: PathComparison) -> str:
     direct, bounce = map(comparison.paths.get, ("direct", "bounce"))
+    against = ""
+    if (not direct or direct.unverified) and "mapped" in comparison.paths:
+        direct, against = comparison.paths["mapped"], ", against mapped host memory,"
+    if direct and direct.unverified:
+        return "Nothing proves that the direct path ran, so the cost of the bounce is unknown."
     if not direct or not bounce:
         return "To see what the bounce costs, measure both direct and bounce."
     if not (ratios := bounce.ratios_to(direct)):
@@ -50,7 +56,12 @@ def _conclusion(comparison: PathComparison) -> str:
         cost = (
             f"{units.number(extra)} CPU-seconds per GiB ({units.number(cores)} cores at 100 Gbit/s)"
         )
-    return f"Here the bounce costs {cost}, and {_effect_on_throughput(ratios)}."
+    return f"Here{against} the bounce costs {cost}, and {_effect_on_throughput(ratios)}."
+
+
+def _memory(run: Run) -> str:
+    kind = "host" if run.device == "cpu" else "GPU"
+    return f"{'into' if run.op == 'get' else 'from'} {kind} memory"
 
 
 def sections(runs: Sequence[Run]) -> list[Section]:
@@ -58,12 +69,12 @@ def sections(runs: Sequence[Run]) -> list[Section]:
     titles = content.titles([comparison.example for comparison in comparisons])
     return [
         Section(
-            f"{title} {'into' if comparison.example.op == 'get' else 'from'} host memory, by path",
+            f"{title} {_memory(comparison.example)}, by path",
             (
                 _HEADERS,
                 [
                     [
-                        path.name,
+                        _LABELS.get(path.name, path.name) + " (unverified)" * path.unverified,
                         units.number(path.bytes_per_second / units.GIB),
                         units.duration(path.p50_ns),
                         units.duration(path.p99_ns),

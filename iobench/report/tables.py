@@ -2,7 +2,19 @@ from tabulate import tabulate
 
 from iobench.report.content import Table
 
-_TEXT_COLUMNS = {"run", "target", "endpoint", "path", "engine", "order", "data", "item", "value"}
+_TEXT_COLUMNS = {
+    "run",
+    "target",
+    "endpoint",
+    "path",
+    "device",
+    "GPU",
+    "engine",
+    "order",
+    "data",
+    "item",
+    "value",
+}
 
 
 def render(table: Table, style: str) -> str:

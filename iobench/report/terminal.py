@@ -25,6 +25,7 @@ def summary(result: Result, width: int) -> str:
             content.results_table(runs),
             content.targets_table(runs),
             content.endpoints_table(runs),
+            content.gpus_table(runs),
         )
         if table[1]
     ]

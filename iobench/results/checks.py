@@ -16,6 +16,7 @@ LAGGING_RATE = 0.75
 LAGGING_LATENCY = 3.0
 LAGGING_SERVER_LATENCY = 1.5
 REQUESTS_TO_JUDGE = 16
+RESENT_SHARE = 0.02  # a server may close a connection after a hundred requests
 TRUSTED_SECONDS = 3.0
 UNSTEADY = 0.25
 WINDOW_SECONDS = 0.5
@@ -122,10 +123,13 @@ def _lagging_target(run: Run) -> str | None:
         return None
     rates = {name: share.requests / share.seconds for name, share in shares.items()}
     ratio = rates.pop(name) / statistics.median(rates.values())
-    return f"{name} ran at {ratio:.0%} of the others' median rate" if ratio < LAGGING_RATE else None
+    # A target with less to do also shows a lower rate, but not slower requests.
+    if ratio < LAGGING_RATE and slower > 1 / LAGGING_RATE:
+        return f"{name} ran at {ratio:.0%} of the others' median rate"
+    return None
 
 
-def _lagging_server(run: Run) -> str | None:
+def _lagging_server_or_gpu(run: Run) -> str | None:
     latencies = {
         share.endpoint
         + (f" ({part.address})" if share.per_address[1:] else ""): part.mean_latency_ns
@@ -133,6 +137,13 @@ def _lagging_server(run: Run) -> str | None:
         for part in share.per_address
         if part.mean_latency_ns
     }
+    on_gpus = {
+        share.device: share.mean_latency_ns for share in run.per_gpu if share.mean_latency_ns
+    }
+    return _lagging(run, latencies) or _lagging(run, on_gpus)
+
+
+def _lagging(run: Run, latencies: dict[str, float]) -> str | None:
     if len(latencies) < 2 or run.requests < REQUESTS_TO_JUDGE * len(latencies):
         return None
     name, slower = _slowest(latencies)
@@ -142,7 +153,7 @@ def _lagging_server(run: Run) -> str | None:
 
 
 def _straggler(run: Run) -> Finding:
-    if not (message := _lagging_server(run) or _lagging_target(run)):
+    if not (message := _lagging_target(run) or _lagging_server_or_gpu(run)):
         return None
     return message, "Measure it alone, and check its drives, its link and what else uses it."
 
@@ -208,7 +219,26 @@ def _fallback_engine(run: Run) -> Finding:
     )
 
 
+def _unverified_direct(run: Run) -> Finding:
+    if not (proof := run.evidence.cufile) or proof.path in ("direct", "compat"):
+        return None  # a run in compatibility mode has failed
+    if proof.path == "gpu-bounce":
+        return (
+            "cuFile passed unaligned, sparse or routed requests through buffers of its own",
+            "Use requests of a multiple of 4 KiB, on fully written files near the GPU.",
+        )
+    return (
+        "cuFile's counters do not show that the bytes went straight to the GPU",
+        "Use cuFile 1.15 to 1.20, whose counters iobench can read; for writes, 1.20.",
+    )
+
+
 def _unpinned(run: Run) -> Finding:
+    if cause := run.evidence.cuda_pin_refusal:
+        return (
+            f"CUDA would not pin the buffers, so the copies were blocking and staged: {cause}",
+            "Lower --concurrency, or check the GPU with nvidia-smi.",
+        )
     if not (cause := run.evidence.pin_refusal):
         return None
     return (
@@ -219,6 +249,11 @@ def _unpinned(run: Run) -> Finding:
 
 
 def _retries(run: Run) -> Finding:
+    if not run.retries and run.evidence.resent > max(run.concurrency, RESENT_SHARE * run.requests):
+        return (
+            f"the server hung up on {run.evidence.resent:,} requests, which were sent again",
+            "Look at the logs of the server, and of any load balancer before it.",
+        )
     if not run.retries:
         return None
     throttled = f" ({run.evidence.throttled:,} throttled)" if run.evidence.throttled else ""
@@ -239,6 +274,7 @@ _CHECKS: dict[str, Callable[[Run], Finding]] = {
     "unsteady": _unsteady,
     "fallback-engine": _fallback_engine,
     "unpinned": _unpinned,
+    "unverified-direct": _unverified_direct,
     "retries": _retries,
 }
 

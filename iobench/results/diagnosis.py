@@ -1,6 +1,6 @@
 """What `iobench doctor` finds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from iobench.results.model import FORMAT, System
 
@@ -15,8 +15,24 @@ class CopyRate:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GpuCopyRate:
+    """From host memory to a GPU."""
+
+    device: str
+    pinned_bytes_per_second: float
+    pageable_bytes_per_second: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class CudaFacts:
+    refusal: str | None  # why CUDA cannot be used
+    cufile_refusal: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Ceilings:
     memory_copy: list[CopyRate]
+    gpu_copy: list[GpuCopyRate] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,4 +48,5 @@ class Diagnosis:
     iobench: str
     system: System
     ceilings: Ceilings
+    cuda: CudaFacts | None = None
     lacks: list[Lack]

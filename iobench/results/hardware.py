@@ -78,6 +78,17 @@ class Gpu:
 
 
 @dataclass(frozen=True, kw_only=True)
+class CudaGpu:
+    """A GPU as the CUDA driver describes it."""
+
+    device: str
+    name: str
+    pci_address: str
+    memory: str  # separate from the CPU's, coherent with it, or shared
+    nvlink_peers: list[str] | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class IoUring:
     works: bool
     refusal: str | None

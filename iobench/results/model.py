@@ -3,7 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from iobench.results.hardware import Drive, Gpu, Interface, IoUring, Memlock, RdmaPort, Volume
+from iobench.results.hardware import (
+    CudaGpu,
+    Drive,
+    Gpu,
+    Interface,
+    IoUring,
+    Memlock,
+    RdmaPort,
+    Volume,
+)
 
 FORMAT = 1
 WARNING_CODES = (
@@ -16,6 +25,7 @@ WARNING_CODES = (
     "unsteady",
     "fallback-engine",
     "unpinned",
+    "unverified-direct",
     "retries",
 )
 Status = Literal["ok", "failed", "interrupted"]
@@ -123,6 +133,23 @@ class EndpointShare:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GpuShare:
+    device: str
+    name: str
+    requests: int
+    bytes: int
+    seconds: float
+    bytes_per_second: float
+    mean_latency_ns: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DirectProof:
+    path: Literal["direct", "gpu-bounce", "compat", "unverified"]
+    counts: dict[str, int]  # cuFile's own, over the run
+
+
+@dataclass(frozen=True, kw_only=True)
 class Failure:
     cause: str
     object: str | None
@@ -156,11 +183,16 @@ class Evidence:
     steal_seconds: float | None
     opens: int
     throttled: int
+    resent: int
     buffer_bytes: int
     huge_page_bytes: int
     huge_pages: bool
     pinned: bool
     pin_refusal: str | None
+    gpu_buffer_bytes: int | None
+    cuda_pin_refusal: str | None
+    cufile: DirectProof | None
+    consumed: bool
     registered_files: bool
     ring_flags: list[str]
     io_uring_refusal: str | None
@@ -222,6 +254,7 @@ class Run:
     per_node: list[NodeShare]
     per_target: list[TargetShare]
     per_endpoint: list[EndpointShare]
+    per_gpu: list[GpuShare]
     concurrency_search: list[Probe] = field(default_factory=list)
     evidence: Evidence
     warnings: list[RunWarning] = field(default_factory=list)
@@ -275,6 +308,7 @@ class System:
     gpus: list[Gpu] | None = None
     nvidia_driver: str | None = None
     nvidia_fs_loaded: bool | None = None
+    cuda_gpus: list[CudaGpu] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

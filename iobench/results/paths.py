@@ -22,6 +22,7 @@ class PathFigures:
     cpu_seconds_per_gib: float
     copies_per_byte: int
     cached: bool
+    unverified: bool
     speeds: dict[int, float]  # by repeat; cached runs are left out
 
     @property
@@ -55,6 +56,7 @@ def _figures(runs: Sequence[Run]) -> PathFigures:
         cpu_seconds_per_gib=statistics.median(r.cpu_seconds / r.bytes * units.GIB for r in shown),
         copies_per_byte=runs[0].copies_per_byte,
         cached=not trusted,
+        unverified=any(run.warns("unverified-direct") for run in runs),
         speeds={run.repeat: run.bytes_per_second for run in trusted},
     )
 

@@ -77,6 +77,7 @@ class Point:
     device: str
     memory_path: str | None
     engine: str
+    consume: bool = False  # `mapped` is in the comparison, so every path runs its kernel
 
     def concurrency_or(self, in_place_of_auto: int) -> int:
         return self.concurrency if isinstance(self.concurrency, int) else in_place_of_auto

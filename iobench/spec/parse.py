@@ -91,9 +91,11 @@ def _rate(value: object) -> quantities.Rate:
 def _device(value: object) -> str:
     if str(value).startswith("/"):
         raise ValueError(f"names a drive, but this option chooses memory: iobench get {value}")
-    if str(value).lower().startswith(("cuda", "gpu")):
-        raise ValueError("needs GPU support, which this iobench lacks: use --device cpu")
-    return _choice("cpu")(value)
+    name = str(value).lower().replace("gpu", "cuda").replace(" ", "")
+    match = re.fullmatch(r"cpu|cuda(?::(\d{1,3})(?:-(\d{1,3}))?)?", name)
+    if not match or (match[2] and int(match[2]) < int(match[1])):
+        raise ValueError("is not cpu, cuda, or GPUs as in cuda:1 or cuda:0-3")
+    return name
 
 
 def dataset_name(value: object) -> str:
@@ -253,6 +255,10 @@ def _check_kind_of_target(spec: Spec) -> None:
         )
     if on_s3 == {True} and spec.no_fsync:
         raise IobenchError("--no-fsync is for files: S3 has no such choice", "Leave it out.")
+    if spec.sign_payload and spec.device != ("cpu",):
+        raise IobenchError(
+            "--sign-payload cannot hash bytes that are on a GPU", "Use --device cpu."
+        )
     if spec.insecure and spec.ca_bundle:
         raise IobenchError("--insecure would ignore --ca-bundle", "Leave out one of the two.")
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 
 from iobench import units
 from iobench.engine.locations import Bucket
-from iobench.engine.plan import Counts, ObjectSet, Share
+from iobench.engine.plan import ObjectSet, Plan, Share
 from iobench.errors import IobenchError
 from iobench.results.model import Probe, Run
 from iobench.targets.base import Target
 from iobench.targets.files.page_cache import drop_own_files
-from iobench.workloads.execute import execute
+from iobench.workloads.execute import Outcome, execute
 from iobench.workloads.record import Attempt, record
+from iobench.workloads.stations import Topology
 from iobench.workloads.step import Step, make_plan, stock_of
 from iobench.workloads.watcher import Watcher
 
@@ -37,11 +38,18 @@ class Objects:
             self.sets[index] = replace(objects, start_passes=share.passes_claimed)
         return max(times)
 
-    def note_written(self, counts: Counts) -> None:
-        for upload in counts.open_uploads:
-            objects = self.sets[upload.target]
-            assert isinstance(objects.location, Bucket)
-            objects.location.open_uploads.append((objects.objects.name(upload.object), upload.id))
+    def note_written(self, plan: Plan, outcome: Outcome) -> None:
+        counts = outcome.counts
+        for target, objects in enumerate(self.sets):
+            if isinstance(objects.location, Bucket):
+                ends = objects.location.loose_ends
+                ends.used_multipart |= objects.largest_bytes > plan.request_bytes
+                ends.unanswered_writes |= bool(counts.abandoned) or not outcome.finished
+                ends.open_uploads += [
+                    (objects.objects.name(upload.object), upload.id)
+                    for upload in counts.open_uploads
+                    if upload.target == target
+                ]
         self.all_written = all(
             share.first_pass_objects == objects.count
             for objects, share in zip(self.sets, counts.shares, strict=True)
@@ -63,6 +71,7 @@ def _title(step: Step) -> str:
 @dataclass(frozen=True)
 class Bench:
     targets: Sequence[Target]
+    topology: Topology
     watcher: Watcher
     keep: Callable[[Run], None]
 
@@ -74,7 +83,7 @@ class Bench:
         """Warm-ups and searches are kept only when they end the command."""
         self.raise_if_stopped()
         shape = step.shape(stock_of(objects.sets))
-        plan = make_plan(step, shape, objects.sets)
+        plan = make_plan(step, shape, objects.sets, self.topology.stations(shape))
         for dropping in map(drop_own_files, plan.sets if plan.buffered and not plan.write else ()):
             for _ in dropping:
                 self.raise_if_stopped()
@@ -82,7 +91,7 @@ class Bench:
         outcome = execute(plan, _title(step), filesystems, self.watcher)
         times_read = None
         if plan.write:
-            objects.note_written(outcome.counts)
+            objects.note_written(plan, outcome)
         else:
             times_read = objects.note_read(outcome.counts.shares)
         run = record(Attempt(step, shape, plan, outcome), self.targets, times_read)

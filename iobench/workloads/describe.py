@@ -4,7 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from iobench import units
 from iobench.spec.model import AUTO
+from iobench.targets.base import Target
 from iobench.workloads.shape import Shape
+from iobench.workloads.stations import Site
 from iobench.workloads.step import Step
 
 
@@ -33,10 +35,18 @@ def describe(
         f"{'at least ' if searched else ''}"
         f"{units.size(max(shape.buffers.total_bytes for shape in shapes))} of buffers",
     ]
-    if first.point.memory_path:
+    if first.point.memory_path or any(shape.path.gpus for shape in shapes):
         parts.append(f"memory path {_each(shape.path.name for shape in shapes)}")
+        parts[-1] += f" on {_each(step.point.device for step, _ in steps)}"
     if first.point.rate:
         parts.append(f"offering {_each(step.point.rate for step, _ in steps)}")
     if (runs := len(steps) * spec.repeat) > 1:
         parts.append(f"{runs} runs")
     return f"{first.op} {what} in {where}: {', '.join(parts)}"
+
+
+def describe_pairing(site: Site, targets: Sequence[Target]) -> str:
+    assert site.gpu
+    node = "" if site.node is None else f", NUMA node {site.node}"
+    names = ", ".join(targets[index].name for index in site.targets)
+    return f"{site.gpu} ({site.gpu.name}{node}) is paired with {names}."

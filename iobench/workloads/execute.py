@@ -11,6 +11,7 @@ from datetime import datetime, timezone
 from iobench.engine import _core
 from iobench.engine.plan import Counts, Plan, ThreadFacts
 from iobench.errors import IobenchError, remedy_for
+from iobench.memory import cuda, cufile
 from iobench.system import counters, machine
 from iobench.system.filesystems import Filesystem
 from iobench.workloads.watcher import Activity, Watcher
@@ -25,6 +26,7 @@ _GRACE_AFTER_FAILURE_SECONDS = 5.0
 class Outcome:
     started: datetime
     seconds: float
+    finished: bool
     interrupted: bool
     counts: Counts
     threads: list[ThreadFacts]
@@ -32,12 +34,28 @@ class Outcome:
     huge_page_bytes: int
 
 
+def explain_gpu_error(number: int) -> tuple[str, str]:
+    if number > _core.CUFILE_ERROR_BASE:
+        return cufile.error_name(number - _core.CUFILE_ERROR_BASE), cufile.REMEDY
+    return cuda.error_name(number - _core.CUDA_ERROR_BASE), "Check the GPU with nvidia-smi."
+
+
+def _read_counters(plan: Plan, filesystems: Sequence[Filesystem]) -> counters.Counters:
+    of_cufile = cufile.counters(write=plan.write) if plan.gpu_path == "direct" else {}
+    return counters.Counters(counters.read_counters(filesystems).values | of_cufile)
+
+
 def _create_load(plan: Plan) -> _core.Load:
     machine.raise_limit(resource.RLIMIT_MEMLOCK)
     machine.raise_limit(resource.RLIMIT_NOFILE)
+    if plan.gpu_path == "direct":
+        cufile.open_driver()
     try:
         return _core.Load(plan)
     except OSError as error:
+        if (error.errno or 0) > _core.CUDA_ERROR_BASE:
+            cause, remedy = explain_gpu_error(error.errno or 0)
+            raise IobenchError(f"cannot set up the {plan.gpu_path} path: {cause}", remedy) from None
         remedy = remedy_for(error.errno)
         if error.errno == errno.EAGAIN:
             remedy = "Lower --concurrency or --threads, or raise ulimit -u or fs.aio-max-nr."
@@ -72,12 +90,12 @@ def execute(plan: Plan, title: str, filesystems: Sequence[Filesystem], watcher: 
         huge_bytes = counters.huge_page_bytes([thread.buffer_address for thread in load.threads()])
         watcher.began(activity)
         try:
-            started, before = datetime.now(timezone.utc), counters.read_counters(filesystems)
+            started, before = datetime.now(timezone.utc), _read_counters(plan, filesystems)
             start = time.monotonic()
             load.start()
             finished, interrupted = _follow(load, watcher)
             waited = time.monotonic() - start
-            kernel = counters.read_counters(filesystems).since(before)
+            kernel = _read_counters(plan, filesystems).since(before)
         finally:
             load.halt()
             load.wait(_POLL_SECONDS)
@@ -85,4 +103,6 @@ def execute(plan: Plan, title: str, filesystems: Sequence[Filesystem], watcher: 
         counts = load.counts()
         # A run that is stuck has not had its last completion: the time spent waiting counts.
         seconds = max(share.elapsed_ns for share in counts.shares) / 1e9 if finished else waited
-        return Outcome(started, seconds, interrupted, counts, load.threads(), kernel, huge_bytes)
+        return Outcome(
+            started, seconds, finished, interrupted, counts, load.threads(), kernel, huge_bytes
+        )

@@ -33,7 +33,7 @@ class ReadExisting(Sweep):
             sets.append(objects)
             skipped += passed_over
         self._objects, self._stock = Objects(sets), stock_of(sets)
-        self._choose_paths(self._stock.no_direct_io)
+        self._choose_paths(self._stock.storage)
         shapes = self._shapes(None, self._stock)
         sizes = dict.fromkeys(max(1, shape.request_bytes) for _, shape in shapes)
         requests = [sum(objects.requests(size) for objects in sets) for size in sizes]

@@ -5,12 +5,13 @@ import os
 import posixpath
 
 from iobench import units
+from iobench.engine import _core
 from iobench.engine.locations import Server
 from iobench.engine.plan import Fault, Listing, Plan
 from iobench.errors import printable, remedy_for
 from iobench.results.model import Failure
 from iobench.targets.s3 import refusals
-from iobench.workloads.execute import Outcome
+from iobench.workloads.execute import Outcome, explain_gpu_error
 
 _REWRITE = "If it is a kept dataset, remove it with `iobench clean --dataset`, and run again."
 
@@ -58,6 +59,9 @@ def _explain(fault: Fault, plan: Plan) -> Failure:
             f"cannot {'put' if plan.write else 'get'} {name}: {on_wire[0]}",
             on_wire[1],
         )
+    elif fault.error_number > _core.CUDA_ERROR_BASE:
+        cause, remedy = explain_gpu_error(fault.error_number)
+        message = f"cannot move {place}: {cause}"
     elif fault.cause == "wrong-bytes":
         message = f"wrong bytes in {place}"
         remedy = f"The storage returned other data than was written, or it was changed. {_REWRITE}"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from iobench import units
 from iobench.errors import IobenchError
 from iobench.memory.host import MAX_SLOT_BYTES
+from iobench.memory.paths import Storage
 from iobench.results.model import Phase, Probe, Run
 from iobench.spec.model import DEFAULT_CONCURRENCY, Op, Spec
 from iobench.targets.base import Target
@@ -32,7 +33,7 @@ class OnDataset(Sweep):
         if self.to_write:
             self._require_writable()
         self._no_direct_io = next(filter(None, (target.no_direct_io() for target in targets)), None)
-        self._choose_paths(self._no_direct_io)
+        self._choose_paths(Storage(targets[0].protocol == "file", self._no_direct_io))
         self.stocks: dict[int | None, Stock] = {
             size: Stock(targets[0].protocol, layout.stored, size, no_direct_io=self._no_direct_io)
             for size, layout in self.layouts.items()
@@ -69,11 +70,12 @@ class OnDataset(Sweep):
         depth = max(point.concurrency_or(DEFAULT_CONCURRENCY) for point in points)
         depth = min(depth, _MOST_SERVING_BUFFER_BYTES // min(layout.size or 1, MAX_SLOT_BYTES))
         # The default path, unless only buffered ones were asked for: direct I/O may not work here.
-        path = "pageable" if spec.memory_path == ("pageable",) else None
+        path = "pageable" if spec.memory_path == ("pageable",) or self._no_direct_io else None
         threads = max(spec.threads, key=lambda count: count or 0)
         point = replace(
             points[0],
             request_size=None,
+            device="cpu",
             memory_path=path,
             concurrency=depth,
             threads=threads,

@@ -77,6 +77,8 @@ def _tidied(target: Target, dataset: Dataset, watcher: Watcher) -> Iterator[None
         yield
     except BaseException as error:
         earlier = error
+        if dataset.manifest.sets:
+            watcher.noted(f"stopped; tidying {dataset.where}")
         raise
     finally:
         try:

@@ -19,8 +19,8 @@ def knee_of(probes: Sequence[Probe]) -> int:
     return min(probe.concurrency for probe in probes if _speed(probe) >= _NEAR_BEST * best)
 
 
-def search(measure: Callable[[int], Probe], fits: Callable[[int], bool]) -> list[Probe]:
-    probes = [measure(1)]
+def search(first: int, measure: Callable[[int], Probe], fits: Callable[[int], bool]) -> list[Probe]:
+    probes = [measure(first)]
     while (
         (concurrency := probes[-1].concurrency * 2) <= MOST_SEARCHED_CONCURRENCY
         and concurrency <= knee_of(probes) << _FLAT_DOUBLINGS

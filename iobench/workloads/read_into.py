@@ -9,6 +9,7 @@ from iobench.spec.model import Spec
 from iobench.targets.base import Target
 from iobench.workloads.execute import execute
 from iobench.workloads.failures import failures_of
+from iobench.workloads.stations import Topology
 from iobench.workloads.step import Step, make_plan, stock_of
 from iobench.workloads.watcher import Watcher
 
@@ -16,11 +17,12 @@ _REQUEST_BYTES = {"file": 4 * units.MIB, "s3": 16 * units.MIB}
 _MOST_CONCURRENCY = 16
 
 
-def read_into(memory: memoryview, target: Target, spec: Spec) -> int:
+def read_into(destination: Destination, device: str, target: Target, spec: Spec) -> int:
     source = target.one_object()
-    if source.stored_bytes > memory.nbytes:
+    if source.stored_bytes > destination.size_bytes:
         raise IobenchError(
-            f"{target.name} has {source.stored_bytes:,} bytes, the array only {memory.nbytes:,}",
+            f"{target.name} has {source.stored_bytes:,} bytes, "
+            f"and the array only {destination.size_bytes:,}",
             "Pass a larger array.",
         )
     if not source.stored_bytes:
@@ -28,10 +30,13 @@ def read_into(memory: memoryview, target: Target, spec: Spec) -> int:
     stock, request_bytes = stock_of([source]), _REQUEST_BYTES[target.protocol]
     # Through the slots, because direct I/O would need alignment, and would overrun the end.
     path = "pageable" if stock.no_direct_io else "bounce"
-    point = replace(spec.points(None)[0], request_size=request_bytes, memory_path=path)
+    point = replace(
+        spec.points(None)[0], request_size=request_bytes, device=device, memory_path=path
+    )
     depth = min(_MOST_CONCURRENCY, source.requests(request_bytes))
     step = Step("get", "measure", spec, point, depth)
-    plan = make_plan(step, step.shape(stock), [source], Destination(memory, places=0))
+    shape = step.shape(stock)
+    plan = make_plan(step, shape, [source], Topology([None]).stations(shape, destination))
     outcome = execute(plan, "read", [], Watcher())
     if outcome.interrupted:
         raise KeyboardInterrupt

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 
 from iobench.engine.locations import Bucket
 from iobench.engine.plan import Histogram, Plan
+from iobench.memory import cuda
 from iobench.results import checks, latency
 from iobench.results.model import (
+    DirectProof,
     Evidence,
     Latency,
     NodeShare,
@@ -22,8 +24,9 @@ from iobench.system import machine, uring
 from iobench.targets.base import Target
 from iobench.workloads.execute import Outcome
 from iobench.workloads.failures import failures_of
+from iobench.workloads.proof import failures_in, proof_of
 from iobench.workloads.shape import Shape
-from iobench.workloads.shares import endpoint_shares, per, target_share
+from iobench.workloads.shares import endpoint_shares, gpu_shares, per, target_share
 from iobench.workloads.step import Step
 
 _HUGE_SHARE = 0.9
@@ -81,20 +84,27 @@ def _unsent(attempt: Attempt, size_bytes: int, requests: int) -> int | None:
     return max(0, int(rate.requests(duration, mean_bytes)) - requests)
 
 
-def _evidence(attempt: Attempt, targets: Sequence[Target], times_read: float | None) -> Evidence:
+def _evidence(
+    attempt: Attempt, targets: Sequence[Target], times_read: float | None, proof: DirectProof | None
+) -> Evidence:
     outcome, cache_size = attempt.outcome, attempt.step.spec.cache_size
     shares, threads, kernel = outcome.counts.shares, outcome.threads, outcome.kernel
     accounted = [
         share.block_bytes
         for target, share in zip(targets, shares, strict=True)
-        if target.filesystem and target.filesystem.local
+        # cuFile's own ways to a drive need not pass the kernel's accounting.
+        if target.filesystem and target.filesystem.local and not proof
     ]
     moved = kernel.get("write_bytes" if attempt.plan.write else "read_bytes") if accounted else None
     device_seconds = kernel.get("device_request_seconds")  # stays 0 where iostats is off
     # Sockets gain nothing from registration.
     pin_error = attempt.plan.protocol == "file" and max(thread.pin_error for thread in threads)
     buffer_bytes = sum(thread.buffer_bytes for thread in threads)
-    destination = attempt.plan.destination
+    destination_bytes = sum(
+        s.destination.size_bytes for s in attempt.plan.stations if s.destination
+    )
+    on_gpu = bool(attempt.plan.gpu_path)
+    cuda_pin_error = max(thread.device_pin_error for thread in threads)
     return Evidence(
         device_bytes=None if moved is None else int(moved),
         device_bytes_expected=None if moved is None else sum(accounted),
@@ -109,8 +119,13 @@ def _evidence(attempt: Attempt, targets: Sequence[Target], times_read: float | N
         softirq_seconds=kernel.get("softirq"),
         steal_seconds=kernel.get("steal"),
         opens=outcome.counts.opens,
+        resent=outcome.counts.resent,
         throttled=outcome.counts.throttled,
-        buffer_bytes=buffer_bytes + (destination.memory.nbytes if destination else 0),
+        buffer_bytes=buffer_bytes + (0 if on_gpu else destination_bytes),
+        gpu_buffer_bytes=destination_bytes if on_gpu else None,
+        cuda_pin_refusal=cuda.error_name(cuda_pin_error) if cuda_pin_error else None,
+        cufile=proof,
+        consumed=attempt.plan.consume and not attempt.plan.write,
         huge_page_bytes=outcome.huge_page_bytes,
         huge_pages=outcome.huge_page_bytes >= _HUGE_SHARE * buffer_bytes,
         pinned=all(thread.pinned for thread in threads),
@@ -130,6 +145,8 @@ def record(attempt: Attempt, targets: Sequence[Target], times_read: float | None
     stored = sum(objects.count for objects in plan.sets)
     largest_bytes = max(objects.largest_bytes for objects in plan.sets)
     cpu_seconds = counts.cpu_ns / 1e9
+    proof = proof_of(outcome.kernel, size_bytes) if shape.path.by_cufile else None
+    failures += failures_in(proof)
     location = plan.sets[0].location
     route = location.route if isinstance(location, Bucket) else None
     run = Run(
@@ -188,7 +205,8 @@ def record(attempt: Attempt, targets: Sequence[Target], times_read: float | None
             )
         ],
         per_target=list(map(target_share, targets, counts.shares)),
+        per_gpu=gpu_shares(shape.path.gpus, plan.stations, counts.thread_shares),
         per_endpoint=endpoint_shares(counts.servers),
-        evidence=_evidence(attempt, targets, times_read),
+        evidence=_evidence(attempt, targets, times_read, proof),
     )
     return replace(run, warnings=checks.warnings_for(run))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from iobench import units
 from iobench.errors import IobenchError
+from iobench.memory.paths import Storage
 
 DEFAULT_FILE_REQUEST_BYTES = 4 * units.MIB
 SECTOR_BYTES = 512
@@ -24,6 +25,10 @@ class Stock:
     largest_bytes: int
     alignment: int = SECTOR_BYTES
     no_direct_io: str | None = None  # why not
+
+    @property
+    def storage(self) -> Storage:
+        return Storage(self.protocol == "file", self.no_direct_io)
 
 
 def file_padding(request_bytes: int, stock: Stock) -> int:

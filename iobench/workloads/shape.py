@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from iobench.engine import _core
 from iobench.errors import IobenchError
 from iobench.memory.host import Buffers, size_buffers
-from iobench.memory.paths import MemoryPath, require_path
+from iobench.memory.paths import MemoryPath, path_for
 from iobench.spec.model import AUTO, Point
 from iobench.system import machine, uring
 from iobench.workloads.requests import PAGE_BYTES, Stock, file_padding, request_bytes_for
@@ -39,18 +39,29 @@ def _choose_engine(requested: str) -> tuple[str, str | None]:
     raise IobenchError(f"io_uring cannot be used: {cause}", "Allow it, or use --engine aio.")
 
 
-def shape_of(point: Point, concurrency: int, stock: Stock, *, write: bool) -> Shape:
-    request_bytes = request_bytes_for(point.request_size, stock, write=write)
-    path = require_path(point.memory_path, stock.no_direct_io)
-    on_files = stock.protocol == "file"
-    padding_bytes = file_padding(request_bytes, stock) if on_files and not path.buffered else 1
-    threads = point.threads or min(
+def _threads(point: Point, concurrency: int, path: MemoryPath, most: int) -> int:
+    """`most`: one thread writes each object, so one beyond that would sit idle with its depth."""
+    gpus = len(path.gpus) or 1
+    default = min(
         math.ceil(machine.usable_cpus()),
         math.ceil(concurrency / _LEAST_DEFAULT_DEPTH),
         _MOST_DEFAULT_THREADS,
     )
-    # One thread writes each object, so a thread beyond that would sit idle with its depth.
-    threads = min(threads, concurrency, stock.objects if write else threads)
+    threads = min(point.threads or max(default, gpus), concurrency, most)
+    if threads < gpus:
+        raise IobenchError(
+            f"{gpus} GPUs need a thread, a request and an object each",
+            "Raise --threads, --concurrency or --objects, or name fewer GPUs in --device.",
+        )
+    return threads - threads % gpus
+
+
+def shape_of(point: Point, concurrency: int, stock: Stock, *, write: bool) -> Shape:
+    request_bytes = request_bytes_for(point.request_size, stock, write=write)
+    path = path_for(point.device, point.memory_path, stock.storage)
+    on_files = stock.protocol == "file"
+    padding_bytes = file_padding(request_bytes, stock) if on_files and not path.buffered else 1
+    threads = _threads(point, concurrency, path, stock.objects if write else concurrency)
     buffers = size_buffers(
         path,
         request_bytes,

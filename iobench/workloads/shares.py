@@ -1,11 +1,12 @@
-"""Each target's and each server's part of a run."""
+"""Each target's, server's and GPU's part of a run."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from iobench.engine.locations import Server
-from iobench.engine.plan import Share
-from iobench.results.model import AddressShare, EndpointShare, TargetShare
+from iobench.engine.plan import Share, Station
+from iobench.memory.cuda import Device
+from iobench.results.model import AddressShare, EndpointShare, GpuShare, TargetShare
 from iobench.targets.base import Target
 
 
@@ -51,6 +52,29 @@ def _endpoint_share(endpoint: str, by_address: Mapping[str, Share]) -> EndpointS
             for address, share in by_address.items()
         ],
     )
+
+
+def _gpu_share(gpu: Device, shares: Sequence[Share]) -> GpuShare:
+    size_bytes, seconds = sum(s.bytes for s in shares), max(s.elapsed_ns for s in shares) / 1e9
+    return GpuShare(
+        device=str(gpu),
+        name=gpu.name,
+        requests=sum(share.requests for share in shares),
+        bytes=size_bytes,
+        seconds=seconds,
+        bytes_per_second=per(size_bytes, seconds),
+        mean_latency_ns=_mean_latency_ns(shares),
+    )
+
+
+def gpu_shares(
+    gpus: Sequence[Device], stations: Sequence[Station], by_thread: Sequence[Share]
+) -> list[GpuShare]:
+    threads = list(zip(stations, by_thread, strict=True))
+    return [
+        _gpu_share(gpu, [share for station, share in threads if station.gpu == gpu.ordinal])
+        for gpu in gpus
+    ]
 
 
 def endpoint_shares(servers: Mapping[Server, Share]) -> list[EndpointShare]:

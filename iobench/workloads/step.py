@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from iobench.engine.locations import Folder
-from iobench.engine.plan import Destination, Generated, ObjectSet, Plan
-from iobench.memory.arrays import new_destination
+from iobench.engine.plan import Generated, ObjectSet, Plan, Station
 from iobench.results.model import Phase
 from iobench.spec.model import Op, Point, Spec
 from iobench.system import machine
@@ -59,10 +58,8 @@ def _can_keep_open(shape: Shape, sets: Sequence[ObjectSet]) -> bool:
 
 
 def make_plan(
-    step: Step, shape: Shape, sets: Sequence[ObjectSet], destination: Destination | None = None
+    step: Step, shape: Shape, sets: Sequence[ObjectSet], stations: tuple[Station, ...]
 ) -> Plan:
-    if shape.path.staged and not destination:
-        destination = new_destination(shape.buffers.places, shape.buffers.slot_bytes)
     spec, rate, write = step.spec, step.point.rate, step.op == "put"
     random = spec.order == "random"
     check: Literal["length", "ends", "all"] = "all" if spec.verify else "ends"
@@ -77,7 +74,9 @@ def make_plan(
         request_bytes=max(1, shape.request_bytes),
         slot_bytes=shape.buffers.slot_bytes,
         slots=shape.buffers.slots,
-        destination=destination,
+        stations=stations,
+        gpu_path=shape.path.name if shape.path.gpus else None,
+        consume=step.point.consume,
         buffered=shape.path.buffered,
         duration_ns=round((spec.duration or 0) * 1e9),
         timeout_ns=round(spec.timeout * 1e9),

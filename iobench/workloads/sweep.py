@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from iobench import units
 from iobench.errors import IobenchError
-from iobench.memory.paths import expand_all
+from iobench.memory.cuda import devices_named
+from iobench.memory.paths import ALL, Storage, require_kernels, working_paths
 from iobench.results.model import Probe, Run
 from iobench.spec.model import AUTO, Point, Spec
 from iobench.targets.base import Target
@@ -27,19 +28,36 @@ class Sweep(ABC):
         self.where = ", ".join(target.name for target in targets)
         self.lines: list[str] = []
         self.skipped: list[str] = []
+        self._paths: dict[str, list[str]] = {}  # what `all` stands for, by device
 
     @abstractmethod
     def run(self, bench: Bench) -> None: ...
 
-    def _choose_paths(self, no_direct_io: str | None) -> None:
-        paths, self.skipped = expand_all(self.spec.memory_path, no_direct_io)
-        self.spec = replace(self.spec, memory_path=paths)
+    def _choose_paths(self, storage: Storage) -> None:
+        for device in self.spec.device:
+            require_kernels(device)
+            working: list[str] = []
+            if ALL in self.spec.memory_path:
+                working, skipped = working_paths(device, storage)
+                self.skipped += skipped
+            self._paths[device] = working
 
     def _steps(self, size: int | None) -> list[Step]:
-        spec = self.spec
+        points: dict[Point, None] = {}
+        for point in self.spec.points(size):
+            working = self._paths[point.device]
+            consume = "mapped" in (*working, *self.spec.memory_path)
+            for name in working if point.memory_path == ALL else [point.memory_path]:
+                points[replace(point, memory_path=name, consume=consume)] = None
         return [
-            Step(spec.op, "measure", spec, point, point.concurrency_or(1))
-            for point in spec.points(size)
+            Step(
+                self.spec.op,
+                "measure",
+                self.spec,
+                point,
+                point.concurrency_or(len(devices_named(point.device)) or 1),
+            )
+            for point in points
         ]
 
     def _shapes(self, size: int | None, stock: Stock) -> list[tuple[Step, Shape]]:
@@ -88,5 +106,7 @@ def _search(step: Step, stock: Stock, measure: Measure) -> list[Probe]:
         )
 
     return knee.search(
-        probe, lambda depth: replace(step, concurrency=depth).shape(stock).buffers.fit
+        step.concurrency,
+        probe,
+        lambda depth: replace(step, concurrency=depth).shape(stock).buffers.fit,
     )

@@ -103,6 +103,7 @@ def test_requests_go_where_boto3_would_send_them(monkeypatch, bucket, host, path
     assert (found.tls, found.port, found.region) == (True, 443, "eu-west-1")
 
 
+@pytest.mark.alone
 def test_express_sessions_sign_the_requests_and_renew_during_a_run(s3):
     s3.session_seconds = 91
     run = iobench.get(f"s3://{EXPRESS}", duration=2.5, rate="50/s", **SMALL, **s3.options).runs[-1]
@@ -115,6 +116,7 @@ def test_express_sessions_sign_the_requests_and_renew_during_a_run(s3):
     assert all(r.query.get("prefix", "")[-1:] in ("", "/") for r in s3.requests)
 
 
+@pytest.mark.alone
 def test_a_profiles_credentials_renew_during_a_run(s3, tmp_path, monkeypatch):
     def issue(name):
         s3.secrets[name] = f"secret-{name}"
@@ -209,14 +211,17 @@ def test_each_way_of_not_reaching_a_server_is_named(cli, s3, certificate):
         assert cause in refusal(cli, "--endpoint", s3.endpoint)
 
 
-def test_missing_or_damaged_credentials_are_named(s3, monkeypatch):
+def test_missing_or_damaged_credentials_are_named(s3, monkeypatch, tmp_path):
     def refused(match, **options):
         with pytest.raises(iobench.IobenchError, match=match) as raised:
             iobench.get("s3://bucket", endpoint=s3.endpoint, **options)
         assert "hunter2" not in str(raised.value)
 
     refused("profile .nope. could not be found", profile="nope")
-    refused("is not a file", ca_bundle="/no/such.pem")
+    refused("does not exist", ca_bundle="/no/such.pem")
+    (tmp_path / "config").write_text("[profile p]\ncredential_process = echo hunter2\n")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    refused("credential_process", profile="p")
     monkeypatch.setenv("AWS_SESSION_TOKEN", "hunter2\r")
     refused("carriage returns")
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
@@ -233,6 +238,7 @@ def test_a_proxy_is_said_to_be_bypassed(s3, monkeypatch):
 
 
 @pytest.mark.parametrize("slow_seconds", [0.02, 0.1])
+@pytest.mark.alone
 def test_endpoints_share_the_connections_and_a_slow_one_shows(cli, s3, slow_seconds):
     with scripted_s3(sharing=s3) as other:
         s3.on("get", lambda _: time.sleep(0.02))

@@ -77,6 +77,13 @@ def test_a_connection_closed_while_idle_is_replaced_without_a_retry(wire):
         assert (run.objects, run.retries, run.evidence.opens) == (3, 0, 3)
 
 
+def test_a_server_that_often_hangs_up_on_requests_is_warned_of(s3):
+    s3.on("get", lambda _: len(s3.seen("get")) % 3 == 0 and HANG_UP)
+    run = get(s3, objects=20, size=1)
+    assert run.evidence.resent == 9 and run.warns("retries")
+
+
+@pytest.mark.alone
 def test_time_to_first_byte_leaves_out_the_body(s3):
     def slow(request):
         reply = s3.answer(request)
@@ -185,6 +192,7 @@ def test_bytes_after_a_reply_are_never_taken_for_the_next(s3):
     assert get(s3, objects=3).evidence.opens == 3
 
 
+@pytest.mark.alone
 def test_a_silent_server_times_out_and_is_tried_again(wire):
     wire.on("get", lambda _: wire.ending.wait() and HANG_UP, times=1)
     assert get(wire, timeout=0.3).retries == 1
@@ -192,6 +200,7 @@ def test_a_silent_server_times_out_and_is_tried_again(wire):
     failing(get, wire, "no answer for 200 ms", timeout=0.2, retries=0)
 
 
+@pytest.mark.alone
 def test_a_slow_body_that_keeps_coming_does_not_time_out(s3, engine):
     def trickle(request):
         data = s3.answer(request).wire()
@@ -217,6 +226,7 @@ def test_parts_go_up_in_parallel(wire):
     assert (run.objects, run.requests, run.bytes) == (1, 3, 11 * MIB)
 
 
+@pytest.mark.alone
 def test_completion_may_be_kept_alive_by_white_space(s3):
     def slow(request):
         body = s3.answer(request).body
@@ -244,7 +254,7 @@ def test_a_completion_whose_answer_was_lost_is_checked_with_head(s3):
     s3.on("complete", lambda request: s3.answer(request) and HANG_UP, times=1)
     assert put(s3, **MULTIPART).objects == 1 and len(s3.seen("head")) == 1
     s3.on("complete", error(404, "NoSuchUpload"))
-    failing(put, s3, "answered 404", **MULTIPART)
+    failing(put, s3, "answered 404 NoSuchUpload", **MULTIPART)
 
 
 @pytest.mark.parametrize("kind", ["create", "part", "complete"])
@@ -257,6 +267,7 @@ def test_a_failed_upload_is_aborted_even_if_the_server_will_not_list_it(s3, kind
     failing(put, s3, "403 AccessDenied", **MULTIPART)
 
 
+@pytest.mark.alone
 def test_a_timed_upload_counts_only_completed_objects_and_aborts_the_rest(s3):
     run = put(s3, objects=2, rate="10/s", duration=0.45, verify=False, **MULTIPART)
     assert (run.requests, run.objects, len(s3.seen("complete"))) == (4, 1, 1)

@@ -5,7 +5,7 @@ import time
 
 import pytest
 from support.cli import wait_for_progress, wait_until
-from support.scripted_s3 import HANG_UP, Reply, error, xml
+from support.scripted_s3 import HANG_UP, Reply, error, scripted_s3, xml
 
 import iobench
 from iobench.targets.s3 import holds
@@ -75,6 +75,7 @@ def test_a_run_elsewhere_holds_a_dataset_until_its_heartbeat_stops(s3):
     assert not s3.objects
 
 
+@pytest.mark.alone
 def test_a_run_renews_its_heartbeat(s3, monkeypatch):
     monkeypatch.setattr(holds, "HEARTBEAT_SECONDS", 0.05)
     iobench.get("s3://bucket", duration=0.5, rate="20/s", **SMALL, **s3.options)
@@ -107,6 +108,7 @@ def test_a_key_that_a_batch_did_not_delete_keeps_the_manifest_and_is_reported(s3
     assert iobench.clean("s3://bucket", **s3.options)[0].objects == 3 and not s3.objects
 
 
+@pytest.mark.alone
 def test_a_signal_cancels_requests_that_hang(cli, s3, engine):
     s3.on("get", lambda _: s3.ending.wait() and HANG_UP)
     process = cli.start(
@@ -126,6 +128,7 @@ def test_a_signal_cancels_requests_that_hang(cli, s3, engine):
     assert not s3.objects
 
 
+@pytest.mark.alone
 def test_a_signal_waits_for_writes_that_are_already_sent(cli, s3):
     s3.on("put", lambda request: request.read_body() and time.sleep(0.6))
     process = cli.start(
@@ -136,3 +139,58 @@ def test_a_signal_waits_for_writes_that_are_already_sent(cli, s3):
     cli.finish(process, status=130)
     time.sleep(0.6)
     assert not s3.objects
+
+
+@pytest.mark.parametrize("prefix", ["/a", "a//b", "a/../b", "."])
+def test_a_prefix_that_servers_read_differently_is_never_written_to(s3, prefix):
+    with pytest.raises(iobench.IobenchError, match="single slashes"):
+        iobench.put(f"s3://bucket/{prefix}", **SMALL, **s3.options)
+    assert not s3.objects
+
+
+def test_a_server_that_only_says_yes_gives_no_throughput(s3):
+    s3.script = lambda request: Reply(body=b"<html><body>It works</body></html>")
+    with pytest.raises(iobench.IobenchError, match="does not list what"):
+        iobench.put("s3://bucket", **SMALL, **s3.options)
+    assert not s3.seen("put")
+
+
+def test_endpoints_of_separate_systems_are_refused(s3):
+    with scripted_s3() as other, pytest.raises(iobench.IobenchError, match="one system"):
+        iobench.put("s3://bucket", endpoint=[s3.endpoint, other.endpoint], **SMALL)
+    assert not s3.objects and not other.objects
+
+
+def test_when_the_first_endpoint_dies_another_cleans_up(s3):
+    with scripted_s3(sharing=s3) as other:
+        other.written_at = s3.written_at
+        s3.script = lambda request: bool(s3.seen("get")) and HANG_UP
+        with pytest.raises(iobench.IobenchError, match=f"connection to {s3.endpoint} failed"):
+            iobench.get("s3://bucket", endpoint=[s3.endpoint, other.endpoint], size=1, retries=0)
+    assert not s3.objects
+
+
+def test_each_bucket_meets_each_endpoint(s3):
+    with scripted_s3(sharing=s3) as other:
+        endpoints = [s3.endpoint, other.endpoint]
+        iobench.put("s3://one/a", "s3://two/b", endpoint=endpoints, size=1, concurrency=8)
+    assert (
+        {r.bucket for r in s3.seen("put")}
+        == {r.bucket for r in other.seen("put")}
+        == {"one", "two"}
+    )
+
+
+def test_whole_uploads_need_no_right_to_list_multipart_ones(s3):
+    s3.script = lambda request: "uploads" in request.query and error(403, "AccessDenied")
+    assert iobench.get("s3://bucket", objects=1, size="6M", **s3.options).runs[-1].objects == 1
+    assert not s3.objects
+
+
+@pytest.mark.alone
+def test_a_write_that_may_land_late_keeps_its_manifest_for_clean(s3):
+    s3.on("put", lambda request: request.read_body() and time.sleep(1), times=1)
+    with pytest.raises(iobench.IobenchError, match=r"(?s)may yet take effect.*iobench clean"):
+        iobench.put("s3://bucket", timeout=0.2, **SMALL, **s3.options)
+    wait_until(lambda: len(s3.objects) == 2)
+    assert iobench.clean("s3://bucket", **s3.options)[0].objects == 1 and not s3.objects

@@ -156,11 +156,13 @@ def test_a_customer_key_goes_with_every_request_and_into_no_output(minio_tls, cl
     assert not any(s in saved + done.out + done.err for s in (text, digest, servers.SECRET_KEY))
 
 
-def test_a_versioned_bucket_is_left_with_no_versions_of_ours(minio):
+@pytest.mark.parametrize("status", ["Enabled", "Suspended"])
+def test_a_versioned_bucket_is_left_with_no_versions_of_ours(minio, status):
     bucket = new_bucket(minio)
     minio.client.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
     for _ in "ab":
         minio.client.put_object(Bucket=bucket, Key="theirs", Body=b"x")
+    minio.client.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": status})
     iobench.put(f"s3://{bucket}", objects=20, working_set="4K", size="1K", **minio.options)
     listed = minio.client.list_object_versions(Bucket=bucket)
     assert [version["Key"] for version in listed["Versions"]] == ["theirs"] * 2

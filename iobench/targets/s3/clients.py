@@ -116,22 +116,28 @@ class Clients:
             or os.environ.get("REQUESTS_CA_BUNDLE")
             or get_cert_path(True)
         )
-        if not os.path.isfile(path):
+        if not os.path.exists(path):
             raise IobenchError(
-                f"the CA bundle {printable(path)} is not a file", "Give --ca-bundle a PEM file."
+                f"the CA bundle {printable(path)} does not exist",
+                "Check --ca-bundle, AWS_CA_BUNDLE and REQUESTS_CA_BUNDLE.",
             )
         return path
 
     def keys(self) -> Keys:
         if self._spec.anonymous:
             return Keys()
-        with explained("get credentials"):
-            if not (credentials := self._session.get_credentials()):
-                raise botocore.exceptions.NoCredentialsError
-            try:
+        try:
+            with explained("get credentials"):
+                if not (credentials := self._session.get_credentials()):
+                    raise botocore.exceptions.NoCredentialsError
                 frozen = credentials.get_frozen_credentials()
-            except RuntimeError:
-                raise IobenchError("the credentials have expired", "Renew them.") from None
+        except IobenchError:
+            raise
+        except Exception as error:  # each provider fails in its own way, and may quote a secret
+            raise IobenchError(
+                f"cannot get credentials: their source failed ({type(error).__name__})",
+                "Check that they have not expired, and the profile's credential_process.",
+            ) from None
         return checked_keys(frozen.access_key or "", frozen.secret_key or "", frozen.token or "")
 
     def make(self, endpoint: str | None, region: str | None = None, *, patient: bool) -> S3Client:
@@ -139,7 +145,7 @@ class Clients:
         config = Config(
             signature_version=botocore.UNSIGNED if self._spec.anonymous else None,
             connect_timeout=_CONNECT_SECONDS,
-            read_timeout=max(self._spec.timeout, 30) if patient else max(self._spec.timeout / 4, 5),
+            read_timeout=max(self._spec.timeout, 10) if patient else max(self._spec.timeout / 4, 5),
             retries={"mode": "standard", "total_max_attempts": _ATTEMPTS if patient else 2},
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from iobench import units
 from iobench.engine.locations import Bucket
@@ -45,12 +45,19 @@ class BucketDataset(Dataset):
         if self._store.has_any(self._prefix):
             raise DatasetInUse(self.where)
         self.manifest = manifest
+        self._store.notice_versioning()
         self._save_manifest()
         with ExitStack() as undo:
             undo.callback(self.close)
             self._hold = Hold(self._store, self._prefix, self.where, change=True)
+            undo.callback(self._undo_creation)
             self._hold.take()
+            self._link.require_everywhere(self._prefix)
             undo.pop_all()
+
+    def _undo_creation(self) -> None:
+        with suppress(IobenchError):
+            self._store.delete(self._prefix + MANIFEST_NAME)
 
     def open(self, access: Access) -> None:
         with ExitStack() as undo:
@@ -58,6 +65,7 @@ class BucketDataset(Dataset):
             self._hold = Hold(self._store, self._prefix, self.where, change=access != "read")
             self._hold.require_free()  # or merely looking would turn others away
             if access != "inspect":
+                self._store.notice_versioning()
                 self._hold.take()
             if not (manifest := self.read_manifest()):
                 raise DatasetInUse(self.where)  # removed while we were opening it
@@ -100,11 +108,14 @@ class BucketDataset(Dataset):
         self._store.write(self._prefix + MANIFEST_NAME, self.manifest.encode())
 
     def _abort_uploads(self, record: SetRecord) -> None:
-        if record.size <= _SMALLEST_PART_BYTES:
-            return
         prefix, location = self._set_prefix(record), self._locations.get(record.seed)
-        while location and location.open_uploads:
-            name, upload_id = location.open_uploads.pop()
+        # Of a set that another process wrote, only the size tells whether there may be any.
+        if not (
+            location.loose_ends.used_multipart if location else record.size > _SMALLEST_PART_BYTES
+        ):
+            return
+        while location and location.loose_ends.open_uploads:
+            name, upload_id = location.loose_ends.open_uploads.pop()
             self._store.abort(prefix + name.decode(), upload_id)
         prefixes: Iterable[str] = [prefix]
         # MinIO takes a prefix for one whole key, and lists a bucket's uploads only from a cache.
@@ -117,9 +128,14 @@ class BucketDataset(Dataset):
         self._abort_uploads(record)
 
     def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> Removed:
+        # The objects go first, since they are most of the bill if the rest is refused.
+        removed = _total(self._store.delete_matching(self._set_prefix(record), self._is_of(record)))
         if not was_complete:
             self._abort_uploads(record)
-        return _total(self._store.delete_matching(self._set_prefix(record), self._is_of(record)))
+        location = self._locations.get(record.seed)
+        if location and location.loose_ends.unanswered_writes:
+            raise IobenchError(f"writes to {self.where} got no answer and may yet take effect")
+        return removed
 
     def _delete_manifest(self) -> bool:
         if self._hold:

@@ -69,7 +69,15 @@ class Hold:
         else:
             self._heart = threading.Thread(target=self._beat, name="iobench-hold", daemon=True)
             self._heart.start()
-        self.require_free()
+        entries = list(self._store.entries(self._prefix))
+        # All that keeps other data safe, and ours removable, rests on listing what was written.
+        if self._heart and not any(entry.key == self._key for entry in entries):
+            raise IobenchError(
+                f"the server does not list what iobench has just written to {self._where}",
+                "Check that --endpoint is an S3 server, and that the prefix is one that it takes.",
+            )
+        if any(map(self._conflicts, entries)):
+            raise DatasetInUse(self._where)
 
     def _beat(self) -> None:
         while not self._ending.wait(HEARTBEAT_SECONDS):
@@ -84,7 +92,7 @@ class Hold:
         return heart is not None
 
     def release(self) -> None:
-        if self._stop():
+        if self._stop() and self._store.reachable:
             with suppress(IobenchError):  # it goes stale by itself
                 self._store.delete(self._key)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -57,6 +57,8 @@ class Link:
                     reply = client.list_objects_v2(Bucket=self.bucket, Prefix=prefix, MaxKeys=1)
                 self.software = reply["ResponseMetadata"]["HTTPHeaders"].get("server")
             except Refused as refusal:
+                if refusal.code == "NoSuchBucket" and self._spec.existing:
+                    refusal.remedy = "Check its name."
                 if refusal.code != "NoSuchBucket" or not self._spec.create_bucket:
                     raise
                 self.missing, self.software = True, None
@@ -67,6 +69,28 @@ class Link:
     def _connect(self) -> None:
         self.client = self._clients.make(self._endpoints[0], self.destination.region, patient=True)
         self._session: tuple[Keys, float] = Keys(), 0.0
+
+    def fail_over(self, failed: S3Client) -> bool:
+        """Moves the control plane on to the next endpoint, if there is one."""
+        if failed is self.client:
+            if len(self._endpoints) < 2:
+                return False
+            del self._endpoints[0]
+            self._connect()
+        return True
+
+    def require_everywhere(self, prefix: str) -> None:
+        """Objects sent to a separate system would be beyond the manifest, and never removed."""
+        for endpoint in self._endpoints[1:]:
+            client = self._clients.make(endpoint, self.destination.region, patient=False)
+            with closing(client), explained(f"list s3://{self.bucket}/{prefix} at {endpoint}"):
+                listed = client.list_objects_v2(Bucket=self.bucket, Prefix=prefix, MaxKeys=1)
+            if not listed.get("Contents"):
+                raise IobenchError(
+                    f"{endpoint} does not have what was written to {self._endpoints[0]}",
+                    "Endpoints share one load, so they must be servers of one system. "
+                    "Measure separate systems with separate commands.",
+                )
 
     def _keys(self) -> Keys:
         if not self.destination.express or self._spec.anonymous:

@@ -17,6 +17,8 @@ _REMEDIES = {
     "AccessDenied": "Check the keys and the bucket's policy; docs/s3.md lists what iobench needs.",
     "NoSuchBucket": "Check its name, or add --create-bucket.",
     "NoSuchKey": "Something removed it. If it was in a kept dataset, `iobench clean --dataset` it.",
+    "NoSuchUpload": "Something aborted it: look for a lifecycle rule, or another `clean`.",
+    "NotImplemented": "The server lacks what a --header asks for, or needs --sign-payload.",
     "InvalidRange": "The object has shrunk. Measure data that is not changing.",
     "XAmzContentSHA256Mismatch": "If this server demands hashed bodies, add --sign-payload.",
     "EntityTooLarge": "Upload in smaller parts with --request-size.",

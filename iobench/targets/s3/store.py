@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -28,21 +29,46 @@ class Entry:
 class Store:
     def __init__(self, link: Link) -> None:
         self._link = link
+        self.reachable = True
         self.versioned = False  # deleting a key then only hides it, and it goes on being billed
 
     def _url(self, key: str) -> str:
         return printable(f"s3://{self._link.bucket}/{key}")
 
+    def _attempt(self, action: str, call: Callable[[Any], Any]) -> Any:
+        """Through the first endpoint that answers."""
+        while True:
+            client = self._link.client
+            try:
+                with explained(action):
+                    return call(client)
+            except Refused:
+                raise
+            except IobenchError:
+                if not self._link.fail_over(client):
+                    self.reachable = False
+                    raise
+
     def _call(self, action: str, operation: str, **arguments: Any) -> Any:
-        with explained(action):
-            return getattr(self._link.client, operation)(Bucket=self._link.bucket, **arguments)
+        bucket = self._link.bucket
+        return self._attempt(
+            action, lambda client: getattr(client, operation)(Bucket=bucket, **arguments)
+        )
 
     def _pages(self, operation: Any, prefix: str, **arguments: Any) -> Iterator[Any]:
         if self._link.missing:
             return
-        with explained(f"list {self._url(prefix)}"):
-            paginator = self._link.client.get_paginator(operation)
-            yield from paginator.paginate(Bucket=self._link.bucket, Prefix=prefix, **arguments)
+        what = "the unfinished uploads in " if operation == "list_multipart_uploads" else ""
+        action = f"list {what}{self._url(prefix)}"
+
+        def begin(client: Any) -> Iterator[Any]:
+            paginator = client.get_paginator(operation)
+            pages = iter(paginator.paginate(Bucket=self._link.bucket, Prefix=prefix, **arguments))
+            return itertools.chain([next(pages)], pages)
+
+        pages = self._attempt(action, begin)
+        with explained(action):
+            yield from pages
 
     def entries(
         self, prefix: str, *, versions: bool = False, page_size: int = _BATCH
@@ -94,6 +120,13 @@ class Store:
     def write(self, key: str, content: bytes) -> None:
         reply = self._call(f"write {self._url(key)}", "put_object", Key=key, Body=content)
         self.versioned |= "VersionId" in reply
+
+    def notice_versioning(self) -> None:
+        """Where it is suspended, replies do not show it, but deletions still leave markers."""
+        with suppress(Refused):  # asking takes a right that nothing else needs
+            self.versioned |= "Status" in self._call(
+                "ask about versioning", "get_bucket_versioning"
+            )
 
     def _delete_one(self, entry: Entry) -> None:
         version = {"VersionId": entry.version} if entry.version else {}

@@ -38,7 +38,7 @@ class BucketTarget(Target):
 
     def __init__(self, url: str, spec: Spec) -> None:
         bucket, path = _split(url)
-        self.name = self.identity = f"s3://{bucket}/{path}".removesuffix("/")
+        self.name = self.identity = f"s3://{bucket}" + (f"/{path}" if path else "")
         self._prefix, self._spec = f"{path}/" if path else "", spec
         self._link = Link(spec, bucket, self._prefix)
         self._store = Store(self._link)
@@ -52,13 +52,18 @@ class BucketTarget(Target):
         return TargetFacts(
             target=self.name,
             endpoints=[destination.endpoint for destination in link.destinations],
+            addresses=sorted({server.address for server in link.access.servers}),
             region=link.destination.region,
             server=link.software and printable(link.software[:100]),
         )
 
     def clean_words(self) -> str:
         spec, words = self._spec, [self.name]
-        endpoint = spec.endpoint[0] if spec.endpoint else None
+        # One that came from the environment is spelled out: another shell may not have it.
+        first = self._link.destination
+        endpoint = ",".join(spec.endpoint) or (
+            "" if ".amazonaws.com" in first.name else first.endpoint
+        )
         for flag, value in [
             ("--endpoint", endpoint),
             ("--region", spec.region),
@@ -104,7 +109,12 @@ class BucketTarget(Target):
         return found
 
     def require_writable(self) -> None:
-        """Only writing the manifest can tell."""
+        """Of permissions, only writing the manifest can tell."""
+        if {"", ".", ".."} & set(self._prefix.split("/")[:-1]):
+            raise IobenchError(
+                f"{self.name} has an empty, . or .. part, which servers read differently",
+                "Write it like s3://bucket/a/b, with single slashes.",
+            )
 
     def space(self) -> None:
         """S3 does not say."""

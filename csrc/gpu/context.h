@@ -1,0 +1,41 @@
+/* What a thread holds on its GPU. */
+#pragma once
+#include <stdatomic.h>
+
+#include "core/worker.h"
+#include "gpu/driver.h"
+#include "gpu/gpu.h"
+
+/* A request's work on the GPU. */
+struct job {
+    struct io_op op;
+    struct request *request;
+    atomic_bool awaited; /* whoever clears this completes the operation */
+};
+
+/* Written by kernels, in host memory. */
+struct verdict {
+    uint64_t wrong_offset_plus_one, scratch;
+};
+
+struct gpu {
+    const struct cuda *cuda;
+    int device;
+    cuda_context context;
+    cuda_stream stream;
+    struct job *jobs;
+    struct verdict *verdicts;
+    cuda_address verdicts_on_gpu, slots_on_gpu;
+    bool slots_pinned, destination_registered;
+};
+
+int gpu_create(struct worker *worker);
+void gpu_destroy(struct worker *worker);
+
+static inline int cuda_error(cuda_result result) {
+    return result ? -(CUDA_ERROR_BASE + result) : 0;
+}
+
+extern const struct device_files gpu_files;
+int gpu_files_create(struct worker *worker);
+void gpu_files_destroy(struct worker *worker);

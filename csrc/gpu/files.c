@@ -1,0 +1,58 @@
+/* The direct path: cuFile between a file and the thread's part of the destination. */
+#include <errno.h>
+
+#include "gpu/context.h"
+#include "gpu/storage.h"
+
+static int cufile_error(cufile_status status) {
+    return status.err ? -(CUFILE_ERROR_BASE + status.err) : 0;
+}
+
+int gpu_files_create(struct worker *worker) {
+    const struct station *station = worker->station;
+    if (!cufile_library())
+        return cuda_error(CUDA_LIBRARY_MISSING);
+    int error = cufile_error(cufile_library()->cuFileBufRegister(
+        station->destination, station->places * worker->plan->slot_bytes, 0));
+    ((struct gpu *)worker->device_state)->destination_registered = !error;
+    return error;
+}
+
+void gpu_files_destroy(struct worker *worker) {
+    cufile_library()->cuFileBufDeregister(worker->station->destination);
+}
+
+/* A thread of the pool has no context until it is given one. */
+static int enter(const struct worker *worker) {
+    const struct gpu *gpu = worker->device_state;
+    return cuda_error(gpu->cuda->cuCtxSetCurrent(gpu->context));
+}
+
+static int64_t attach(const struct worker *worker, int fd, void **handle) {
+    cufile_description description = {0};
+    description.type = CUFILE_OPAQUE_FD;
+    description.handle.fd = fd;
+    return enter(worker)
+               ?: cufile_error(cufile_library()->cuFileHandleRegister(handle, &description));
+}
+
+static int64_t move(const struct worker *worker, void *handle, const struct io_op *op) {
+    const struct cufile *cufile = cufile_library();
+    /* Only the very address that was registered takes the direct way; the rest is an offset. */
+    uint8_t *base = worker->station->destination;
+    int error = enter(worker);
+    if (error)
+        return error;
+    ssize_t result =
+        op->kind == IO_READ
+            ? cufile->cuFileRead(handle, base, op->length, (off_t)op->offset, op->buffer - base)
+            : cufile->cuFileWrite(handle, base, op->length, (off_t)op->offset, op->buffer - base);
+    return result >= 0 ? result : result == -1 ? -(errno ?: EIO) : result - CUFILE_ERROR_BASE;
+}
+
+static void detach(const struct worker *worker, void *handle) {
+    enter(worker);
+    cufile_library()->cuFileHandleDeregister(handle);
+}
+
+const struct device_files gpu_files = {attach, move, detach};

@@ -1,0 +1,158 @@
+/* Copies and kernels for one piece. Nothing here waits: the stream's callback wakes the loop. */
+#include <sys/param.h>
+
+#include "core/payload.h"
+#include "gpu/context.h"
+
+#define BLOCK_THREADS 256
+#define BYTES_PER_THREAD 64
+
+static struct gpu *gpu_of(const struct request *request) {
+    return request->worker->device_state;
+}
+
+static struct job *job_of(const struct request *request) {
+    return &gpu_of(request)->jobs[request->number];
+}
+
+/* Where kernels find the piece. */
+static cuda_address address_of(const struct request *request) {
+    if (request->worker->plan->device != &gpu_mapped)
+        return (uintptr_t)request->home;
+    return gpu_of(request)->slots_on_gpu + (size_t)(request->piece - request->worker->slots.memory);
+}
+
+static cuda_result launch(const struct request *request, enum kernel kernel) {
+    const struct gpu *gpu = gpu_of(request);
+    uint64_t values[] = {address_of(request), request->piece_bytes, request->object->pattern_origin,
+                         request->piece_offset,
+                         gpu->verdicts_on_gpu + request->number * sizeof(struct verdict)};
+    void *arguments[] = {&values[0], &values[1], &values[2], &values[3], &values[4]};
+    uint64_t blocks = kernel == KERNEL_CHECK_ENDS
+                          ? 1
+                          : howmany(request->piece_bytes, BLOCK_THREADS * BYTES_PER_THREAD);
+    return gpu->cuda->cuLaunchKernel(request->worker->station->kernels[kernel], (unsigned)blocks, 1,
+                                     1, BLOCK_THREADS, 1, 1, 0, gpu->stream, arguments, NULL);
+}
+
+static void end_wait(struct job *job, cuda_result result) {
+    if (atomic_exchange(&job->awaited, false))
+        io_complete_awaited(&job->op, job->op.result ?: cuda_error(result));
+}
+
+static void on_stream_reached(void *job) {
+    end_wait(job, 0);
+}
+
+/* Even after a failed call, for what was queued before it may still be using the slot. */
+static void await_stream(struct request *request, cuda_result so_far,
+                         void (*done)(struct io_op *)) {
+    struct gpu *gpu = gpu_of(request);
+    struct job *job = job_of(request);
+    job->op = (struct io_op){.kind = IO_AWAIT, .result = cuda_error(so_far), .done = done};
+    worker_submit(request->worker, &job->op);
+    atomic_store(&job->awaited, true);
+    cuda_result result = gpu->cuda->cuLaunchHostFunc(gpu->stream, on_stream_reached, job);
+    if (result) {
+        gpu->cuda->cuStreamSynchronize(gpu->stream);
+        end_wait(job, result);
+    }
+}
+
+/* After an error in the context, callbacks never run. */
+static void gpu_look_after(struct request *request) {
+    cuda_result result = gpu_of(request)->cuda->cuStreamQuery(gpu_of(request)->stream);
+    if (result && result != CUDA_NOT_READY)
+        end_wait(job_of(request), result);
+}
+
+static int64_t copy_blocking(struct io_op *op) {
+    const struct request *request = CONTAINER_OF(op, struct job, op)->request;
+    const struct gpu *gpu = gpu_of(request);
+    const struct cuda *cuda = gpu->cuda;
+    cuda_address home = (uintptr_t)request->home;
+    cuda_result result = cuda->cuCtxSetCurrent(gpu->context);
+    if (request->worker->plan->direction == PLAN_WRITE)
+        return cuda_error(result
+                              ?: cuda->cuMemcpyDtoH_v2(request->piece, home, request->piece_bytes));
+    /* From pageable memory the copy returns once it is staged, which is before it has arrived. */
+    return cuda_error(result ?: cuda->cuMemcpyHtoD_v2(home, request->piece, request->piece_bytes)
+                             ?: cuda->cuStreamSynchronize(NULL));
+}
+
+static void copy_in_pool(struct request *request, void (*done)(struct io_op *)) {
+    struct job *job = job_of(request);
+    job->op = (struct io_op){.kind = IO_CALL, .call = copy_blocking, .done = done};
+    worker_submit(request->worker, &job->op);
+}
+
+static void on_finished(struct io_op *op) {
+    struct request *request = CONTAINER_OF(op, struct job, op)->request;
+    uint64_t wrong = gpu_of(request)->verdicts[request->number].wrong_offset_plus_one;
+    struct failure failure = {.cause = op->result ? FAILED_GPU : FAILED_WRONG_BYTES,
+                              .error_number = (int)-op->result,
+                              .offset = op->result ? request->piece_offset : wrong - 1};
+    payload_moved(request, op->result || wrong ? &failure : NULL);
+}
+
+/* Reads */
+
+/* `queued`: a copy is on the stream, so there is something to wait for in any case. */
+static void examine(struct request *request, cuda_result result, bool queued) {
+    const struct plan *plan = request->worker->plan;
+    bool checks_ends = plan->check == CHECK_ENDS && plan->device->files; /* else done in the slot */
+    bool checks = checks_ends || plan->check == CHECK_EVERY_BYTE;
+    if (!result && plan->consume)
+        result = launch(request, KERNEL_CONSUME);
+    if (!result && checks)
+        result = launch(request, checks_ends ? KERNEL_CHECK_ENDS : KERNEL_CHECK);
+    if (queued || checks || plan->consume)
+        await_stream(request, result, on_finished);
+    else
+        payload_moved(request, NULL);
+}
+
+static void on_copied_in(struct io_op *op) {
+    if (op->result)
+        on_finished(op);
+    else
+        examine(CONTAINER_OF(op, struct job, op)->request, 0, false);
+}
+
+static void gpu_deliver(struct request *request) {
+    struct gpu *gpu = gpu_of(request);
+    gpu->verdicts[request->number].wrong_offset_plus_one = 0;
+    if (request->worker->plan->device != &gpu_copied)
+        examine(request, 0, false);
+    else if (gpu->slots_pinned)
+        examine(request,
+                gpu->cuda->cuMemcpyHtoDAsync_v2((uintptr_t)request->home, request->piece,
+                                                request->piece_bytes, gpu->stream),
+                true);
+    else
+        copy_in_pool(request, on_copied_in);
+}
+
+/* Writes */
+
+static void on_made(struct io_op *op) {
+    if (op->result)
+        on_finished(op);
+    else
+        copy_in_pool(CONTAINER_OF(op, struct job, op)->request, on_finished);
+}
+
+static void gpu_load(struct request *request) {
+    struct gpu *gpu = gpu_of(request);
+    bool copies = request->worker->plan->device == &gpu_copied;
+    gpu->verdicts[request->number].wrong_offset_plus_one = 0;
+    cuda_result result = launch(request, KERNEL_MAKE);
+    if (!result && copies && gpu->slots_pinned)
+        result = gpu->cuda->cuMemcpyDtoHAsync_v2(request->piece, (uintptr_t)request->home,
+                                                 request->piece_bytes, gpu->stream);
+    await_stream(request, result, copies && !gpu->slots_pinned ? on_made : on_finished);
+}
+
+#define GPU_DEVICE gpu_create, gpu_deliver, gpu_load, gpu_look_after, gpu_destroy
+const struct device gpu_copied = {GPU_DEVICE, NULL}, gpu_mapped = {GPU_DEVICE, NULL},
+                    gpu_direct = {GPU_DEVICE, &gpu_files};

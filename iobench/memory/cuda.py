@@ -1,0 +1,114 @@
+"""The CUDA driver, for asking about GPUs. The engine loads it for itself."""
+
+import ctypes
+import functools
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from iobench.errors import IobenchError, printable
+
+_INTEGRATED, _USES_HOST_PAGE_TABLES = 18, 100
+_POINTER_DEVICE_ORDINAL = 9
+_NO_GPU = "Run on a machine with an NVIDIA GPU and driver (in Docker, with --gpus all), or use cpu."
+
+
+@dataclass(frozen=True)
+class Device:
+    ordinal: int
+    name: str
+    pci_address: str
+    shares_memory: bool  # one pool with the CPU, as on DGX Spark
+    coherent: bool  # reaches host memory through the CPU's page tables, as on GH200 too
+
+    def __str__(self) -> str:
+        return f"cuda:{self.ordinal}"
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        raise IobenchError("there is no CUDA driver here (libcuda.so.1)", _NO_GPU) from None
+
+
+def error_name(code: int) -> str:
+    name = ctypes.c_char_p()
+    _library().cuGetErrorName(code, ctypes.byref(name))
+    return f"{name.value.decode() if name.value else 'CUDA error'} ({code})"
+
+
+def call(function: str, *arguments: object, remedy: str = "Check the GPU with nvidia-smi.") -> None:
+    if code := getattr(_library(), function)(*arguments):
+        raise IobenchError(f"{function} failed: {error_name(code)}", remedy)
+
+
+def ask(function: str, kind: Any, *arguments: object) -> Any:
+    """For the functions that answer through their first argument."""
+    answer = kind()
+    call(function, ctypes.byref(answer), *arguments)
+    return answer.value
+
+
+def _text(function: str, handle: int) -> str:
+    text = ctypes.create_string_buffer(256)
+    call(function, text, len(text), handle)
+    return printable(text.value)
+
+
+@functools.cache
+def visible_devices() -> tuple[Device, ...]:
+    call("cuInit", 0, remedy=_NO_GPU)
+    handles = (
+        ask("cuDeviceGet", ctypes.c_int, n) for n in range(ask("cuDeviceGetCount", ctypes.c_int))
+    )
+    return tuple(
+        Device(
+            ordinal,
+            _text("cuDeviceGetName", handle),
+            _text("cuDeviceGetPCIBusId", handle).lower(),
+            bool(ask("cuDeviceGetAttribute", ctypes.c_int, _INTEGRATED, handle)),
+            bool(ask("cuDeviceGetAttribute", ctypes.c_int, _USES_HOST_PAGE_TABLES, handle)),
+        )
+        for ordinal, handle in enumerate(handles)
+    )
+
+
+def devices_named(name: str) -> tuple[Device, ...]:
+    """For `cpu`, `cuda`, `cuda:1` or `cuda:0-3`."""
+    if name == "cpu":
+        return ()
+    visible, ends = visible_devices(), list(map(int, re.findall(r"\d+", name)))
+    if max(ends, default=0) >= len(visible):
+        raise IobenchError(
+            f"there is no {name}: the GPUs here are {', '.join(map(str, visible)) or 'none'}",
+            "Check --device and CUDA_VISIBLE_DEVICES.",
+        )
+    return visible[ends[0] : ends[-1] + 1] if ends else visible
+
+
+@contextmanager
+def context_of(ordinal: int) -> Iterator[None]:
+    """The primary context, which CuPy and the engine share."""
+    handle, before = (
+        ask("cuDeviceGet", ctypes.c_int, ordinal),
+        ask("cuCtxGetCurrent", ctypes.c_void_p),
+    )
+    context = ask("cuDevicePrimaryCtxRetain", ctypes.c_void_p, handle)
+    try:
+        call("cuCtxSetCurrent", ctypes.c_void_p(context))
+        yield
+    finally:
+        call("cuCtxSetCurrent", ctypes.c_void_p(before))
+        call("cuDevicePrimaryCtxRelease_v2", handle)
+
+
+def device_holding(address: int) -> Device:
+    visible = visible_devices()
+    ordinal: int = ask(
+        "cuPointerGetAttribute", ctypes.c_int, _POINTER_DEVICE_ORDINAL, ctypes.c_uint64(address)
+    )
+    return visible[ordinal]

@@ -1,0 +1,263 @@
+"""The real CUDA and cuFile code, on the stand-in, and with `pytest -m gpu` on hardware."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.cli import contents, object_files, wait_for_progress
+from support.native import ROOT
+from support.scripted_s3 import error, scripted_s3
+
+import iobench
+
+MIB = 2**20
+SMALL = ("--device=cuda", "--objects=6", "--size=20000", "--request-size=8K", "--concurrency=4")
+
+
+def measured(done):
+    return {run["memory_path"]: run for run in done.result["runs"] if run["phase"] == "measure"}
+
+
+def program(text, *arguments):
+    done = subprocess.run(
+        [sys.executable, "-c", text, *map(str, arguments)], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("op", ["get", "put"])
+def test_every_path_moves_the_right_bytes(cli, target, gpu, engine, op):
+    sizes = [0, 1, 70_001, 4 * MIB + 4099]
+    done = cli(
+        *(op, target, "--device=cuda", "--memory-path=all", "--verify", "--objects=2"),
+        *(
+            "--size",
+            ",".join(map(str, sizes)),
+            "--request-size=16M",
+            "--concurrency=2",
+            "--engine",
+            engine,
+        ),
+    )
+    assert [run["bytes"] for run in done.result["runs"]] == [
+        2 * run["size"] for run in done.result["runs"]
+    ]
+    assert set(measured(done)) >= {"bounce", "pageable", "mapped"}
+    assert "direct" in measured(done) or (gpu == "hardware" and "Skipping" in done.err)
+    assert "GPU memory, by path" in done.out and "mapped host" in done.out
+    assert ("Stand-in" in measured(done)["bounce"]["per_gpu"][0]["name"]) == (gpu == "stand-in")
+
+
+@pytest.mark.parametrize("op", ["get", "put"])
+def test_s3_works_on_every_path_but_direct(cli, gpu, op):
+    with scripted_s3() as s3:
+        s3.on(op, error(503, "SlowDown"), times=1)
+        words = (op, "s3://bucket", "--endpoint", s3.endpoint, "--device=cuda", "--objects=2")
+        done = cli(*words, "--size=4200001", "--memory-path=all", "--verify", "--concurrency=2")
+        assert {run["bytes"] for run in done.result["runs"]} == {8_400_002}
+        assert list(measured(done)) == ["bounce", "pageable", "mapped"]
+        assert "S3 over RDMA" in cli(*words, "--memory-path=direct", status=2).err
+        assert not s3.objects
+
+
+@pytest.mark.parametrize("path", ["bounce", "pageable", "mapped"])
+def test_verify_finds_a_flipped_bit_in_the_destination(cli, target, gpu, path):
+    iobench.put(target, objects=6, size=20000, dataset="d")
+    data = bytearray((victim := object_files(target)[3]).read_bytes())
+    data[12345] ^= 1
+    victim.write_bytes(data)
+    done = cli("get", target, *SMALL, "--dataset=d", "--verify", "--memory-path", path, status=1)
+    assert f"wrong bytes in {victim} at offset 12345\n" in done.err
+
+
+def test_the_direct_path_checks_both_ends_on_the_gpu(cli, target, stand_in):
+    iobench.put(target, objects=6, size=20000, dataset="d")
+    data = bytearray((victim := object_files(target)[3]).read_bytes())
+    data[-1] ^= 1
+    victim.write_bytes(data)
+    done = cli("get", target, *SMALL, "--dataset=d", "--memory-path=direct", status=1)
+    assert "at offset 19999\n" in done.err
+
+
+def test_read_into_fills_a_cupy_array_and_nothing_around_it(target, gpu):
+    (target / "data").write_bytes(os.urandom(5 * MIB + 3))
+    text = """
+import cupy, iobench, numpy, sys
+data = open(sys.argv[1], "rb").read()
+with cupy.cuda.Device(0):
+    array = cupy.empty(len(data) + 20, "uint8")
+    array.set(numpy.full(len(data) + 20, 7, "uint8"))
+    assert iobench.read_into(array[3:], sys.argv[1]) == len(data)
+    print(array.get().tobytes() == b"\\7" * 3 + data + b"\\7" * 17)
+"""
+    assert program(text, target / "data") == "True\n"
+
+
+def test_doctor_measures_copies_to_each_gpu(cli, target, gpu):
+    found = json.loads(cli("doctor", target, "--json").out)
+    assert len(found["ceilings"]["gpu_copy"]) == len(found["system"]["cuda_gpus"]) > 0
+    assert all(rate["pinned_bytes_per_second"] > 0 for rate in found["ceilings"]["gpu_copy"])
+
+
+def test_doctor_tells_unified_memory_and_a_missing_gds(cli, target, stand_in):
+    stand_in("integrated=1 coherent=1 cuFileDriverOpen=5001")
+    out = " ".join(cli("doctor", target).out.split())
+    assert "unified memory (shared)" in out and "cuFile error 5001" in out and "from pinned" in out
+
+
+def test_the_stand_in_catches_a_slot_that_is_freed_before_its_copy_is_done(cli, target, stand_in):
+    stand_in("hasty=1 delay_us=5000")
+    cli("get", target, *SMALL)
+    assert "a source changed in flight" in stand_in.violations.read_text()
+    stand_in.violations.write_text("")
+
+
+def test_a_request_is_done_when_its_copy_is_and_reads_go_on_meanwhile(cli, target, stand_in):
+    stand_in("delay_us=20000")
+    run = cli("get", target, *SMALL, "--threads=1").run
+    assert run["latency_ns"]["min"] >= 2e7 and run["evidence"]["mean_in_flight"] > 2
+
+
+@pytest.mark.parametrize(("paths", "times"), [("bounce,pageable,direct", 0), ("all", 4)])
+def test_every_path_runs_the_consumer_when_mapped_is_compared(target, stand_in, paths, times):
+    text = """
+import ctypes, cupy, iobench, sys
+iobench.get(sys.argv[1], device="cuda", memory_path=sys.argv[2], objects=3, size=5000)
+print(ctypes.c_uint64.in_dll(cupy.kernels, "consume_bytes").value)
+"""
+    assert int(program(text, target, paths)) == times * 15000
+
+
+@pytest.mark.parametrize(
+    ("op", "switches", "proof"),
+    [
+        ("get", "", "direct"),
+        ("put", "p2p=1", "direct"),
+        ("get", "version=1150 most=4096", "direct"),
+        ("put", "version=1150", "unverified"),
+        ("get", "version=1990", "unverified"),
+        ("get", "most=512", "gpu-bounce"),
+    ],
+)
+def test_direct_is_claimed_only_on_cufiles_own_counts(cli, target, stand_in, op, switches, proof):
+    stand_in(switches)
+    done = cli(op, target, *SMALL, "--memory-path=bounce,direct")
+    assert (done.run["evidence"]["cufile"]["path"], done.run["bytes"]) == (proof, 120_000)
+    assert ("unverified-direct" in done.warnings) == (proof != "direct")
+    assert ("Here the bounce costs" in done.out) == (proof == "direct")
+    assert [path.name for path in cli.folder.iterdir()] == ["reports"]
+
+
+def test_compatibility_mode_fails_the_run(cli, target, stand_in):
+    stand_in("posix=1")
+    done = cli("get", target, *SMALL, "--memory-path=direct", status=1)
+    assert done.run["status"] == "failed" and "100% of the requests through host memory" in done.err
+    assert "GET:" not in done.out
+
+
+@pytest.mark.parametrize(
+    ("switches", "cause"),
+    [("cuFileDriverOpen=5001", "error 5001"), ("stubborn=1", "insists on compat")],
+)
+def test_without_gds_direct_is_refused_by_name_and_skipped_by_all(
+    cli, target, stand_in, switches, cause
+):
+    stand_in(switches)
+    assert cause in cli("get", target, *SMALL, "--memory-path=direct", status=2).err
+    assert not contents(target)
+    done = cli("get", target, *SMALL, "--memory-path=all")
+    assert cause in done.err and "direct" not in measured(done)
+
+
+def test_a_cufile_that_hangs_is_given_up(stand_in):
+    stand_in("hang=60")
+    text = "from iobench.memory import cufile; cufile.PROBE_SECONDS = 1; print(cufile.obstacle())"
+    assert "did not open within 1 s" in program(text)
+
+
+@pytest.mark.parametrize(
+    ("switches", "device", "cause"),
+    [
+        ("cuInit=100", "cuda", "NVIDIA GPU"),
+        ("no_cupy", "cuda", "CuPy"),
+        ("", "cuda:1", "are cuda:0"),
+    ],
+)
+def test_what_is_missing_is_named_before_anything_is_written(
+    cli, target, stand_in, switches, device, cause
+):
+    stand_in(switches)
+    assert cause in cli("get", target, "--device", device, status=2).err
+    assert not contents(target) and not contents(cli.folder)
+
+
+def test_cuda_without_a_gpu_is_refused(cli, target):
+    done = cli(
+        "get", target, "--device=cuda", status=2, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    )
+    assert "NVIDIA GPU" in done.err and not contents(target)
+
+
+@pytest.mark.parametrize(
+    ("op", "path", "switches", "cause"),
+    [
+        ("get", "bounce", "fault_at=9", "CUDA_ERROR_ILLEGAL_ADDRESS"),
+        ("put", "bounce", "cuMemcpyDtoHAsync_v2=2 after=3", "(2)"),
+        ("get", "pageable", "cuMemcpyHtoD_v2=2 after=3", "(2)"),
+        ("get", "mapped", "cuLaunchHostFunc=2 after=3", "(2)"),
+        ("get", "mapped", "cuMemHostRegister_v2=2", "cannot set up the mapped path"),
+        ("get", "direct", "cuFileBufRegister=5016", "limit on pinned GPU memory"),
+        ("get", "direct", "cuFileHandleRegister=5008 after=2", "filesystem is not supported"),
+        ("get", "direct", "cuFileRead=5 after=3", "Input/output error"),
+        ("get", "direct", "cuFileRead=5049", "would need compatibility mode"),
+    ],
+)
+def test_a_gpu_fault_fails_the_run_in_good_order(cli, target, stand_in, op, path, switches, cause):
+    stand_in(switches)
+    assert cause in cli(op, target, *SMALL, "--memory-path", path, status=1).err
+    assert not contents(target)
+
+
+def test_refused_pinning_is_a_warning_and_the_bytes_still_arrive(cli, target, stand_in):
+    stand_in("cuMemHostRegister_v2=2")
+    done = cli("get", target, *SMALL, "--verify")
+    assert "CUDA would not pin" in done.warnings["unpinned"] and done.run["bytes"] == 120_000
+
+
+def test_a_signal_leaves_nothing_in_flight_on_the_gpu(cli, target, gpu):
+    process = cli.start("get", target, *SMALL, "--duration=1h")
+    wait_for_progress(process, "get")
+    process.terminate()
+    assert cli.finish(process, status=130).run["bytes"] > 0
+
+
+def test_each_gpu_serves_the_targets_paired_with_it(cli, target, stand_in):
+    stand_in("gpus=3")
+    for name in "ab":
+        (target / name).mkdir()
+    words = ("get", target / "a", target / "b", *SMALL[1:], "--device=cuda:1-2", "--verify")
+    done = cli(*words)
+    assert f"cuda:2 (Stand-in, not a GPU) is paired with {target}/b." in done.err
+    assert [(gpu["device"], gpu["bytes"]) for gpu in done.run["per_gpu"]] == [
+        ("cuda:1", 60_000),
+        ("cuda:2", 60_000),
+    ]
+    assert "2 GPUs need" in cli(*words, "--threads=1", status=2).err
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("header", "macro"), [("cuda.h", "OF_CUDA"), ("cufile.h", "OF_CUFILE")])
+def test_our_declarations_agree_with_nvidias_headers(header, macro):
+    folders = [
+        Path("/usr/local/cuda/include"),
+        *(f for p in sys.path for f in Path(p).glob("nvidia/*/include")),
+    ]
+    if not all(any((folder / name).exists() for folder in folders) for name in (header, "cuda.h")):
+        pytest.skip(f"needs {header}")
+    flags = ["-fsyntax-only", "-Werror=incompatible-pointer-types", f"-D{macro}", f"-I{ROOT}/csrc"]
+    source = Path(__file__).with_name("declarations.c")
+    assert subprocess.run(["cc", *flags, *(f"-I{f}" for f in folders), source]).returncode == 0
