@@ -158,7 +158,7 @@ def measure(spec: Spec, output: Output | None, watcher: Watcher) -> Result:
         try:
             try:
                 if not spec.dry_run:
-                    workload.run(Bench(targets, topology, watcher, keep))
+                    workload.run(Bench(targets, topology, watcher, keep, plan.append))
                     result.requirements = acceptance.judge(result.runs, spec.require, spec.fail_on)
             finally:
                 _conclude(result, output, watcher)

@@ -70,6 +70,20 @@ def test_buffered_passes_over_our_files_come_from_the_drive_but_others_cache_sta
     )
 
 
+def test_random_buffered_passes_come_from_the_drive_too(target):
+    options = {"size": "1M", "request_size": "256K", "order": "random", "concurrency": 1}
+    run = iobench.get(target, objects=40, working_set="4M", memory_path="pageable", **options).runs[
+        -1
+    ]
+    assert "cached" not in codes(run)
+
+
+def test_buffered_reads_of_others_data_on_a_remote_filesystem_are_not_trusted(cli, fs):
+    fs.add_file("data", bytes(4096))
+    runs = cli("get", fs.path / "data", "--memory-path=direct,pageable").result["runs"]
+    assert ["cached" in str(run["warnings"]) for run in runs] == [False, True]
+
+
 def test_verify_checks_the_destination_of_a_staged_path(target):
     iobench.put(target, objects=1, size=100_000, dataset="d")
     object_files(target)[0].write_bytes(bytes(100_000))
@@ -90,7 +104,7 @@ def test_without_direct_io_only_pageable_runs_and_is_never_a_substitute(cli, mou
     ("bounce_speeds", "of_best", "effect"),
     [
         ([70, 80, 75], "0.75 (0.70 to 0.80)", "throughput was 25% lower."),
-        ([90, 105, 95], "0.95 (0.90 to 1.05)", "within the spread of the repeats."),
+        ([90, 105, 95], "0.95 (0.90 to 1.00)", "within the spread of the repeats."),
         ([50], "0.50", "50% lower, which may be noise: use --repeat 5."),
     ],
 )
@@ -101,7 +115,7 @@ def test_the_comparison_says_what_the_bounce_costs(target, bounce_speeds, of_bes
         for n, bounce_speed in enumerate(bounce_speeds)
         for run, speed, cpu in [(direct, 100, 0.01), (bounce, bounce_speed, 0.11)]
     ]
-    (section,) = paths.sections(runs)
+    (section,) = paths.sections(runs, [])
     assert section.title == "GET into host memory, by path"
     assert section.table[1][1][4:] == ["0.110", "1.28", "1", of_best]
     assert "0.100 CPU-seconds per GiB (1.16 cores at 100 Gbit/s)" in section.conclusion
@@ -143,15 +157,16 @@ def test_read_into_takes_s3_objects_and_any_shape():
         (np.frombuffer(bytes(100), "u1"), "read-only"),
         (np.zeros(400, "u1")[::2], "not contiguous"),
         (np.zeros(100, object), "Python objects"),
+        (np.zeros(9, "i8,O,i8")[["f0", "f2"]], "gaps"),
         ([0] * 100, "does not offer its memory"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_read_into_refuses_an_array_that_it_cannot_fill(target, array, cause):
     (target / "data").write_bytes(b"x" * 100)
     with pytest.raises(iobench.IobenchError, match=cause):
         iobench.read_into(array, target / "data")
-    assert not np.any(array)
+    assert b"xxxx" not in np.array(array).tobytes()
 
 
 def test_drives_pair_with_their_nearest_gpu_and_threads_sit_on_its_node(tmp_path):

@@ -99,6 +99,8 @@ void payload_deliver(struct request *request, payload_callback then) {
     const struct plan *plan = worker->plan;
     if (!request->piece_bytes) {
         then(request, true);
+    } else if (request->home && !worker->station->places && worker_halted(worker)) {
+        then(request, false); /* the caller may have given up, and be using its array again */
     } else if (!plan->device) {
         if (request->home) {
             memcpy(request->home, request->piece, request->piece_bytes);

@@ -34,6 +34,7 @@ int gpu_create(struct worker *worker) {
     if (!gpu || !(gpu->jobs = calloc(worker->depth, sizeof *gpu->jobs)))
         return -ENOMEM;
     gpu->cuda = cuda;
+    pthread_mutex_init(&gpu->copying, NULL);
     for (unsigned i = 0; i < worker->depth; i++)
         gpu->jobs[i].request = &worker->requests[i];
     cuda_result result;

@@ -1,5 +1,6 @@
 /* What a thread holds on its GPU. */
 #pragma once
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "core/worker.h"
@@ -23,6 +24,8 @@ struct gpu {
     int device;
     cuda_context context;
     cuda_stream stream;
+    pthread_mutex_t
+        copying; /* the driver waits by spinning: let one thread do it, as in a loader */
     struct job *jobs;
     struct verdict *verdicts;
     cuda_address verdicts_on_gpu, slots_on_gpu;

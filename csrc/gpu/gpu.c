@@ -68,16 +68,18 @@ static void gpu_look_after(struct request *request) {
 
 static int64_t copy_blocking(struct io_op *op) {
     const struct request *request = CONTAINER_OF(op, struct job, op)->request;
-    const struct gpu *gpu = gpu_of(request);
+    struct gpu *gpu = gpu_of(request);
     const struct cuda *cuda = gpu->cuda;
     cuda_address home = (uintptr_t)request->home;
     cuda_result result = cuda->cuCtxSetCurrent(gpu->context);
-    if (request->worker->plan->direction == PLAN_WRITE)
-        return cuda_error(result
-                              ?: cuda->cuMemcpyDtoH_v2(request->piece, home, request->piece_bytes));
-    /* From pageable memory the copy returns once it is staged, which is before it has arrived. */
-    return cuda_error(result ?: cuda->cuMemcpyHtoD_v2(home, request->piece, request->piece_bytes)
-                             ?: cuda->cuStreamSynchronize(NULL));
+    pthread_mutex_lock(&gpu->copying);
+    if (!result && request->worker->plan->direction == PLAN_WRITE)
+        result = cuda->cuMemcpyDtoH_v2(request->piece, home, request->piece_bytes);
+    else if (!result) /* the copy returns once it is staged, which is before it has arrived */
+        result = cuda->cuMemcpyHtoD_v2(home, request->piece, request->piece_bytes)
+                     ?: cuda->cuStreamSynchronize(NULL);
+    pthread_mutex_unlock(&gpu->copying);
+    return cuda_error(result);
 }
 
 static void copy_in_pool(struct request *request, void (*done)(struct io_op *)) {

@@ -20,15 +20,18 @@ def new_destination(places: int, place_bytes: int) -> Destination:
     return Destination(address, places * place_bytes, places, owner=array)
 
 
-def _require_fillable(*, read_only: bool, contiguous: bool, holds_objects: bool = False) -> None:
+def _require_fillable(*, read_only: bool, contiguous: bool, holds_more: bool = False) -> None:
     if read_only:
         raise IobenchError("the array is read-only", "Pass a writable one, as from numpy.empty.")
     if not contiguous:
         raise IobenchError(
             "the array is not contiguous in C order", "Pass a whole array, or a slice of its rows."
         )
-    if holds_objects:
-        raise IobenchError("the array holds Python objects", "Pass an array of numbers.")
+    if holds_more:
+        raise IobenchError(
+            "the array holds Python objects, or has gaps between its fields",
+            "Pass an array of numbers.",
+        )
 
 
 def _in_host_memory(array: Any) -> Destination:
@@ -39,10 +42,14 @@ def _in_host_memory(array: Any) -> Destination:
             f"cannot read into this {type(array).__name__}: it does not offer its memory",
             "Pass a NumPy or CuPy array of numbers.",
         ) from None
+    # A view of some fields hides the others, which may be anything, in its gaps.
+    fields = getattr(getattr(array, "dtype", None), "fields", None)
+    has_gaps = bool(fields and sum(f[0].itemsize for f in fields.values()) != view.itemsize)
     _require_fillable(
         read_only=view.readonly,
         contiguous=view.c_contiguous,
-        holds_objects="O" in re.sub(":[^:]*:", "", view.format),  # less the names of fields
+        holds_more=has_gaps
+        or "O" in re.sub(":[^:]*:", "", view.format),  # less the names of fields
     )
     held = (ctypes.c_char * view.nbytes).from_buffer(view)
     return Destination(ctypes.addressof(held), view.nbytes, places=0, owner=held)
@@ -62,9 +69,12 @@ def _on_gpu(array: Any) -> tuple[Destination, str]:
     if not destination.size_bytes:
         return destination, "cuda:0"
     device = cuda.device_holding(address)
-    if stream := interface.get("stream"):  # what the caller has queued may still be using it
-        with cuda.context_of(device.ordinal):
-            cuda.call("cuStreamSynchronize", ctypes.c_void_p(stream))
+    # What the caller has queued may still be using it. Older exporters do not say on which stream.
+    with cuda.context_of(device.ordinal):
+        if "stream" not in interface:
+            cuda.call("cuCtxSynchronize")
+        elif interface["stream"]:
+            cuda.call("cuStreamSynchronize", ctypes.c_void_p(interface["stream"]))
     return destination, str(device)
 
 

@@ -9,6 +9,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from iobench.errors import IobenchError, printable
@@ -48,6 +49,10 @@ _ERRORS = {
     5049: "it would need compatibility mode",
 }
 REMEDY = "Check GPUDirect Storage with `gdscheck -p`, or use --memory-path bounce."
+
+
+class CufileRefusal(IobenchError):
+    """cuFile opened, but will not serve this GPU or this filesystem directly."""
 
 
 class _Status(ctypes.Structure):
@@ -125,18 +130,26 @@ def open_driver() -> None:
 @functools.cache
 def obstacle() -> str | None:
     """Why cuFile cannot be used. Tried in a child, since opening its driver may never return."""
-    try:
-        child = subprocess.run(
-            [sys.executable, "-m", __name__],
+    # Isolated, so that no module is taken from whatever folder the user is in.
+    program = f"import sys; sys.path = sys.argv[1:]; import {__name__} as cufile; cufile.probe()"
+    with tempfile.TemporaryFile() as output:
+        child = subprocess.Popen(
+            [sys.executable, "-I", "-c", program, *sys.path],
             stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=PROBE_SECONDS,
+            stdout=output,
+            stderr=subprocess.DEVNULL,
         )
-    except subprocess.TimeoutExpired:
-        return f"cuFile did not open within {PROBE_SECONDS:g} s"
-    if child.returncode == 0:
-        return None
-    return printable(child.stdout.strip().rpartition(b"\n")[2]) or "cuFile crashed when opened"
+        try:
+            if child.wait(PROBE_SECONDS) == 0:
+                return None
+        except subprocess.TimeoutExpired:
+            return f"cuFile did not open within {PROBE_SECONDS:g} s"
+        finally:
+            child.kill()
+            with suppress(subprocess.TimeoutExpired):  # stuck in the kernel, it cannot even die
+                child.wait(1)
+        output.seek(0)
+        return printable(output.read().strip().rpartition(b"\n")[2]) or "cuFile crashed when opened"
 
 
 def counters(*, write: bool) -> dict[str, float]:
@@ -153,9 +166,15 @@ def counters(*, write: bool) -> dict[str, float]:
     }
 
 
-if __name__ == "__main__":
+def probe() -> None:
+    """What the child does."""
+    standard_input = os.fstat(0)
     try:
         open_driver()
+        if not os.path.exists("/proc/self/fd/0") or not os.path.samestat(
+            os.fstat(0), standard_input
+        ):
+            raise IobenchError("nvidia-fs is loaded, but /dev/nvidia-fs* is missing")
     except IobenchError as error:
         print(error.cause)
         sys.exit(1)

@@ -70,14 +70,16 @@ def path_for(device: str, name: str | None, storage: Storage) -> MemoryPath:
     return path
 
 
+def skipping(name: str, device: str, obstacle: str) -> str:
+    return f"Skipping the memory path {name} on {device}: {obstacle}."
+
+
 def working_paths(device: str, storage: Storage) -> tuple[list[str], list[str]]:
     """The paths that `all` stands for, and a line for each that it leaves out."""
     gpus = cuda.devices_named(device)
     obstacles = {name: _obstacle(MemoryPath(name, gpus), storage) for name in PATH_NAMES}
     return [name for name, obstacle in obstacles.items() if not obstacle], [
-        f"Skipping the memory path {name} on {device}: {obstacle}."
-        for name, obstacle in obstacles.items()
-        if obstacle
+        skipping(name, device, obstacle) for name, obstacle in obstacles.items() if obstacle
     ]
 
 

@@ -101,7 +101,7 @@ def report(result: Result) -> str:
         "Results": [_table(content.results_table(runs)), notes],
         "Memory paths": [
             part
-            for section in paths.sections(runs)
+            for section in paths.sections(runs, result.system.cuda_gpus)
             for part in (
                 f"### {escape(section.title)}",
                 _table(section.table),

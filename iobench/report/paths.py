@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from iobench import units
 from iobench.report import content
+from iobench.results.hardware import CudaGpu
 from iobench.results.model import Run
-from iobench.results.paths import PathComparison, PathFigures, compare_paths
+from iobench.results.paths import HUNDRED_GBIT_IN_GIB, PathComparison, compare_paths
 
 _HEADERS = ["path", "GiB/s", "p50", "p99", "CPU s/GiB", "cores/100 Gbit", "copies", "of best"]
 _LABELS = {"mapped": "mapped host"}  # its bytes never enter the GPU's own memory
@@ -21,11 +22,21 @@ class Section:
     conclusion: str
 
 
-def _of_best(path: PathFigures, best: PathFigures | None) -> str:
-    if not (ratios := path.ratios_to(best) if best else []):
-        return "cached" if path.cached else "-"
-    spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if ratios[1:] and path is not best else ""
+def _of_best(ratios: Sequence[float]) -> str:
+    if not ratios:
+        return "cached"
+    spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if min(ratios) < max(ratios) else ""
     return f"{statistics.median(ratios):.2f}{spread}"
+
+
+def _cpu_cost(extras: Sequence[float]) -> str:
+    if min(extras) <= 0 <= max(extras):
+        return "no CPU time beyond the spread of the repeats"
+    extra = statistics.median(extras)
+    cores = units.number(abs(extra) * HUNDRED_GBIT_IN_GIB)
+    about = "about " if len(extras) < _FEWEST_REPEATS else ""
+    amount = f"{about}{units.number(abs(extra))} CPU-seconds per GiB{' less' if extra < 0 else ''}"
+    return f"{amount} ({cores} cores at 100 Gbit/s)"
 
 
 def _effect_on_throughput(ratios: Sequence[float]) -> str:
@@ -38,24 +49,19 @@ def _effect_on_throughput(ratios: Sequence[float]) -> str:
     return f"throughput was {change}"
 
 
-def _conclusion(comparison: PathComparison) -> str:
+def _conclusion(comparison: PathComparison, *, unified: bool) -> str:
     direct, bounce = map(comparison.paths.get, ("direct", "bounce"))
     against = ""
-    if (not direct or direct.unverified) and "mapped" in comparison.paths:
+    # Only where the GPU's memory is one with the host's is mapped memory a way around the bounce.
+    if unified and (not direct or direct.doubt) and "mapped" in comparison.paths:
         direct, against = comparison.paths["mapped"], ", against mapped host memory,"
-    if direct and direct.unverified:
-        return "Nothing proves that the direct path ran, so the cost of the bounce is unknown."
     if not direct or not bounce:
-        return "To see what the bounce costs, measure both direct and bounce."
+        return "What the bounce costs shows only where both direct and bounce are measured."
+    if doubted := next((path for path in (direct, bounce) if path.doubt), None):
+        return f"The {doubted.name} path was {doubted.doubt}, so the cost of the bounce is unknown."
     if not (ratios := bounce.ratios_to(direct)):
         return "These runs were cached, so they do not show what the bounce costs."
-    extra = bounce.cpu_seconds_per_gib - direct.cpu_seconds_per_gib
-    cores = bounce.cores_for_100_gbit - direct.cores_for_100_gbit
-    cost = "no CPU time that this run could measure"
-    if extra > 0:
-        cost = (
-            f"{units.number(extra)} CPU-seconds per GiB ({units.number(cores)} cores at 100 Gbit/s)"
-        )
+    cost = _cpu_cost(bounce.extra_cpu_over(direct))
     return f"Here{against} the bounce costs {cost}, and {_effect_on_throughput(ratios)}."
 
 
@@ -64,7 +70,7 @@ def _memory(run: Run) -> str:
     return f"{'into' if run.op == 'get' else 'from'} {kind} memory"
 
 
-def sections(runs: Sequence[Run]) -> list[Section]:
+def sections(runs: Sequence[Run], gpus: Sequence[CudaGpu]) -> list[Section]:
     comparisons = compare_paths(runs)
     titles = content.titles([comparison.example for comparison in comparisons])
     return [
@@ -74,19 +80,20 @@ def sections(runs: Sequence[Run]) -> list[Section]:
                 _HEADERS,
                 [
                     [
-                        _LABELS.get(path.name, path.name) + " (unverified)" * path.unverified,
+                        _LABELS.get(path.name, path.name)
+                        + (f" ({path.doubt})" if path.doubt else ""),
                         units.number(path.bytes_per_second / units.GIB),
                         units.duration(path.p50_ns),
                         units.duration(path.p99_ns),
                         units.number(path.cpu_seconds_per_gib),
                         units.number(path.cores_for_100_gbit),
                         str(path.copies_per_byte),
-                        _of_best(path, comparison.best),
+                        _of_best(comparison.shares_of_best(path)),
                     ]
                     for path in comparison.paths.values()
                 ],
             ),
-            _conclusion(comparison),
+            _conclusion(comparison, unified=all(gpu.memory != "separate" for gpu in gpus)),
         )
         for title, comparison in zip(titles, comparisons, strict=True)
     ]

@@ -38,6 +38,12 @@ def _cached(run: Run) -> Finding:
             "buffered writes that are not flushed end in the page cache",
             "Leave out --no-fsync.",
         )
+    buffered = run.memory_path == "pageable" and run.tls is None
+    if buffered and run.requested.existing and evidence.device_bytes is None:
+        return (
+            "nothing shows how much of these buffered reads this machine's page cache served",
+            "Leave out --existing: iobench can drop its own files from the cache.",
+        )
     served, expected = evidence.device_bytes, evidence.device_bytes_expected
     if served is None or not expected or served >= SERVED_SHARE * expected:
         return None

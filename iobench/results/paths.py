@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from iobench import units
 from iobench.results.model import Run
 
-_HUNDRED_GBIT_IN_GIB = 100e9 / 8 / units.GIB
+HUNDRED_GBIT_IN_GIB = 100e9 / 8 / units.GIB
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,19 @@ class PathFigures:
     cpu_seconds_per_gib: float
     copies_per_byte: int
     cached: bool
-    unverified: bool
-    speeds: dict[int, float]  # by repeat; cached runs are left out
+    doubt: str | None  # why it may not be the path that it is named for
+    # By repeat, without the cached runs.
+    speeds: dict[int, float]
+    cpu_costs: dict[int, float]
 
     @property
     def cores_for_100_gbit(self) -> float:
-        return self.cpu_seconds_per_gib * _HUNDRED_GBIT_IN_GIB
+        return self.cpu_seconds_per_gib * HUNDRED_GBIT_IN_GIB
+
+    def extra_cpu_over(self, other: "PathFigures") -> list[float]:
+        return [
+            cost - other.cpu_costs[n] for n, cost in self.cpu_costs.items() if n in other.cpu_costs
+        ]
 
     def ratios_to(self, other: "PathFigures") -> list[float]:
         """Within each repeat, since those runs were neighbours in time."""
@@ -39,10 +46,21 @@ class PathComparison:
     example: Run
     paths: dict[str, PathFigures]
 
-    @property
-    def best(self) -> PathFigures | None:
-        trusted = (path for path in self.paths.values() if not path.cached)
-        return max(trusted, key=lambda path: path.bytes_per_second, default=None)
+    def shares_of_best(self, path: PathFigures) -> list[float]:
+        return [
+            speed / max(other.speeds.get(repeat, 0) for other in self.paths.values())
+            for repeat, speed in path.speeds.items()
+        ]
+
+
+def _cpu_per_gib(run: Run) -> float:
+    return run.cpu_seconds / run.bytes * units.GIB
+
+
+def _doubt(run: Run) -> str | None:
+    if run.warns("unverified-direct"):
+        return "unverified"
+    return "unpinned" if run.evidence.cuda_pin_refusal else None
 
 
 def _figures(runs: Sequence[Run]) -> PathFigures:
@@ -53,10 +71,11 @@ def _figures(runs: Sequence[Run]) -> PathFigures:
         bytes_per_second=statistics.median(run.bytes_per_second for run in shown),
         p50_ns=statistics.median(run.latency_ns.p50 or 0 for run in shown),
         p99_ns=statistics.median(run.latency_ns.p99 or 0 for run in shown),
-        cpu_seconds_per_gib=statistics.median(r.cpu_seconds / r.bytes * units.GIB for r in shown),
+        cpu_seconds_per_gib=statistics.median(map(_cpu_per_gib, shown)),
         copies_per_byte=runs[0].copies_per_byte,
         cached=not trusted,
-        unverified=any(run.warns("unverified-direct") for run in runs),
+        doubt=next(filter(None, map(_doubt, runs)), None),
+        cpu_costs={run.repeat: _cpu_per_gib(run) for run in trusted},
         speeds={run.repeat: run.bytes_per_second for run in trusted},
     )
 

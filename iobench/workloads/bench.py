@@ -7,6 +7,7 @@ from iobench import units
 from iobench.engine.locations import Bucket
 from iobench.engine.plan import ObjectSet, Plan, Share
 from iobench.errors import IobenchError
+from iobench.memory.cufile import CufileRefusal
 from iobench.results.model import Probe, Run
 from iobench.targets.base import Target
 from iobench.targets.files.page_cache import drop_own_files
@@ -74,6 +75,7 @@ class Bench:
     topology: Topology
     watcher: Watcher
     keep: Callable[[Run], None]
+    add_to_plan: Callable[[str], None]
 
     def raise_if_stopped(self) -> None:
         if self.watcher.stop_requested:
@@ -96,6 +98,8 @@ class Bench:
             times_read = objects.note_read(outcome.counts.shares)
         run = record(Attempt(step, shape, plan, outcome), self.targets, times_read)
         run = replace(run, concurrency_search=list(search))
+        if step.optional and {failure.cause for failure in run.failures} == {"cufile"}:
+            raise CufileRefusal(run.failures[0].message, run.failures[0].remedy)
         if run.status != "ok" or step.phase not in ("warm-up", "search"):
             self.keep(run)
         if outcome.interrupted:

@@ -55,7 +55,12 @@ def _create_load(plan: Plan) -> _core.Load:
     except OSError as error:
         if (error.errno or 0) > _core.CUDA_ERROR_BASE:
             cause, remedy = explain_gpu_error(error.errno or 0)
-            raise IobenchError(f"cannot set up the {plan.gpu_path} path: {cause}", remedy) from None
+            kind = (
+                cufile.CufileRefusal
+                if (error.errno or 0) > _core.CUFILE_ERROR_BASE
+                else IobenchError
+            )
+            raise kind(f"cannot set up the {plan.gpu_path} path: {cause}", remedy) from None
         remedy = remedy_for(error.errno)
         if error.errno == errno.EAGAIN:
             remedy = "Lower --concurrency or --threads, or raise ulimit -u or fs.aio-max-nr."

@@ -68,5 +68,5 @@ class ReadExisting(Sweep):
 
     def run(self, bench: Bench) -> None:
         self._measure_all(
-            {None: self._stock}, lambda step, search: bench.run(step, self._objects, search)
+            bench, {None: self._stock}, lambda step, search: bench.run(step, self._objects, search)
         )

@@ -81,7 +81,11 @@ def _explain(fault: Fault, plan: Plan) -> Failure:
         message = f"cannot {fault.cause} {subject}: {os.strerror(fault.error_number)}"
         remedy = changed if fault.error_number == errno.ENOENT else remedy_for(fault.error_number)
     return Failure(
-        cause=fault.cause, object=name, offset=fault.offset, message=message, remedy=remedy
+        cause="cufile" if fault.error_number > _core.CUFILE_ERROR_BASE else fault.cause,
+        object=name,
+        offset=fault.offset,
+        message=message,
+        remedy=remedy,
     )
 
 

@@ -103,7 +103,9 @@ class Get(OnDataset):
                 size: holdings.finished(layout) for size, layout in self.layouts.items()
             }
             self._measure_all(
-                self.stocks, lambda step, search: bench.run(step, stored[step.point.size], search)
+                bench,
+                self.stocks,
+                lambda step, search: bench.run(step, stored[step.point.size], search),
             )
 
 
@@ -111,7 +113,7 @@ class Put(OnDataset):
     def run(self, bench: Bench) -> None:
         with hold(self.targets, self.spec.dataset, bench.watcher, change=True) as holdings:
             self._measure_all(
-                self.stocks, lambda step, search: self._write(bench, holdings, step, search)
+                bench, self.stocks, lambda step, search: self._write(bench, holdings, step, search)
             )
 
     def _write(self, bench: Bench, holdings: Holdings, step: Step, search: Sequence[Probe]) -> Run:

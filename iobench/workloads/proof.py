@@ -27,5 +27,5 @@ def failures_in(proof: DirectProof | None) -> list[Failure]:
     share = posix / (posix + proof.counts["p2p"] + proof.counts["nvfs"])
     message = f"cuFile sent {share:.0%} of the requests through host memory (compatibility mode)"
     return [
-        Failure(cause="compat", object=None, offset=None, message=message, remedy=cufile.REMEDY)
+        Failure(cause="cufile", object=None, offset=None, message=message, remedy=cufile.REMEDY)
     ]

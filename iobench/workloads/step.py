@@ -25,6 +25,7 @@ class Step:
     point: Point
     concurrency: int
     repeat: int = 1
+    optional: bool = False  # its path is here only because `all` was asked for
 
     def lasting(self, seconds: float, phase: Phase) -> "Step":
         return replace(self, phase=phase, spec=replace(self.spec, duration=seconds))
@@ -64,6 +65,8 @@ def make_plan(
     random = spec.order == "random"
     check: Literal["length", "ends", "all"] = "all" if spec.verify else "ends"
     protocol = stock_of(sets).protocol
+    # Our own files are dropped from the page cache as they are closed.
+    must_close = shape.path.buffered and isinstance(sets[0].objects, Generated)
     return Plan(
         protocol=protocol,
         engine=shape.engine,
@@ -85,7 +88,10 @@ def make_plan(
         ns_per_request=1e9 / rate.per_second if rate and not rate.of_bytes else 0,
         check=check if isinstance(sets[0].objects, Generated) else "length",
         random=random,
-        keep_open=protocol == "file" and random and not write and _can_keep_open(shape, sets),
+        keep_open=protocol == "file"
+        and random
+        and not (write or must_close)
+        and _can_keep_open(shape, sets),
         durable=not spec.no_fsync,
         # Storage that deduplicates would otherwise get every overwrite for free.
         fresh_passes=write and spec.op == "put" and spec.dataset is None and not spec.verify,

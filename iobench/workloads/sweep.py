@@ -7,7 +7,8 @@ from dataclasses import replace
 from iobench import units
 from iobench.errors import IobenchError
 from iobench.memory.cuda import devices_named
-from iobench.memory.paths import ALL, Storage, require_kernels, working_paths
+from iobench.memory.cufile import CufileRefusal
+from iobench.memory.paths import ALL, Storage, require_kernels, skipping, working_paths
 from iobench.results.model import Probe, Run
 from iobench.spec.model import AUTO, Point, Spec
 from iobench.targets.base import Target
@@ -28,6 +29,7 @@ class Sweep(ABC):
         self.where = ", ".join(target.name for target in targets)
         self.lines: list[str] = []
         self.skipped: list[str] = []
+        self._searches: dict[Point, list[Probe]] = {}
         self._paths: dict[str, list[str]] = {}  # what `all` stands for, by device
 
     @abstractmethod
@@ -56,6 +58,7 @@ class Sweep(ABC):
                 self.spec,
                 point,
                 point.concurrency_or(len(devices_named(point.device)) or 1),
+                optional=point.memory_path not in self.spec.memory_path,
             )
             for point in points
         ]
@@ -68,20 +71,33 @@ class Sweep(ABC):
             _require_a_request(step, shape)
         return shapes
 
-    def _measure_all(self, stocks: dict[int | None, Stock], measure: Measure) -> None:
+    def _measure_all(self, bench: Bench, stocks: dict[int | None, Stock], measure: Measure) -> None:
         """Repeats are interleaved, so that drift falls on every combination alike."""
-        searches: dict[Point, list[Probe]] = {}
         for repeat in range(1, self.spec.repeat + 1):
             for size, stock in stocks.items():
                 for step in self._steps(size):
-                    if step.point.concurrency == AUTO:
-                        if step.point not in searches:
-                            searches[step.point] = _search(step, stock, measure)
-                        step = replace(step, concurrency=knee.knee_of(searches[step.point]))
-                    step = replace(step, repeat=repeat)
-                    if self.spec.warmup:
-                        measure(step.lasting(self.spec.warmup, "warm-up"), ())
-                    measure(step, searches.get(step.point, ()))
+                    try:
+                        self._measure_one(replace(step, repeat=repeat), stock, measure)
+                    except CufileRefusal as refusal:
+                        if not step.optional:
+                            raise
+                        self._give_up_direct(bench, step.point.device, refusal.cause)
+
+    def _measure_one(self, step: Step, stock: Stock, measure: Measure) -> None:
+        if step.point.concurrency == AUTO:
+            if step.point not in self._searches:
+                self._searches[step.point] = _search(step, stock, measure)
+            step = replace(step, concurrency=knee.knee_of(self._searches[step.point]))
+        if self.spec.warmup:
+            measure(step.lasting(self.spec.warmup, "warm-up"), ())
+        measure(step, self._searches.get(step.point, ()))
+
+    def _give_up_direct(self, bench: Bench, device: str, cause: str) -> None:
+        """Only trying it shows whether cuFile serves this GPU and this filesystem."""
+        if "direct" in self._paths[device]:
+            self._paths[device].remove("direct")
+            bench.add_to_plan(line := skipping("direct", device, cause))
+            bench.watcher.noted(line)
 
 
 def _require_a_request(step: Step, shape: Shape) -> None:

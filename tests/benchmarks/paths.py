@@ -10,9 +10,9 @@ import tempfile
 import time
 
 import numpy
+from benchmarks.interleave import ROUNDS
 
 import iobench
-from benchmarks.interleave import ROUNDS
 
 GIB, PIECE = 2**30, 4 * 2**20
 

@@ -173,6 +173,27 @@ def test_without_gds_direct_is_refused_by_name_and_skipped_by_all(
     assert cause in done.err and "direct" not in measured(done)
 
 
+@pytest.mark.parametrize(
+    "switches", ["cuFileHandleRegister=5008", "cuFileBufRegister=5016", "posix=1"]
+)
+def test_all_skips_a_direct_path_that_fails_only_when_it_is_tried(cli, target, stand_in, switches):
+    stand_in(switches)
+    done = cli("get", target, *SMALL, "--memory-path=all", "--repeat=2")
+    assert [run["memory_path"] for run in done.result["runs"][1:]] == [
+        "bounce",
+        "pageable",
+        "mapped",
+    ] * 2
+    assert done.result["plan"][-1].startswith("Skipping the memory path direct on cuda")
+
+
+@pytest.mark.parametrize("coherent", [0, 1])
+def test_mapped_stands_in_for_direct_only_on_unified_memory(cli, target, stand_in, coherent):
+    stand_in(f"coherent={coherent}")
+    out = cli("get", target, *SMALL, "--memory-path=bounce,mapped").out
+    assert ("against mapped host memory" in out) == coherent
+
+
 def test_a_cufile_that_hangs_is_given_up(stand_in):
     stand_in("hang=60")
     text = "from iobench.memory import cufile; cufile.PROBE_SECONDS = 1; print(cufile.obstacle())"
