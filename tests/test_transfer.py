@@ -282,7 +282,7 @@ def test_calls_leak_no_descriptors_or_threads(target, engine):
     before = held()[0]
     for _ in range(10):
         iobench.get(target, objects=4, size=5000, request_size="4K", engine=engine, order="random")
-    assert held()[0] == before
+    assert held()[0] <= before  # an earlier test's sockets may close meanwhile
     assert held()[1] <= 2  # the last ones may still be on their way out
 
 

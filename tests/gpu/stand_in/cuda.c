@@ -179,7 +179,7 @@ int cuMemAlloc_v2(address *start, size_t size) {
     IN_CONTEXT;
     REFUSE(!size);
     char *forbidden = mmap(NULL, size + 256, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    char *backing = aligned_alloc(4096, size + 8192);
+    char *backing = aligned_alloc(4096, (size + 8191) & ~4095ul);
     add(DEVICE, *start = (address)forbidden + 256, size, memset(backing + 256, 0xa5, size));
     return 0;
 }
