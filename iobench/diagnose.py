@@ -10,6 +10,7 @@ from iobench.results.lacks import lacks_of
 from iobench.results.model import TargetFacts
 from iobench.spec.model import Target
 from iobench.spec.parse import make_spec, parse_targets
+from iobench.spec.s3 import names_bucket
 from iobench.system import bandwidth, machine
 from iobench.system.facts import describe_system
 from iobench.targets.resolve import open_targets
@@ -24,7 +25,7 @@ def diagnose(
     targets: Sequence[Target | Sequence[Target]], connection: Mapping[str, object]
 ) -> Diagnosis:
     names = parse_targets(targets)
-    buckets = [name for name in names if name.lower().startswith("s3://")]
+    buckets = [name for name in names if names_bucket(name)]
     paths = [name for name in names if name not in buckets]
     if paths and buckets:  # they cannot share a load, but there is none here
         facts = _look_at(paths, {}) + _look_at(buckets, connection)

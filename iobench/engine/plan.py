@@ -7,6 +7,11 @@ from typing import Literal
 from iobench.engine.locations import Bucket, Folder, Server
 
 
+def requests_in(object_bytes: int, request_bytes: int) -> int:
+    """Even an empty object takes one."""
+    return -(-object_bytes // request_bytes) if object_bytes else 1
+
+
 @dataclass
 class Listing:
     """Names and sizes of existing objects, packed so that millions of them stay small."""
@@ -66,8 +71,8 @@ class ObjectSet:
     def requests(self, request_bytes: int) -> int:
         """How many it takes to make every transfer."""
         if isinstance(self.objects, Generated):
-            return self.transfers * (-(-self.objects.size_bytes // request_bytes) or 1)
-        return sum(-(-size // request_bytes) or 1 for size in self.objects.sizes)
+            return self.transfers * requests_in(self.objects.size_bytes, request_bytes)
+        return sum(requests_in(size, request_bytes) for size in self.objects.sizes)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """A diagnosis, for people."""
 
-import textwrap
 from collections.abc import Iterator
 
 from iobench import units
+from iobench.report.terminal import wrapped
 from iobench.results.diagnosis import CopyRate, Diagnosis, GpuCopyRate
 from iobench.results.hardware import (
     CudaGpu,
@@ -167,17 +167,6 @@ def _copy_rate(rate: CopyRate) -> _Row:
     return "memory copy", f"{units.throughput(speed)} ({decimal} GB/s) on {threads}"
 
 
-def _wrapped(text: str, width: int, first: str, indent: int) -> str:
-    return textwrap.fill(
-        text,
-        width,
-        initial_indent=first,
-        subsequent_indent=" " * indent,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-
-
 def describe(diagnosis: Diagnosis, width: int) -> str:
     system = diagnosis.system
     sections = [
@@ -195,15 +184,15 @@ def describe(diagnosis: Diagnosis, width: int) -> str:
     ]
     indent = 4 + max(len(name) for _, rows in sections for name, _ in rows)
     blocks = [
-        [title, *(_wrapped(text, width, f"  {name}".ljust(indent), indent) for name, text in rows)]
+        [title, *(wrapped(text, width, f"  {name}".ljust(indent), indent) for name, text in rows)]
         for title, rows in sections
     ]
     lacks = [
         line
         for lack in diagnosis.lacks
         for line in (
-            _wrapped(f"{lack.code}: {lack.message}", width, "  ", 4),
-            _wrapped(lack.remedy, width, "    ", 4),
+            wrapped(f"{lack.code}: {lack.message}", width, "  ", 4),
+            wrapped(lack.remedy, width, "    ", 4),
         )
     ]
     blocks.append(["Lacks", *lacks] if lacks else ["Found nothing lacking."])

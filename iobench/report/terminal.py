@@ -6,12 +6,12 @@ from iobench.report import content, paths, tables
 from iobench.results.model import Result
 
 
-def _wrapped(text: str, width: int, indent: str = "") -> str:
+def wrapped(text: str, width: int, first: str = "", indent: int = 2) -> str:
     return textwrap.fill(
         text,
         width,
-        initial_indent=indent,
-        subsequent_indent="  ",
+        initial_indent=first,
+        subsequent_indent=" " * indent,
         break_long_words=False,
         break_on_hyphens=False,
     )
@@ -29,7 +29,7 @@ def summary(result: Result, width: int) -> str:
         )
         if table[1]
     ]
-    notes = [_wrapped(f"{note.runs}: {note.text}", width) for note in content.notes(runs)]
+    notes = [wrapped(f"{note.runs}: {note.text}", width) for note in content.notes(runs)]
     verdicts = [
         f"{'met' if verdict.met else 'NOT MET'}: {verdict.requirement} ({verdict.detail})"
         for verdict in result.requirements
@@ -37,15 +37,15 @@ def summary(result: Result, width: int) -> str:
     blocks += map("\n".join, (notes, content.headlines(runs)))
     for section in paths.sections(runs, result.system.cuda_gpus):
         table = tables.render(section.table, "simple")
-        blocks += [f"{section.title}:\n{table}", _wrapped(section.conclusion, width)]
+        blocks += [f"{section.title}:\n{table}", wrapped(section.conclusion, width)]
     blocks.append("\n".join(verdicts))
     return "\n\n".join(filter(None, blocks))
 
 
 def warnings(result: Result, width: int) -> str:
     return "\n".join(
-        _wrapped(f"warning: {warning.code} ({warning.runs}): {warning.text}", width)
+        wrapped(f"warning: {warning.code} ({warning.runs}): {warning.text}", width)
         + "\n"
-        + _wrapped(warning.remedy, width, indent="  ")
+        + wrapped(warning.remedy, width, first="  ")
         for warning in content.warnings(result.runs)
     )

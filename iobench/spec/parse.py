@@ -246,7 +246,7 @@ def _command_line(op: Op, targets: Sequence[str], options: Mapping[str, object])
 
 
 def _check_kind_of_target(spec: Spec) -> None:
-    on_s3 = {target.lower().startswith("s3://") for target in spec.targets} or {False}
+    on_s3 = {s3.names_bucket(target) for target in spec.targets} or {False}
     if len(on_s3) > 1:
         raise IobenchError("S3 and files cannot share one load", "Measure them apart.")
     if on_s3 == {False} and (name := next((n for n in _S3_ONLY if getattr(spec, n)), None)):

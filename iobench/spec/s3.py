@@ -16,6 +16,10 @@ _SET_BY_IOBENCH = re.compile(
 _FROM_ENVIRONMENT = "env:"
 
 
+def names_bucket(target: str) -> bool:
+    return target.lower().startswith("s3://")
+
+
 def _expand(pattern: str) -> Iterable[str]:
     if not (match := _RANGE.search(pattern)):
         yield pattern

@@ -6,12 +6,13 @@ from contextlib import ExitStack, closing, contextmanager
 
 from iobench.errors import IobenchError
 from iobench.spec.model import Spec
+from iobench.spec.s3 import names_bucket
 from iobench.targets.base import Target
 from iobench.targets.files.target import PathTarget
 
 
 def _open_target(name: str, spec: Spec) -> Target:
-    if name.lower().startswith("s3://"):
+    if names_bucket(name):
         from iobench.targets.s3.target import BucketTarget  # boto3 is slow to import
 
         return BucketTarget(name, spec)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from iobench import units
+from iobench.engine.plan import requests_in
 from iobench.errors import IobenchError
 from iobench.memory.host import MAX_SLOT_BYTES
 from iobench.memory.paths import Storage
@@ -58,9 +59,7 @@ class OnDataset(Sweep):
         what = f"{objects:,} x {units.size(layout.size)} ({units.size(objects * layout.size)}"
         if layout.stored < objects:
             what += f", cycling over {units.size(layout.stored * layout.size)}"
-        requests = [
-            objects * (-(-layout.size // (shape.request_bytes or 1)) or 1) for _, shape in shapes
-        ]
+        requests = [objects * requests_in(layout.size, shape.request_bytes) for _, shape in shapes]
         return describe(f"{what})", self.where, requests, shapes)
 
     def _serving_step(self, op: Op, phase: Phase, layout: Layout) -> Step:

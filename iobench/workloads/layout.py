@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from iobench import units
+from iobench.engine.plan import requests_in
 from iobench.errors import IobenchError
 from iobench.spec.model import AUTO, Spec
 from iobench.targets.base import Space, Target
@@ -73,7 +74,7 @@ class Layouts:
 
     def _default_objects(self, size: int) -> int:
         stock = Stock(self._targets[0].protocol, 1, size)
-        parts = -(-size // request_bytes_for(None, stock, write=False)) if size else 1
+        parts = requests_in(size, request_bytes_for(None, stock, write=False))
         # A search can go deep on small objects, without storing terabytes of large ones.
         searched = min(
             MOST_SEARCHED_CONCURRENCY // parts, LARGEST_CHOSEN_WORKING_SET // (size or 1)
