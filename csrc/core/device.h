@@ -20,8 +20,15 @@ struct device {
      * its slot. Each ends in one call of payload_moved. */
     void (*deliver)(struct request *request);
     void (*load)(struct request *request);
+    /* Called in each turn of the loop, before it waits. Returns when it needs its next turn. */
+    uint64_t (*poll)(struct worker *worker);
     /* Called on each tick for a request that is waiting, to end it if the device has failed. */
     void (*look_after)(struct request *request);
     void (*destroy)(struct worker *worker);
     const struct device_files *files; /* NULL unless the path is direct */
 };
+
+/* Bytes that pass no slot can be checked only on the device. */
+static inline bool device_checks_ends(const struct plan *plan) {
+    return plan->check == CHECK_ENDS && (plan->ends_on_device || plan->device->files);
+}

@@ -125,7 +125,9 @@ int worker_run(struct worker *worker, uint64_t start_ns) {
                 return 0;
         }
 
-        uint64_t until_ns = completed.first ? 0 : MIN(tick_ns, MIN(retry_ns, issue_ns));
+        uint64_t device_ns = plan->device ? plan->device->poll(worker) : UINT64_MAX;
+        uint64_t until_ns =
+            completed.first ? 0 : MIN(MIN(tick_ns, device_ns), MIN(retry_ns, issue_ns));
         int error = plan->engine->wait(worker->io, worker->now_ns, until_ns, &completed);
         if (error)
             return error;

@@ -110,7 +110,7 @@ void payload_deliver(struct request *request, payload_callback then) {
             worker->now_ns = worker->reaped_ns = monotonic_ns(); /* only now has it arrived */
         }
         then(request, is_right(request, request->home ?: request->piece, plan->check));
-    } else if (plan->check == CHECK_ENDS && !plan->device->files &&
+    } else if (plan->check == CHECK_ENDS && !device_checks_ends(plan) &&
                !is_right(request, request->piece, CHECK_ENDS)) {
         then(request, false);
     } else {

@@ -45,6 +45,7 @@ struct station {
     uint8_t *destination;
     /* How many pieces that holds, used in rotation. With 0, it receives the run's only object. */
     unsigned places;
+    uint64_t place_bytes; /* from one place to the next: at least the plan's slot_bytes */
     int gpu;
     void *kernels[KERNEL_COUNT];
     const uint8_t *serves; /* a flag for each target, leaving out the sources of copies */
@@ -82,6 +83,8 @@ struct plan {
     const struct station *stations; /* one for each thread */
     const struct device *device;    /* NULL for host memory */
     bool consume;                   /* a kernel reads every byte that arrives */
+    bool ends_on_device;            /* a kernel makes the CHECK_ENDS, where the CPU could too */
+    bool register_each_place;       /* with cuFile; otherwise each thread's places are one buffer */
     bool buffered; /* as an ordinary loader: through the page cache, into unpinned memory */
 
     uint64_t duration_ns; /* 0: until every transfer is made */

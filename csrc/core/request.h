@@ -61,7 +61,7 @@ struct request {
     payload_callback after_reader;
 };
 
-enum protocol_kind { PROTOCOL_FILE, PROTOCOL_S3, PROTOCOL_KINDS };
+enum protocol_kind { PROTOCOL_FILE, PROTOCOL_S3, PROTOCOL_NULL, PROTOCOL_KINDS };
 
 /* What is spoken. Each step ends, at once or later, in one call of request_step_done or
  * request_step_failed. Close is called for every object that open was, whatever came of it. */

@@ -68,9 +68,9 @@ static int allocate_buffers(struct worker *worker, unsigned thread) {
     if (error || !station->places)
         return error;
     if (!plan->device)
-        slots_touch(station->destination, station->places * plan->slot_bytes);
+        slots_touch(station->destination, station->places * station->place_bytes);
     return slots_init_within(&worker->places, station->destination, station->places,
-                             plan->slot_bytes);
+                             station->place_bytes);
 }
 
 int worker_init(struct worker *worker, unsigned thread) {

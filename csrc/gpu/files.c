@@ -13,7 +13,7 @@ int gpu_files_create(struct worker *worker) {
     if (!cufile_library())
         return cuda_error(CUDA_LIBRARY_MISSING);
     int error = cufile_error(cufile_library()->cuFileBufRegister(
-        station->destination, station->places * worker->plan->slot_bytes, 0));
+        station->destination, station->places * station->place_bytes, 0));
     ((struct gpu *)worker->device_state)->destination_registered = !error;
     return error;
 }

@@ -102,7 +102,7 @@ static void on_finished(struct io_op *op) {
 /* `queued`: a copy is on the stream, so there is something to wait for in any case. */
 static void examine(struct request *request, cuda_result result, bool queued) {
     const struct plan *plan = request->worker->plan;
-    bool checks_ends = plan->check == CHECK_ENDS && plan->device->files; /* else done in the slot */
+    bool checks_ends = device_checks_ends(plan);
     bool checks = checks_ends || plan->check == CHECK_EVERY_BYTE;
     if (!result && plan->consume)
         result = launch(request, KERNEL_CONSUME);
@@ -155,6 +155,11 @@ static void gpu_load(struct request *request) {
     await_stream(request, result, copies && !gpu->slots_pinned ? on_made : on_finished);
 }
 
-#define GPU_DEVICE gpu_create, gpu_deliver, gpu_load, gpu_look_after, gpu_destroy
+static uint64_t gpu_poll(struct worker *worker) {
+    (void)worker;
+    return UINT64_MAX;
+}
+
+#define GPU_DEVICE gpu_create, gpu_deliver, gpu_load, gpu_poll, gpu_look_after, gpu_destroy
 const struct device gpu_copied = {GPU_DEVICE, NULL}, gpu_mapped = {GPU_DEVICE, NULL},
                     gpu_direct = {GPU_DEVICE, &gpu_files};

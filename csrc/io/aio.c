@@ -24,7 +24,7 @@ struct aio {
     struct pool pool;
     int epoll_fd, disk_fd, timer_fd;
     uint64_t timer_ns;
-    struct io_list queued, queued_on_sockets;
+    struct io_list queued, queued_on_sockets, nops;
 };
 
 static struct aio *aio_of(struct io *io) {
@@ -72,7 +72,9 @@ static int aio_create(struct io **io, unsigned depth, unsigned files) {
 }
 
 static void aio_submit(struct io *io, struct io_op *op) {
-    if (op->kind >= IO_CONNECT)
+    if (op->kind == IO_NOP)
+        io_list_append(&aio_of(io)->nops, op);
+    else if (op->kind >= IO_CONNECT)
         io_list_append(&aio_of(io)->queued_on_sockets, op);
     else if ((op->kind == IO_READ || op->kind == IO_WRITE) && !op->may_block && !op->call)
         io_list_append(&aio_of(io)->queued, op);
@@ -124,6 +126,8 @@ static int collect_disk(struct aio *aio, struct io_list *completed) {
 static int aio_wait(struct io *io, uint64_t now_ns, uint64_t until_ns, struct io_list *completed) {
     struct aio *aio = aio_of(io);
     issue_queued(aio, completed);
+    for (struct io_op *op; (op = io_list_take(&aio->nops));)
+        io_list_append(completed, op);
     for (struct io_op *op; (op = io_list_take(&aio->queued_on_sockets));)
         socket_attempt(aio->epoll_fd, op, completed);
     bool may_sleep = !completed->first && until_ns > now_ns;

@@ -11,6 +11,7 @@
 
 /* In the order of a file's life. */
 enum io_kind {
+    IO_NOP,   /* completes in the next wait */
     IO_CALL,  /* nothing but `call` */
     IO_AWAIT, /* nothing at all, until io_complete_awaited */
     IO_OPEN,

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 enum ring_opcode {
+    RING_NOP = 0,
     RING_FSYNC = 3,
     RING_READ_FIXED = 4,
     RING_WRITE_FIXED = 5,

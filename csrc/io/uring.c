@@ -131,6 +131,9 @@ static void prepare(const struct uring *uring, struct ring_entry *entry, struct 
     const struct io_file *file = op->file;
     *entry = (struct ring_entry){.fd = file->fd, .flags = file->registered ? IOSQE_FIXED_FILE : 0};
     switch (op->kind) {
+    case IO_NOP:
+        entry->opcode = RING_NOP;
+        break;
     case IO_OPEN:
         prepare_open(uring, entry, op);
         break;

@@ -11,7 +11,7 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
 
 from iobench.engine cimport csrc
 
-from iobench.engine.locations import Folder
+from iobench.engine.locations import Folder, Null
 from iobench.engine.plan import (
     Counts, Fault, Histogram, Listing, OpenUpload, Share, Steps, ThreadFacts
 )
@@ -68,6 +68,7 @@ cdef describe_station(csrc.station *into, station, list kept):
     if station.destination:
         into.destination = <uint8_t *><uintptr_t>station.destination.address
         into.places = station.destination.places
+        into.place_bytes = station.destination.size_bytes // (into.places or 1)
 
 
 cdef require_plain_copy(plan):
@@ -101,7 +102,8 @@ cdef describe_work(csrc.plan *into, plan):
     into.ns_per_byte, into.ns_per_request = plan.ns_per_byte, plan.ns_per_request
     into.check, into.random, into.keep_open = CHECKS[plan.check], plan.random, plan.keep_open
     into.buffered, into.consume = plan.buffered, plan.consume
-    if plan.gpu_path == "direct":
+    into.ends_on_device, into.register_each_place = plan.ends_on_gpu, plan.register_each_place
+    if plan.by_cufile:
         into.device = &csrc.gpu_direct
     elif plan.gpu_path == "mapped":
         into.device = &csrc.gpu_mapped
@@ -155,6 +157,8 @@ cdef class Load:
             # One side of a copy may lack direct I/O while the other has it.
             location = FolderLocation(place, plan.buffered or (plan.copies and place.no_direct_io))
             into.protocol = &csrc.file_protocol
+        elif isinstance(place, Null):
+            location, into.protocol = Location(), &csrc.null_protocol
         else:
             location = BucketLocation(place, self.server_numbers)
             into.protocol = &csrc.s3_protocol

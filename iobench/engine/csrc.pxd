@@ -23,6 +23,9 @@ cdef extern from "file/file.h" nogil:
     const protocol file_protocol
     int64_t file_direct_alignment(int fd)
 
+cdef extern from "null/null.h":
+    const protocol null_protocol
+
 cdef extern from "gpu/gpu.h":
     enum:
         CUDA_ERROR_BASE, CUFILE_ERROR_BASE
@@ -54,6 +57,7 @@ cdef extern from "core/plan.h":
     struct station:
         uint8_t *destination
         unsigned places, cpu_count
+        uint64_t place_bytes
         int gpu
         void *kernels[KERNEL_COUNT]
         const uint8_t *serves
@@ -73,6 +77,7 @@ cdef extern from "core/plan.h":
         double ns_per_byte, ns_per_request, read_share
         check check
         bint consume, buffered, random, keep_open, durable, fresh_passes
+        bint ends_on_device, register_each_place
         int bystander_clock
 
 cdef extern from "stats/tally.h" nogil:

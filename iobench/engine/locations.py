@@ -79,3 +79,13 @@ class Bucket:
     route: Route
     feed: Feed
     loose_ends: LooseEnds = field(default_factory=LooseEnds)
+
+
+@dataclass(frozen=True)
+class Null:
+    """No storage at all: every request completes at once."""
+
+    path: str
+
+
+Location = Folder | Bucket | Null

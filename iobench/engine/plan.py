@@ -4,7 +4,7 @@ from array import array
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from iobench.engine.locations import Bucket, Folder, Server
+from iobench.engine.locations import Bucket, Folder, Location, Server
 
 
 def requests_in(object_bytes: int, request_bytes: int) -> int:
@@ -60,7 +60,7 @@ class Sink:
 class ObjectSet:
     """One target's objects."""
 
-    location: Folder | Bucket
+    location: Location
     objects: Generated | Listing
     count: int
     transfers: int
@@ -148,12 +148,18 @@ class Plan:
     keep_open: bool
     durable: bool
     fresh_passes: bool
+    ends_on_gpu: bool = False
+    register_each_place: bool = False
     bystander_clock: int = 0
     training: Training | None = None
     read_share: float = 0.5  # of the requests, where there are sets of both directions
 
     def writes(self, objects: ObjectSet) -> bool:
         return self.write if objects.write is None else objects.write
+
+    @property
+    def by_cufile(self) -> bool:
+        return self.gpu_path in ("direct", "compat")
 
     @property
     def copies(self) -> bool:

@@ -131,6 +131,7 @@ static void draw_stations(void) {
             world.serves[i][target] = !apart || target % 2 == i % 2;
         station->serves = world.serves[i];
         station->places = has_destination ? plan->concurrency : 0;
+        station->place_bytes = SLOT_BYTES;
         station->destination = has_destination ? malloc(station->places * SLOT_BYTES) : NULL;
     }
 }

@@ -3,10 +3,10 @@
 import resource
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 from iobench.catalogue.estimates import StepTime
-from iobench.engine.locations import Bucket, Folder
+from iobench.engine.locations import Bucket, Folder, Location
 from iobench.engine.plan import Generated, ObjectSet, Plan, Station, Training
 from iobench.results.model import Phase, Probe
 from iobench.results.workloads import GpuProbe
@@ -15,6 +15,7 @@ from iobench.system import machine
 from iobench.workloads.on_node.requests import Stock
 from iobench.workloads.on_node.shape import Shape, shape_of
 
+L = TypeVar("L", bound=Location)
 Op = Literal["get", "put", "mixed", "train", "save", "restore", "stage"]
 Tier = Literal["source", "destination"]
 
@@ -62,8 +63,8 @@ class Step:
         return shape_of(self.point, self.concurrency, stock, read=self.reads, write=self.writes)
 
 
-def _protocol_of(location: Folder | Bucket) -> str:
-    return "file" if isinstance(location, Folder) else "s3"
+def _protocol_of(location: Location) -> str:
+    return {Folder: "file", Bucket: "s3"}.get(type(location), "null")
 
 
 def stock_of(sets: Sequence[ObjectSet]) -> Stock:
@@ -82,7 +83,7 @@ def stock_of(sets: Sequence[ObjectSet]) -> Stock:
 
 
 def _padded(objects: ObjectSet, shape: Shape) -> ObjectSet:
-    def padded(place: Folder | Bucket) -> Folder | Bucket:
+    def padded(place: L) -> L:
         return replace(place, alignment=shape.padding_bytes) if isinstance(place, Folder) else place
 
     sink = objects.sink and replace(objects.sink, location=padded(objects.sink.location))
