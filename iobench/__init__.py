@@ -9,11 +9,13 @@ __version__ = "0.1.0"
 __all__ = [
     "Diagnosis",
     "IobenchError",
+    "Reader",
     "Result",
     "Run",
     "checkpoint",
     "clean",
     "doctor",
+    "empty",
     "get",
     "load",
     "mixed",
@@ -27,11 +29,13 @@ __all__ = [
 if TYPE_CHECKING:
     from iobench.api import (
         Diagnosis,
+        Reader,
         Result,
         Run,
         checkpoint,
         clean,
         doctor,
+        empty,
         get,
         load,
         mixed,
@@ -46,7 +50,7 @@ else:
     def __getattr__(name: str) -> object:
         # Loaded on first use, so that `iobench --help` does not pay for it.
         if name in __all__:
-            return getattr(import_module("iobench.api"), name)
+            return globals().setdefault(name, getattr(import_module("iobench.api"), name))
         raise AttributeError(f"module 'iobench' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 from iobench.cluster import job
 from iobench.diagnose import diagnose
 from iobench.errors import IobenchError, printable
+from iobench.loading.empty import empty
+from iobench.loading.reader import Reader, shared_reader
 from iobench.measuring import measure
-from iobench.memory.arrays import destination_in
 from iobench.results import files
 from iobench.results.diagnosis import Diagnosis
 from iobench.results.model import Result, Run
@@ -29,7 +30,6 @@ from iobench.spec.model import (
 from iobench.spec.parse import make_spec
 from iobench.targets import clean as cleaning
 from iobench.targets.resolve import open_targets
-from iobench.workloads import read_into as reading
 from iobench.workloads.watcher import Watcher
 
 if TYPE_CHECKING:
@@ -37,11 +37,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Diagnosis",
+    "Reader",
     "Result",
     "Run",
     "checkpoint",
     "clean",
     "doctor",
+    "empty",
     "get",
     "load",
     "mixed",
@@ -112,19 +114,23 @@ def clean(
         return list(cleaning.clean(opened, spec.dataset, spec.dry_run))
 
 
-def read_into(array: object, source: Target, **connection: Unpack[ConnectionOptions]) -> int:
-    """Reads a file, or s3://bucket/key, into the start of a NumPy or CuPy array. Returns its size.
+def read_into(
+    array: object,
+    source: Target,
+    offset: int = 0,
+    size: int | None = None,
+    **connection: Unpack[ConnectionOptions],
+) -> int:
+    """Reads a file, or s3://bucket/key, into the start of an array. Returns the number of bytes.
 
-    The array may have any type and alignment. It must be writable, contiguous and large enough.
-    Nothing beyond the object's size is written. S3 is reached with the same options as for `get`.
+    It reads `size` bytes from `offset`, or all from there to the end. The array may be anything
+    with the buffer protocol, DLPack or the CUDA array interface, of any type and alignment. It must
+    be writable, contiguous and large enough, and nothing beyond the count is written. S3 is reached
+    with the same options as for `get`. Threads and connections are kept for later calls.
     """
-    _check_connection("read_into", connection)
-    (destination, device), spec = (
-        destination_in(array),
-        make_spec("get", [[source]], {"existing": True, **connection}),
-    )
-    with open_targets(spec) as (target,):
-        return reading.read_into(destination, device, target, spec)
+    if connection:
+        _check_connection("read_into", connection)
+    return shared_reader(connection).read_into(array, source, offset, size)
 
 
 def _check_connection(function: str, connection: ConnectionOptions) -> None:

@@ -22,6 +22,8 @@ static uint64_t issue_due(struct worker *worker) {
             if (!worker->idle)
                 return worker->deadline_ns;
             request = schedule_next(worker);
+            if (!request && worker->plan->batch && worker->in_flight)
+                return UINT64_MAX; /* one of those may find that its source has more parts */
         }
         if (worker->plan->training && request && !halted && !schedule_place(request)) {
             worker->not_yet_due = request;

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "core/batch.h"
 #include "core/copy.h"
 #include "core/device.h"
 #include "core/worker.h"
@@ -35,6 +36,8 @@ void payload_seek(struct request *request, uint64_t offset) {
     if (station->destination)
         request->home =
             station->places ? slots_take(&worker->places) : station->destination + offset;
+    else if (worker->plan->batch)
+        request->home = item_of(request)->destination + (offset - item_of(request)->offset);
     request->piece_offset = offset;
     request->piece_bytes =
         MIN(worker->plan->slot_bytes, request->offset + request->length - offset);
@@ -44,7 +47,9 @@ void payload_seek(struct request *request, uint64_t offset) {
 
 void payload_release(struct request *request) {
     struct worker *worker = request->worker;
-    if (request->slot)
+    if (request->slot && worker->plan->batch)
+        slots_return_for_next(&worker->slots, request->slot);
+    else if (request->slot)
         slots_return(&worker->slots, request->slot);
     if (request->slot && worker->station->places)
         slots_return(&worker->places, request->home);
@@ -105,7 +110,7 @@ void payload_deliver(struct request *request, payload_callback then) {
     } else if (request->home && !worker->station->places && worker_halted(worker)) {
         then(request, false); /* the caller may have given up, and be using its array again */
     } else if (!plan->device) {
-        if (request->home) {
+        if (request->home && request->home != request->piece) {
             memcpy(request->home, request->piece, request->piece_bytes);
             worker->now_ns = worker->reaped_ns = monotonic_ns(); /* only now has it arrived */
         }

@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <time.h>
 
+struct batch;
 struct device;
 struct io_engine;
 struct protocol;
@@ -70,6 +71,7 @@ struct plan {
     const struct object_set *sets;
     unsigned set_count;
     const struct training *training; /* NULL for none */
+    struct batch *batch;             /* if set, this has the work, and the one set only its place */
     /* With sets of both directions: the part of the requests that read, which each thread keeps to
      * within one request for as long as it has work of both kinds. */
     double read_share;

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "core/batch.h"
 #include "core/worker.h"
 
 static uint64_t paced_units(const struct plan *plan, uint64_t requests, uint64_t bytes) {
@@ -89,6 +90,7 @@ static struct request *next_of_samples(struct worker *worker) {
 struct request *schedule_next(struct worker *worker) {
     const struct plan *plan = worker->plan;
     struct request *request = plan->training  ? next_of_samples(worker)
+                              : plan->batch   ? batch_next(worker)
                               : worker->mixes ? next_of_mix(worker)
                                               : next_of_queues(worker, plan->sets->direction);
     if (request)

@@ -54,7 +54,6 @@ int slots_init(struct slots *slots, unsigned count, size_t slot_bytes, bool huge
     madvise(slots->memory, slots->memory_bytes, MADV_DONTFORK);
     if (huge_pages)
         madvise(slots->memory, slots->memory_bytes, MADV_HUGEPAGE);
-    slots_touch(slots->memory, slots->memory_bytes);
     for (unsigned i = 0; i < count; i++)
         slots->free[i] = slots->memory + slot_start(i, slot_bytes);
     return 0;

@@ -36,3 +36,9 @@ static inline void slots_return(struct slots *slots, uint8_t *slot) {
     if (slots->return_at == slots->count)
         slots->return_at = 0;
 }
+
+/* Instead of that: the slot is the next to be used, so that no more are touched than are needed. */
+static inline void slots_return_for_next(struct slots *slots, uint8_t *slot) {
+    slots->take_at = (slots->take_at ?: slots->count) - 1;
+    slots->free[slots->take_at] = slot;
+}

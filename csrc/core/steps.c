@@ -15,7 +15,7 @@ int steps_init(struct steps *steps, const struct plan *plan, uint64_t batch_wort
                             .batch_worth = batch_worth,
                             .lock = PTHREAD_MUTEX_INITIALIZER};
     size_t bytes = steps->places * sizeof *steps->batches;
-    if (!(steps->batches = aligned_alloc(alignof(struct batch), bytes)))
+    if (!(steps->batches = aligned_alloc(alignof(struct step_batch), bytes)))
         return -ENOMEM;
     memset(steps->batches, 0, bytes);
     return 0;
@@ -25,7 +25,7 @@ void steps_destroy(struct steps *steps) {
     free(steps->batches);
 }
 
-static struct batch *batch_of(const struct steps *steps, uint64_t step) {
+static struct step_batch *batch_of(const struct steps *steps, uint64_t step) {
     return &steps->batches[step % steps->places];
 }
 
@@ -60,7 +60,7 @@ void steps_await_place(struct steps *steps, struct step_waiter *waiter) {
     pthread_mutex_unlock(&steps->lock);
 }
 
-static void time_step(struct steps *steps, struct batch *batch) {
+static void time_step(struct steps *steps, struct step_batch *batch) {
     const struct plan *plan = steps->plan;
     struct step_tally *tally = &steps->tally;
     uint64_t start_ns = MAX(tally->last_end_ns, batch->whole_ns);
@@ -80,7 +80,7 @@ static void time_step(struct steps *steps, struct batch *batch) {
 }
 
 void steps_note_arrival(struct steps *steps, uint64_t step, uint64_t worth, uint64_t start_ns) {
-    struct batch *batch = batch_of(steps, step);
+    struct step_batch *batch = batch_of(steps, step);
     if (atomic_fetch_add(&batch->arrived, worth) + worth < steps->batch_worth)
         return;
     /* Read afresh: this thread's own idea of now may be older than another's last arrival. */

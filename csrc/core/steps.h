@@ -15,7 +15,7 @@ struct step_tally {
 };
 
 /* A place for one step's samples, on all GPUs. The steps use these in rotation. */
-struct batch {
+struct step_batch {
     alignas(64) _Atomic uint64_t arrived; /* the worth of its requests */
     uint64_t whole_ns;                    /* when the last of them did; 0 until then */
     uint64_t free_ns;                     /* the end of the step that had this place before */
@@ -30,7 +30,7 @@ struct step_waiter {
 
 struct steps {
     const struct plan *plan;
-    struct batch *batches;
+    struct step_batch *batches;
     uint64_t places, batch_worth;
     _Atomic uint64_t timed; /* steps whose end is known */
     atomic_bool over;       /* the last step of a timed run is among those */

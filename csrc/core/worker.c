@@ -65,6 +65,9 @@ static int allocate_buffers(struct worker *worker, unsigned thread) {
     const struct station *station = worker->station;
     int error = slots_init(&worker->slots, plan_portion(plan->slots, thread, plan->threads),
                            plan->slot_bytes + plan->slot_headroom_bytes, !plan->buffered);
+    /* A batch is on no clock, and may never need most of its slots. */
+    if (!error && (!plan->batch || plan->device))
+        slots_touch(worker->slots.memory, worker->slots.memory_bytes);
     if (error || !station->places)
         return error;
     if (!plan->device)
@@ -96,8 +99,8 @@ int worker_init(struct worker *worker, unsigned thread) {
         worker->protocols[plan->sets[i].protocol->kind] = plan->sets[i].protocol;
     }
     /* A device's own library needs a descriptor that it can use, and so does fstat in a copy. */
-    bool registers_files =
-        plan_has(plan, PLAN_READ) && !plan_copies(plan) && !(plan->device && plan->device->files);
+    bool registers_files = plan_has(plan, PLAN_READ) && !plan_copies(plan) && !plan->batch &&
+                           !(plan->device && plan->device->files);
     int error = allocate_requests(worker) ?: allocate_objects(worker);
     if (!error)
         error = allocate_buffers(worker, thread);

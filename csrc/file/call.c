@@ -1,7 +1,5 @@
 #include "file/call.h"
 
-#include <errno.h>
-
 int64_t call_device(struct io_op *op) {
     const struct request *request = call_of(op)->request;
     const struct device_files *files = device_files(request);
@@ -16,8 +14,7 @@ int64_t call_device(struct io_op *op) {
 }
 
 void call_fail(struct call *call, enum failure_cause cause) {
-    int64_t error = -call->op.result;
-    bool transient = error == EAGAIN || error == EINTR || error == ETIMEDOUT || error == EBUSY;
+    bool transient = file_error_may_pass(-call->op.result);
     request_step_failed(call->request, failure_of(&call->op, cause),
                         transient && cause != FAILED_ALLOCATE ? 0 : NEVER_RETRY);
 }

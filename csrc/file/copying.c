@@ -27,13 +27,17 @@ static uint64_t digest_of(struct timespec time) {
     return mix64((uint64_t)time.tv_sec) + (uint64_t)time.tv_nsec;
 }
 
+uint64_t file_version(const struct stat *facts) {
+    /* A writer can put the mtime back, but not the ctime. Some filesystems keep only the first. */
+    return ~(mix64(digest_of(facts->st_mtim)) + digest_of(facts->st_ctim));
+}
+
 static int64_t look_at_source(struct io_op *op) {
     struct call *call = call_of(op);
     struct stat facts;
     if (fstat(file_of(call->request)->file.fd, &facts))
         return -errno;
-    /* A writer can put the mtime back, but not the ctime. Some filesystems keep only the first. */
-    call->version = ~(mix64(digest_of(facts.st_mtim)) + digest_of(facts.st_ctim));
+    call->version = file_version(&facts);
     return facts.st_size;
 }
 

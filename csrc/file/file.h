@@ -1,5 +1,8 @@
 /* The file protocol: direct I/O on files and block devices. */
 #pragma once
+#include <errno.h>
+#include <sys/stat.h>
+
 #include "core/request.h"
 
 /* An object_set's location. */
@@ -20,3 +23,11 @@ extern const struct protocol file_protocol;
 
 /* The multiple that direct I/O needs on an open file: 0 if it has none, -1 if it does not say. */
 int64_t file_direct_alignment(int fd);
+
+/* A digest of what tells a file's versions apart. */
+uint64_t file_version(const struct stat *facts);
+
+/* Whether another attempt may go better. */
+static inline bool file_error_may_pass(int64_t error) {
+    return error == EAGAIN || error == EINTR || error == ETIMEDOUT || error == EBUSY;
+}

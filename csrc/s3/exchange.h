@@ -50,6 +50,10 @@ void exchange_start(struct exchange *exchange);
 void exchange_succeed(struct exchange *exchange);
 void exchange_fail(struct exchange *exchange, struct failure failure, uint64_t retry_after_ns);
 
+/* For a batch: takes the object's size, and its version from the reply. Returns false, having
+ * failed the request, if the item cannot be read from it. */
+bool exchange_note_object(struct exchange *exchange, uint64_t size_bytes);
+
 void exchange_cancel(struct exchange *exchange);
 void exchange_check_stall(struct exchange *exchange);
 

@@ -1,4 +1,5 @@
 /* The head of a request. */
+#include "core/batch.h"
 #include "core/payload.h"
 #include "core/worker.h"
 #include "s3/exchange.h"
@@ -50,7 +51,11 @@ static void write_request_line(const struct exchange *exchange, struct signed_pa
     text_add(out, " ");
     size_t path_start = out->length;
     text_add(out, exchange->client->connections->bucket->path);
-    text_add_encoded(out, object_name(object->set, object->index, name), true);
+    text_add_encoded(out,
+                     exchange->request->worker->plan->batch
+                         ? item_of(exchange->request)->name
+                         : object_name(object->set, object->index, name),
+                     true);
     size_t path_end = out->length;
     write_query(exchange, out);
     size_t query_start = path_end + (out->length > path_end);

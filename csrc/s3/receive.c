@@ -1,6 +1,8 @@
-/* Receiving a reply. That of a GET goes into its slot, head and all, and stays where it lands. */
+/* Receiving a reply. That of a GET goes into its slot, head and all, and stays where it lands.
+ * A batch's goes on into the caller's array, if that is in host memory. */
 #include <sys/param.h>
 
+#include "core/batch.h"
 #include "core/copy.h"
 #include "core/payload.h"
 #include "core/worker.h"
@@ -59,6 +61,16 @@ static bool take_body(struct exchange *exchange, int64_t result) {
 
 static void continue_payload(struct exchange *exchange);
 
+static bool fills_host_array(const struct request *request) {
+    return request->worker->plan->batch && !request->worker->plan->device;
+}
+
+/* Any other framing puts more on the wire than the array has room for. */
+static bool lands_in_array(const struct exchange *exchange) {
+    return fills_host_array(exchange->request) && exchange->body.framing == FRAMED_BY_LENGTH &&
+           exchange->request->piece_bytes;
+}
+
 static void on_payload(struct stream *stream, int64_t result) {
     if (take_body(exchange_on(stream), result))
         continue_payload(exchange_on(stream));
@@ -74,6 +86,8 @@ static void on_delivered(struct request *request, bool ok) {
         exchange_succeed(exchange);
     } else {
         payload_advance(request);
+        if (lands_in_array(exchange))
+            request->piece = request->home;
         exchange->buffer = request->piece;
         exchange->filled = 0;
         continue_payload(exchange);
@@ -123,20 +137,51 @@ static bool is_same_version(struct request *request, struct span etag) {
                               digest_of(etag));
 }
 
-/* Returns false, having failed the request, unless the reply offers just what was asked for. */
+/* The size of the whole object, if the reply gives it. */
+static uint64_t stated_size(const struct http_head *head, uint64_t otherwise) {
+    if (head->status == 206)
+        return head->has_range && head->range_total != UINT64_MAX ? head->range_total : otherwise;
+    return head->framing == FRAMED_BY_LENGTH ? head->content_length : otherwise;
+}
+
+bool exchange_note_object(struct exchange *exchange, uint64_t size_bytes) {
+    struct span etag = exchange->head.etag;
+    enum failure_cause cause;
+    if (batch_note_answer(exchange->request, size_bytes, etag.length ? digest_of(etag) : 0, &cause))
+        return true;
+    reject(exchange, cause, 0);
+    return false;
+}
+
+/* Returns false if the reply has been dealt with, and is not to be read. */
+static bool accept_for_item(struct exchange *exchange) {
+    const struct item *item = item_of(exchange->request);
+    struct http_head *head = &exchange->head;
+    uint64_t size_bytes = stated_size(head, item->seen ? item->source_bytes : UINT64_MAX);
+    if (size_bytes == UINT64_MAX) { /* nothing is written until it is known to fit */
+        stream_close(&exchange->connection->stream);
+        exchange->operation = HEAD_OBJECT;
+        exchange_start(exchange);
+        return false;
+    }
+    /* The range may have reached past the end, and some servers repeat it as it was asked. */
+    head->range_last = MIN(head->range_last, size_bytes - 1);
+    return exchange_note_object(exchange, size_bytes);
+}
+
+/* Returns false, having dealt with the request, unless the reply offers just what was asked for. */
 static bool accept_payload(struct exchange *exchange) {
     struct request *request = exchange->request;
     const struct http_head *head = &exchange->head;
-    if (!is_same_version(request, head->etag)) {
+    if (request->worker->plan->batch) {
+        if (!accept_for_item(exchange))
+            return false;
+    } else if (!is_same_version(request, head->etag)) {
         reject(exchange, FAILED_CHANGED, 0);
         return false;
     }
-    uint64_t size_bytes = request->object->size_bytes, stated_bytes = size_bytes;
+    uint64_t size_bytes = request->object->size_bytes, stated_bytes = stated_size(head, size_bytes);
     bool ranged = head->status == 206;
-    if (ranged && head->has_range && head->range_total != UINT64_MAX)
-        stated_bytes = head->range_total;
-    if (!ranged && head->framing == FRAMED_BY_LENGTH)
-        stated_bytes = head->content_length;
     if (stated_bytes != size_bytes) {
         reject(exchange, stated_bytes < size_bytes ? FAILED_TOO_SHORT : FAILED_TOO_LONG,
                MIN(stated_bytes, size_bytes));
@@ -217,6 +262,8 @@ static void begin_body(struct exchange *exchange, size_t head_bytes) {
     if (payload) {
         if (must_be_aligned(exchange->request))
             exchange->buffer = memmove(exchange->request->slot, exchange->buffer, exchange->filled);
+        else if (lands_in_array(exchange))
+            exchange->buffer = memcpy(exchange->request->home, exchange->buffer, exchange->filled);
         exchange->request->piece = exchange->buffer;
         continue_payload(exchange);
     } else {
@@ -231,7 +278,8 @@ static void receive_head(struct exchange *exchange) {
     /* A payload of one piece may come with its head, in a single call. */
     size_t payload_bytes =
         exchange->operation == GET_OBJECT && payload_is_last(request) ? request->piece_bytes : 0;
-    if (payload_bytes > LARGEST_MOVED_BYTES && must_be_aligned(request))
+    if (payload_bytes > LARGEST_MOVED_BYTES &&
+        (must_be_aligned(request) || fills_host_array(request)))
         payload_bytes = 0;
     receive(exchange, HTTP_MAX_HEAD_BYTES + payload_bytes - exchange->filled, false, on_head);
 }

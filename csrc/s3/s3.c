@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "core/batch.h"
 #include "core/copy.h"
 #include "core/worker.h"
 #include "s3/refusal.h"
@@ -34,6 +35,7 @@ static struct upload *upload_of(const struct request *request) {
 }
 
 static void on_reply(struct exchange *exchange);
+static void on_reply_for_item(struct exchange *exchange);
 
 static void start(struct request *request, enum operation operation) {
     struct exchange *exchange = exchange_of(request);
@@ -44,7 +46,7 @@ static void start(struct request *request, enum operation operation) {
     exchange->document = operation == COMPLETE_UPLOAD
                              ? upload_document(upload, request->object->parts)
                              : (struct span){0};
-    exchange->replied = on_reply;
+    exchange->replied = request->worker->plan->batch ? on_reply_for_item : on_reply;
     exchange_start(exchange);
 }
 
@@ -129,6 +131,24 @@ static void on_reply(struct exchange *exchange) {
     }
 }
 
+/* A HEAD is sent only where a GET cannot tell the size: no range lies within an empty object. */
+static void on_reply_for_item(struct exchange *exchange) {
+    struct request *request = exchange->request;
+    const struct http_head *head = &exchange->head;
+    if (head->status == 416 && item_of(request)->seen) {
+        exchange_fail(exchange, (struct failure){.cause = FAILED_CHANGED}, NEVER_RETRY);
+    } else if (head->status == 416 && exchange->operation == GET_OBJECT) {
+        start(request, HEAD_OBJECT);
+    } else if (head->status != 200 || head->framing != FRAMED_BY_LENGTH) {
+        refusal_report(exchange);
+    } else if (exchange_note_object(exchange, head->content_length)) {
+        if (request->length)
+            start(request, GET_OBJECT);
+        else
+            exchange_succeed(exchange);
+    }
+}
+
 static void s3_open(struct request *request) {
     if (upload_of(request))
         start(request, CREATE_UPLOAD);
@@ -138,7 +158,7 @@ static void s3_open(struct request *request) {
 
 static void s3_transfer(struct request *request) {
     if (!request_writes(request))
-        start(request, GET_OBJECT);
+        start(request, request->length || !request->worker->plan->batch ? GET_OBJECT : HEAD_OBJECT);
     else
         start(request, upload_of(request) ? UPLOAD_PART : PUT_OBJECT);
 }
@@ -219,7 +239,7 @@ static int s3_create(struct worker *worker) {
         s3->clients[i].connections = &s3->pools[i];
         error = connections_init(&s3->pools[i], worker, i);
     }
-    return error ? error : connections_open_ahead(s3->pools, plan->set_count);
+    return error || plan->batch ? error : connections_open_ahead(s3->pools, plan->set_count);
 }
 
 const struct protocol s3_protocol = {

@@ -13,6 +13,7 @@ const char *failure_name(const struct failure *failure) {
         [FAILED_REFUSED] = "refused",   [FAILED_GPU] = "gpu",
         [FAILED_CHANGED] = "changed",   [FAILED_CONFLICT] = "conflict",
         [FAILED_MARK] = "mark",         [FAILED_RENAME] = "rename",
+        [FAILED_TO_FIT] = "fit",
     };
     return names[failure->cause];
 }

@@ -28,6 +28,7 @@ enum failure_cause {
     FAILED_REFUSED,
     FAILED_GPU,
     FAILED_CHANGED, /* the object, while it was being read */
+    FAILED_TO_FIT,  /* an item's range, in its source or in its array */
     /* Of copies. */
     FAILED_CONFLICT, /* something else has the name, or that of one of its folders */
     FAILED_MARK,

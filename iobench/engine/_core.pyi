@@ -1,6 +1,10 @@
+from collections.abc import Callable
+from typing import Any
+
 from typing_extensions import Buffer
 
-from iobench.engine.plan import Counts, Generated, Plan, ThreadFacts
+from iobench.engine.loading import ArrayMemory, Item, LoaderPlan
+from iobench.engine.plan import Counts, Fault, Generated, Plan, ThreadFacts
 
 S3_SLOT_HEADROOM_BYTES: int
 CUDA_ERROR_BASE: int
@@ -37,3 +41,44 @@ def direct_alignment(fd: int) -> int | None:
 def sync_filesystem(fd: int) -> None: ...
 def make_data(into: Buffer, objects: Generated, index: int, offset: int) -> None: ...
 def first_wrong_byte(data: Buffer, objects: Generated, index: int, offset: int) -> int | None: ...
+
+class Batch:
+    """Reads from one bucket, or from files, into host memory or into one GPU's."""
+
+    @property
+    def streams(self) -> set[tuple[int, int | None]]:
+        """The `streams` of all its arrays."""
+
+    def item(self, number: int) -> Item: ...
+
+def batches_of(
+    reads: list[Any],
+    memory_of: Callable[[object, Any], ArrayMemory],
+    place_of: Callable[[Any], tuple[str | None, bytes]],
+) -> dict[tuple[str | None, int | None], Batch]:
+    """Check a caller's reads, and group them by bucket and GPU.
+
+    The two functions are called only for arrays and sources that are not of the plainest kind.
+    """
+
+class LoaderError(OSError):
+    """A thread could not be set up, or its engine failed."""
+
+class Loader:
+    """Threads, slots and connections that last from batch to batch, for one caller at a time."""
+
+    def __init__(self, plan: LoaderPlan) -> None: ...
+    @property
+    def device_pin_error(self) -> int:
+        """The CUDA error with which pinning the last batch's slots failed, or 0."""
+
+    def read(self, batch: Batch, counts: list[int]) -> Fault | None:
+        """Put each item's count at its position in `counts`, or return the first fault.
+
+        However this ends, nothing is written to the arrays afterwards.
+        """
+
+    def close(self) -> None: ...
+
+def environment_matching(prefixes: tuple[bytes, ...]) -> list[bytes]:
+    """Return the environment's NAME=VALUE entries that start so, far faster than os.environ can."""

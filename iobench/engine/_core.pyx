@@ -4,17 +4,26 @@ import os
 from array import array
 from dataclasses import replace
 
-from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.buffer cimport PyBuffer_IsContiguous, PyObject_CheckBuffer
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
+from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
+from cpython.number cimport PyNumber_Index
 from cpython.ref cimport Py_DECREF, Py_INCREF
-from libc.errno cimport errno
+from libc.errno cimport ENOMEM, errno
 from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
+from libc.string cimport memset, strchr, strncmp, strpbrk, strstr
+from posix.types cimport pid_t
+from posix.unistd cimport getpid
 
 from iobench.engine cimport csrc
 
+from iobench.engine.loading import Item
 from iobench.engine.locations import Folder, Null
 from iobench.engine.plan import (
     Counts, Fault, Histogram, Listing, OpenUpload, Share, Steps, ThreadFacts
 )
+from iobench.errors import IobenchError, printable
 
 MAX_SERVERS = 1024
 CUDA_ERROR_BASE, CUFILE_ERROR_BASE = csrc.CUDA_ERROR_BASE, csrc.CUFILE_ERROR_BASE
@@ -37,8 +46,16 @@ cdef void *allocate(size_t count, size_t size) except NULL:
     return memory
 
 
+cdef const csrc.io_engine *engine_named(name) except NULL:
+    if name == "io_uring":
+        return &csrc.uring_engine
+    return &csrc.aio_engine
+
+
 include "locations.pxi"
 include "counts.pxi"
+include "batches.pxi"
+include "loader.pxi"
 
 
 cdef describe_objects(csrc.object_set *into, source, plan):
@@ -92,9 +109,7 @@ cdef describe_training(csrc.training *into, training):
 
 
 cdef describe_work(csrc.plan *into, plan):
-    into.engine = &csrc.aio_engine
-    if plan.engine == "io_uring":
-        into.engine = &csrc.uring_engine
+    into.engine = engine_named(plan.engine)
     into.read_share = plan.read_share
     into.threads, into.concurrency = plan.threads, plan.concurrency
     into.slot_bytes, into.slots = plan.slot_bytes, plan.slots

@@ -188,5 +188,28 @@ cdef extern from "s3/s3.h" nogil:
     bint s3_next_open_upload(const worker *, unsigned *position, open_upload *)
 
 cdef extern from "unistd.h" nogil:
+    char **environ
     int close(int fd)
     int syncfs(int fd)
+
+cdef extern from "load/files.h":
+    const protocol batch_file_protocol
+
+cdef extern from "load/loader.h" nogil:
+    const uint64_t TO_THE_END
+    struct item:
+        const char *name
+        uint8_t *destination
+        uint64_t capacity_bytes, offset, size_bytes, source_bytes
+    struct loader:
+        pass
+    struct batch_outcome:
+        int error, device_pin_error
+        bint failed
+        failure failure
+    loader *loader_create(plan *)
+    void loader_start(loader *, item *items, uint64_t count)
+    bint loader_wait(loader *, uint64_t timeout_ns)
+    void loader_halt(loader *)
+    batch_outcome loader_finish(loader *)
+    void loader_destroy(loader *)

@@ -1,4 +1,4 @@
-"""Sets iobench beside fio, wrk, s5cmd, boto3 and the AWS CRT, and prints a markdown table.
+"""Sets iobench beside fio, wrk, s5cmd, boto3, obstore and the AWS CRT, and prints a table.
 
 Each client runs on one CPU, and the servers, which it starts on loopback, on the others.
 """
@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import files, paths, s3
+from benchmarks import files, loading, paths, s3
 from benchmarks.interleave import Table, on_cpus
 from support import servers
 
@@ -25,6 +25,8 @@ GROUPS = {
     "get": (s3.get_cases, "nginx"),
     "put": (s3.put_cases, "MinIO"),
     "stage": (s3.stage_cases, "MinIO"),
+    "load-files": (loading.file_cases, None),
+    "load-s3": (loading.s3_cases, "nginx"),
 }
 NAMES = [*GROUPS, "bounce"]
 
@@ -57,6 +59,7 @@ def not_installed(options):
     places = [str(options.crt), *sys.path] if options.crt else sys.path
     found = {name: shutil.which(name) for name in ("fio", "wrk", "s5cmd", "nginx")} | {
         "AWS CRT": importlib.machinery.PathFinder.find_spec("awscrt", places),
+        "obstore": importlib.machinery.PathFinder.find_spec("obstore"),
         "MinIO": (servers.PROGRAMS / "minio").exists(),
     }
     return [name for name, present in found.items() if not present]

@@ -172,11 +172,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     return 0;
 }
 
-/* These plans have no destination, and no training. */
 void slots_touch(uint8_t *memory, size_t bytes) {
-    abort();
 }
 
+/* These plans have no destination, and no training. */
 int slots_init_within(struct slots *slots, uint8_t *memory, unsigned count, size_t slot_bytes) {
     abort();
 }

@@ -219,6 +219,9 @@ class ScriptedS3(socketserver.ThreadingTCPServer):
         if "range" not in request.headers:
             return Reply(body=data, headers=headers)
         first, last = map(int, re.findall(r"\d+", request.headers["range"]))
+        if first >= len(data):
+            return error(416, "InvalidRange")
+        last = min(last, len(data) - 1)
         headers["Content-Range"] = f"bytes {first}-{last}/{len(data)}"
         return Reply(206, data[first : last + 1], headers)
 

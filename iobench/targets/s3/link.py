@@ -1,53 +1,39 @@
-"""Contact with one bucket: where it is, and the keys and addresses that keep a run going."""
+"""Contact with a bucket for a measurement, which also lists, creates and fails over."""
 
 from __future__ import annotations
 
 import threading
-import time
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
 
 from botocore.utils import get_environ_proxies
 
-from iobench.engine.locations import Access, Bucket, Keys, Route
-from iobench.errors import IobenchError, printable
+from iobench.engine.locations import Access
+from iobench.errors import IobenchError
 from iobench.spec.model import Spec
 from iobench.targets.s3 import clients
-from iobench.targets.s3.addresses import Addresses
+from iobench.targets.s3.contact import KEYS_EVERY_SECONDS, Contact
 from iobench.targets.s3.errors import Refused, explained
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
-_KEYS_EVERY_SECONDS = 1
-_ADDRESSES_EVERY_SECONDS = 10
-_SESSION_MARGIN_SECONDS = 90  # of the five minutes that an Express session lasts
 
-
-class Link:
-    """The engine's Feed. A thread of its own does whatever could block."""
-
-    client: S3Client
+class Link(Contact):
+    """Lists the bucket at once, so that a mistake shows before a run does. A thread of its own
+    does whatever could block."""
 
     def __init__(self, spec: Spec, bucket: str, prefix: str) -> None:
-        self.bucket, self._spec = bucket, spec
-        self.missing = False
+        self._prefix = prefix
         self.notices: list[str] = []
-        self._clients = clients.Clients(spec)
-        self._clients.keys()
-        self._endpoints: list[str | None] = [*spec.endpoint] or [None]
-        self.destinations = [self._greet(endpoint, prefix) for endpoint in self._endpoints]
-        self.destination = self.destinations[0]
-        self._connect()
-        self._addresses = Addresses(self.destinations)
-        self.access = Access(Keys() if self.missing else self._keys(), self._addresses.resolve())
+        super().__init__(spec, bucket)
         self._describe()
-        self._wake, self._closed, self._expired = threading.Event(), False, False
+        self._wake, self._closed = threading.Event(), False
         threading.Thread(target=self._keep_fresh, name="iobench-link", daemon=True).start()
 
-    def _greet(self, endpoint: str | None, prefix: str) -> clients.Destination:
-        client = self._clients.make(endpoint, patient=False)
+    def _find(self, endpoint: str | None, region: str | None) -> clients.Destination:
+        prefix = self._prefix
+        client = self._clients.make(endpoint, region, patient=False)
         try:
             first_guess = clients.destination_of(client, self.bucket)
             try:
@@ -65,10 +51,6 @@ class Link:
             return clients.destination_of(client, self.bucket)
         finally:
             client.close()
-
-    def _connect(self) -> None:
-        self.client = self._clients.make(self._endpoints[0], self.destination.region, patient=True)
-        self._session: tuple[Keys, float] = Keys(), 0.0
 
     def fail_over(self, failed: S3Client) -> bool:
         """Moves the control plane on to the next endpoint, if there is one."""
@@ -92,16 +74,6 @@ class Link:
                     "Measure separate systems with separate commands.",
                 )
 
-    def _keys(self) -> Keys:
-        if not self.destination.express or self._spec.anonymous:
-            return self._clients.keys()
-        if self._session[1] - time.time() < _SESSION_MARGIN_SECONDS:
-            with explained(f"start a session with {self.bucket}"):
-                given = self.client.create_session(Bucket=self.bucket)["Credentials"]
-            keys = given["AccessKeyId"], given["SecretAccessKey"], given["SessionToken"]
-            self._session = clients.checked_keys(*keys), given["Expiration"].timestamp()
-        return self._session[0]
-
     def _describe(self) -> None:
         first, servers = self.destination, self.access.servers
         more = f" and {len(self.destinations) - 1} more" if self.destinations[1:] else ""
@@ -123,10 +95,6 @@ class Link:
         if get_environ_proxies(first.endpoint).get("https" if first.tls else "http"):
             self.notices.append("A proxy is set, but the measured requests do not go through it.")
 
-    def location(self, prefix: str) -> Bucket:
-        url_path = self.destination.bucket_path + quote(prefix)
-        return Bucket(printable(f"s3://{self.bucket}/{prefix}"), url_path, self._route(), self)
-
     @property
     def customer_key(self) -> dict[str, str]:
         """The --header values with which objects are encrypted, as boto3 takes them."""
@@ -137,20 +105,6 @@ class Link:
             for ending, argument in names.items()
             if (value := given.get(clients.CUSTOMER_KEY_PREFIX + ending))
         }
-
-    def _route(self) -> Route:
-        first, headers = self.destination, self._spec.header
-        always = tuple(h for h in headers if h[0].startswith(clients.CUSTOMER_KEY_PREFIX))
-        return Route(
-            region=first.region,
-            service=first.service,
-            token_header="x-amz-s3session-token" if first.express else "x-amz-security-token",
-            tls=first.tls,
-            ca_file=self._clients.ca_file,
-            sign_payload=self._spec.sign_payload,
-            headers_always=always,
-            headers_creating=tuple(header for header in headers if header not in always),
-        )
 
     def create_bucket(self) -> None:
         region = self.destination.region
@@ -178,31 +132,18 @@ class Link:
             self.missing = False
 
     def renew(self) -> None:
-        self._expired = True
+        super().renew()
         self._wake.set()
 
     def _keep_fresh(self) -> None:
-        resolved_at = time.monotonic()
         while True:
-            self._wake.wait(_KEYS_EVERY_SECONDS)
+            self._wake.wait(KEYS_EVERY_SECONDS)
             self._wake.clear()
             if self._closed:
                 return
-            keys, servers = self.access.keys, self.access.servers
-            # What cannot be had now is asked for again; if the old runs out, requests will say so.
-            with suppress(IobenchError):
-                if self._expired:
-                    self._expired, self._clients = False, clients.Clients(self._spec)
-                    self._connect()
-                keys = keys if self.missing else self._keys()
-            if time.monotonic() - resolved_at > _ADDRESSES_EVERY_SECONDS:
-                resolved_at = time.monotonic()
-                with suppress(IobenchError):
-                    servers = self._addresses.resolve()
-            if not self.missing and (fresh := Access(keys, servers)) != self.access:
-                self.access = fresh
+            self._update()
 
     def close(self) -> None:
         self._closed = True
         self._wake.set()
-        self.client.close()
+        super().close()

@@ -1,5 +1,6 @@
 """What an S3 error means, whether boto3 or the engine met it."""
 
+import re
 from contextlib import suppress
 from datetime import datetime, timezone
 from email.utils import parsedate_to_datetime
@@ -64,3 +65,10 @@ def explain_refusal(status: int, code: str, request_id: str, detail: str) -> tup
     if not code and not request_id:
         return cause, "That is not how S3 answers: check that --endpoint is the port of its API."
     return cause, "See the server's log."
+
+
+def region_to_try(status: int, detail: str, tried: str) -> str | None:
+    """Return the region that a refusal gives for the bucket, if it is not the one tried."""
+    points_elsewhere = status in (301, 302, 307, 400) and detail != tried
+    is_region = re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9-]*", detail)
+    return detail if points_elsewhere and is_region else None

@@ -34,7 +34,7 @@ _LONGEST_PREFIX_BYTES = 1024
 _PAGE, _SMALLEST_PAGE = 1000, 16
 
 
-def _split(url: str) -> tuple[str, str]:
+def split_url(url: str) -> tuple[str, str]:
     bucket, _, path = url.partition("://")[2].partition("/")
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,254}", bucket, re.ASCII):
         raise IobenchError(
@@ -58,7 +58,7 @@ class BucketTarget(Target):
     filesystem = None
 
     def __init__(self, url: str, spec: Spec) -> None:
-        bucket, path = _split(url)
+        bucket, path = split_url(url)
         self.name = self.identity = f"s3://{bucket}" + (f"/{path}" if path else "")
         self._prefix, self._spec = f"{path}/" if path else "", spec
         self._link = Link(spec, bucket, self._prefix)

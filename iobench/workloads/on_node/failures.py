@@ -20,7 +20,8 @@ def _server_name(server: Server) -> str:
     return server.endpoint + ("" if server.address == server.name else f" ({server.address})")
 
 
-def _explain_exchange(fault: Fault, server: Server) -> tuple[str, str] | None:
+def explain_exchange(fault: Fault, server: Server) -> tuple[str, str] | None:
+    """Return the cause and the remedy, if the fault is that of a connection or of a reply."""
     who = _server_name(server)
     if fault.cause == "refused":
         cause, remedy = refusals.explain_refusal(
@@ -69,7 +70,7 @@ def _explain(fault: Fault, plan: Plan) -> Failure:
     elif copying and fault.error_number in (errno.ENOSPC, errno.EDQUOT):
         message = f"cannot write {name}: {os.strerror(fault.error_number)}"
         remedy = "Free some space, and run again to copy the rest."
-    elif fault.server and (on_wire := _explain_exchange(fault, fault.server)):
+    elif fault.server and (on_wire := explain_exchange(fault, fault.server)):
         message, remedy = (
             f"cannot {'put' if plan.write else 'get'} {name}: {on_wire[0]}",
             on_wire[1],

@@ -1,0 +1,62 @@
+/* Reads into a caller's own arrays. A source's size is not known until its first request learns it,
+ * and what that request does not cover is then divided into parts, which any thread may take. */
+#pragma once
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "core/worker.h"
+
+#define TO_THE_END UINT64_MAX
+/* Parts end at multiples of this, as direct I/O needs. */
+#define PART_ALIGNMENT_BYTES UINT64_C(4096)
+
+/* One range of one source, and the memory that it goes to. */
+struct item {
+    const char *name;
+    uint8_t *destination;
+    uint64_t capacity_bytes;
+    uint64_t offset, size_bytes; /* the size is within the capacity, or TO_THE_END until `seen` */
+
+    bool seen; /* its first request has set the next two, which then stay as they are */
+    uint64_t source_bytes, version;
+
+    uint64_t unclaimed_offset, part_bytes;
+    struct item *next_divided;
+
+    int fd; /* these two are for files */
+    _Atomic uint64_t unread_bytes;
+};
+
+struct batch {
+    pthread_mutex_t lock;
+    struct item *items;
+    uint64_t count, begun;
+    struct item *first_divided, *last_divided; /* those with unclaimed parts */
+    /* Called with the lock held, when about this many requests have become ready. */
+    void (*offer)(struct batch *batch, uint64_t requests);
+};
+
+static inline struct item *item_of(const struct request *request) {
+    return &request->worker->plan->batch->items[request->object->index];
+}
+
+/* With the lock held. */
+static inline bool batch_has_work(const struct batch *batch) {
+    return batch->first_divided || batch->begun < batch->count;
+}
+
+/* Prepares one of the thread's idle requests. Returns NULL if nothing is ready just now. */
+struct request *batch_next(struct worker *worker);
+
+/* Takes the source's size and a digest of its version, which is 0 if it has none. Returns false,
+ * with the cause, if the range does not fit or the source is not the one that was first seen. */
+bool item_note_source(struct item *item, uint64_t source_bytes, uint64_t version,
+                      enum failure_cause *cause);
+
+/* Offers all of an item that has been seen, but for its first `covered_bytes`. From any thread. */
+void batch_divide(struct batch *batch, struct item *item, uint64_t covered_bytes,
+                  uint64_t part_bytes);
+
+/* Both of those, for a request that has already asked for its bytes. It is cut to what there is. */
+bool batch_note_answer(struct request *request, uint64_t source_bytes, uint64_t version,
+                       enum failure_cause *cause);

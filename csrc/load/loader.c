@@ -1,0 +1,237 @@
+#include "load/loader.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+
+#include "core/device.h"
+#include "file/file.h"
+#include "load/files.h"
+#include "load/source.h"
+#include "stats/clock.h"
+
+struct loader_thread {
+    struct loader *loader;
+    pthread_t id;
+    pthread_cond_t woken;
+    bool started, called;
+};
+
+/* The batch's lock guards `called`, `busy`, `closing` and `outcome` too. */
+struct loader {
+    struct shared shared;
+    struct queue queue; /* stays empty: the batch has the work */
+    struct batch batch;
+    const struct plan *plan;
+    struct slots own_slot; /* for what the caller's thread reads */
+
+    pthread_cond_t all_idle;
+    unsigned busy;
+    bool closing;
+    struct batch_outcome outcome;
+    struct loader_thread threads[];
+};
+
+static void end_worker(struct worker *worker) {
+    if (!worker)
+        return;
+    /* Only a failed engine leaves requests in flight. These two wait for those that write. */
+    if (worker->in_flight) {
+        if (worker->device_state)
+            worker->plan->device->destroy(worker);
+        worker->plan->engine->destroy(worker->io);
+        worker->device_state = worker->io = NULL;
+    }
+    worker_destroy(worker);
+    free(worker);
+}
+
+/* Returns 0 or minus an errno. After an error there is no worker, until the next call. */
+static int run_worker(struct loader_thread *thread, struct worker **kept) {
+    struct loader *loader = thread->loader;
+    int error = 0;
+    if (!*kept) {
+        if (!(*kept = calloc(1, sizeof **kept)))
+            return -ENOMEM;
+        (*kept)->plan = loader->plan;
+        (*kept)->shared = &loader->shared;
+        error = worker_init(*kept, (unsigned)(thread - loader->threads));
+    }
+    if (error || (error = worker_run(*kept, monotonic_ns()))) {
+        loader_halt(loader);
+        end_worker(*kept);
+        *kept = NULL;
+    }
+    return error;
+}
+
+static void collect_outcome(struct batch_outcome *outcome, struct worker *worker) {
+    struct tally *tally = &worker->tallies[PLAN_READ];
+    if (tally->errors && !outcome->failed) {
+        outcome->failed = true;
+        outcome->failure = tally->failures[0];
+    }
+    tally->errors = 0;
+    outcome->device_pin_error = outcome->device_pin_error ?: worker->device_pin_error;
+}
+
+static void *thread_main(void *argument) {
+    struct loader_thread *thread = argument;
+    struct loader *loader = thread->loader;
+    pthread_mutex_t *lock = &loader->batch.lock;
+    struct worker *worker = NULL;
+    prctl(PR_SET_NAME, "iobench-loader");
+    pthread_mutex_lock(lock);
+    while (!loader->closing) {
+        if (!thread->called) {
+            pthread_cond_wait(&thread->woken, lock);
+        } else if (batch_has_work(&loader->batch) && !loader->shared.halted &&
+                   !loader->outcome.error) {
+            pthread_mutex_unlock(lock);
+            int error = run_worker(thread, &worker);
+            pthread_mutex_lock(lock);
+            if (error)
+                loader->outcome.error = error;
+            else
+                collect_outcome(&loader->outcome, worker);
+        } else {
+            thread->called = false;
+            if (!--loader->busy)
+                pthread_cond_signal(&loader->all_idle);
+        }
+    }
+    pthread_mutex_unlock(lock);
+    end_worker(worker);
+    return NULL;
+}
+
+static int start_thread(struct loader_thread *thread) {
+    sigset_t all, before; /* signals are for the caller */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&thread->id, NULL, thread_main, thread);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    thread->started = !error;
+    return -error;
+}
+
+/* The first threads are called first, so that small batches keep meeting the same connections. */
+static void call_threads(struct batch *batch, uint64_t requests) {
+    struct loader *loader = CONTAINER_OF(batch, struct loader, batch);
+    const struct plan *plan = loader->plan;
+    for (unsigned i = 0; requests && i < plan->threads; i++) {
+        struct loader_thread *thread = &loader->threads[i];
+        if (thread->called)
+            continue;
+        int error = thread->started ? 0 : start_thread(thread);
+        if (error) {
+            loader->outcome.error = error;
+            loader_halt(loader);
+            return;
+        }
+        thread->called = true;
+        loader->busy++;
+        pthread_cond_signal(&thread->woken);
+        requests -= MIN(requests, plan_portion(plan->concurrency, i, plan->threads));
+    }
+}
+
+struct loader *loader_create(struct plan *plan) {
+    size_t bytes = sizeof(struct loader) + plan->threads * sizeof(struct loader_thread);
+    bytes = roundup(bytes, alignof(struct loader));
+    struct loader *loader = aligned_alloc(alignof(struct loader), bytes);
+    if (!loader)
+        return NULL;
+    memset(loader, 0, bytes);
+    loader->plan = plan;
+    loader->shared.queues = &loader->queue;
+    loader->batch = (struct batch){.lock = PTHREAD_MUTEX_INITIALIZER, .offer = call_threads};
+    plan->batch = &loader->batch;
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&loader->all_idle, &monotonic);
+    for (unsigned i = 0; i < plan->threads; i++)
+        loader->threads[i] =
+            (struct loader_thread){.loader = loader, .woken = PTHREAD_COND_INITIALIZER};
+    if (plan->sets->protocol == &batch_file_protocol && !plan->device &&
+        slots_init(&loader->own_slot, 1, LARGEST_UNDIVIDED_BYTES + SLOT_HEADROOM_BYTES, true)) {
+        loader_destroy(loader);
+        return NULL;
+    }
+    return loader;
+}
+
+/* Returns false if the item is left to the threads, which can wait and try again. */
+static bool read_on_this_thread(struct loader *loader, struct item *item) {
+    struct failure failure = {0};
+    bool divided = false;
+    if (files_begin_item(loader->plan, item, &divided, &failure) &&
+        (divided || (source_read(item, item->offset, item->size_bytes, item->destination,
+                                 loader->own_slot.memory, &failure) &&
+                     source_finish(item, item->size_bytes, &failure))))
+        return true;
+    if (file_error_may_pass(failure.error_number)) {
+        source_close(item);
+        item->seen = false;
+        return false;
+    }
+    loader->outcome = (struct batch_outcome){.failed = true, .failure = failure};
+    return true;
+}
+
+void loader_start(struct loader *loader, struct item *items, uint64_t count) {
+    struct batch *batch = &loader->batch;
+    for (uint64_t i = 0; i < count; i++) {
+        items[i].seen = false;
+        items[i].fd = -1;
+    }
+    /* No thread looks at these until it is called. */
+    loader->shared.halted = false;
+    loader->outcome = (struct batch_outcome){0};
+    batch->items = items;
+    batch->count = batch->begun = count;
+    batch->first_divided = NULL;
+    if (count == 1 && loader->own_slot.memory && read_on_this_thread(loader, items))
+        return;
+    pthread_mutex_lock(&batch->lock);
+    batch->begun = 0;
+    call_threads(batch, count);
+    pthread_mutex_unlock(&batch->lock);
+}
+
+bool loader_wait(struct loader *loader, uint64_t timeout_ns) {
+    struct timespec until = timespec_of(monotonic_ns() + timeout_ns);
+    pthread_mutex_lock(&loader->batch.lock);
+    while (loader->busy && !pthread_cond_timedwait(&loader->all_idle, &loader->batch.lock, &until))
+        continue;
+    bool over = !loader->busy;
+    pthread_mutex_unlock(&loader->batch.lock);
+    return over;
+}
+
+void loader_halt(struct loader *loader) {
+    atomic_store(&loader->shared.halted, true);
+}
+
+struct batch_outcome loader_finish(struct loader *loader) {
+    for (uint64_t i = 0; i < loader->batch.count; i++)
+        source_close(&loader->batch.items[i]);
+    return loader->outcome;
+}
+
+void loader_destroy(struct loader *loader) {
+    pthread_mutex_lock(&loader->batch.lock);
+    loader->closing = true;
+    for (unsigned i = 0; i < loader->plan->threads; i++)
+        pthread_cond_signal(&loader->threads[i].woken);
+    pthread_mutex_unlock(&loader->batch.lock);
+    for (unsigned i = 0; i < loader->plan->threads; i++)
+        if (loader->threads[i].started)
+            pthread_join(loader->threads[i].id, NULL);
+    slots_destroy(&loader->own_slot);
+    free(loader);
+}

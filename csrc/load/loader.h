@@ -1,0 +1,28 @@
+/* Threads that carry out one batch after another, and keep their buffers and connections between
+ * them. Each starts when a batch first has work for it. One caller at a time uses a loader. */
+#pragma once
+#include "core/batch.h"
+
+struct loader;
+
+struct batch_outcome {
+    int error; /* minus an errno, if a thread could not be set up or its engine failed */
+    bool failed;
+    struct failure failure; /* the first; its `object` is the item's number */
+    int device_pin_error;
+};
+
+/* The plan has one set, and gets its `batch` from this. Returns NULL for lack of memory. */
+struct loader *loader_create(struct plan *plan);
+
+/* A single small file in host memory is read before this returns, since waking a thread would take
+ * as long as reading it. */
+void loader_start(struct loader *loader, struct item *items, uint64_t count);
+/* Returns whether the batch is over. Only then is nothing more written to its arrays. */
+bool loader_wait(struct loader *loader, uint64_t timeout_ns);
+void loader_halt(struct loader *loader);
+/* Once for each batch that is over. */
+struct batch_outcome loader_finish(struct loader *loader);
+
+/* Between batches, and only in the process that created it. */
+void loader_destroy(struct loader *loader);

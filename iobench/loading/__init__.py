@@ -1,0 +1,1 @@
+"""Reading files and objects into a caller's own arrays."""

@@ -1,0 +1,87 @@
+"""The Loaders that read from one store into one kind of memory."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from contextlib import suppress
+
+from iobench import units
+from iobench.engine import _core
+from iobench.engine.loading import LoaderPlan
+from iobench.engine.locations import Bucket
+from iobench.engine.plan import Fault
+from iobench.loading.failures import failed_engine
+from iobench.memory import cuda
+from iobench.spec.model import AUTO, Spec
+from iobench.system import machine
+
+_FILE_PART_BYTES = 4 * units.MIB
+_S3_PART_BYTES = 8 * units.MIB
+_S3_SLOT_BYTES = units.MIB
+_LEAST_REQUESTS_PER_THREAD = 4
+
+
+def _plan(spec: Spec, bucket: Bucket | None, gpu: int | None) -> LoaderPlan:
+    engine, concurrency = spec.engine[0], int(spec.concurrency[0])
+    if engine == AUTO:
+        engine = "aio" if _core.uring_error() else "io_uring"
+    # Each read of a file has a thread to itself anyway, so one loop is enough for them all.
+    threads = bucket and min(machine.usable_cpus(), concurrency / _LEAST_REQUESTS_PER_THREAD)
+    return LoaderPlan(
+        bucket=bucket,
+        gpu=gpu,
+        engine=engine,
+        threads=min(spec.threads[0] or math.ceil(threads or 1), concurrency),
+        concurrency=concurrency,
+        part_bytes=_S3_PART_BYTES if bucket else _FILE_PART_BYTES,
+        slot_bytes=_S3_SLOT_BYTES if bucket else _FILE_PART_BYTES,
+        timeout_ns=round(spec.timeout * 1e9),
+        retries=spec.retries,
+    )
+
+
+class LoaderPool:
+    """Lends each calling thread a Loader of its own, so that none waits for another or fails with
+    it. Taking from a list and adding to it are atomic, so there is no lock for a fork to copy."""
+
+    def __init__(self, spec: Spec, bucket: Bucket | None, gpu: int | None) -> None:
+        self.plan = _plan(spec, bucket, gpu)
+        self._idle: list[_core.Loader] = []
+        self._closed = False
+
+    def _take(self) -> _core.Loader:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            pass
+        try:
+            return _core.Loader(self.plan)
+        except OSError as error:
+            raise failed_engine(error, self.plan) from None
+
+    def read(self, batch: _core.Batch, counts: list[int]) -> Fault | None:
+        loader = self._take()
+        try:
+            fault, pin_error = loader.read(batch, counts), loader.device_pin_error
+        except _core.LoaderError as error:  # any other OSError is a signal handler's
+            raise failed_engine(error, self.plan) from None
+        finally:
+            self._idle.append(loader)
+            if self._closed:
+                self.close()
+        if pin_error:
+            warnings.warn(
+                f"iobench cannot pin memory for cuda:{self.plan.gpu}, so its copies are slower: "
+                f"{cuda.error_name(pin_error)}",
+                RuntimeWarning,
+                stacklevel=1,
+            )
+        return fault
+
+    def close(self) -> None:
+        """Close the idle Loaders now, and each of the others when it comes back."""
+        self._closed = True
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()

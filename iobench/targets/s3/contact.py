@@ -1,0 +1,108 @@
+"""Contact with one bucket: where it is, and the keys and addresses that keep requests going."""
+
+from __future__ import annotations
+
+import threading
+import time
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from iobench.engine.locations import Access, Bucket, Keys, Route
+from iobench.errors import IobenchError, printable
+from iobench.spec.model import Spec
+from iobench.targets.s3 import clients
+from iobench.targets.s3.addresses import Addresses
+from iobench.targets.s3.errors import explained
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+KEYS_EVERY_SECONDS = 1
+_ADDRESSES_EVERY_SECONDS = 10
+_SESSION_MARGIN_SECONDS = 90  # of the five minutes that an Express session lasts
+
+
+class Contact:
+    """The engine's Feed. It asks nothing of the bucket, so it needs no right to list it, and it has
+    no thread: `access` stays current only while its users call `refresh`."""
+
+    client: S3Client
+
+    def __init__(self, spec: Spec, bucket: str, region: str | None = None) -> None:
+        self.bucket, self._spec = bucket, spec
+        self.missing = False
+        self._clients = clients.Clients(spec)
+        self._clients.keys()
+        self._endpoints: list[str | None] = [*spec.endpoint] or [None]
+        self.destinations = [self._find(endpoint, region) for endpoint in self._endpoints]
+        self.destination = self.destinations[0]
+        self._connect()
+        self._addresses = Addresses(self.destinations)
+        self.access = Access(Keys() if self.missing else self._keys(), self._addresses.resolve())
+        self._expired, self._updating = False, threading.RLock()
+        self._updated_at = self._resolved_at = time.monotonic()
+
+    def _find(self, endpoint: str | None, region: str | None) -> clients.Destination:
+        with closing(self._clients.make(endpoint, region, patient=False)) as client:
+            return clients.destination_of(client, self.bucket)
+
+    def _connect(self) -> None:
+        self.client = self._clients.make(self._endpoints[0], self.destination.region, patient=True)
+        self._session: tuple[Keys, float] = Keys(), 0.0
+
+    def _keys(self) -> Keys:
+        if not self.destination.express or self._spec.anonymous:
+            return self._clients.keys()
+        if self._session[1] - time.time() < _SESSION_MARGIN_SECONDS:
+            with explained(f"start a session with {self.bucket}"):
+                given = self.client.create_session(Bucket=self.bucket)["Credentials"]
+            keys = given["AccessKeyId"], given["SecretAccessKey"], given["SessionToken"]
+            self._session = clients.checked_keys(*keys), given["Expiration"].timestamp()
+        return self._session[0]
+
+    def location(self, prefix: str) -> Bucket:
+        url_path = self.destination.bucket_path + quote(prefix)
+        return Bucket(printable(f"s3://{self.bucket}/{prefix}"), url_path, self._route(), self)
+
+    def _route(self) -> Route:
+        first, headers = self.destination, self._spec.header
+        always = tuple(h for h in headers if h[0].startswith(clients.CUSTOMER_KEY_PREFIX))
+        return Route(
+            region=first.region,
+            service=first.service,
+            token_header="x-amz-s3session-token" if first.express else "x-amz-security-token",
+            tls=first.tls,
+            ca_file=self._clients.ca_file,
+            sign_payload=self._spec.sign_payload,
+            headers_always=always,
+            headers_creating=tuple(header for header in headers if header not in always),
+        )
+
+    def renew(self) -> None:
+        self._expired = True
+
+    def refresh(self) -> None:
+        """Bring `access` up to date if that is due, which may block."""
+        if self._expired or time.monotonic() - self._updated_at > KEYS_EVERY_SECONDS:
+            with self._updating:
+                self._update()
+
+    def _update(self) -> None:
+        keys, servers = self.access.keys, self.access.servers
+        # What cannot be had now is asked for again; if the old runs out, requests will say so.
+        with suppress(IobenchError):
+            if self._expired:
+                self._expired, self._clients = False, clients.Clients(self._spec)
+                self._connect()
+            keys = keys if self.missing else self._keys()
+        if time.monotonic() - self._resolved_at > _ADDRESSES_EVERY_SECONDS:
+            self._resolved_at = time.monotonic()
+            with suppress(IobenchError):
+                servers = self._addresses.resolve()
+        if not self.missing and (fresh := Access(keys, servers)) != self.access:
+            self.access = fresh
+        self._updated_at = time.monotonic()
+
+    def close(self) -> None:
+        self.client.close()
