@@ -1,12 +1,9 @@
-"""The paths into host memory, their comparison, read_into, and where threads are placed."""
+"""The paths into host memory, their comparison, and where threads are placed."""
 
 import dataclasses
 import os
 
-import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 from support.cli import codes, object_files
 from support.scripted_s3 import scripted_s3
 
@@ -126,47 +123,6 @@ def test_cached_runs_give_no_ratio(cli, mount):
     done = cli("get", mount("tmpfs"), "--objects=2", "--size=1M", "--memory-path=all")
     assert "do not show what the bounce costs" in done.out
     assert "## Memory paths" in next(cli.folder.glob("reports/*/report.md")).read_text()
-
-
-@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(
-    st.integers(0, 5000) | st.integers(4 * MIB - 2, 9 * MIB), st.integers(0, 9), st.integers(0, 9)
-)
-def test_read_into_writes_the_object_and_nothing_else(target, size, before, after):
-    (target / "data").write_bytes(data := os.urandom(size))
-    array = np.full(before + size + after + 1, 7, "u1")
-    assert iobench.read_into(array[before:-1], target / "data") == size
-    assert array.tobytes() == b"\7" * before + data + b"\7" * (after + 1)
-
-
-def test_read_into_takes_s3_objects_and_any_shape():
-    with scripted_s3() as s3:
-        expected = np.random.default_rng(1).random((3000, 1000))
-        s3.objects.update({"a/b c": expected.tobytes(), "a/b c/d": b"x"})
-        array = np.empty_like(expected)
-        assert iobench.read_into(array, "s3://bucket/a/b c", endpoint=s3.endpoint) == 24_000_000
-        assert (array == expected).all()
-        with pytest.raises(iobench.IobenchError, match="there is no object s3://bucket/a\n"):
-            iobench.read_into(array, "s3://bucket/a", endpoint=s3.endpoint)
-
-
-@pytest.mark.parametrize(
-    ("array", "cause"),
-    [
-        (np.zeros(99, "u1"), "100 bytes, and the array only 99"),
-        (np.frombuffer(bytes(100), "u1"), "read-only"),
-        (np.zeros(400, "u1")[::2], "not contiguous"),
-        (np.zeros(100, object), "Python objects"),
-        (np.zeros(9, "i8,O,i8")[["f0", "f2"]], "gaps"),
-        ([0] * 100, "does not offer its memory"),
-    ],
-    ids=range(6),
-)
-def test_read_into_refuses_an_array_that_it_cannot_fill(target, array, cause):
-    (target / "data").write_bytes(b"x" * 100)
-    with pytest.raises(iobench.IobenchError, match=cause):
-        iobench.read_into(array, target / "data")
-    assert b"xxxx" not in np.array(array).tobytes()
 
 
 def test_drives_pair_with_their_nearest_gpu_and_threads_sit_on_its_node(tmp_path):

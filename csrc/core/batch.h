@@ -21,9 +21,12 @@ struct item {
     uint64_t source_bytes, version;
 
     uint64_t unclaimed_offset, part_bytes;
+    unsigned most_in_flight; /* of its parts */
     struct item *next_divided;
 
-    int fd; /* these two are for files */
+    /* For files. */
+    int fd;
+    bool on_drive; /* the kernel takes direct reads of it without making anyone wait */
     _Atomic uint64_t unread_bytes;
 };
 
@@ -53,9 +56,10 @@ struct request *batch_next(struct worker *worker);
 bool item_note_source(struct item *item, uint64_t source_bytes, uint64_t version,
                       enum failure_cause *cause);
 
-/* Offers all of an item that has been seen, but for its first `covered_bytes`. From any thread. */
+/* Offers all of an item that has been seen, but for its first `covered_bytes`. From any thread.
+ * With a `most_in_flight` that is not 0, one thread is called, and keeps to that many requests. */
 void batch_divide(struct batch *batch, struct item *item, uint64_t covered_bytes,
-                  uint64_t part_bytes);
+                  uint64_t part_bytes, unsigned most_in_flight);
 
 /* Both of those, for a request that has already asked for its bytes. It is cut to what there is. */
 bool batch_note_answer(struct request *request, uint64_t source_bytes, uint64_t version,

@@ -2,53 +2,87 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "core/payload.h"
 #include "file/file.h"
 #include "load/source.h"
 
 #define SMALLEST_PART_BYTES (UINT64_C(1) << 20)
+#define LARGEST_PARTS_IN_FLIGHT 2
 
 enum outcome { READ_DONE, READ_FAILED, CHECK_FAILED };
 
 struct file_call {
     struct io_op op;
+    struct io_file file;
     struct request *request;
     struct failure failure;
 };
 
-bool files_begin_item(const struct plan *plan, struct item *item, bool *divided,
-                      struct failure *failure) {
-    if (!source_open(item, failure))
+struct file_calls {
+    bool met_drive;    /* the last file was on one, so opening the next is unlikely to block */
+    int refused_flags; /* O_NOATIME, once a file of another owner has been met */
+    struct file_call all[];
+};
+
+static struct file_calls *calls_of(const struct request *request) {
+    return request->worker->protocol_states[PROTOCOL_FILE];
+}
+
+static bool is_on_drive(int fd) {
+    int64_t alignment = file_direct_alignment(fd);
+    return alignment > 0 && alignment <= (int64_t)PART_ALIGNMENT_BYTES;
+}
+
+static bool is_resident(uint8_t *address) {
+    unsigned char state = 0;
+    return !mincore(address - (uintptr_t)address % (uintptr_t)getpagesize(), 1, &state) &&
+           state & 1;
+}
+
+/* The kernel cuts a direct read into requests by itself, and keeps them all in flight. Threads then
+ * only cost CPU, unless they have pages to fault in or bytes to copy. */
+static bool needs_no_threads(const struct plan *plan, const struct item *item) {
+    return plan->batch->count == 1 && !plan->device &&
+           source_lines_up(item->destination, item->offset) && is_on_drive(item->fd) &&
+           is_resident(item->destination + item->size_bytes / 2);
+}
+
+bool files_divide(const struct plan *plan, struct item *item) {
+    if (item->size_bytes <= LARGEST_UNDIVIDED_BYTES)
         return false;
     /* Parts are as large as they can be while every request still gets one. */
-    uint64_t even_bytes = roundup(item->size_bytes / plan->concurrency + 1, SMALLEST_PART_BYTES);
-    if ((*divided = item->size_bytes > LARGEST_UNDIVIDED_BYTES))
-        batch_divide(plan->batch, item, 0, MIN(even_bytes, plan->slot_bytes));
+    uint64_t even_bytes =
+        roundup(howmany(item->size_bytes, plan->concurrency), SMALLEST_PART_BYTES);
+    if (needs_no_threads(plan, item))
+        batch_divide(plan->batch, item, 0, LARGEST_FILE_PART_BYTES, LARGEST_PARTS_IN_FLIGHT);
+    else
+        batch_divide(plan->batch, item, 0, MIN(even_bytes, plan->slot_bytes), 0);
     return true;
 }
 
-static int64_t read_in_pool(struct io_op *op) {
-    struct file_call *call = CONTAINER_OF(op, struct file_call, op);
+/* An item's first request. If the item is divided, that reads nothing. */
+static bool begin_item(struct file_call *call) {
     struct request *request = call->request;
-    const struct plan *plan = request->worker->plan;
     struct item *item = item_of(request);
-    if (!item->seen) {
-        bool divided;
-        if (!files_begin_item(plan, item, &divided, &call->failure))
-            return READ_FAILED;
-        request->length = request->piece_bytes = divided ? 0 : item->size_bytes;
-        if (divided)
-            return READ_DONE;
-    }
-    uint8_t *piece =
-        source_read(item, request->offset, request->length, plan->device ? NULL : request->home,
-                    request->slot, &call->failure);
-    if (!piece)
-        return READ_FAILED;
-    request->piece = piece;
-    return source_finish(item, request->length, &call->failure) ? READ_DONE : CHECK_FAILED;
+    if (!source_open(item, &call->failure))
+        return false;
+    request->length = files_divide(request->worker->plan, item) ? 0 : item->size_bytes;
+    request->piece_bytes = request->length;
+    return true;
+}
+
+static bool only_opens(const struct request *request) {
+    return !request->length && item_of(request)->size_bytes;
+}
+
+static enum outcome finish_read(struct file_call *call) {
+    struct request *request = call->request;
+    return source_finish(item_of(request), request->length, &call->failure) ? READ_DONE
+                                                                            : CHECK_FAILED;
 }
 
 static void on_delivered(struct request *request, bool ok) {
@@ -58,27 +92,114 @@ static void on_delivered(struct request *request, bool ok) {
         request_drop(request);
 }
 
-static void on_read(struct io_op *op) {
-    struct file_call *call = CONTAINER_OF(op, struct file_call, op);
-    if (op->result < 0) /* the pool has no thread, and cannot start one */
-        call->failure = (struct failure){.cause = FAILED_READ, .error_number = (int)-op->result};
-    bool may_pass = op->result != CHECK_FAILED && file_error_may_pass(call->failure.error_number);
-    if (op->result == READ_DONE)
+static void end_step(struct file_call *call, enum outcome outcome) {
+    bool may_pass = outcome == READ_FAILED && file_error_may_pass(call->failure.error_number);
+    if (outcome == READ_DONE)
         payload_deliver(call->request, on_delivered);
     else
         request_step_failed(call->request, call->failure, may_pass ? 0 : NEVER_RETRY);
 }
 
+/* In the pool */
+
+static int64_t read_blocking(struct io_op *op) {
+    struct file_call *call = CONTAINER_OF(op, struct file_call, op);
+    struct request *request = call->request;
+    const struct plan *plan = request->worker->plan;
+    struct item *item = item_of(request);
+    if (!item->seen) {
+        if (!begin_item(call))
+            return READ_FAILED;
+        if (only_opens(request))
+            return READ_DONE;
+        item->on_drive = plan->engine == &uring_engine && is_on_drive(item->fd);
+    }
+    uint8_t *piece =
+        source_read(item, request->offset, request->length, plan->device ? NULL : request->home,
+                    (struct iovec){request->slot, plan->slot_bytes}, &call->failure);
+    if (!piece)
+        return READ_FAILED;
+    request->piece = piece;
+    return finish_read(call);
+}
+
+static void on_read_in_pool(struct io_op *op) {
+    struct file_call *call = CONTAINER_OF(op, struct file_call, op);
+    if (op->result < 0) /* the pool has no thread, and cannot start one */
+        call->failure = (struct failure){.cause = FAILED_READ, .error_number = (int)-op->result};
+    calls_of(call->request)->met_drive = item_of(call->request)->on_drive;
+    end_step(call, op->result < 0 ? READ_FAILED : (enum outcome)op->result);
+}
+
+static void read_in_pool(struct file_call *call) {
+    call->op = (struct io_op){.kind = IO_CALL, .call = read_blocking, .done = on_read_in_pool};
+    worker_submit(call->request->worker, &call->op);
+}
+
+/* Through the ring. Whatever does not go plainly is left to the pool, which knows what to do. */
+
+static void on_read_by_ring(struct io_op *op) {
+    struct file_call *call = CONTAINER_OF(op, struct file_call, op);
+    struct request *request = call->request;
+    uint64_t skipped = request->offset - op->offset;
+    if (op->result < (int64_t)(skipped + request->length)) {
+        read_in_pool(call);
+        return;
+    }
+    request->piece = op->buffer + skipped;
+    end_step(call, finish_read(call));
+}
+
+static void read_by_ring(struct file_call *call) {
+    struct request *request = call->request;
+    uint64_t skipped = request->offset % PART_ALIGNMENT_BYTES;
+    uint64_t span = roundup(skipped + request->length, PART_ALIGNMENT_BYTES);
+    bool in_place = !request->worker->plan->device && span == request->length &&
+                    source_lines_up(request->home, request->offset);
+    call->op = (struct io_op){.kind = IO_READ,
+                              .file = &call->file,
+                              .buffer = in_place ? request->home : request->slot,
+                              .offset = request->offset - skipped,
+                              .length = span,
+                              .done = on_read_by_ring};
+    worker_submit(request->worker, &call->op);
+}
+
+static void on_opened_by_ring(struct io_op *op) {
+    struct file_call *call = CONTAINER_OF(op, struct file_call, op);
+    struct item *item = item_of(call->request);
+    if (op->result == -EPERM)
+        calls_of(call->request)->refused_flags = O_NOATIME;
+    item->fd = call->file.fd = (int)MAX(op->result, -1);
+    if (item->fd < 0 || !(item->on_drive = is_on_drive(item->fd)))
+        read_in_pool(call);
+    else if (!begin_item(call))
+        end_step(call, READ_FAILED);
+    else if (only_opens(call->request))
+        end_step(call, READ_DONE);
+    else
+        read_by_ring(call);
+}
+
 static void files_transfer(struct request *request) {
-    struct file_call *calls = request->worker->protocol_states[PROTOCOL_FILE];
-    struct file_call *call = &calls[request->number];
+    struct file_call *call = &calls_of(request)->all[request->number];
     call->request = request;
-    call->op = (struct io_op){.kind = IO_CALL, .call = read_in_pool, .done = on_read};
+    if (item_of(request)->seen || !calls_of(request)->met_drive) {
+        read_in_pool(call);
+        return;
+    }
+    call->op = (struct io_op){.kind = IO_OPEN,
+                              .file = &call->file,
+                              .path = item_of(request)->name,
+                              .folder_fd = AT_FDCWD,
+                              .open_flags = SOURCE_OPEN_FLAGS & ~calls_of(request)->refused_flags,
+                              .done = on_opened_by_ring};
     worker_submit(request->worker, &call->op);
 }
 
 static int files_create(struct worker *worker) {
-    worker->protocol_states[PROTOCOL_FILE] = calloc(worker->depth, sizeof(struct file_call));
+    worker->protocol_states[PROTOCOL_FILE] =
+        calloc(1, sizeof(struct file_calls) + worker->depth * sizeof(struct file_call));
     return worker->protocol_states[PROTOCOL_FILE] ? 0 : -ENOMEM;
 }
 

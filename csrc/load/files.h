@@ -1,14 +1,16 @@
-/* The protocol for a batch of files. Each request is one visit to the pool, so that page faults,
- * copies and the page cache are spread over threads, whatever the engine and the filesystem. */
+/* The protocol for a batch of files. A request is one visit to the pool, so that page faults,
+ * copies and the page cache are spread over threads, whatever the engine and the filesystem. Small
+ * files on a drive go through io_uring instead, since waking a thread for each would cost most. */
 #pragma once
 #include "core/batch.h"
 
 /* An item up to this size is read in one request. */
 #define LARGEST_UNDIVIDED_BYTES (UINT64_C(2) << 20)
+/* The set's request_bytes. Only parts that need no slot are larger than one. */
+#define LARGEST_FILE_PART_BYTES (UINT64_C(256) << 20)
 
 extern const struct protocol batch_file_protocol;
 
-/* Opens an item. Returns false on failure. A large one is offered in parts, and `*divided` is set.
+/* For an item that has been opened: offers it in parts if it is large, and returns whether it is.
  */
-bool files_begin_item(const struct plan *plan, struct item *item, bool *divided,
-                      struct failure *failure);
+bool files_divide(const struct plan *plan, struct item *item);

@@ -168,11 +168,13 @@ struct loader *loader_create(struct plan *plan) {
 /* Returns false if the item is left to the threads, which can wait and try again. */
 static bool read_on_this_thread(struct loader *loader, struct item *item) {
     struct failure failure = {0};
-    bool divided = false;
-    if (files_begin_item(loader->plan, item, &divided, &failure) &&
-        (divided || (source_read(item, item->offset, item->size_bytes, item->destination,
-                                 loader->own_slot.memory, &failure) &&
-                     source_finish(item, item->size_bytes, &failure))))
+    struct iovec slot = {loader->own_slot.memory, LARGEST_UNDIVIDED_BYTES};
+    bool ok = source_open(item, &failure);
+    if (ok && files_divide(loader->plan, item))
+        return true;
+    if (ok &&
+        source_read(item, item->offset, item->size_bytes, item->destination, slot, &failure) &&
+        source_finish(item, item->size_bytes, &failure))
         return true;
     if (file_error_may_pass(failure.error_number)) {
         source_close(item);
@@ -186,7 +188,7 @@ static bool read_on_this_thread(struct loader *loader, struct item *item) {
 void loader_start(struct loader *loader, struct item *items, uint64_t count) {
     struct batch *batch = &loader->batch;
     for (uint64_t i = 0; i < count; i++) {
-        items[i].seen = false;
+        items[i].seen = items[i].on_drive = false;
         items[i].fd = -1;
     }
     /* No thread looks at these until it is called. */

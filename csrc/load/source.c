@@ -1,11 +1,9 @@
 #include "load/source.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "file/file.h"
@@ -18,8 +16,7 @@ static bool fail(struct failure *failure, enum failure_cause cause, int error, u
 }
 
 static int open_for_reading(const char *path) {
-    /* O_NONBLOCK, or a FIFO would wait for a writer before it could be refused. */
-    int flags = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOATIME | O_DIRECT, fd;
+    int flags = SOURCE_OPEN_FLAGS, fd;
     while ((fd = open(path, flags)) < 0) {
         int refused = errno == EPERM         ? O_NOATIME
                       : errno == EINVAL      ? O_DIRECT
@@ -48,7 +45,7 @@ static bool note_size_and_version(struct item *item, struct failure *failure) {
 }
 
 bool source_open(struct item *item, struct failure *failure) {
-    if ((item->fd = open_for_reading(item->name)) < 0)
+    if (item->fd < 0 && (item->fd = open_for_reading(item->name)) < 0)
         return fail(failure, FAILED_OPEN, errno, 0);
     if (!note_size_and_version(item, failure)) {
         source_close(item);
@@ -87,14 +84,15 @@ static int64_t read_pages(int fd, uint64_t offset, uint64_t length, uint8_t *hom
 }
 
 uint8_t *source_read(const struct item *item, uint64_t offset, uint64_t length, uint8_t *home,
-                     uint8_t *slot, struct failure *failure) {
-    bool in_place = home && !(((uintptr_t)home - offset) & PAGE_MASK), gave_up_direct = false;
+                     struct iovec slot, struct failure *failure) {
+    uint8_t *pages = slot.iov_base;
+    bool in_place = home && source_lines_up(home, offset), gave_up_direct = false;
     for (uint64_t done = 0; done < length;) {
-        /* In the slot, each page has its own place, so a short read is carried on where it ended.
-         */
-        uint8_t *pages = slot + (((offset & PAGE_MASK) + done) & ~PAGE_MASK);
-        int64_t result = read_pages(item->fd, offset + done, length - done,
-                                    home ? home + done : NULL, pages, in_place);
+        uint64_t wanted = in_place ? length - done : MIN(length - done, slot.iov_len);
+        /* What stays in the slot is carried on, after a short read, in the page where it ended. */
+        uint64_t kept = home ? 0 : ((offset & PAGE_MASK) + done) & ~PAGE_MASK;
+        int64_t result = read_pages(item->fd, offset + done, wanted, home ? home + done : NULL,
+                                    pages + kept, in_place);
         if (result > 0) {
             done += (uint64_t)result;
         } else if (result == -EFAULT && in_place) {
@@ -107,7 +105,7 @@ uint8_t *source_read(const struct item *item, uint64_t offset, uint64_t length, 
             return NULL;
         }
     }
-    return home ?: slot + (offset & PAGE_MASK);
+    return home ?: pages + (offset & PAGE_MASK);
 }
 
 bool source_finish(struct item *item, uint64_t length, struct failure *failure) {

@@ -1,19 +1,28 @@
-/* A file or block device as an item's source. All of these block.
- *
- * Those that return bool give false with the failure filled in. */
+/* A file or block device as an item's source. These block, unless the item is `on_drive`; even then
+ * opening and reading do. Those that return bool give false with the failure filled in. */
 #pragma once
+#include <fcntl.h>
+#include <sys/uio.h>
+
 #include "core/batch.h"
 
-/* With O_DIRECT if the filesystem has it. The item is then `seen`, and has its `fd`. */
+/* O_NONBLOCK, or a FIFO would wait for a writer before it could be refused. */
+#define SOURCE_OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOATIME | O_DIRECT)
+
+/* Opens the item unless it has its `fd`, without whichever flags are refused. It is then `seen`. */
 bool source_open(struct item *item, struct failure *failure);
 
-/* Reads a range of the item into host memory at `home`, or into the slot if that is NULL. Returns
- * where the bytes are, or NULL. The slot has room for the range and two more pages. */
-uint8_t *source_read(const struct item *item, uint64_t offset, uint64_t length, uint8_t *home,
-                     uint8_t *slot, struct failure *failure);
+/* Whether the pages of the source fall on pages of the memory, as direct I/O into that needs. */
+static inline bool source_lines_up(const uint8_t *home, uint64_t offset) {
+    return ((uintptr_t)home - offset) % PART_ALIGNMENT_BYTES == 0;
+}
 
-/* Counts bytes as read. After the item's last, checks that the source is unchanged, and closes it.
- */
+/* Reads a range of the item into host memory at `home`, or if that is NULL into the slot, where it
+ * must then fit. Returns where the bytes are, or NULL. The slot has its headroom too. */
+uint8_t *source_read(const struct item *item, uint64_t offset, uint64_t length, uint8_t *home,
+                     struct iovec slot, struct failure *failure);
+
+/* Counts bytes as read. After the last, checks that the source is unchanged, and closes it. */
 bool source_finish(struct item *item, uint64_t length, struct failure *failure);
 
 /* Does nothing unless it is open. */

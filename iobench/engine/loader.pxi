@@ -1,6 +1,7 @@
 # The threads that fill a caller's arrays, a batch at a time.
 
-cdef uint64_t SIGNALS_EVERY_NS = 50_000_000
+cdef uint64_t SIGNALS_EVERY_NS = 100_000_000
+cdef uint64_t S3_PART_BYTES = 8 << 20
 
 
 class LoaderError(OSError):
@@ -20,11 +21,12 @@ cdef class Loader:
     def __cinit__(self, plan):
         self.pid, self.server_numbers = getpid(), {}
         self.plan.sets, self.plan.set_count = &self.objects, 1
-        self.objects.protocol, self.objects.request_bytes = &csrc.batch_file_protocol, plan.part_bytes
+        self.objects.protocol = &csrc.batch_file_protocol
+        self.objects.request_bytes = csrc.LARGEST_FILE_PART_BYTES
         if plan.bucket:
             self.location = BucketLocation(plan.bucket, self.server_numbers)
             self.objects.protocol, self.objects.location = &csrc.s3_protocol, self.location.pointer
-            self.plan.servers = MAX_SERVERS
+            self.objects.request_bytes, self.plan.servers = S3_PART_BYTES, MAX_SERVERS
         self.plan.stations = self.stations = <csrc.station *>allocate(plan.threads, sizeof(csrc.station))
         for i in range(plan.threads):
             self.stations[i].serves, self.stations[i].gpu = <const uint8_t *>b"\1", plan.gpu or 0
@@ -61,10 +63,11 @@ cdef class Loader:
 
     cdef csrc.batch_outcome carry_out(self, Batch batch) except *:
         cdef csrc.batch_outcome outcome
-        cdef bint over
+        cdef bint over = False
         with nogil:
             csrc.loader_start(self.loader, batch.items, batch.count)
-            over = csrc.loader_wait(self.loader, SIGNALS_EVERY_NS)
+            if csrc.loader_wait(self.loader, SIGNALS_EVERY_NS):
+                return csrc.loader_finish(self.loader)
         try:
             while not over:
                 PyErr_CheckSignals()
@@ -77,7 +80,8 @@ cdef class Loader:
                     csrc.loader_halt(self.loader)
                     while not csrc.loader_wait(self.loader, SIGNALS_EVERY_NS):
                         pass
-            outcome = csrc.loader_finish(self.loader)
+            with nogil:
+                outcome = csrc.loader_finish(self.loader)
         return outcome
 
     def read(self, Batch batch not None, list counts not None):

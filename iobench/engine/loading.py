@@ -24,7 +24,6 @@ class LoaderPlan:
     engine: str
     threads: int
     concurrency: int
-    part_bytes: int
     slot_bytes: int
     timeout_ns: int
     retries: int

@@ -16,26 +16,24 @@ from iobench.memory import cuda
 from iobench.spec.model import AUTO, Spec
 from iobench.system import machine
 
-_FILE_PART_BYTES = 4 * units.MIB
-_S3_PART_BYTES = 8 * units.MIB
+_FILE_SLOT_BYTES = 4 * units.MIB
 _S3_SLOT_BYTES = units.MIB
-_LEAST_REQUESTS_PER_THREAD = 4
+_S3_REQUESTS_PER_THREAD, _FILE_REQUESTS_PER_THREAD = 4, 8
 
 
 def _plan(spec: Spec, bucket: Bucket | None, gpu: int | None) -> LoaderPlan:
     engine, concurrency = spec.engine[0], int(spec.concurrency[0])
     if engine == AUTO:
         engine = "aio" if _core.uring_error() else "io_uring"
-    # Each read of a file has a thread to itself anyway, so one loop is enough for them all.
-    threads = bucket and min(machine.usable_cpus(), concurrency / _LEAST_REQUESTS_PER_THREAD)
+    least_depth = _S3_REQUESTS_PER_THREAD if bucket else _FILE_REQUESTS_PER_THREAD
+    threads = math.ceil(min(machine.usable_cpus(), concurrency / least_depth))
     return LoaderPlan(
         bucket=bucket,
         gpu=gpu,
         engine=engine,
-        threads=min(spec.threads[0] or math.ceil(threads or 1), concurrency),
+        threads=min(spec.threads[0] or threads, concurrency),
         concurrency=concurrency,
-        part_bytes=_S3_PART_BYTES if bucket else _FILE_PART_BYTES,
-        slot_bytes=_S3_SLOT_BYTES if bucket else _FILE_PART_BYTES,
+        slot_bytes=_S3_SLOT_BYTES if bucket else _FILE_SLOT_BYTES,
         timeout_ns=round(spec.timeout * 1e9),
         retries=spec.retries,
     )

@@ -93,18 +93,21 @@ def file_cases(folder, options):
         )
         wider = iobench.empty(LARGE_FILE_BYTES + 1)
         array = wider[:-1]
-        with on_cpus(options.all_cpus), ThreadPoolExecutor(THREADS) as pool:
-            with iobench.Reader() as unconfined:
-                yield (
-                    "a file of 512 MiB, on every CPU",
-                    {
-                        "iobench": timed(unconfined.read_into, array, large),
-                        "iobench, unaligned array": timed(unconfined.read_into, wider[1:], large),
-                        "one O_DIRECT read": timed(bare_direct_read, array, large),
-                        "8 threads of preadv": timed(threads_of_preadv, array, large, pool),
-                        "readinto": timed(buffered_read, array, large),
-                    },
-                )
+        with (
+            on_cpus(options.all_cpus),
+            ThreadPoolExecutor(THREADS) as pool,
+            iobench.Reader() as unconfined,
+        ):
+            yield (
+                "a file of 512 MiB, on every CPU",
+                {
+                    "iobench": timed(unconfined.read_into, array, large),
+                    "iobench, unaligned array": timed(unconfined.read_into, wider[1:], large),
+                    "one O_DIRECT read": timed(bare_direct_read, array, large),
+                    "8 threads of preadv": timed(threads_of_preadv, array, large, pool),
+                    "readinto": timed(buffered_read, array, large),
+                },
+            )
         reads = [(array, f"{many}/{key}") for key, array in enumerate(arrays_for(MEDIUM))]
         with ThreadPoolExecutor(MEDIUM.depth) as pool:
             yield (
