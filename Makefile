@@ -7,7 +7,8 @@ CLANG_TIDY = printf '%s\n' csrc/*/*.c | xargs -P $$(nproc) -I {} \
 	clang-tidy --quiet $(1) {} -- $(C_FLAGS) -fno-caret-diagnostics
 LONG_PYTEST := $(BIN)/pytest -o faulthandler_timeout=0
 
-.PHONY: run test lint lint-python lint-c tidy aarch64 schedules fuzz sanitize asan tsan bench peers
+.PHONY: run test lint lint-python lint-c tidy aarch64 schedules fuzz sanitize asan tsan bench peers \
+	gpu-bundle gpu-check gpu-rehearsal
 
 run: .venv/installed
 	$(BIN)/iobench $(ARGS)
@@ -26,6 +27,34 @@ bench: .venv/built-strictly .venv/servers
 # make peers PEERS="--rounds 7 files"
 peers: .venv/built-strictly .venv/servers
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.peers $(PEERS)
+
+# The GPU node's versions of Python and CUDA. pyenv finds that Python only when it is named.
+GPU_PYTHON ?= 3.12
+GPU_CUDA ?= 13
+BUNDLE := build/gpu-bundle
+gpu-bundle: export PYENV_VERSION = $(GPU_PYTHON)
+gpu-bundle:
+	@python$(GPU_PYTHON) -m pip --version >/dev/null || { \
+		echo "error: the bundle is built by the GPU node's version of Python, with pip"; \
+		echo "  Put python$(GPU_PYTHON) on the PATH, or name another, as in GPU_PYTHON=3.11."; exit 1; }
+	rm -rf $(BUNDLE)
+	python$(GPU_PYTHON) tests/gpu_check/bundle.py $(BUNDLE) $(GPU_CUDA)
+
+# make gpu-check CHECK=/mnt/nvme
+gpu-check:
+	@test -d $(BUNDLE) || { echo "error: there is no $(BUNDLE)"; \
+		echo "  Run make gpu-bundle first, on a machine with a network."; exit 1; }
+	PYTHONPATH=$(BUNDLE)/tests:$$PYTHONPATH $(PYTHON) -m gpu_check.check $(CHECK)
+
+# The whole check against the stand-in, from a copy of the bundle, with no network.
+gpu-rehearsal: export PYENV_VERSION = $(GPU_PYTHON)
+gpu-rehearsal: gpu-bundle
+	rm -rf build/gpu-rehearsal
+	cp -r $(BUNDLE) build/gpu-rehearsal
+	python$(GPU_PYTHON) -m venv build/gpu-rehearsal/.venv
+	build/gpu-rehearsal/.venv/bin/pip install --quiet --disable-pip-version-check numpy pytest
+	unshare --net --map-root-user sh -c 'ip link set lo up && \
+		$(MAKE) -C build/gpu-rehearsal gpu-check PYTHON=.venv/bin/python CHECK=--rehearse'
 
 lint: lint-python lint-c
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from iobench import __version__
 from iobench.memory import cufile, gpu_survey
-from iobench.memory.ceilings import measure_ceilings
 from iobench.memory.cuda import visible_devices
 from iobench.results.diagnosis import Diagnosis, Lack
 from iobench.results.lacks import lacks_of
@@ -15,6 +14,7 @@ from iobench.spec.parse import make_spec, parse_targets
 from iobench.spec.s3 import names_bucket
 from iobench.system.facts import describe_system
 from iobench.targets.resolve import open_targets
+from iobench.workloads.ceilings import measure_ceilings
 
 
 def _look_at(names: Sequence[str], connection: Mapping[str, object]) -> list[TargetFacts]:
@@ -32,14 +32,17 @@ def diagnose(
         facts = _look_at(paths, {}) + _look_at(buckets, connection)
     else:
         facts = _look_at(names, connection)
-    ceilings, cuda = measure_ceilings()
+    ceilings, cuda = measure_ceilings(["cuda"])
+    assert cuda
     gpus = [] if cuda.refusal else gpu_survey.facts_of(visible_devices())
     system = replace(describe_system(facts), cuda_gpus=gpus)
     lacks = lacks_of(system)
-    if cuda.refusal and system.gpus:
-        lacks.append(
-            Lack(code="cuda", message=cuda.refusal, remedy="Check the GPU with nvidia-smi.")
-        )
+    refusals = [cuda.refusal] if cuda.refusal and system.gpus else []
+    refusals += [f"{gpu} cannot be used: {cause}" for gpu, cause in cuda.gpu_refusals.items()]
+    lacks += [
+        Lack(code="cuda", message=refusal, remedy="Check the GPU with nvidia-smi.")
+        for refusal in refusals
+    ]
     if cuda.cufile_refusal:
         message = f"the direct path to a GPU cannot run: {cuda.cufile_refusal}"
         lacks.append(Lack(code="cufile", message=message, remedy=cufile.REMEDY))

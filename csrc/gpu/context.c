@@ -45,6 +45,9 @@ int gpu_create(struct worker *worker) {
                                   CUDA_HOST_DEVICE_MAP)) ||
         (result = cuda->cuMemHostGetDevicePointer_v2(&gpu->verdicts_on_gpu, gpu->verdicts, 0)))
         return cuda_error(result);
+    for (unsigned i = 0; i < worker->depth; i++)
+        if ((result = cuda->cuEventCreate(&gpu->jobs[i].event, CUDA_EVENT_DISABLE_TIMING)))
+            return cuda_error(result);
     if (worker->plan->device->files)
         return gpu_files_create(worker);
     return worker->plan->buffered ? 0 : cuda_error(pin_slots(worker, gpu));
@@ -57,8 +60,9 @@ void gpu_destroy(struct worker *worker) {
         cuda->cuStreamSynchronize(gpu->stream);
         cuda->cuStreamDestroy_v2(gpu->stream);
     }
-    if (gpu->destination_registered)
-        gpu_files_destroy(worker);
+    for (unsigned i = 0; gpu->jobs && i < worker->depth && gpu->jobs[i].event; i++)
+        cuda->cuEventDestroy_v2(gpu->jobs[i].event);
+    gpu_files_destroy(worker);
     if (gpu->slots_pinned)
         cuda->cuMemHostUnregister(worker->slots.memory);
     if (gpu->verdicts)

@@ -1,7 +1,6 @@
 /* What a thread holds on its GPU. */
 #pragma once
 #include <pthread.h>
-#include <stdatomic.h>
 
 #include "core/worker.h"
 #include "gpu/driver.h"
@@ -11,7 +10,10 @@
 struct job {
     struct io_op op;
     struct request *request;
-    atomic_bool awaited; /* whoever clears this completes the operation */
+    uint64_t queued_ns;
+    cuda_event event; /* if it was recorded, it stands for the jobs before this one too */
+    bool recorded;
+    cuda_result record_result;
 };
 
 /* Written by kernels, in host memory. */
@@ -27,9 +29,12 @@ struct gpu {
     pthread_mutex_t
         copying; /* the driver waits by spinning: let one thread do it, as in a loader */
     struct job *jobs;
+    struct io_list waiting; /* for the stream, in its order */
+    uint64_t bytes_since_event, ask_at_ns;
     struct verdict *verdicts;
     cuda_address verdicts_on_gpu, slots_on_gpu;
-    bool slots_pinned, destination_registered;
+    bool slots_pinned;
+    unsigned registered_buffers; /* with cuFile */
 };
 
 int gpu_create(struct worker *worker);

@@ -6,7 +6,7 @@
 #ifndef CUDA_TYPES
 #define CUDA_TYPES
 typedef int cuda_result;
-typedef void *cuda_context, *cuda_stream, *cuda_function;
+typedef void *cuda_context, *cuda_stream, *cuda_event, *cuda_function;
 #endif
 typedef unsigned long long cuda_address;
 
@@ -14,6 +14,7 @@ enum {
     CUDA_NOT_READY = 600,
     CUDA_LIBRARY_MISSING = 302,
     CUDA_STREAM_NON_BLOCKING = 1,
+    CUDA_EVENT_DISABLE_TIMING = 2,
     CUDA_HOST_DEVICE_MAP = 2,
 };
 
@@ -33,10 +34,12 @@ enum {
     X(cuMemcpyHtoDAsync_v2, cuda_address, const void *, size_t, cuda_stream)                       \
     X(cuMemcpyDtoHAsync_v2, void *, cuda_address, size_t, cuda_stream)                             \
     X(cuStreamCreate, cuda_stream *, unsigned)                                                     \
-    X(cuStreamQuery, cuda_stream)                                                                  \
     X(cuStreamSynchronize, cuda_stream)                                                            \
     X(cuStreamDestroy_v2, cuda_stream)                                                             \
-    X(cuLaunchHostFunc, cuda_stream, void (*)(void *), void *)                                     \
+    X(cuEventCreate, cuda_event *, unsigned)                                                       \
+    X(cuEventRecord, cuda_event, cuda_stream)                                                      \
+    X(cuEventQuery, cuda_event)                                                                    \
+    X(cuEventDestroy_v2, cuda_event)                                                               \
     X(cuLaunchKernel, cuda_function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,   \
       unsigned, cuda_stream, void **, void **)
 

@@ -1,4 +1,4 @@
-/* The direct path: cuFile between a file and the thread's part of the destination. */
+/* The paths direct and compat: cuFile between a file and the thread's part of the destination. */
 #include <errno.h>
 
 #include "gpu/context.h"
@@ -8,18 +8,31 @@ static int cufile_error(cufile_status status) {
     return status.err ? -(CUFILE_ERROR_BASE + status.err) : 0;
 }
 
+static uint64_t registered_bytes(const struct worker *worker) {
+    const struct station *station = worker->station;
+    return (worker->plan->register_each_place ? 1 : station->places) * station->place_bytes;
+}
+
 int gpu_files_create(struct worker *worker) {
     const struct station *station = worker->station;
+    struct gpu *gpu = worker->device_state;
     if (!cufile_library())
         return cuda_error(CUDA_LIBRARY_MISSING);
-    int error = cufile_error(cufile_library()->cuFileBufRegister(
-        station->destination, station->places * station->place_bytes, 0));
-    ((struct gpu *)worker->device_state)->destination_registered = !error;
+    uint64_t bytes = registered_bytes(worker);
+    int error = 0;
+    for (uint64_t at = 0; !error && at < station->places * station->place_bytes; at += bytes) {
+        error =
+            cufile_error(cufile_library()->cuFileBufRegister(station->destination + at, bytes, 0));
+        gpu->registered_buffers += !error;
+    }
     return error;
 }
 
 void gpu_files_destroy(struct worker *worker) {
-    cufile_library()->cuFileBufDeregister(worker->station->destination);
+    const struct gpu *gpu = worker->device_state;
+    for (unsigned i = 0; i < gpu->registered_buffers; i++)
+        cufile_library()->cuFileBufDeregister(worker->station->destination +
+                                              i * registered_bytes(worker));
 }
 
 /* A thread of the pool has no context until it is given one. */
@@ -39,7 +52,8 @@ static int64_t attach(const struct worker *worker, int fd, void **handle) {
 static int64_t move(const struct worker *worker, void *handle, const struct io_op *op) {
     const struct cufile *cufile = cufile_library();
     /* Only the very address that was registered takes the direct way; the rest is an offset. */
-    uint8_t *base = worker->station->destination;
+    uint8_t *base = op->buffer - (uint64_t)(op->buffer - worker->station->destination) %
+                                     registered_bytes(worker);
     int error = enter(worker);
     if (error)
         return error;

@@ -1,8 +1,8 @@
-/* Copies and kernels for one piece. Nothing here waits: the stream's callback wakes the loop. */
+/* Copies and kernels for one piece. The loop never waits for them. */
 #include <sys/param.h>
 
 #include "core/payload.h"
-#include "gpu/context.h"
+#include "gpu/waiting.h"
 
 #define BLOCK_THREADS 256
 #define BYTES_PER_THREAD 64
@@ -35,35 +35,8 @@ static cuda_result launch(const struct request *request, enum kernel kernel) {
                                      1, BLOCK_THREADS, 1, 1, 0, gpu->stream, arguments, NULL);
 }
 
-static void end_wait(struct job *job, cuda_result result) {
-    if (atomic_exchange(&job->awaited, false))
-        io_complete_awaited(&job->op, job->op.result ?: cuda_error(result));
-}
-
-static void on_stream_reached(void *job) {
-    end_wait(job, 0);
-}
-
-/* Even after a failed call, for what was queued before it may still be using the slot. */
-static void await_stream(struct request *request, cuda_result so_far,
-                         void (*done)(struct io_op *)) {
-    struct gpu *gpu = gpu_of(request);
-    struct job *job = job_of(request);
-    job->op = (struct io_op){.kind = IO_AWAIT, .result = cuda_error(so_far), .done = done};
-    worker_submit(request->worker, &job->op);
-    atomic_store(&job->awaited, true);
-    cuda_result result = gpu->cuda->cuLaunchHostFunc(gpu->stream, on_stream_reached, job);
-    if (result) {
-        gpu->cuda->cuStreamSynchronize(gpu->stream);
-        end_wait(job, result);
-    }
-}
-
-/* After an error in the context, callbacks never run. */
 static void gpu_look_after(struct request *request) {
-    cuda_result result = gpu_of(request)->cuda->cuStreamQuery(gpu_of(request)->stream);
-    if (result && result != CUDA_NOT_READY)
-        end_wait(job_of(request), result);
+    (void)request;
 }
 
 static int64_t copy_blocking(struct io_op *op) {
@@ -109,7 +82,7 @@ static void examine(struct request *request, cuda_result result, bool queued) {
     if (!result && checks)
         result = launch(request, checks_ends ? KERNEL_CHECK_ENDS : KERNEL_CHECK);
     if (queued || checks || plan->consume)
-        await_stream(request, result, on_finished);
+        gpu_await_stream(request, result, on_finished);
     else
         payload_moved(request, NULL);
 }
@@ -152,12 +125,7 @@ static void gpu_load(struct request *request) {
     if (!result && copies && gpu->slots_pinned)
         result = gpu->cuda->cuMemcpyDtoHAsync_v2(request->piece, (uintptr_t)request->home,
                                                  request->piece_bytes, gpu->stream);
-    await_stream(request, result, copies && !gpu->slots_pinned ? on_made : on_finished);
-}
-
-static uint64_t gpu_poll(struct worker *worker) {
-    (void)worker;
-    return UINT64_MAX;
+    gpu_await_stream(request, result, copies && !gpu->slots_pinned ? on_made : on_finished);
 }
 
 #define GPU_DEVICE gpu_create, gpu_deliver, gpu_load, gpu_poll, gpu_look_after, gpu_destroy

@@ -15,7 +15,8 @@ Targets = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="TARGET",
-        help="Paths or s3://bucket/prefix. Default: $IOBENCH_TARGET, else the current folder.",
+        help="Paths, s3://bucket/prefix, or null: for no storage. "
+        "Default: $IOBENCH_TARGET, else the current folder.",
         show_default=False,
     ),
 ]
@@ -80,7 +81,8 @@ _MEASURING: list[_Option] = [
     (
         "memory_path",
         "NAME*",
-        "direct, bounce, pageable, mapped or all. Default: direct; on cuda, bounce.",
+        "direct, bounce, pageable, mapped, compat, or all for the first four. "
+        "Default: direct; on cuda, bounce.",
     ),
     ("nodes", "N*", "Client nodes. Default: every host, or every rank under mpiexec or srun."),
     ("hosts", "HOST,...", "Start the nodes on these, as in 'c[01-32]'. Default: on this machine."),
@@ -117,7 +119,7 @@ _OWN_HELP = {
     ("suite", "objects"): "Objects for each PUT and GET. Default: from the space there is.",
     ("suite", "duration"): "Of each run. Default: 10s, or 3s with --quick.",
     ("suite", "repeat"): "Measure each combination N times. Default: 3, or 1 with --quick.",
-    ("suite", "memory_path"): "direct, bounce, pageable, mapped or all. Default: all.",
+    ("suite", "memory_path"): "direct, bounce, pageable, mapped, compat or all. Default: all.",
     ("suite", "device"): "Whose memory: cpu, cuda, cuda:1 or cuda:0-3. Default: all that work.",
     ("train", "size"): "Bytes per sample. Default: the workload's.",
     ("train", "objects"): "Objects in the dataset, read once. Default: from the space there is.",

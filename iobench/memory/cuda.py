@@ -10,6 +10,7 @@ from typing import Any
 
 from iobench.errors import IobenchError, printable
 
+GPU_PAGE_BYTES = 65536
 _INTEGRATED, _USES_HOST_PAGE_TABLES = 18, 100
 _POINTER_DEVICE_ORDINAL = 9
 _NO_GPU = "Run on a machine with an NVIDIA GPU and driver (in Docker, with --gpus all), or use cpu."
@@ -88,6 +89,12 @@ def devices_named(name: str) -> tuple[Device, ...]:
             "Check --device and CUDA_VISIBLE_DEVICES.",
         )
     return visible[ends[0] : ends[-1] + 1] if ends else visible
+
+
+@functools.cache
+def keep_context(ordinal: int) -> None:
+    """Holds the primary context until the process ends, for the kernels and arrays in it."""
+    ask("cuDevicePrimaryCtxRetain", ctypes.c_void_p, ask("cuDeviceGet", ctypes.c_int, ordinal))
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Opens cuFile with its compatibility mode off, and reads the counters that show what it did."""
+"""Opens cuFile in one of its two modes, and reads the counters that show what it did."""
 
 import atexit
 import ctypes
@@ -9,10 +9,13 @@ import struct
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from iobench.errors import IobenchError, printable
+from iobench.memory.cufile_errors import in_words
+from iobench.system import children
 from iobench.system.machine import read_fact
 
 PROBE_SECONDS = 20.0
@@ -20,7 +23,6 @@ _ALLOW_COMPAT, _FORCE_COMPAT, _POSIX_MODE, _FALLBACK = 1, 2, 12, 13
 _STATS_LEVEL = 3
 # The counters moved without a new name, so only versions whose layout is known are believed.
 _RECORDS_AT = {115: 1032, 116: 1032, 117: 1032, 118: 1032, 119: 1144, 120: 1144}
-_FIRST_WITH_WRITE_COUNTS = 120
 _RECORDS, _RECORD_BYTES = 16, 248
 _READ_FIELDS = {
     "bytes": 16,
@@ -39,16 +41,11 @@ _WRITE_FIELDS = {
     "unaligned": 184,
     "routed": 192,
 }
-_ERRORS = {
-    5001: "its driver is not there",
-    5007: "this platform is not supported",
-    5008: "this filesystem is not supported",
-    5009: "this GPU is not supported",
-    5016: "the limit on pinned GPU memory is reached",
-    5036: "GPU memory could not be pinned",
-    5049: "it would need compatibility mode",
-}
+_QUOTED_LINES, _QUOTED_CHARACTERS = 2, 200
 REMEDY = "Check GPUDirect Storage with `gdscheck -p`, or use --memory-path bounce."
+
+opened_in_compat: bool | None = None  # None until it is open. A process can never change it
+register_each_place = False  # `make gpu-check` times both ways
 
 
 class CufileRefusal(IobenchError):
@@ -59,22 +56,37 @@ class _Status(ctypes.Structure):
     _fields_ = [("err", ctypes.c_int), ("cu_err", ctypes.c_int)]
 
 
+@functools.cache
+def _own_folder() -> Path:
+    folder = tempfile.TemporaryDirectory(prefix="iobench-cufile-")
+    atexit.register(folder.cleanup)
+    return Path(folder.name)
+
+
+def _log_path() -> str:
+    """cuFile would otherwise leave its log in the user's folder."""
+    return os.environ.get("CUFILE_LOGFILE_PATH") or str(_own_folder() / "cufile.log")
+
+
 def error_name(code: int) -> str:
-    return f"cuFile error {code}" + (f": {_ERRORS[code]}" if code in _ERRORS else "")
+    """With the end of cuFile's log, which is often the only place that has the cause."""
+    logged = re.findall(r"\bERROR\s+(?:\S+:\d+\s+)?(.+)", read_fact(_log_path()))
+    last = [printable(" ".join(line.split()))[:_QUOTED_CHARACTERS] for line in logged]
+    quoted = "; ".join(list(dict.fromkeys(last))[-_QUOTED_LINES:])
+    return in_words(code) + (f" (its log says: {quoted})" if quoted else "")
 
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    # NVIDIA's wheels put it where the loader does not look.
+    """The copy that the program has loaded, or else a wheel's, or else the system's."""
+    name = "libcufile.so.0"
     in_wheels = (
-        path for folder in sys.path for path in Path(folder).glob("nvidia/*/lib/libcufile.so.0")
+        path for folder in sys.path for path in sorted(Path(folder).glob(f"nvidia/*/lib/{name}"))
     )
-    for path in ["libcufile.so.0", *map(str, in_wheels)]:
-        try:
-            return ctypes.CDLL(path)
-        except OSError:
-            continue
-    raise IobenchError("there is no cuFile library here (libcufile.so.0)")
+    for path, mode in [(name, os.RTLD_NOLOAD), *((str(p), 0) for p in in_wheels), (name, 0)]:
+        with suppress(OSError):
+            return ctypes.CDLL(path, mode)
+    raise IobenchError(f"there is no cuFile library here ({name})")
 
 
 def _call(function: str, *arguments: object) -> int | None:
@@ -93,61 +105,63 @@ def _version() -> int:
     return version.value // 10
 
 
-def _configure() -> None:
-    """The site's own settings, less compatibility mode. The log stays out of the user's folder."""
-    folder = tempfile.TemporaryDirectory(prefix="iobench-cufile-")
-    atexit.register(folder.cleanup)
+@contextmanager
+def _configured(*, compat: bool) -> Iterator[None]:
+    """The site's own settings but for the mode, which before 1.14 no call can set."""
+    word, path = str(compat).lower(), _own_folder() / "cufile.json"
     settings = read_fact(os.environ.get("CUFILE_ENV_PATH_JSON", "/etc/cufile.json"))
     settings = settings or '{"properties": {"allow_compat_mode": false}}'
-    path = Path(folder.name, "cufile.json")
-    path.write_text(re.sub(r'("(allow|force)_compat_mode"\s*:\s*)true', r"\1false", settings))
-    os.environ["CUFILE_ENV_PATH_JSON"] = str(path)
-    os.environ.setdefault("CUFILE_LOGFILE_PATH", str(path.with_name("cufile.log")))
+    path.write_text(re.sub(r'("(allow|force)_compat_mode"\s*:\s*)\w+', rf"\1{word}", settings))
+    ours = {
+        "CUFILE_ENV_PATH_JSON": str(path),
+        "CUFILE_FORCE_COMPAT_MODE": word,
+        "CUFILE_LOGFILE_PATH": _log_path(),
+    }
+    theirs = {name: os.environ[name] for name in ours if name in os.environ}
+    os.environ.update(ours)
+    try:
+        yield
+    finally:  # a child may need the other mode
+        for name in ours:
+            del os.environ[name]
+        os.environ.update(theirs)
 
 
 @functools.cache
-def open_driver() -> None:
+def open_driver(*, compat: bool) -> None:
     """Only after `obstacle` has found none: this can hang."""
-    _configure()
-    switches = [
-        _ALLOW_COMPAT,
-        _FORCE_COMPAT,
-        *([_POSIX_MODE, _FALLBACK] if _version() >= 119 else []),
-    ]
-    for switch in switches:
-        _call("cuFileSetParameterBool", switch, ctypes.c_bool(False))
-    if code := _call("cuFileDriverOpen"):
-        raise IobenchError(error_name(code), REMEDY)
+    global opened_in_compat
+    with _configured(compat=compat):
+        switches = {_ALLOW_COMPAT: compat, _FORCE_COMPAT: compat}
+        switches |= {_POSIX_MODE: False, _FALLBACK: False} if _version() >= 119 else {}
+        for switch, wanted in switches.items():
+            _call("cuFileSetParameterBool", switch, ctypes.c_bool(wanted))
+        if code := _call("cuFileDriverOpen"):
+            raise CufileRefusal(error_name(code), REMEDY)
+    opened_in_compat = compat
     # Leaving with statistics on, and without this, can crash.
     atexit.register(lambda: _call("cuFileDriverClose_v2") is None and _call("cuFileDriverClose"))
-    for switch in switches:
-        if _call("cuFileGetParameterBool", switch, ctypes.byref(on := ctypes.c_bool())) == 0 and on:
-            raise IobenchError("cuFile insists on compatibility mode", REMEDY)
+    for switch, wanted in switches.items():
+        known = _call("cuFileGetParameterBool", switch, ctypes.byref(on := ctypes.c_bool())) == 0
+        if known and on.value != wanted:
+            verb = "will not run in" if compat else "insists on"
+            raise CufileRefusal(f"cuFile {verb} compatibility mode", REMEDY)
     _call("cuFileSetStatsLevel", _STATS_LEVEL)
     _call("cuFileStatsStart")
 
 
 @functools.cache
-def obstacle() -> str | None:
+def obstacle(*, compat: bool) -> str | None:
     """Why cuFile cannot be used. Tried in a child, since opening its driver may never return."""
-    # Isolated, so that no module is taken from whatever folder the user is in.
-    program = f"import sys; sys.path = sys.argv[1:]; import {__name__} as cufile; cufile.probe()"
     with tempfile.TemporaryFile() as output:
-        child = subprocess.Popen(
-            [sys.executable, "-I", "-c", program, *sys.path],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.DEVNULL,
-        )
+        child = children.start(probe, compat, stdout=output, stderr=subprocess.DEVNULL)
         try:
             if child.wait(PROBE_SECONDS) == 0:
                 return None
         except subprocess.TimeoutExpired:
             return f"cuFile did not open within {PROBE_SECONDS:g} s"
         finally:
-            child.kill()
-            with suppress(subprocess.TimeoutExpired):  # stuck in the kernel, it cannot even die
-                child.wait(1)
+            children.kill(child)
         output.seek(0)
         return printable(output.read().strip().rpartition(b"\n")[2]) or "cuFile crashed when opened"
 
@@ -155,9 +169,7 @@ def obstacle() -> str | None:
 def counters(*, write: bool) -> dict[str, float]:
     """Summed over the GPUs; empty where they cannot be had or believed."""
     start, stats = _RECORDS_AT.get(_version()), ctypes.create_string_buffer(65536)
-    if not start or (write and _version() < _FIRST_WITH_WRITE_COUNTS):
-        return {}
-    if _call("cuFileGetStatsL3", stats) != 0:
+    if not start or _call("cuFileGetStatsL3", stats) != 0:
         return {}
     records = range(start, start + _RECORDS * _RECORD_BYTES, _RECORD_BYTES)
     return {
@@ -166,11 +178,11 @@ def counters(*, write: bool) -> dict[str, float]:
     }
 
 
-def probe() -> None:
+def probe(compat: bool) -> None:
     """What the child does."""
     standard_input = os.fstat(0)
     try:
-        open_driver()
+        open_driver(compat=compat)
         if not os.path.exists("/proc/self/fd/0") or not os.path.samestat(
             os.fstat(0), standard_input
         ):

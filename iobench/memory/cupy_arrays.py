@@ -1,17 +1,19 @@
-"""Device memory and kernels, which are CuPy's."""
+"""Device memory as CuPy arrays, and the kernels, which CuPy compiles."""
 
+import ctypes
 import functools
 import importlib
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import resources
 from typing import Any
 
 from iobench.engine.plan import Destination
 from iobench.errors import IobenchError, printable
-from iobench.memory.cuda import Device
+from iobench.memory import cuda
+from iobench.memory.cuda import GPU_PAGE_BYTES, Device
 
-_GPU_PAGE_BYTES = 65536
 _KERNELS = ("make", "check", "check_ends", "consume")  # in the order of the engine's enum kernel
 _INSTALL = "Install it with the extra cuda12 or cuda13, as in: pip install '.[cuda13]'"
 
@@ -25,9 +27,14 @@ def require_cupy() -> Any:
 
 @contextmanager
 def _on(device: Device, action: str, remedy: str) -> Iterator[Any]:
+    """CuPy follows the current context. Its own Device would make one on GPU 0 on the way out."""
     cupy = require_cupy()
     try:
-        with cupy.cuda.Device(device.ordinal):
+        cuda.keep_context(device.ordinal)
+    except IobenchError as error:
+        raise IobenchError(f"cannot use {device}: {error.cause}", error.remedy) from None
+    try:
+        with cuda.context_of(device.ordinal):
             yield cupy
     except Exception as error:  # CuPy's have no base class of their own
         cause = printable(str(error).partition("\n")[0])
@@ -46,11 +53,27 @@ def kernel_addresses(device: Device) -> tuple[int, ...]:
     return tuple(kernel.ptr for kernel in _kernels(device))
 
 
+def _free(device: Device, address: int) -> None:
+    # After a fault on the GPU, or in a forked child, there is nothing left to free.
+    with suppress(IobenchError), cuda.context_of(device.ordinal):
+        cuda.call("cuMemFree_v2", ctypes.c_uint64(address))
+
+
+class _Allocation:
+    """From the driver. A block of CuPy's pool starts neither a page nor an allocation, as cuFile
+    needs, and CuPy frees its other memory in a way that can make a context on GPU 0."""
+
+    def __init__(self, device: Device, size: int) -> None:
+        self.address = cuda.ask("cuMemAlloc_v2", ctypes.c_uint64, ctypes.c_size_t(size))
+        # Left alone at exit, when a run that is stuck may still be using it.
+        weakref.finalize(self, _free, device, self.address).atexit = False
+
+
 def new_destination(device: Device, places: int, place_bytes: int) -> Destination:
     size = places * place_bytes
     with _on(device, "allocate buffers", "Lower --concurrency or --request-size.") as cupy:
-        # Outside CuPy's pool, whose blocks start neither a page nor an allocation, as cuFile needs.
-        memory = cupy.cuda.Memory(size + _GPU_PAGE_BYTES)
-        start = cupy.cuda.MemoryPointer(memory, -memory.ptr % _GPU_PAGE_BYTES)
-        array = cupy.ndarray((size,), "uint8", start)
-    return Destination(start.ptr, size, places, owner=array)
+        owner = _Allocation(device, size + GPU_PAGE_BYTES)
+        address = owner.address + -owner.address % GPU_PAGE_BYTES
+        memory = cupy.cuda.UnownedMemory(address, size, owner, device.ordinal)
+        array = cupy.ndarray((size,), "uint8", cupy.cuda.MemoryPointer(memory, 0))
+    return Destination(address, size, places, owner=array)

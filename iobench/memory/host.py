@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from iobench import units
 from iobench.engine import _core
 from iobench.errors import IobenchError
+from iobench.memory.cuda import GPU_PAGE_BYTES
 from iobench.memory.paths import MemoryPath
 from iobench.system import machine
 
@@ -18,7 +19,8 @@ _USABLE_SHARE = 0.8
 class Buffers:
     slot_bytes: int
     slots: int
-    places: int  # in the destination of a staged path, each as large as a slot
+    places: int  # in the destination of a staged path, each for a slot's bytes
+    place_bytes: int
     total_bytes: int  # of host memory
 
     def fit(self, nodes: int = 1) -> bool:
@@ -52,6 +54,7 @@ def size_buffers(
         homes = max(homes, destination_bytes // slot_bytes)
     slots, places = (concurrency, homes) if path.has_destination else (homes, 0)
     slots_bytes = _core.buffer_bytes(threads, slots, slot_bytes + headroom_bytes)
-    return Buffers(
-        slot_bytes, slots, places, slots_bytes + (0 if path.gpus else places * slot_bytes)
-    )
+    # nvidia-fs refuses a request that starts inside a GPU page and runs past its end.
+    place_bytes = slot_bytes + (-slot_bytes % GPU_PAGE_BYTES if path.gpus else 0)
+    total_bytes = slots_bytes + (0 if path.gpus else places * place_bytes)
+    return Buffers(slot_bytes, slots, places, place_bytes, total_bytes)

@@ -6,7 +6,9 @@ from iobench.errors import IobenchError
 from iobench.memory import cuda, cufile, cupy_arrays
 
 ALL = "all"
-PATH_NAMES = ("direct", "bounce", "pageable", "mapped")
+_PARTS_OF_ALL = ("direct", "bounce", "pageable", "mapped")
+PATH_NAMES = (*_PARTS_OF_ALL, "compat")
+CUFILE_PATHS = frozenset({"direct", "compat"})
 
 
 @dataclass(frozen=True)
@@ -26,35 +28,38 @@ class MemoryPath:
 
     @property
     def by_cufile(self) -> bool:
-        return bool(self.gpus) and self.name == "direct"
+        return bool(self.gpus) and self.name in CUFILE_PATHS
 
     @property
     def has_destination(self) -> bool:
         return self.staged or self.by_cufile
 
-    def copies_per_byte(self, *, on_files: bool, tls: bool) -> int:
+    def copies_per_byte(self, protocol: str, *, tls: bool) -> int:
         """By construction: how often a byte is copied after a drive or a card has delivered it."""
-        in_kernel = self.buffered or not on_files
+        in_kernel = protocol == "s3" or (protocol == "file" and self.buffered)
+        in_cufile = self.name == "compat"
         in_cuda = self.buffered and bool(self.gpus)  # the driver stages pageable memory once more
-        return in_kernel + self.staged + in_cuda + 2 * tls
+        return in_kernel + self.staged + in_cufile + in_cuda + 2 * tls
 
 
 @dataclass(frozen=True)
 class Storage:
     """What the targets allow."""
 
-    on_files: bool
+    protocol: str
     no_direct_io: str | None  # why not
 
 
 def _obstacle(path: MemoryPath, storage: Storage) -> str | None:
-    if path.name == "mapped" and not path.gpus:
+    if path.name in ("mapped", "compat") and not path.gpus:
         return "it needs a GPU"
-    if path.by_cufile and not storage.on_files:
+    if path.name == "direct" and path.gpus and storage.protocol == "s3":
         return "it would need S3 over RDMA, which iobench does not speak"
+    if path.by_cufile and storage.protocol != "file":
+        return "cuFile works only on files"
     if storage.no_direct_io and not path.buffered:
         return storage.no_direct_io
-    return cufile.obstacle() if path.by_cufile else None
+    return cufile.obstacle(compat=path.name == "compat") if path.by_cufile else None
 
 
 def path_for(device: str, name: str | None, storage: Storage) -> MemoryPath:
@@ -77,7 +82,7 @@ def skipping(name: str, device: str, obstacle: str) -> str:
 def working_paths(device: str, storage: Storage) -> tuple[list[str], list[str]]:
     """The paths that `all` stands for, and a line for each that it leaves out."""
     gpus = cuda.devices_named(device)
-    obstacles = {name: _obstacle(MemoryPath(name, gpus), storage) for name in PATH_NAMES}
+    obstacles = {name: _obstacle(MemoryPath(name, gpus), storage) for name in _PARTS_OF_ALL}
     return [name for name, obstacle in obstacles.items() if not obstacle], [
         skipping(name, device, obstacle) for name, obstacle in obstacles.items() if obstacle
     ]

@@ -34,11 +34,16 @@ def _cpu_per_gib(run: Run) -> str:
     return units.number(run.cpu_seconds / run.bytes * units.GIB) if run.bytes else "-"
 
 
+def path_name(path: str) -> str:
+    return "cuFile compat" if path == "compat" else path
+
+
 def run_name(run: Run) -> str:
     marks: list[str] = [] if run.asked_for else [run.phase]
     marks += ["mixed"] if run.requested.reads else []
     marks += [run.requested.tier] if run.requested.tier else []
     marks += [] if run.status == "ok" else [run.status.upper()]
+    marks += ["no storage"] if run.has_no_storage else []
     marks += ["cached"] if run.warns("cached") else []
     marks += ["unverified"] if run.warns("unverified-direct") else []
     return f"{run.op} ({', '.join(marks)})" if marks else run.op
@@ -52,7 +57,7 @@ _SETTINGS: list[_Column] = [
     ("in flight", lambda run: f"{run.concurrency:,}"),
     ("threads", lambda run: str(run.threads)),
     ("device", lambda run: run.device),
-    ("path", lambda run: run.memory_path),
+    ("path", lambda run: path_name(run.memory_path)),
     ("engine", lambda run: run.engine),
     ("offered", lambda run: pace(run.rate)),
 ]
@@ -123,6 +128,8 @@ def results_table(runs: Sequence[Run]) -> Table:
 
 def settings_table(runs: Sequence[Run]) -> Table:
     def handling(run: Run) -> str:
+        if run.has_no_storage:
+            return "none"
         if run.signed_payload is not None:
             return "hashed" if run.signed_payload else "not hashed"
         if run.fsync is not None:
@@ -233,7 +240,7 @@ def apart_from(run: Run, others: Sequence[Run], without: Collection[str] = ()) -
 
 def in_doubt(doubt: str | None) -> str:
     """What such runs did, or were."""
-    return "failed" if doubt == "failed" else f"were {doubt}"
+    return {"failed": "failed", "no storage": "had no storage"}.get(doubt or "", f"were {doubt}")
 
 
 def headlines(runs: Sequence[Run]) -> list[str]:
@@ -258,6 +265,8 @@ def headlines(runs: Sequence[Run]) -> list[str]:
             line += f"; median of {len(speeds)}, from {low} to {high}"
         if any(run.warns("unverified-direct") for run in group):
             line += "; not proved to be direct"
+        if group[0].memory_path == "compat":
+            line += "; cuFile in compatibility mode, not direct"
         lines.append(line if trusted else f"{line}; from memory, not from storage")
     return lines
 

@@ -15,10 +15,11 @@ from iobench.results.hardware import (
     Memlock,
     PciDevice,
     RdmaPort,
+    RequestRate,
     Volume,
 )
 from iobench.results.lacks import link_name
-from iobench.results.model import System, TargetFacts
+from iobench.results.model import NULL_TARGET, System, TargetFacts
 
 _Row = tuple[str, str]
 _UNKNOWN = "unknown"
@@ -84,6 +85,9 @@ def _drive(drive: Drive) -> _Row:
 
 
 def _target(target: TargetFacts) -> Iterator[_Row]:
+    if target.target == NULL_TARGET:
+        yield "storage", "none: requests complete at once"
+        return
     if target.endpoints:
         yield "endpoint", _listed(*target.endpoints)
         yield "server", _listed(target.server, target.region and f"region {target.region}")
@@ -158,7 +162,15 @@ def _gpu_copy_rate(rate: GpuCopyRate) -> _Row:
     pinned, pageable = map(
         units.throughput, (rate.pinned_bytes_per_second, rate.pageable_bytes_per_second)
     )
-    return f"copy to {rate.device}", f"{pinned} from pinned memory, {pageable} from pageable"
+    pageable += f" from pageable on {units.counted(rate.pageable_threads, 'thread')}"
+    return f"copy to {rate.device}", f"{pinned} from pinned memory, {pageable}"
+
+
+def _request_rate(rate: RequestRate) -> _Row:
+    return "client", (
+        f"{units.number(rate.requests_per_second)} reads/s of {units.size(rate.request_bytes)} on "
+        f"{units.counted(rate.threads, 'thread')}, with no storage ({NULL_TARGET})"
+    )
 
 
 def _copy_rate(rate: CopyRate) -> _Row:
@@ -181,6 +193,7 @@ def describe(diagnosis: Diagnosis, width: int) -> str:
             [
                 *map(_copy_rate, diagnosis.ceilings.memory_copy),
                 *map(_gpu_copy_rate, diagnosis.ceilings.gpu_copy),
+                *map(_request_rate, diagnosis.ceilings.requests),
             ],
         ),
     ]

@@ -7,7 +7,7 @@ from iobench import units
 from iobench.report import content
 from iobench.results.ceilings import Reach
 from iobench.results.hardware import Drive
-from iobench.results.model import Result, System, TargetFacts
+from iobench.results.model import NULL_TARGET, Result, System, TargetFacts
 
 _MOST_NAMES = 4
 
@@ -74,6 +74,7 @@ def target_in_brief(target: TargetFacts) -> str:
         under = ", ".join(filter(None, (under, f"{target.fill:.0%} full")))
     if target.endpoints:
         under = ", ".join(filter(None, (target.server, target.region, _some(target.endpoints))))
+    under = "no storage" if target.target == NULL_TARGET else under
     return target.target + (f" ({under})" if under else "")
 
 

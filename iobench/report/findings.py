@@ -15,7 +15,11 @@ _MOST_HEADLINES = 6
 _MOST_PER_TOPIC = 2
 _LARGE_BYTES = units.MIB
 _NEAR_A_CEILING = 0.85
-_DOUBTS = {"cached": "from memory, not from storage", "unverified": "not proved to be direct"}
+_DOUBTS = {
+    "cached": "from memory, not from storage",
+    "no storage": "the client alone, with no storage",
+    "unverified": "not proved to be direct",
+}
 _MEANINGS = {
     "cached": "memory served some runs, which say nothing of the storage",
     "reread": "a cache on the storage side may have served reads",
@@ -41,7 +45,7 @@ def conditions(run: Run) -> str:
     if run.nodes > 1:
         parts[-1] += f" on each of {run.nodes:,} client nodes"
     if (run.device, run.memory_path) != ("cpu", "direct"):
-        parts.append(f"{run.memory_path} path on {run.device}")
+        parts.append(f"{content.path_name(run.memory_path)} path on {run.device}")
     if run.training:
         parts.append(f"{run.gpus:,} x emulated {run.training.gpu_model or 'GPU'}")
     if run.rate:

@@ -18,6 +18,8 @@ def _latency(percentile: str) -> Callable[[Measurement], str]:
 
 
 def _conclusion(group: Sequence[Measurement]) -> str:
+    if group[0].example.has_no_storage:
+        return "These runs had no storage, so they show only what the client can do."
     pairs = defaultdict(list)
     for measured in filter(lambda m: not m.doubt and m.example.requests, group):
         pairs[repr(replace(measured.example.requested, fsync=None))].append(measured)

@@ -44,6 +44,12 @@ def _effect_on_throughput(ratios: Sequence[float]) -> str:
 
 def _conclusion(comparison: PathComparison, *, unified: bool) -> str:
     direct, bounce = map(comparison.paths.get, ("direct", "bounce"))
+    if comparison.example.has_no_storage and bounce and not bounce.doubt:
+        return (
+            f"With no storage to wait for, the bounce carries "
+            f"{units.throughput(bounce.bytes_per_second)}, and costs "
+            f"{units.number(bounce.cpu_seconds_per_gib)} CPU-seconds per GiB."
+        )
     against = ""
     # Only where the GPU's memory is one with the host's is mapped memory a way around the bounce.
     if unified and (not direct or direct.doubt) and "mapped" in comparison.paths:
@@ -63,6 +69,16 @@ def _memory(run: Run) -> str:
     return f"{'from' if run.writes else 'into'} {kind} memory"
 
 
+def _gpu_work(run: Run) -> str:
+    evidence = run.evidence
+    kernels = ["reads every byte"] * evidence.consumed + [
+        "checks the data"
+    ] * evidence.checked_on_gpu
+    if run.device == "cpu" or not kernels:
+        return ""
+    return f"On every path, the GPU also {' and '.join(kernels)}."
+
+
 def sections(runs: Sequence[Run], gpus: Sequence[CudaGpu]) -> list[Section]:
     comparisons = compare_paths(runs)
     titles = content.titles([comparison.example for comparison in comparisons])
@@ -73,7 +89,7 @@ def sections(runs: Sequence[Run], gpus: Sequence[CudaGpu]) -> list[Section]:
                 _HEADERS,
                 [
                     [
-                        _LABELS.get(path.name, path.name)
+                        _LABELS.get(path.name, content.path_name(path.name))
                         + (f" ({path.doubt})" if path.doubt else ""),
                         units.number(path.bytes_per_second / units.GIB),
                         units.duration(path.p50_ns),
@@ -87,6 +103,7 @@ def sections(runs: Sequence[Run], gpus: Sequence[CudaGpu]) -> list[Section]:
                 ],
             ),
             _conclusion(comparison, unified=all(gpu.memory != "separate" for gpu in gpus)),
+            _gpu_work(comparison.example),
         )
         for title, comparison in zip(titles, comparisons, strict=True)
     ]

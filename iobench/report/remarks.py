@@ -21,13 +21,19 @@ class Remark:
 
 def _notes_on(run: Run) -> list[str]:
     notes = []
+    if run.has_no_storage:
+        notes.append("no storage took part: this is the most that the client and its path can do")
+    if run.memory_path == "compat":
+        notes.append("cuFile ran in compatibility mode, so the bytes passed through host memory")
+    if run.device != "cpu" and (run.memory_path == "pageable" or run.evidence.cuda_pin_refusal):
+        notes.append("CPU time includes the CUDA driver's spinning while a blocking copy waits")
     if run.passes > 1 and not run.requested.duration:
         chosen = "" if run.requested.working_set else ", which iobench chose to fit the disk"
         notes.append(
             f"{units.number(run.passes)} passes over a working set of "
             f"{units.size(run.working_set)}{chosen}"
         )
-    if run.overwritten_bytes and run.bytes:
+    if run.overwritten_bytes and run.bytes and not run.has_no_storage:
         notes.append(
             f"{run.overwritten_bytes / run.bytes:.0%} of the bytes overwrote objects in place"
         )

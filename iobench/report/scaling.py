@@ -46,6 +46,11 @@ def _limit(beyond: Sequence[Level]) -> str:
 
 def conclusion(curve: Curve) -> str:
     last = curve.levels[-1]
+    if curve.example.has_no_storage:
+        return (
+            f"With no storage, {last.nodes:,} client nodes reach "
+            f"{units.throughput(last.bytes_per_second)}, which shows only what the clients can do."
+        )
     if plateau := curve.plateau:
         return (
             f"Scaling stops at {units.counted(plateau.nodes, 'client node')} and "

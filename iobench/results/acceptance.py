@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iobench import units
-from iobench.results.model import Run, Verdict
+from iobench.results.model import NULL_TARGET, Run, Verdict
 from iobench.results.training import lowest_utilization, percent
 
 _COMPARE = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
@@ -31,6 +31,9 @@ def _measured(run: Run, metric: str) -> tuple[float, str]:
 
 
 def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
+    if any(run.has_no_storage for run in runs):
+        detail = f"{NULL_TARGET} has no storage, so it meets no requirement"
+        return Verdict(requirement=requirement.text, met=False, detail=detail)
     if requirement.metric == "utilization":
         runs = [run for run in runs if run.training]
     values = [(*_measured(run, requirement.metric), run.title) for run in runs if run.requests]

@@ -25,6 +25,10 @@ FEWEST_WINDOWS, MOST_WINDOWS = 4, 12
 Finding = tuple[str, str] | None  # the message and the remedy
 
 
+def _measured(run: Run) -> str:
+    return "client" if run.has_no_storage else "storage"
+
+
 def _cached(run: Run) -> Finding:
     evidence = run.evidence
     if evidence.memory_targets and run.requests:
@@ -177,7 +181,7 @@ def _short_run(run: Run) -> Finding:
     serving = run.phase in ("dataset", "read-back")
     lengthen = f"Give the run more work with {_more_work(run)}."
     return (
-        f"the run took {took}, too brief to show what the storage sustains",
+        f"the run took {took}, too brief to show what the {_measured(run)} sustains",
         f"To measure this, run `iobench {run.op}` for longer." if serving else lengthen,
     )
 
@@ -214,7 +218,7 @@ def _unsteady(run: Run) -> Finding:
         return (
             f"throughput {'rose' if late > early else 'fell'} from {early / mean:.0%} of its mean "
             f"in the first third to {late / mean:.0%} in the last",
-            "Let the storage settle with --warmup, and run for longer."
+            f"Let the {_measured(run)} settle with --warmup, and run for longer."
             if run.is_plain or run.training or run.requested.reads
             else f"See where it settles with {_more_work(run)}.",
         )
@@ -222,7 +226,7 @@ def _unsteady(run: Run) -> Finding:
         return (
             f"throughput swung between {min(rates) / mean:.0%} and {max(rates) / mean:.0%} "
             "of its mean",
-            "Stop other load on the storage, and use --repeat to see the spread.",
+            f"Stop other load on the {_measured(run)}, and use --repeat to see the spread.",
         )
     return None
 
@@ -237,8 +241,9 @@ def _fallback_engine(run: Run) -> Finding:
 
 
 def _unverified_direct(run: Run) -> Finding:
-    if not (proof := run.evidence.cufile) or proof.path in ("direct", "compat"):
-        return None  # a run in compatibility mode has failed
+    proof = run.evidence.cufile
+    if not proof or run.memory_path != "direct" or proof.path in ("direct", "compat"):
+        return None  # a direct run that was in compatibility mode has failed
     if proof.path == "gpu-bounce":
         return (
             "cuFile passed unaligned, sparse or routed requests through buffers of its own",
@@ -246,7 +251,7 @@ def _unverified_direct(run: Run) -> Finding:
         )
     return (
         "cuFile's counters do not show that the bytes went straight to the GPU",
-        "Use cuFile 1.15 to 1.20, whose counters iobench can read; for writes, 1.20.",
+        "Use cuFile 1.15 to 1.20, whose counters iobench can read.",
     )
 
 
@@ -300,6 +305,8 @@ _CHECKS: dict[str, Callable[[Run], Finding]] = {
 
 # These rest on one machine's counters, and one node's fault must not vanish in the sum.
 _OF_EACH_NODE = (_cached, _client_bound, _underfilled, _fallback_engine, _unpinned)
+# These say that the storage may differ from the figure, which means nothing where there is none.
+_OF_STORAGE = (_cached, _reread, _small_dataset, _client_bound, _underfilled)
 _MOST_NAMED = 3
 
 
@@ -317,6 +324,8 @@ def warnings_for(run: Run, nodes: Mapping[str, Run] | None = None) -> list[RunWa
     """`nodes`: the runs that this one was merged from, by the name of each node."""
     warnings = []
     for code, check in _CHECKS.items():
+        if run.has_no_storage and check in _OF_STORAGE:
+            continue
         apart = nodes and len(nodes) > 1 and check in _OF_EACH_NODE
         if finding := _on_some(check, nodes) if nodes and apart else check(run):
             warnings.append(RunWarning(code=code, message=finding[0], remedy=finding[1]))

@@ -117,15 +117,27 @@ class GpuCopyRate:
     device: str
     pinned_bytes_per_second: float
     pageable_bytes_per_second: float
+    pageable_threads: int = 1  # with which that rate was reached
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequestRate:
+    """Reads from the target `null:`, which cost nothing but the client's own work."""
+
+    threads: int
+    request_bytes: int
+    requests_per_second: float
 
 
 @dataclass(frozen=True, kw_only=True)
 class CudaFacts:
     refusal: str | None  # why CUDA cannot be used
     cufile_refusal: str | None
+    gpu_refusals: dict[str, str] = field(default_factory=dict)  # why single GPUs cannot, by name
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ceilings:
     memory_copy: list[CopyRate]
     gpu_copy: list[GpuCopyRate] = field(default_factory=list)
+    requests: list[RequestRate] = field(default_factory=list)

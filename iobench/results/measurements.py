@@ -14,6 +14,8 @@ def doubt_of(run: Run) -> str | None:
     """Why a run's figures cannot stand for the storage and path that it names."""
     if run.status != "ok":
         return run.status
+    if run.has_no_storage:
+        return "no storage"
     if run.warns("cached"):
         return "cached"
     return "unverified" if run.warns("unverified-direct") else None

@@ -19,6 +19,7 @@ from iobench.results.staging import Staging
 from iobench.results.workloads import Checkpointing, Training
 
 FORMAT = 1
+NULL_TARGET = "null:"
 WARNING_CODES = (
     "cached",
     "reread",
@@ -217,6 +218,7 @@ class Evidence:
     registered_files: bool
     ring_flags: list[str]
     io_uring_refusal: str | None
+    checked_on_gpu: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -318,8 +320,13 @@ class Run:
         return self.op in ("get", "put") and not (self.requested.reads or self.requested.tier)
 
     @property
+    def has_no_storage(self) -> bool:
+        return self.targets == [NULL_TARGET]
+
+    @property
     def title(self) -> str:
-        return f"{'mixed ' if self.requested.reads else ''}{self.op.upper()}"
+        title = f"{'mixed ' if self.requested.reads else ''}{self.op.upper()}"
+        return title + (" without storage" if self.has_no_storage else "")
 
     @property
     def asked_for(self) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from iobench.results.model import Result
+from iobench.results.model import NULL_TARGET, Result
 
 # These hold iobench's own words or the names of products, which a host may happen to share.
 _HARMLESS_KEYS = {
@@ -94,6 +94,8 @@ class _Redactor:
         return stand_in
 
     def _place(self, text: str) -> str:
+        if text == NULL_TARGET:
+            return text
         if not (url := _URL.fullmatch(text)):
             return self._known.get(text) or "/" + self._stand_in("path", text)
         scheme, host, port, rest = url.groups("")

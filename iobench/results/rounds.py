@@ -71,5 +71,7 @@ def rounds_of(result: Result, *, timed: bool) -> Rounds:
         prefix = f"{setting.op}_" if settings[1:] else ""
         figures = _figures([run for run in counted if run.op == setting.op])
         extra_info |= {prefix + name: value for name, value in figures.items()}
+    if counted[0].has_no_storage:
+        extra_info["storage"] = "none"
     extra_info["warnings"] = {w.code: w.message for run in measured for w in run.warnings}
     return Rounds([seconds for _, seconds in times], extra_info)

@@ -45,12 +45,12 @@ def setting_text(key: str, value: Any) -> str:
 
 
 def match(results: Sequence[Result]) -> list[Setting]:
-    """Groups the measured runs by `op` and `requested`. Titles hold what tells them apart."""
+    """Groups the measured runs by kind and `requested`. Titles hold what tells them apart."""
     found: dict[tuple[str, str], Setting] = {}
     for number, result in enumerate(results):
         for run in filter(lambda run: run.asked_for, with_cpu_divided(result.runs)):
             requested = msgspec.to_builtins(run.requested)
-            identity = run.op, json.dumps(requested, sort_keys=True)
+            identity = run.title, json.dumps(requested, sort_keys=True)
             if identity not in found:
                 found[identity] = Setting(run.op, requested, run.title, [[] for _ in results])
             found[identity].runs[number].append(run)

@@ -140,7 +140,7 @@ class Point:
     gpus: int | Literal["auto"] = 1
     batch: int | None = None
     prefetch: int = 0
-    consume: bool = False  # `mapped` is in the comparison, so every path runs its kernel
+    compared: frozenset[str] = frozenset()  # the memory paths that run side by side with this one
 
     def concurrency_or(self, in_place_of_auto: int) -> int:
         return self.concurrency if isinstance(self.concurrency, int) else in_place_of_auto

@@ -13,7 +13,7 @@ from iobench.catalogue.workloads import find_checkpoint, find_workload
 from iobench.errors import IobenchError, printable
 from iobench.memory.paths import ALL, PATH_NAMES
 from iobench.results.acceptance import Requirement
-from iobench.results.model import WARNING_CODES
+from iobench.results.model import NULL_TARGET, WARNING_CODES
 from iobench.spec import hosts, quantities, requirements, rules, s3
 from iobench.spec.commands import Command
 from iobench.spec.model import AUTO, MAX_GPUS, MAX_OBJECTS, Spec, Target
@@ -254,6 +254,10 @@ def parse_option(name: str, value: object) -> Any:
         ) from None
 
 
+def _names_null(target: str) -> bool:
+    return target.lower() in (NULL_TARGET, f"{NULL_TARGET}//")
+
+
 def parse_targets(targets: Sequence[Target | Sequence[Target]]) -> tuple[str, ...]:
     named = [target for group in targets for target in _several(group)]
     if not named and (from_environment := os.environ.get("IOBENCH_TARGET")):
@@ -261,7 +265,7 @@ def parse_targets(targets: Sequence[Target | Sequence[Target]]) -> tuple[str, ..
     if len(named) > MAX_TARGETS:
         raise IobenchError(f"{len(named):,} targets are too many", f"The limit is {MAX_TARGETS}.")
     try:
-        return tuple(map(_path, named))
+        return tuple(NULL_TARGET if _names_null(name) else name for name in map(_path, named))
     except ValueError:
         raise IobenchError(
             "a target is empty or is not a path", "Check that the variable that names it is set."

@@ -3,6 +3,7 @@
 import math
 
 from iobench.errors import IobenchError
+from iobench.results.model import NULL_TARGET
 from iobench.spec import commands, hosts, s3
 from iobench.spec.model import AUTO, ConnectionOptions, Spec
 
@@ -31,6 +32,23 @@ def _check_command(spec: Spec) -> None:
             raise IobenchError(
                 f"{spec.op} feeds no GPUs, so it has no utilisation to require", "Use train."
             )
+
+
+def _check_null(spec: Spec) -> None:
+    if spec.op == "stage":
+        raise IobenchError(
+            f"{NULL_TARGET} stores nothing, so stage can copy neither from it nor to it",
+            "Name a folder or a bucket.",
+        )
+    if spec.targets[1:]:
+        raise IobenchError(
+            f"{NULL_TARGET} cannot share a load with another target", "Name it alone."
+        )
+    if name := next((name for name in ("verify", "dataset") if name in spec.given), None):
+        raise IobenchError(
+            f"{NULL_TARGET} stores nothing, so {flag_name(name)} does not apply",
+            "Leave it out, or name a folder or a bucket.",
+        )
 
 
 def _check_kind_of_target(spec: Spec) -> None:
@@ -136,6 +154,8 @@ def _check_nodes(spec: Spec, ranks: int) -> None:
 
 def check(spec: Spec, job_ranks: int) -> None:
     _check_command(spec)
+    if NULL_TARGET in spec.targets:
+        _check_null(spec)
     if spec.op == "stage":
         _check_stage(spec)
     _check_nodes(spec, job_ranks)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from iobench.engine.locations import Bucket, Folder
+from iobench.engine.locations import Bucket, Folder, Location
 from iobench.engine.plan import Listing, ObjectSet
 from iobench.errors import IobenchError, printable
 from iobench.results.model import TargetFacts
@@ -92,7 +92,7 @@ class Dataset(ABC):
         """Makes durable what this machine has written."""
 
     @abstractmethod
-    def location(self, record: SetRecord) -> Folder | Bucket: ...
+    def location(self, record: SetRecord) -> Location: ...
 
     @abstractmethod
     def count_objects(self, record: SetRecord) -> Removed:
@@ -130,6 +130,7 @@ class Target(ABC):
     name: str
     identity: Hashable
     holds_datasets: bool  # False for one existing object, which is only ever read
+    stores_data = True
     filesystem: Filesystem | None
 
     def dataset_path(self, name: str) -> str:

@@ -7,13 +7,17 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
 from iobench.errors import IobenchError
+from iobench.results.model import NULL_TARGET
 from iobench.spec.model import Spec
 from iobench.spec.s3 import names_bucket
 from iobench.targets.base import Target
 from iobench.targets.files.target import PathTarget
+from iobench.targets.null import NullTarget
 
 
 def _open_target(name: str, spec: Spec, *, may_be_missing: bool = False) -> Target:
+    if name == NULL_TARGET:
+        return NullTarget()
     if names_bucket(name):
         from iobench.targets.s3.target import BucketTarget  # boto3 is slow to import
 

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 
 from iobench import __version__
 from iobench.cluster.crew import Crew
-from iobench.memory.ceilings import measure_ceilings
 from iobench.results.model import Result, Run
 from iobench.spec.model import Spec
 from iobench.workloads import suite
 from iobench.workloads.across_nodes.bench import Bench
 from iobench.workloads.across_nodes.fleet import Fleet
+from iobench.workloads.ceilings import measure_ceilings
 from iobench.workloads.choose import plan_workload
 from iobench.workloads.on_node.node import Node
 from iobench.workloads.watcher import Watcher
@@ -33,7 +33,11 @@ def conduct(spec: Spec, crew: Crew[Node], watcher: Watcher, ledger: Ledger) -> N
     spec, about_devices = suite.with_devices(spec) if spec.op == "suite" else (spec, [])
     fleet = Fleet(crew, spec, watcher)
     workload, first = plan_workload(spec, fleet), fleet.nodes[0]
-    ceilings, cuda = measure_ceilings() if spec.op == "suite" and not spec.dry_run else (None, None)
+    ceilings, cuda = None, None
+    if spec.op == "suite" and not spec.dry_run:
+        # Where no GPU could be used, the result still says why.
+        unchosen = "device" not in spec.given and spec.device == ("cpu",)
+        ceilings, cuda = measure_ceilings(["cuda"] if unchosen else spec.device)
     ledger.open(
         Result(
             iobench=__version__,

@@ -49,7 +49,7 @@ class OnDataset(Sweep):
             fleet.ask(Node.require_writable)
         self._aligned: set[int] = set()
         self._no_direct_io = next(filter(None, (target.no_direct_io() for target in targets)), None)
-        self._choose_paths(Storage(targets[0].protocol == "file", self._no_direct_io))
+        self._choose_paths(Storage(targets[0].protocol, self._no_direct_io))
         self.stocks: dict[int | None, Stock] = {
             size: Stock(
                 targets[0].protocol,
@@ -150,7 +150,8 @@ class Get(OnDataset):
         for layout in self.to_write:
             nodes = min(writers, layout.stored)
             objects = self._begin(holdings, replace(layout, objects=layout.stored), nodes)
-            bench.run(self._serving_step("put", "dataset", layout, nodes), objects)
+            if self.targets[0].stores_data:
+                bench.run(self._serving_step("put", "dataset", layout, nodes), objects)
             holdings.complete(layout, nodes, flushed=not self.spec.no_fsync)
         return {
             size: holdings.finished(layout, min(writers, layout.stored))

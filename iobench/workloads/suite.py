@@ -68,12 +68,17 @@ def with_devices(spec: Spec) -> tuple[Spec, list[str]]:
     if "device" in spec.given or spec.sign_payload:
         return spec, []
     try:
-        if not cuda.visible_devices():
+        if not (gpus := len(cuda.visible_devices())):
             return spec, []
-        require_kernels("cuda")
+        # Each GPU needs a thread, a request and an object of its own.
+        counts = [*spec.concurrency, *spec.threads, spec.objects]
+        usable = min(count for count in [gpus, *counts] if isinstance(count, int))
+        device = "cuda" if usable == gpus else f"cuda:0-{usable - 1}" if usable > 1 else "cuda:0"
+        require_kernels(device)
     except IobenchError as error:
         return spec, [f"Skipping the paths to GPU memory: {error.cause}."]
-    return replace(spec, device=("cpu", "cuda")), []
+    fewer = f"Using {usable} of the {gpus} GPUs: each needs a thread, a request and an object."
+    return replace(spec, device=("cpu", device)), [fewer] if usable < gpus else []
 
 
 class Suite(Workload):
@@ -81,11 +86,13 @@ class Suite(Workload):
         super().__init__()
         self._depth = depth = _QUICK if spec.quick else _FULL
         self._asked, self._fleet, nodes = spec, fleet, spec.nodes[-1]
+        self._gpus = max(len(cuda.devices_named(device)) or 1 for device in spec.device)
         self._fewest = fleet.fewest_objects(nodes)
+        per_node = max(_FEWEST_OBJECTS_PER_NODE, self._gpus)
         places = fleet.places(spec.nodes[0], None)
         layouts = Layouts(spec, fleet.targets[0].protocol, places, self._fewest)
         self._room = spec.working_set or layouts.roomy_bytes()
-        least = max(self._fewest, 0 if spec.working_set else _FEWEST_OBJECTS_PER_NODE * nodes)
+        least = max(self._fewest, (self._gpus if spec.working_set else per_node) * nodes)
         smallest, *larger = depth.sizes
         sizes = spec.size or (
             smallest,
@@ -112,7 +119,7 @@ class Suite(Workload):
         )
         self._fill = Fill(
             depth.dataset_bytes * nodes if depth.dataset_bytes else trusted_bytes(spec, fleet),
-            _FEWEST_OBJECTS_PER_NODE * nodes,
+            per_node * nodes,
             depth.most_objects * nodes,
         )
         # Overwriting is other work than creating, so a PUT gets more names than it has time for.
@@ -158,7 +165,9 @@ class Suite(Workload):
             if tunable and (op == "get" or not asked.quick):
                 yield replace(base, concurrency=(AUTO,))
         if size == self._smallest and op == "get" and tunable and self._depth.loads:
-            yield replace(base, concurrency=self._depth.loads)
+            gpus = len(cuda.devices_named(base.device[0]))
+            loads = dict.fromkeys(max(load, gpus) for load in self._depth.loads)
+            yield replace(base, concurrency=tuple(loads))
 
     def _transfers(self, op: Command, size: int) -> Spec:
         """All on one dataset, which is so written only once."""

@@ -33,6 +33,7 @@ class Sweep(Workload):
         self._searches: dict[Point, list[Probe]] = {}
         self._gpu_searches: dict[Point, Step] = {}
         self._paths: dict[str, list[str]] = {}  # what `all` stands for, by device
+        self._compared: dict[str, frozenset[str]] = {}  # stays, should a path be given up
 
     def _choose_paths(self, storage: Storage) -> None:
         for device in self.spec.device:
@@ -41,14 +42,14 @@ class Sweep(Workload):
                 working, skipped = working_paths(device, storage)
                 self.skipped += skipped
             self._paths[device] = working
+            self._compared[device] = frozenset(filter(None, [*working, *self.spec.memory_path]))
 
     def _steps(self, size: int | None) -> list[Step]:
         optional: dict[Point, bool] = {}
         for point in self.spec.points(size):
             working = self._paths[point.device]
-            consume = "mapped" in (*working, *self.spec.memory_path)
             for name in working if point.memory_path == ALL else [point.memory_path]:
-                named = replace(point, memory_path=name, consume=consume)
+                named = replace(point, memory_path=name, compared=self._compared[point.device])
                 optional[named] = optional.get(named, True) and point.memory_path == ALL
         return [
             Step(

@@ -1,25 +1,14 @@
 import functools
 import importlib.util
 import os
-import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
-from support.native import ROOT
-
-STAND_IN = Path(__file__).with_name("stand_in")
+from gpu_check import stand_in as stand_in_files
 
 
 @pytest.fixture(scope="session")
 def stand_in_libraries(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("stand-in")
-    compile = ["cc", "-shared", "-fPIC", "-O2", "-pthread", f"-I{ROOT}/iobench/memory"]
-    for source, library in [("cuda.c", "libcuda.so.1"), ("kernels.c", "libkernels.so")]:
-        subprocess.run([*compile, STAND_IN / source, "-o", folder / library], check=True)
-    (folder / "libcufile.so.0").symlink_to("libcuda.so.1")
-    shutil.copy(STAND_IN / "cupy.py", folder)
-    return folder
+    return stand_in_files.build(tmp_path_factory.mktemp("stand-in"))
 
 
 @pytest.fixture

@@ -16,12 +16,14 @@ _Static_assert((int)CUFILE_OPAQUE_FD == CU_FILE_HANDLE_TYPE_OPAQUE_FD, "");
 typedef CUresult cuda_result;
 typedef CUcontext cuda_context;
 typedef CUstream cuda_stream;
+typedef CUevent cuda_event;
 typedef CUfunction cuda_function;
 #include "gpu/driver.h"
 #define X(name, ...) cuda_result (*const ours_##name)(__VA_ARGS__) = name;
 CUDA_FUNCTIONS(X)
 _Static_assert((int)CUDA_NOT_READY == CUDA_ERROR_NOT_READY, "");
 _Static_assert((int)CUDA_STREAM_NON_BLOCKING == CU_STREAM_NON_BLOCKING, "");
+_Static_assert((int)CUDA_EVENT_DISABLE_TIMING == CU_EVENT_DISABLE_TIMING, "");
 _Static_assert(CUDA_HOST_DEVICE_MAP == CU_MEMHOSTREGISTER_DEVICEMAP, "");
 _Static_assert(CUDA_HOST_DEVICE_MAP == CU_MEMHOSTALLOC_DEVICEMAP, "");
 #endif

@@ -45,7 +45,7 @@ def try_path(stack, folder, s3, path, engine):
     }
 
 
-cufile.open_driver()
+cufile.open_driver(compat=False)
 with contextlib.ExitStack() as stack:
     folder, server = Path(sys.argv[1]), stack.enter_context(scripted_s3())
     outcomes = [

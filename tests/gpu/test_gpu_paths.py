@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from gpu.programs import SMALL, measured, program
 from support.cli import contents, object_files, wait_for_progress
 from support.native import ROOT
 from support.scripted_s3 import error, scripted_s3
@@ -14,26 +15,13 @@ from support.scripted_s3 import error, scripted_s3
 import iobench
 
 MIB = 2**20
-SMALL = ("--device=cuda", "--objects=6", "--size=20000", "--request-size=8K", "--concurrency=4")
-
-
-def measured(done):
-    return {run["memory_path"]: run for run in done.result["runs"] if run["phase"] == "measure"}
-
-
-def program(text, *arguments):
-    done = subprocess.run(
-        [sys.executable, "-c", text, *map(str, arguments)], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 @pytest.mark.parametrize("op", ["get", "put"])
 def test_every_path_moves_the_right_bytes(cli, target, gpu, engine, op):
     sizes = [0, 1, 70_001, 4 * MIB + 4099]
     done = cli(
-        *(op, target, "--device=cuda", "--memory-path=all", "--verify", "--objects=2"),
+        *(op, target, "--device=cuda:0", "--memory-path=all", "--verify", "--objects=2"),
         *(
             "--size",
             ",".join(map(str, sizes)),
@@ -56,7 +44,7 @@ def test_every_path_moves_the_right_bytes(cli, target, gpu, engine, op):
 def test_s3_works_on_every_path_but_direct(cli, gpu, op):
     with scripted_s3() as s3:
         s3.on(op, error(503, "SlowDown"), times=1)
-        words = (op, "s3://bucket", "--endpoint", s3.endpoint, "--device=cuda", "--objects=2")
+        words = (op, "s3://bucket", "--endpoint", s3.endpoint, "--device=cuda:0", "--objects=2")
         done = cli(*words, "--size=4200001", "--memory-path=all", "--verify", "--concurrency=2")
         assert {run["bytes"] for run in done.result["runs"]} == {8_400_002}
         assert list(measured(done)) == ["bounce", "pageable", "mapped"]
@@ -64,7 +52,7 @@ def test_s3_works_on_every_path_but_direct(cli, gpu, op):
         assert not s3.objects
 
 
-@pytest.mark.parametrize("path", ["bounce", "pageable", "mapped"])
+@pytest.mark.parametrize("path", ["bounce", "pageable", "mapped", "compat"])
 def test_verify_finds_a_flipped_bit_in_the_destination(cli, target, gpu, path):
     iobench.put(target, objects=6, size=20000, dataset="d")
     data = bytearray((victim := object_files(target)[3]).read_bytes())
@@ -133,12 +121,43 @@ print(ctypes.c_uint64.in_dll(cupy.kernels, "consume_bytes").value)
 
 
 @pytest.mark.parametrize(
+    ("paths", "times"), [("bounce,pageable", 0), ("all", 4), ("bounce,compat", 2)]
+)
+def test_every_path_checks_on_the_gpu_when_cufile_is_compared(target, stand_in, paths, times):
+    text = """
+import ctypes, cupy, iobench, sys
+runs = iobench.get(sys.argv[1], device="cuda", memory_path=sys.argv[2], objects=3, size=5000).runs
+print(ctypes.c_uint64.in_dll(cupy.kernels, "check_ends_bytes").value)
+print(sum(run.evidence.checked_on_gpu for run in runs))
+"""
+    assert program(text, target, paths).split() == [str(times * 15000), str(times)]
+
+
+def test_several_small_copies_are_completed_at_once(stand_in):
+    text = """
+import ctypes, iobench
+iobench.get("null:", device="cuda", objects=256, size=4096, threads=1)
+print(ctypes.CDLL("libcuda.so.1").stand_in_copies_per_event())
+"""
+    assert int(program(text)) >= 4
+
+
+@pytest.mark.parametrize("op", ["get", "put"])
+def test_null_feeds_every_path_that_needs_no_file(cli, gpu, op):
+    done = cli(op, "null:", *SMALL, "--memory-path=all")
+    assert {path: run["bytes"] for path, run in measured(done).items()} == dict.fromkeys(
+        ("bounce", "pageable", "mapped"), 120000
+    )
+    assert "without storage" in done.out and "driver's spinning" in done.out
+
+
+@pytest.mark.parametrize(
     ("op", "switches", "proof"),
     [
         ("get", "", "direct"),
         ("put", "p2p=1", "direct"),
         ("get", "version=1150 most=4096", "direct"),
-        ("put", "version=1150", "unverified"),
+        ("put", "version=1150", "direct"),
         ("get", "version=1990", "unverified"),
         ("get", "most=512", "gpu-bounce"),
     ],
@@ -196,7 +215,11 @@ def test_mapped_stands_in_for_direct_only_on_unified_memory(cli, target, stand_i
 
 def test_a_cufile_that_hangs_is_given_up(stand_in):
     stand_in("hang=60")
-    text = "from iobench.memory import cufile; cufile.PROBE_SECONDS = 1; print(cufile.obstacle())"
+    text = """
+from iobench.memory import cufile
+cufile.PROBE_SECONDS = 1
+print(cufile.obstacle(compat=False))
+"""
     assert "did not open within 1 s" in program(text)
 
 
@@ -229,7 +252,8 @@ def test_cuda_without_a_gpu_is_refused(cli, target):
         ("get", "bounce", "fault_at=9", "CUDA_ERROR_ILLEGAL_ADDRESS"),
         ("put", "bounce", "cuMemcpyDtoHAsync_v2=2 after=3", "(2)"),
         ("get", "pageable", "cuMemcpyHtoD_v2=2 after=3", "(2)"),
-        ("get", "mapped", "cuLaunchHostFunc=2 after=3", "(2)"),
+        ("get", "mapped", "cuEventRecord=2 after=3", "(2)"),
+        ("get", "bounce", "cuEventQuery=2 after=3", "(2)"),
         ("get", "mapped", "cuMemHostRegister_v2=2", "cannot set up the mapped path"),
         ("get", "direct", "cuFileBufRegister=5016", "limit on pinned GPU memory"),
         ("get", "direct", "cuFileHandleRegister=5008 after=2", "filesystem is not supported"),

@@ -1,12 +1,12 @@
 def test_a_suite_finds_the_gpu_and_takes_every_path(cli, target, gpu):
     words = ("--quick", "--size=16K", "--working-set=12M", "--duration=0.05", "--concurrency=4")
     result = cli("suite", target, *words, "--gpus=1").result
-    on_gpu = {run["memory_path"] for run in result["runs"] if run["device"] == "cuda"}
+    on_gpu = {run["memory_path"] for run in result["runs"] if run["device"] != "cpu"}
     assert on_gpu >= {"bounce", "pageable", "mapped"} and result["ceilings"]["gpu_copy"]
 
 
 def test_workloads_run_on_every_path_to_a_gpu(cli, target, gpu):
-    common = (target, "--device=cuda", "--memory-path=all", "--verify", "--concurrency=4")
+    common = (target, "--device=cuda:0", "--memory-path=all,compat", "--verify", "--concurrency=4")
     for words, moved in [
         (("train", "--size=20000", "--objects=8", "--batch=2", "--step-time=1ms"), {160_000}),
         (("mixed", "--size=20000", "--objects=10"), {140_000, 60_000}),
@@ -14,4 +14,4 @@ def test_workloads_run_on_every_path_to_a_gpu(cli, target, gpu):
     ]:
         runs = [run for run in cli(*words, *common).result["runs"] if run["phase"] == "measure"]
         assert {run["bytes"] for run in runs} == moved
-        assert {run["memory_path"] for run in runs} >= {"bounce", "pageable", "mapped"}
+        assert {run["memory_path"] for run in runs} >= {"bounce", "pageable", "mapped", "compat"}

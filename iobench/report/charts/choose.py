@@ -129,8 +129,9 @@ def _paths(runs: Sequence[Run]) -> Iterator[Chart]:
         speeds, costs = [], []
         for path in comparison.paths.values():
             colour, doubt = names.index(path.name), "cached" if path.cached else path.doubt
-            speeds.append(Bar(path.name, colour, path.bytes_per_second / units.GIB, doubt))
-            costs.append(Bar(path.name, colour, path.cpu_seconds_per_gib, doubt))
+            name = content.path_name(path.name)
+            speeds.append(Bar(name, colour, path.bytes_per_second / units.GIB, doubt))
+            costs.append(Bar(name, colour, path.cpu_seconds_per_gib, doubt))
         panels += [Bars(title, "GiB/s", speeds), Bars(title, "CPU-seconds per GiB", costs)]
     if panels:
         title = _cut("Memory paths side by side", len(comparisons), _MOST_PANELS)

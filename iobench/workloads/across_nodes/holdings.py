@@ -92,8 +92,10 @@ def hold(fleet: Fleet, kept_name: str | None, nodes: int, *, change: bool) -> It
     name, owners = kept_name or TEMPORARY_PREFIX + secrets.token_hex(4), fleet.owners(nodes)
     # Nodes on one host may have the same local folder.
     names = [name + (f"-{rank}" if rank and not kept_name else "") for rank in range(owners)]
-    if change and fleet.crew.size > 1:  # a launcher may leave no time to tidy
-        target = fleet.targets[0]
+    target = fleet.targets[0]
+    if (
+        change and fleet.crew.size > 1 and target.stores_data
+    ):  # a launcher may leave no time to tidy
         fleet.watcher.noted(
             f"writing {target.dataset_path(name)}; if the job is killed, remove it"
             f"{' on each node' if fleet.local else ''} with: {clean_command(target, kept_name)}"

@@ -65,7 +65,7 @@ class Custody:
         while self.datasets:
             with closing(dataset := self.datasets.pop()):
                 manifest = dataset.manifest
-                if self._change and announce and manifest.sets:
+                if self._change and announce and manifest.sets and self._targets[0].stores_data:
                     self._watcher.noted(f"stopped; tidying {dataset.where}")
                 try:
                     if self._change:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from iobench.engine.plan import Plan
 from iobench.memory import cuda
 from iobench.results.merge import per
 from iobench.results.model import (
@@ -16,6 +17,10 @@ from iobench.workloads.on_node.shape import Shape
 _HUGE_SHARE = 0.9
 
 
+def _checks_on_gpu(plan: Plan) -> bool:
+    return not plan.write and (plan.check == "all" or (plan.check == "ends" and plan.ends_on_gpu))
+
+
 def evidence_of(
     outcome: Outcome, shape: Shape, targets: Sequence[Target], proof: DirectProof | None
 ) -> Evidence:
@@ -24,7 +29,7 @@ def evidence_of(
         share.block_bytes
         for target, share in zip(targets, shares, strict=True)
         # cuFile's own ways to a drive need not pass the kernel's accounting.
-        if target.filesystem and target.filesystem.local and not proof
+        if target.filesystem and target.filesystem.local and outcome.plan.gpu_path != "direct"
     ]
     moved = kernel.get("write_bytes" if outcome.plan.write else "read_bytes") if accounted else None
     device_seconds = kernel.get("device_request_seconds")  # stays 0 where iostats is off
@@ -57,6 +62,7 @@ def evidence_of(
         cuda_pin_refusal=cuda.error_name(cuda_pin_error) if cuda_pin_error else None,
         cufile=proof,
         consumed=outcome.plan.consume and not outcome.plan.write,
+        checked_on_gpu=on_gpu and _checks_on_gpu(outcome.plan),
         huge_page_bytes=outcome.huge_page_bytes,
         huge_pages=outcome.huge_page_bytes >= _HUGE_SHARE * buffer_bytes,
         pinned=all(thread.pinned for thread in threads),

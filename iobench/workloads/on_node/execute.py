@@ -42,15 +42,15 @@ def explain_gpu_error(number: int) -> tuple[str, str]:
 
 
 def _read_counters(plan: Plan, filesystems: Sequence[Filesystem]) -> counters.Counters:
-    of_cufile = cufile.counters(write=plan.write) if plan.gpu_path == "direct" else {}
+    of_cufile = cufile.counters(write=plan.write) if plan.by_cufile else {}
     return counters.Counters(counters.read_counters(filesystems).values | of_cufile)
 
 
 def _create_load(plan: Plan) -> _core.Load:
     machine.raise_limit(resource.RLIMIT_MEMLOCK)
     machine.raise_limit(resource.RLIMIT_NOFILE)
-    if plan.gpu_path == "direct":
-        cufile.open_driver()
+    if plan.by_cufile:
+        cufile.open_driver(compat=plan.gpu_path == "compat")
     try:
         return _core.Load(plan)
     except OSError as error:

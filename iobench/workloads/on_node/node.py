@@ -3,13 +3,14 @@
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 from iobench.engine.locations import Bucket, LooseEnds
 from iobench.engine.plan import Listing, ObjectSet, Share
 from iobench.errors import IobenchError
-from iobench.memory import cuda, gpu_survey
-from iobench.memory.paths import require_kernels
+from iobench.memory import cuda, cufile, gpu_survey
+from iobench.memory.paths import CUFILE_PATHS, require_kernels
 from iobench.results.model import Run, System
 from iobench.spec.model import Spec
 from iobench.system import machine
@@ -19,6 +20,7 @@ from iobench.targets.files.page_cache import drop_own_files
 from iobench.targets.manifest import SetRecord
 from iobench.targets.resolve import open_targets
 from iobench.workloads.describe import describe_pairing
+from iobench.workloads.on_node.child import Child
 from iobench.workloads.on_node.custody import Custody
 from iobench.workloads.on_node.execute import Execution, Outcome
 from iobench.workloads.on_node.parts import Part, select
@@ -60,8 +62,12 @@ class Account:
 
 
 class Node:
-    def __init__(self, watcher: Watcher, bystander_clock: int = 0) -> None:
-        self.watcher, self._bystander_clock = watcher, bystander_clock
+    def __init__(
+        self, watcher: Watcher, bystander_clock: int = 0, *, is_child: bool = False
+    ) -> None:
+        self.watcher, self._bystander_clock, self._is_child = watcher, bystander_clock, is_child
+        self._child: Child | None = None
+        self._child_runs = False
         self.targets: list[Target] = []
         self.listed: list[ObjectSet] = []
         self._custodies: dict[str, Custody] = {}
@@ -69,6 +75,8 @@ class Node:
         self._opened, self._prepared = ExitStack(), ExitStack()
 
     def open(self, spec: Spec) -> Introduction:
+        self._spec = spec
+        self._opened.callback(self._end_child)
         self.targets = targets = self._opened.enter_context(open_targets(spec))
         if spec.op == "stage":
             self._stager = Stager(targets[0], targets[1], self._raise_if_stopped)
@@ -145,6 +153,7 @@ class Node:
 
     def release(self, key: str, announce: bool) -> list[IobenchError]:
         self._prepared.close()
+        self._end_child()
         custody = self._custodies.pop(key, None)
         return custody.release(announce) if custody else []
 
@@ -176,12 +185,13 @@ class Node:
                 part.total,
                 part.write,
             )
+        listing = source or self._listing(target, part)
+        return ObjectSet(self.listed[target].location, listing, part.count, part.transfers, start)
+
+    def _listing(self, target: int, part: Part) -> Listing:
         own = self.listed[target]
         assert isinstance(own.objects, Listing)
-        if source is None:
-            whole = part.count == own.count
-            source = own.objects if whole else select(own.objects, range(part.count))
-        return ObjectSet(own.location, source, part.count, part.transfers, start)
+        return own.objects if part.count == own.count else select(own.objects, range(part.count))
 
     def stock_of(self, parts: Sequence[Part]) -> Stock:
         return stock_of([self._resolve(target, part) for target, part in enumerate(parts)])
@@ -189,12 +199,42 @@ class Node:
     def _targets_of(self, step: Step) -> list[Target]:
         return [self._stager.target_of(step)] if self._stager else self.targets
 
+    def _needs_child(self, step: Step) -> bool:
+        """cuFile keeps the mode in which a process first opened it."""
+        path, compat = step.point.memory_path, step.point.memory_path == "compat"
+        if self._is_child or step.point.device == "cpu" or path not in CUFILE_PATHS:
+            return False
+        if cufile.opened_in_compat is None:
+            return compat and "direct" in step.point.compared
+        return cufile.opened_in_compat != compat
+
+    def _prepare_in_child(self, step: Step, parts: Sequence[Part]) -> int:
+        """The child is like one more node: it visits our datasets, and is dealt what we listed."""
+        if not self._child:
+            self._child = Child(partial(Node, is_child=True), self.watcher)
+            self._child.call(Node.open, self._spec)
+            if self.listed:
+                self._child.call(Node.list_existing, [1] * len(self.targets))
+        dealt = [
+            replace(part, source=self._listing(target, part)) if part.source is None else part
+            for target, part in enumerate(parts)
+        ]
+        return self._child.call(Node.prepare, step, dealt)
+
+    def _end_child(self) -> None:
+        if child := self._child:
+            self._child = None
+            child.close()
+
     def prepare(self, step: Step, parts: Sequence[Part]) -> int:
         """Does all that comes before the clock starts. Returns the requests that it will make.
 
         There is a part for each target, or for a mix one to read of each and then one to write.
         """
         self._prepared.close()
+        self._child_runs = self._needs_child(step)
+        if self._child_runs:
+            return self._prepare_in_child(step, parts)
         stager, targets = self._stager, len(self._targets_of(step))
         sets = [
             stager.resolve(step, part) if stager else self._resolve(index % targets, part)
@@ -220,6 +260,8 @@ class Node:
 
     def run(self) -> list[Account]:
         """One, or for a mix one of the reads and one of the writes."""
+        if self._child and self._child_runs:
+            return self._child.call(Node.run, answers_interrupt=True)
         step, shape, execution = self._ready
         del self._ready  # it holds the buffers
         with self._prepared:

@@ -1,4 +1,4 @@
-"""What cuFile's counters prove about a run on the direct path."""
+"""What cuFile's counters prove about the path that a run took."""
 
 from collections.abc import Mapping
 
@@ -19,13 +19,18 @@ def proof_of(counters: Mapping[str, float], size_bytes: int) -> DirectProof:
     return DirectProof(path="direct" if proved else "unverified", counts=counts)
 
 
-def failures_in(proof: DirectProof | None) -> list[Failure]:
+def failures_in(proof: DirectProof | None, path: str) -> list[Failure]:
     """A path that was asked for by name has no substitute."""
-    if not proof or proof.path != "compat":
+    if not proof or not proof.counts:
         return []
-    posix = proof.counts["posix"]
-    share = posix / (posix + proof.counts["p2p"] + proof.counts["nvfs"])
-    message = f"cuFile sent {share:.0%} of the requests through host memory (compatibility mode)"
+    posix, direct = proof.counts["posix"], proof.counts["p2p"] + proof.counts["nvfs"]
+    if path == "compat":
+        astray, how = direct, "straight to the GPU, though it was in compatibility mode"
+    else:
+        astray, how = posix, "through host memory (compatibility mode)"
+    if not astray:
+        return []
+    message = f"cuFile sent {astray / (posix + direct):.0%} of the requests {how}"
     return [
         Failure(cause="cufile", object=None, offset=None, message=message, remedy=cufile.REMEDY)
     ]

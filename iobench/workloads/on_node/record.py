@@ -32,7 +32,7 @@ from iobench.workloads.on_node.shares import (
     mean_latency_ns,
     target_share,
 )
-from iobench.workloads.on_node.step import Step, samples_in
+from iobench.workloads.on_node.step import Step, protocol_of, samples_in
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,7 @@ def record(attempt: Attempt, targets: Sequence[Target]) -> Run:
     largest_bytes = max(objects.largest_bytes for objects in plan.sets)
     cpu_seconds = counts.cpu_ns / 1e9
     proof = proof_of(outcome.kernel, size_bytes) if shape.path.by_cufile else None
-    failures += failures_in(proof)
+    failures += failures_in(proof, shape.path.name)
     first = plan.sets[0]
     places = [first.location, *([first.sink.location] if first.sink else [])]
     routes = [place.route if isinstance(place, Bucket) else None for place in places]
@@ -176,12 +176,13 @@ def record(attempt: Attempt, targets: Sequence[Target]) -> Run:
         device=step.point.device,
         memory_path=path.name,
         copies_per_byte=sum(
-            path.copies_per_byte(on_files=not each, tls=bool(each and each.tls)) for each in routes
+            path.copies_per_byte(protocol_of(place), tls=bool(each and each.tls))
+            for place, each in zip(places, routes, strict=True)
         ),
         engine=plan.engine,
         order=step.spec.order,
         rate=_pace(step.point.rate),
-        fsync=plan.durable if plan.write and not route else None,
+        fsync=plan.durable if plan.write and protocol_of(places[-1]) == "file" else None,
         tls=any(each.tls for each in routes if each) if any(routes) else None,
         signed_payload=route.sign_payload if route and plan.write else None,
         unsent_requests=_unsent(attempt, size_bytes, requests),

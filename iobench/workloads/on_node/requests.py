@@ -33,7 +33,7 @@ class Stock:
     @property
     def storage(self) -> Storage:
         # Each side of a copy goes through the page cache if it must.
-        return Storage(self.protocol == "file", None if self.source_protocol else self.no_direct_io)
+        return Storage(self.protocol, None if self.source_protocol else self.no_direct_io)
 
 
 def file_padding(request_bytes: int, stock: Stock) -> int:
@@ -72,7 +72,7 @@ def _part_bytes(asked: int | None, size: int) -> int:
 
 
 def request_bytes_for(asked: int | None, stock: Stock, *, write: bool) -> int:
-    if stock.protocol == "file":
+    if stock.protocol != "s3":
         return min(asked or DEFAULT_FILE_REQUEST_BYTES, stock.largest_bytes)
     if write:
         return _part_bytes(asked, stock.largest_bytes)

@@ -96,9 +96,9 @@ class Topology:
             site, own = sites[thread % len(sites)], destination
             if not own and (places := portion(buffers.places, thread, shape.threads)):
                 own = (
-                    cupy_arrays.new_destination(site.gpu, places, buffers.slot_bytes)
+                    cupy_arrays.new_destination(site.gpu, places, buffers.place_bytes)
                     if site.gpu
-                    else arrays.new_destination(places, buffers.slot_bytes)
+                    else arrays.new_destination(places, buffers.place_bytes)
                 )
             stations.append(
                 Station(

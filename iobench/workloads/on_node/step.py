@@ -8,6 +8,8 @@ from typing import Literal, TypeVar
 from iobench.catalogue.estimates import StepTime
 from iobench.engine.locations import Bucket, Folder, Location
 from iobench.engine.plan import Generated, ObjectSet, Plan, Station, Training
+from iobench.memory import cufile
+from iobench.memory.paths import CUFILE_PATHS
 from iobench.results.model import Phase, Probe
 from iobench.results.workloads import GpuProbe
 from iobench.spec.model import Point, Spec
@@ -63,7 +65,7 @@ class Step:
         return shape_of(self.point, self.concurrency, stock, read=self.reads, write=self.writes)
 
 
-def _protocol_of(location: Location) -> str:
+def protocol_of(location: Location) -> str:
     return {Folder: "file", Bucket: "s3"}.get(type(location), "null")
 
 
@@ -71,8 +73,8 @@ def stock_of(sets: Sequence[ObjectSet]) -> Stock:
     places = [objects.location for objects in sets] + [s.sink.location for s in sets if s.sink]
     folders = [place for place in places if isinstance(place, Folder)]
     return Stock(
-        protocol=_protocol_of(places[-1]),
-        source_protocol=_protocol_of(places[0]) if sets[0].sink else None,
+        protocol=protocol_of(places[-1]),
+        source_protocol=protocol_of(places[0]) if sets[0].sink else None,
         objects=sum(objects.count for objects in sets),
         largest_bytes=max(objects.largest_bytes for objects in sets),
         mean_bytes=sum(each.stored_bytes for each in sets)
@@ -124,6 +126,7 @@ def make_plan(
     random = spec.order == "random" and not training
     check: Literal["length", "ends", "all"] = "all" if spec.verify else "ends"
     protocol = stock_of(sets).protocol
+    knows_bytes = isinstance(sets[0].objects, Generated) and protocol != "null"
     # Our own files are dropped from the page cache as they are closed.
     must_close = shape.path.buffered and isinstance(sets[0].objects, Generated)
     return Plan(
@@ -138,14 +141,17 @@ def make_plan(
         slots=shape.buffers.slots,
         stations=stations,
         gpu_path=shape.path.name if shape.path.gpus else None,
-        consume=step.point.consume,
+        # Where one path must do a piece of work on the GPU, all that are compared with it do.
+        consume="mapped" in step.point.compared,
+        ends_on_gpu=bool(CUFILE_PATHS & step.point.compared),
+        register_each_place=cufile.register_each_place,
         buffered=shape.path.buffered,
         duration_ns=round((spec.duration or 0) * 1e9),
         timeout_ns=round(spec.timeout * 1e9),
         retries=spec.retries,
         ns_per_byte=1e9 / rate.per_second if rate and rate.of_bytes else 0,
         ns_per_request=1e9 / rate.per_second if rate and not rate.of_bytes else 0,
-        check=check if isinstance(sets[0].objects, Generated) else "length",
+        check=check if knows_bytes else "length",
         random=random,
         keep_open=protocol == "file"
         and (training.packed if training else random)

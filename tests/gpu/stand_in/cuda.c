@@ -44,7 +44,12 @@ struct stream {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static struct range ranges[4096];
-static int started_in, sticky, retained, streams, handles;
+struct event {
+    int unreached;
+    bool asked;
+};
+static int started_in, sticky, retained[16], streams, events, handles;
+static long copies, records;
 static _Thread_local int current; /* the GPU's number plus one */
 
 /* "name=number" in $STAND_IN. A function's name makes it fail with that code, from call `after`. */
@@ -145,14 +150,16 @@ int cuDeviceGetPCIBusId(char *id, int size, int n) {
 }
 int cuDevicePrimaryCtxRetain(intptr_t *context, int n) {
     STARTED;
+    REFUSE(n == option("refusing_gpu", -1) ? 46 : 0);
+    if (n == option("foreign_gpu", -1))
+        violation("a context on a GPU that was not named");
     *context = n + 1;
-    retained++;
+    retained[n]++;
     return 0;
 }
 int cuDevicePrimaryCtxRelease_v2(int n) {
     STARTED;
-    retained--;
-    return 0;
+    return retained[n]-- < 1 && violation("a context released too often");
 }
 int cuCtxSetCurrent(intptr_t context) {
     STARTED;
@@ -303,11 +310,6 @@ int cuStreamCreate(struct stream **stream, unsigned flags) {
     return pthread_create(&(*stream)->thread, NULL, run_stream, *stream);
 }
 
-int cuStreamQuery(struct stream *stream) {
-    IN_CONTEXT;
-    return stream->pending ? 600 : 0;
-}
-
 int cuStreamSynchronize(struct stream *stream) {
     STARTED;
     REFUSE(current ? 0 : 201);
@@ -333,6 +335,7 @@ static int copy_async(struct stream *stream, address device, char *host, size_t 
         violation("an asynchronous copy with memory that is not pinned");
     work.to = inward ? backing : host;
     work.from = inward ? host : backing;
+    copies++;
     work.source_sum = inward ? sample(host, size) : 0;
     return enqueue(stream, work);
 }
@@ -347,12 +350,42 @@ int cuMemcpyDtoHAsync_v2(char *to, address from, size_t size, struct stream *str
     return copy_async(stream, from, to, size, false);
 }
 
-int cuLaunchHostFunc(struct stream *stream, void (*call)(void *), void *argument) {
+int cuEventCreate(struct event **event, unsigned flags) {
     IN_CONTEXT;
-    if (!option("hasty", 0))
-        return enqueue(stream, (struct work){.call = call, .argument = argument});
-    call(argument); /* to the caller, this is the same as not waiting for the stream */
+    *event = calloc(1, sizeof **event);
+    events++;
     return 0;
+}
+
+static void reach(void *event) {
+    LOCKED;
+    ((struct event *)event)->unreached--;
+}
+
+int cuEventRecord(struct event *event, struct stream *stream) {
+    IN_CONTEXT;
+    if (option("hasty", 0)) /* to the caller, this is the same as not waiting for the stream */
+        return 0;
+    records++;
+    *event = (struct event){event->unreached + 1};
+    return enqueue(stream, (struct work){.call = reach, .argument = event});
+}
+
+int cuEventQuery(struct event *event) {
+    IN_CONTEXT;
+    bool first = !event->asked;
+    event->asked = true;
+    return event->unreached || first ? 600 : 0;
+}
+
+int cuEventDestroy_v2(struct event *event) {
+    STARTED;
+    events--;
+    return 0;
+}
+
+long stand_in_copies_per_event(void) {
+    return copies / records;
 }
 
 static char *for_kernel(address start, size_t size, int gpu, struct range **held) {
@@ -388,6 +421,18 @@ struct description {
 static bool opened, counting, switches[16] = {[1] = true};
 static uint64_t record[31];
 
+static char log_path[4096];
+
+/* As in the real library, the cause of an error is only in the log. */
+static status logged(int code) {
+    FILE *log = code ? fopen(log_path, "a") : NULL;
+    if (log) {
+        fprintf(log, " 01-01-2026 00:00:00:000 [pid=1 tid=1] ERROR  cufio:12 cause of %d\n", code);
+        fclose(log);
+    }
+    return (status){code};
+}
+
 int cuFileGetVersion(int *version) {
     *version = option("version", 1200);
     return 0;
@@ -397,7 +442,7 @@ status cuFileSetParameterBool(int name, bool value) {
     return (status){opened ? 5026 : 0};
 }
 status cuFileGetParameterBool(int name, bool *value) {
-    *value = switches[name] || option("stubborn", 0);
+    *value = option("stubborn", 0) ? name < 12 : switches[name];
     return (status){0};
 }
 status cuFileSetStatsLevel(int level) {
@@ -410,8 +455,10 @@ status cuFileStatsStart(void) {
 
 status cuFileDriverOpen(void) {
     sleep(option("hang", 0));
-    opened = !injected(__func__);
-    return (status){opened ? 0 : option(__func__, 0)};
+    snprintf(log_path, sizeof log_path, "%s", getenv("CUFILE_LOGFILE_PATH") ?: "cufile.log");
+    int code = injected(__func__) ?: option("no_gds", 0) && !switches[1] ? 5001 : 0;
+    opened = !code;
+    return logged(code);
 }
 
 status cuFileDriverClose_v2(void) {
@@ -434,7 +481,7 @@ status cuFileHandleRegister(long *handle, struct description *description) {
         code = 5019;
     *handle = code ? 0 : (int)description->fd + 1;
     handles += !code;
-    return (status){code};
+    return logged(code);
 }
 
 void cuFileHandleDeregister(long handle) {
@@ -466,19 +513,25 @@ static ssize_t move(long handle, address base, size_t size, off_t at, off_t with
     pthread_mutex_unlock(&lock);
     if (!backing)
         return -5014;
+    address into_page = (base + within) % 65536;
+    if (into_page && into_page + size > 65536)
+        violation("an I/O that starts inside a GPU page and crosses it");
     size = size > (size_t)option("most", size) ? (size_t)option("most", 0) : size;
     ssize_t done =
         write ? pwrite(handle - 1, backing, size, at) : pread(handle - 1, backing, size, at);
     LOCKED;
     uint64_t *counts = record + (write ? 15 : 2);
     counts[0] += done > 0 ? done : 0;
-    counts[switches[1] || option("posix", 0) ? 7 : option("p2p", 0) ? 5 : 6]++;
+    bool posix = option("posix", switches[2] || (switches[1] && option("no_gds", 0)));
+    counts[posix ? 7 : option("p2p", 0) ? 5 : 6]++;
     counts[8] += !registered || registered->start != base || (base | size | at | within) % 4096;
     return done;
 }
 
 ssize_t cuFileRead(long handle, address base, size_t size, off_t at, off_t within) {
     int code = injected(__func__);
+    if (option("crash", 0) && switches[2])
+        _exit(9);
     errno = code;
     return code ? (code < 5000 ? -1 : -code) : move(handle, base, size, at, within, false);
 }
@@ -491,6 +544,9 @@ __attribute__((destructor)) static void look_for_leaks(void) {
     for (struct range *range = ranges; range < ranges + 4096; range++)
         if (range->kind > DEVICE)
             violation("memory left registered");
-    if (retained || streams || handles || counting)
-        violation("a context, stream, handle or statistics left open");
+    for (int n = 0; n < 16; n++) /* one is kept until the end, as CuPy does too */
+        if (retained[n] > 1)
+            violation("a context left retained");
+    if (streams || events || handles || counting)
+        violation("a stream, event, handle or statistics left open");
 }

@@ -18,16 +18,36 @@ def _call(name, *arguments):
         raise RuntimeError(f"{name}: error {code}")
 
 
+def _current():
+    _call("cuInit", 0)
+    _call("cuCtxGetCurrent", ctypes.byref(context := ctypes.c_void_p()))
+    return context.value and context.value - 1
+
+
+def _use(ordinal):
+    """As cudaSetDevice, which makes the context."""
+    _call("cuDevicePrimaryCtxRetain", ctypes.byref(context := ctypes.c_void_p()), ordinal)
+    _call("cuCtxSetCurrent", context)
+    _call("cuDevicePrimaryCtxRelease_v2", ordinal)
+
+
+def _enter_runtime():
+    """A call of the CUDA runtime on a thread with no context makes one on GPU 0."""
+    if _current() is None:
+        _use(0)
+
+
 @contextlib.contextmanager
 def _device(ordinal):
-    _call("cuInit", 0)
-    _call("cuCtxSetCurrent", ctypes.c_void_p(ordinal + 1))
+    earlier = _current() or 0
+    _use(ordinal)
     yield
-    _call("cuCtxSetCurrent", None)
+    _use(earlier)
 
 
 class _Memory:
     def __init__(self, size):
+        _enter_runtime()
         self._address, self._free = ctypes.c_uint64(), _driver.cuMemFree_v2
         _call("cuMemAlloc_v2", ctypes.byref(self._address), ctypes.c_size_t(size))
         self.ptr = self._address.value
@@ -35,6 +55,10 @@ class _Memory:
     def __del__(self):
         if self._address:
             self._free(self._address)
+
+
+def _unowned(address, size, owner, ordinal):
+    return SimpleNamespace(ptr=address, owner=owner)
 
 
 def _pointer(memory, offset):
@@ -52,6 +76,9 @@ class ndarray:
             "stream": 1,
         }
 
+    def __len__(self):
+        return self._size
+
     def __getitem__(self, part):
         start, stop, _ = part.indices(self._size)
         return ndarray((stop - start,), "uint8", _pointer(self.data, start))
@@ -64,9 +91,11 @@ class ndarray:
         )
 
     def set(self, host):
+        _enter_runtime()
         _call("cuMemcpyHtoD_v2", *self._arguments(host))
 
     def get(self):
+        _enter_runtime()
         on_gpu, on_host, size = self._arguments(host := numpy.empty(self._size, "uint8"))
         _call("cuMemcpyDtoH_v2", on_host, on_gpu, size)
         return host
@@ -81,9 +110,10 @@ class RawModule:
         self._code = code
 
     def get_function(self, name):
+        _enter_runtime()
         assert f"KERNEL void {name}(" in self._code
         address = ctypes.cast(getattr(kernels, f"launch_{name}"), ctypes.c_void_p).value
         return SimpleNamespace(kernel=SimpleNamespace(ptr=address))
 
 
-cuda = SimpleNamespace(Device=_device, Memory=_Memory, MemoryPointer=_pointer)
+cuda = SimpleNamespace(Device=_device, UnownedMemory=_unowned, MemoryPointer=_pointer)

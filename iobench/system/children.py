@@ -1,0 +1,24 @@
+"""Starts parts of iobench in a new Python. CUDA does not survive a fork without an exec."""
+
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+
+def start(
+    function: Callable[..., object], *arguments: int, **options: Any
+) -> subprocess.Popen[bytes]:
+    """Calls a function of a module in a child. The options are those of Popen."""
+    module, call = function.__module__, f"{function.__name__}{arguments!r}"
+    program = f"import sys; sys.path = sys.argv[1:]; import {module}; {module}.{call}"
+    # Isolated, so that no module is taken from whatever folder the user is in.
+    words = [sys.executable, "-I", "-c", program, *sys.path]
+    return subprocess.Popen(words, stdin=subprocess.DEVNULL, **options)
+
+
+def kill(child: subprocess.Popen[bytes]) -> None:
+    child.kill()
+    with suppress(subprocess.TimeoutExpired):  # stuck in the kernel, it cannot even die
+        child.wait(1)

@@ -1,0 +1,97 @@
+"""The target `null:`, which has no storage. It shows the most that the client can do."""
+
+from collections.abc import Iterator
+from typing import NoReturn
+
+from iobench.engine.locations import Null
+from iobench.errors import IobenchError
+from iobench.results.model import NULL_TARGET, TargetFacts
+from iobench.targets.base import Access, Dataset, Removed, Target
+from iobench.targets.copies import Leftover
+from iobench.targets.manifest import Manifest, SetRecord
+
+
+class NullDataset(Dataset):
+    """Only its manifest exists, and that only in memory."""
+
+    where = NULL_TARGET
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+
+    def location(self, record: SetRecord) -> Null:
+        return Null(NULL_TARGET)
+
+    def count_objects(self, record: SetRecord) -> Removed:
+        return Removed()
+
+    def close(self) -> None: ...
+
+    def _folders_for(self, objects: int) -> int:
+        return 1
+
+    def _require_unused(self, record: SetRecord) -> None: ...
+
+    def _prepare(self, record: SetRecord) -> None: ...
+
+    def _save_manifest(self) -> None: ...
+
+    def _settle(self, record: SetRecord, *, flushed: bool) -> None: ...
+
+    def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> Removed:
+        return Removed()
+
+    def _delete_manifest(self) -> bool:
+        return False
+
+
+class NullTarget(Target):
+    protocol = "null"
+    name = identity = NULL_TARGET
+    notices = (
+        f"{NULL_TARGET} has no storage: requests complete at once, so the figures are the most "
+        "that this client and memory path can do.",
+    )
+    holds_datasets = True
+    stores_data = False
+    filesystem = None
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise IobenchError(
+            f"{NULL_TARGET} holds no data to read or copy, and keeps none",
+            "Name a folder or a bucket, or leave out --existing.",
+        )
+
+    existing = one_object = originals = receiver = location_of = _refuse
+
+    def facts(self) -> TargetFacts:
+        return TargetFacts(target=self.name)
+
+    def clean_words(self) -> str:
+        return self.name
+
+    def contains(self, other: Target) -> bool:
+        return False
+
+    def _overlaps(self, other: Target) -> bool:
+        return False
+
+    def leftovers(self, *, remove: bool) -> Iterator[Leftover]:
+        return iter(())
+
+    def require_writable(self) -> None: ...
+
+    def space(self) -> None: ...
+
+    def dataset_names(self) -> list[str]:
+        return []
+
+    def read_manifest(self, name: str) -> None: ...
+
+    def create_dataset(self, manifest: Manifest) -> Dataset:
+        return NullDataset(manifest)
+
+    def open_dataset(self, name: str, access: Access) -> Dataset:
+        return NullDataset(Manifest.new(name, temporary=True))
+
+    def close(self) -> None: ...

@@ -1,0 +1,42 @@
+"""Nodes with several GPUs, of which some may be other people's."""
+
+import json
+
+import pytest
+from gpu.programs import SMALL
+
+SUITE = ("--size=16K", "--working-set=12M", "--duration=0.02", "--gpus=1")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [("get", *SMALL[1:], "--memory-path=all,compat"), ("suite", "--quick", *SUITE)],
+    ids=lambda words: words[0],
+)
+def test_only_the_gpu_that_is_named_gets_a_context(cli, target, stand_in, words):
+    stand_in("gpus=4 foreign_gpu=0")
+    result = cli(*words, target, "--device=cuda:3").result
+    assert {gpu["device"] for run in result["runs"] for gpu in run["per_gpu"]} == {"cuda:3"}
+    if ceilings := result["ceilings"]:
+        assert [rate["device"] for rate in ceilings["gpu_copy"]] == ["cuda:3"]
+
+
+def test_one_gpus_refusal_leaves_the_others_in_doctor(cli, target, stand_in):
+    stand_in("gpus=3 refusing_gpu=1")
+    found = json.loads(cli("doctor", target, "--json").out)
+    assert [rate["device"] for rate in found["ceilings"]["gpu_copy"]] == ["cuda:0", "cuda:2"]
+    assert len(found["system"]["cuda_gpus"]) == 3
+    assert any("cuda:1 cannot be used" in lack["message"] for lack in found["lacks"])
+    assert "cannot use cuda:1" in cli("get", target, "--device=cuda", status=2).err
+
+
+def test_a_suite_gives_each_gpu_work_at_its_lightest_load(cli, target, stand_in):
+    stand_in("gpus=8")
+    plan = cli("suite", target, "--device=cuda", "--working-set=8GiB", "--dry-run").out
+    assert "32 / 8 / 128 in flight" in plan
+
+
+def test_a_suite_takes_no_more_gpus_than_its_concurrency_can_feed(cli, target, stand_in):
+    stand_in("gpus=3 foreign_gpu=2")
+    plan = cli("suite", target, "--quick", *SUITE, "--concurrency=2", "--dry-run").out
+    assert "Using 2 of the 3 GPUs" in plan and "cuda:0-1" in plan
