@@ -1,6 +1,7 @@
 """The target `null:` has no storage, and is never taken for some."""
 
 import json
+import re
 
 import pytest
 from support.cli import contents
@@ -42,7 +43,7 @@ def test_every_command_labels_it_and_says_nothing_of_storage(cli, words):
     (report,) = cli.folder.glob("reports/*/report.md")
     for text in (done.out, report.read_text()):
         assert "(no storage)" in text or ", no storage)" in text
-        assert "storage may" not in text and "in the storage" not in text
+        assert not re.search("storage may|in the storage|Reads were real", text)
     assert done.run["targets"] == ["null:"] and "storage" not in str(done.warnings)
 
 

@@ -46,7 +46,7 @@ def _conclusion(comparison: PathComparison, *, unified: bool) -> str:
     direct, bounce = map(comparison.paths.get, ("direct", "bounce"))
     if comparison.example.has_no_storage and bounce and not bounce.doubt:
         return (
-            f"With no storage to wait for, the bounce carries "
+            f"With no storage to wait for, the bounce path carries "
             f"{units.throughput(bounce.bytes_per_second)}, and costs "
             f"{units.number(bounce.cpu_seconds_per_gib)} CPU-seconds per GiB."
         )

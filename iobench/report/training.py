@@ -209,7 +209,8 @@ def _step(training: Training) -> str:
 def _small_print(group: Sequence[Measurement]) -> str:
     first = training_of(group[0])
     steps = "; ".join(dict.fromkeys(_step(training_of(measured)) for measured in group))
-    sentences = [f"Reads were real. Compute was emulated, at {steps}."]
+    reads = "No storage was read" if group[0].example.has_no_storage else "Reads were real"
+    sentences = [f"{reads}. Compute was emulated, at {steps}."]
     if first.memory_bandwidth_share is not None:
         sentences.append(
             "The share of memory bandwidth is computed from each path's copies: real compute "

@@ -56,7 +56,7 @@ class NullTarget(Target):
     stores_data = False
     filesystem = None
 
-    def _refuse(self, *_: object) -> NoReturn:
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise IobenchError(
             f"{NULL_TARGET} holds no data to read or copy, and keeps none",
             "Name a folder or a bucket, or leave out --existing.",

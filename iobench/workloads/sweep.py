@@ -29,7 +29,9 @@ class Sweep(Workload):
         super().__init__()
         self._op = op
         self.spec, self.fleet, self.targets = spec, fleet, fleet.targets
-        self.where = ", ".join(target.name for target in self.targets)
+        self.where = ", ".join(
+            target.name + ("" if target.stores_data else " (no storage)") for target in self.targets
+        )
         self._searches: dict[Point, list[Probe]] = {}
         self._gpu_searches: dict[Point, Step] = {}
         self._paths: dict[str, list[str]] = {}  # what `all` stands for, by device
