@@ -26,7 +26,10 @@ jobs:
           micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
           init-shell: none
       # As root, since the tests mount filesystems and make network namespaces.
-      - run: sudo env "PATH=$RUNNER_TEMP/bin:$PATH" .ci/run
+      # The second index has PyTorch without CUDA, which is gigabytes smaller.
+      - run: >-
+          sudo env "PATH=$RUNNER_TEMP/bin:$PATH"
+          PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu .ci/run
 
   sdist:
     runs-on: ubuntu-24.04

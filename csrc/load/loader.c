@@ -84,6 +84,7 @@ static void *thread_main(void *argument) {
     pthread_mutex_t *lock = &loader->batch.lock;
     struct worker *worker = NULL;
     prctl(PR_SET_NAME, "iobench-loader");
+    prctl(PR_SET_TIMERSLACK, 1); /* a GPU's copies are awaited in very short sleeps */
     pthread_mutex_lock(lock);
     while (!loader->closing) {
         if (!thread->called) {

@@ -45,7 +45,6 @@ def empty(size: SupportsIndex, device: object = "cpu") -> Any:
     cupy_arrays.require_cupy()
     gpu = _gpu_named(name)
     try:
-        with cuda.context_of(gpu.ordinal):  # so that CuPy has no other GPU to switch back to
-            return cupy_arrays.new_destination(gpu, 1, size_bytes).owner
+        return cupy_arrays.new_destination(gpu, 1, size_bytes).owner
     except IobenchError as error:
-        raise IobenchError(error.cause, "Ask for less, or free some of its memory.") from error
+        raise IobenchError(error.cause, "Check the GPU and its free memory with nvidia-smi.") from error
