@@ -1,9 +1,13 @@
+import contextlib
 import functools
 import importlib.util
 import os
 
 import pytest
 from gpu_check import stand_in as stand_in_files
+
+from iobench.engine import _core
+from iobench.targets.files.target import PathTarget
 
 
 @pytest.fixture(scope="session")
@@ -31,4 +35,16 @@ def gpu(request):
         request.getfixturevalue("stand_in")
     elif not os.path.exists("/dev/nvidiactl") or not importlib.util.find_spec("cupy"):
         pytest.skip("needs an NVIDIA GPU and CuPy")
+    if "engine" in request.fixturenames:
+        asks_for_ring = request.getfixturevalue("engine") == "io_uring"
+        if asks_for_ring and _core.uring_error():
+            pytest.skip("needs io_uring")
     return request.param
+
+
+@pytest.fixture
+def direct_io(target):
+    """GPU nodes may lack it, and the tests on S3 and `null:` still try their paths there."""
+    with contextlib.closing(PathTarget(str(target))) as folder:
+        if cause := folder.no_direct_io():
+            pytest.skip(cause)

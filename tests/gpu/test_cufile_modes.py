@@ -14,7 +14,7 @@ BOTH = "--memory-path=compat,direct"
 
 
 @pytest.mark.parametrize("op", ["get", "put"])
-def test_compat_moves_the_right_bytes_and_is_never_shown_as_direct(cli, target, gpu, op):
+def test_compat_moves_the_right_bytes_and_is_never_shown_as_direct(cli, target, direct_io, gpu, op):
     done = cli(op, target, *SMALL, "--verify", "--memory-path=bounce,compat")
     run = measured(done)["compat"]
     assert (run["bytes"], run["copies_per_byte"]) == (120_000, 1)

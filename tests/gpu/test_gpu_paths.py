@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,7 +19,7 @@ MIB = 2**20
 
 
 @pytest.mark.parametrize("op", ["get", "put"])
-def test_every_path_moves_the_right_bytes(cli, target, gpu, engine, op):
+def test_every_path_moves_the_right_bytes(cli, target, direct_io, gpu, engine, op):
     sizes = [0, 1, 70_001, 4 * MIB + 4099]
     done = cli(
         *(op, target, "--device=cuda:0", "--memory-path=all", "--verify", "--objects=2"),
@@ -53,7 +54,7 @@ def test_s3_works_on_every_path_but_direct(cli, gpu, op):
 
 
 @pytest.mark.parametrize("path", ["bounce", "pageable", "mapped", "compat"])
-def test_verify_finds_a_flipped_bit_in_the_destination(cli, target, gpu, path):
+def test_verify_finds_a_flipped_bit_in_the_destination(cli, target, direct_io, gpu, path):
     iobench.put(target, objects=6, size=20000, dataset="d")
     data = bytearray((victim := object_files(target)[3]).read_bytes())
     data[12345] ^= 1
@@ -273,7 +274,7 @@ def test_refused_pinning_is_a_warning_and_the_bytes_still_arrive(cli, target, st
     assert "CUDA would not pin" in done.warnings["unpinned"] and done.run["bytes"] == 120_000
 
 
-def test_a_signal_leaves_nothing_in_flight_on_the_gpu(cli, target, gpu):
+def test_a_signal_leaves_nothing_in_flight_on_the_gpu(cli, target, direct_io, gpu):
     process = cli.start("get", target, *SMALL, "--duration=1h")
     wait_for_progress(process, "get")
     process.terminate()
@@ -297,6 +298,8 @@ def test_each_gpu_serves_the_targets_paired_with_it(cli, target, stand_in):
 @pytest.mark.gpu
 @pytest.mark.parametrize(("header", "macro"), [("cuda.h", "OF_CUDA"), ("cufile.h", "OF_CUFILE")])
 def test_our_declarations_agree_with_nvidias_headers(header, macro):
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
     folders = [
         Path("/usr/local/cuda/include"),
         *(f for p in sys.path for f in Path(p).glob("nvidia/*/include")),

@@ -1,11 +1,11 @@
-def test_a_suite_finds_the_gpu_and_takes_every_path(cli, target, gpu):
+def test_a_suite_finds_the_gpu_and_takes_every_path(cli, target, direct_io, gpu):
     words = ("--quick", "--size=16K", "--working-set=12M", "--duration=0.05", "--concurrency=4")
     result = cli("suite", target, *words, "--gpus=1").result
     on_gpu = {run["memory_path"] for run in result["runs"] if run["device"] != "cpu"}
     assert on_gpu >= {"bounce", "pageable", "mapped"} and result["ceilings"]["gpu_copy"]
 
 
-def test_workloads_run_on_every_path_to_a_gpu(cli, target, gpu):
+def test_workloads_run_on_every_path_to_a_gpu(cli, target, direct_io, gpu):
     common = (target, "--device=cuda:0", "--memory-path=all,compat", "--verify", "--concurrency=4")
     for words, moved in [
         (("train", "--size=20000", "--objects=8", "--batch=2", "--step-time=1ms"), {160_000}),

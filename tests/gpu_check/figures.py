@@ -63,7 +63,7 @@ def copies(data, device, small):
 def registration(data, device, small):
     yield "## Registering buffers with cuFile"
     path = "compat" if cufile.obstacle(compat=False) else "direct"
-    if path == "compat" and (obstacle := compat_obstacle(data)):
+    if obstacle := compat_obstacle(data, device):
         yield f"Not measured: {obstacle}."
         return
 

@@ -1,23 +1,29 @@
 """Runs a measuring command on every memory path that works here, `compat` included."""
 
-import os
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 from iobench.cli.main import main
-from iobench.memory import cufile
-from iobench.targets.files.direct import new_file_alignment
 
 
-def compat_obstacle(target):
+def compat_obstacle(target, device):
+    """Only a read shows whether cuFile serves a filesystem. It is tried once for all the steps."""
     if target == "null:":
         return "cuFile works only on files"
-    if new_file_alignment(os.open(target, os.O_PATH)) == 0:
-        return "this filesystem does not do O_DIRECT"
-    return cufile.obstacle(compat=True)
+    if not (answer := Path("compat-obstacle.log")).exists():
+        words = ["get", target, f"--device={device}", "--memory-path=compat", "--size=4KiB"]
+        with tempfile.TemporaryDirectory() as output:
+            command = [sys.executable, "-m", "iobench", *words, "--objects=1", f"--output={output}"]
+            done = subprocess.run(command, capture_output=True, text=True)
+        cause = done.stderr.rpartition("error: ")[2].partition("\n")[0]
+        answer.write_text((cause or "cuFile crashed") if done.returncode else "")
+    return answer.read_text()
 
 
 if __name__ == "__main__":
-    if obstacle := compat_obstacle(sys.argv[2]):
+    if obstacle := compat_obstacle(sys.argv[2], sys.argv[3].removeprefix("--device=")):
         print(f"Skipping the memory path compat: {obstacle}.", file=sys.stderr)
     sys.argv.append(f"--memory-path=all{'' if obstacle else ',compat'}")
     main()
