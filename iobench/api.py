@@ -53,6 +53,7 @@ __all__ = [
     "suite",
     "train",
 ]
+_CONNECTION_NAMES = frozenset(ConnectionOptions.__annotations__)
 
 
 def get(*targets: Target | Sequence[Target], **options: Unpack[Options]) -> Result:
@@ -128,13 +129,13 @@ def read_into(
     be writable, contiguous and large enough, and nothing beyond the count is written. S3 is reached
     with the same options as for `get`. Threads and connections are kept for later calls.
     """
-    if connection:
+    if not _CONNECTION_NAMES.issuperset(connection):
         _check_connection("read_into", connection)
     return shared_reader(connection).read_into(array, source, offset, size)
 
 
 def _check_connection(function: str, connection: ConnectionOptions) -> None:
-    if unknown := connection.keys() - ConnectionOptions.__annotations__.keys():
+    if unknown := connection.keys() - _CONNECTION_NAMES:
         raise IobenchError(f"{function} has no option named {printable(min(unknown))}")
 
 

@@ -1,6 +1,5 @@
 #include "core/batch.h"
 
-#include <limits.h>
 #include <sys/param.h>
 
 static struct item *claim_part(struct batch *batch, uint64_t *offset, uint64_t *length) {
@@ -16,13 +15,11 @@ static struct item *claim_part(struct batch *batch, uint64_t *offset, uint64_t *
 }
 
 /* Parts go first, so that no more sources are open than there are requests. */
-static struct item *claim(const struct worker *worker, uint64_t *offset, uint64_t *length) {
-    struct batch *batch = worker->plan->batch;
+static struct item *claim(struct batch *batch, uint64_t *offset, uint64_t *length) {
     struct item *item = NULL;
     pthread_mutex_lock(&batch->lock);
     if (batch->first_divided) {
-        if (worker->in_flight < batch->first_divided->most_in_flight)
-            item = claim_part(batch, offset, length);
+        item = claim_part(batch, offset, length);
     } else if (batch->begun < batch->count) {
         item = &batch->items[batch->begun++];
         *offset = item->offset;
@@ -35,7 +32,7 @@ static struct item *claim(const struct worker *worker, uint64_t *offset, uint64_
 struct request *batch_next(struct worker *worker) {
     struct batch *batch = worker->plan->batch;
     uint64_t offset, length;
-    struct item *item = claim(worker, &offset, &length);
+    struct item *item = claim(batch, &offset, &length);
     if (!item)
         return NULL;
     struct place place = {.object = (uint64_t)(item - batch->items),
@@ -75,18 +72,17 @@ bool item_note_source(struct item *item, uint64_t source_bytes, uint64_t version
 }
 
 void batch_divide(struct batch *batch, struct item *item, uint64_t covered_bytes,
-                  uint64_t part_bytes, unsigned most_in_flight) {
+                  uint64_t part_bytes) {
     if (covered_bytes == item->size_bytes)
         return;
     item->unclaimed_offset = item->offset + covered_bytes;
     item->part_bytes = part_bytes;
-    item->most_in_flight = most_in_flight ?: UINT_MAX;
     item->next_divided = NULL;
     pthread_mutex_lock(&batch->lock);
     *(batch->first_divided ? &batch->last_divided->next_divided : &batch->first_divided) = item;
     batch->last_divided = item;
-    batch->offer(batch, most_in_flight ? 1 : howmany(item->size_bytes - covered_bytes, part_bytes));
     pthread_mutex_unlock(&batch->lock);
+    batch->offer(batch, howmany(item->size_bytes - covered_bytes, part_bytes));
 }
 
 bool batch_note_answer(struct request *request, uint64_t source_bytes, uint64_t version,
@@ -100,7 +96,7 @@ bool batch_note_answer(struct request *request, uint64_t source_bytes, uint64_t 
         request->length = MIN(request->length, item->size_bytes);
         request->piece_bytes = MIN(request->piece_bytes, request->length);
         batch_divide(request->worker->plan->batch, item, request->length,
-                     request->object->set->request_bytes, 0);
+                     request->object->set->request_bytes);
     }
     return true;
 }

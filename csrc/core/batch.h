@@ -21,7 +21,6 @@ struct item {
     uint64_t source_bytes, version;
 
     uint64_t unclaimed_offset, part_bytes;
-    unsigned most_in_flight; /* of its parts */
     struct item *next_divided;
 
     /* For files. */
@@ -35,7 +34,7 @@ struct batch {
     struct item *items;
     uint64_t count, begun;
     struct item *first_divided, *last_divided; /* those with unclaimed parts */
-    /* Called with the lock held, when about this many requests have become ready. */
+    /* Called when about this many requests have become ready. */
     void (*offer)(struct batch *batch, uint64_t requests);
 };
 
@@ -56,10 +55,9 @@ struct request *batch_next(struct worker *worker);
 bool item_note_source(struct item *item, uint64_t source_bytes, uint64_t version,
                       enum failure_cause *cause);
 
-/* Offers all of an item that has been seen, but for its first `covered_bytes`. From any thread.
- * With a `most_in_flight` that is not 0, one thread is called, and keeps to that many requests. */
+/* Offers all of an item that has been seen, but for its first `covered_bytes`. From any thread. */
 void batch_divide(struct batch *batch, struct item *item, uint64_t covered_bytes,
-                  uint64_t part_bytes, unsigned most_in_flight);
+                  uint64_t part_bytes);
 
 /* Both of those, for a request that has already asked for its bytes. It is cut to what there is. */
 bool batch_note_answer(struct request *request, uint64_t source_bytes, uint64_t version,

@@ -2,16 +2,13 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "core/payload.h"
 #include "file/file.h"
 #include "load/source.h"
 
 #define SMALLEST_PART_BYTES (UINT64_C(1) << 20)
-#define LARGEST_PARTS_IN_FLIGHT 2
 
 enum outcome { READ_DONE, READ_FAILED, CHECK_FAILED };
 
@@ -32,35 +29,13 @@ static struct file_calls *calls_of(const struct request *request) {
     return request->worker->protocol_states[PROTOCOL_FILE];
 }
 
-static bool is_on_drive(int fd) {
-    int64_t alignment = file_direct_alignment(fd);
-    return alignment > 0 && alignment <= (int64_t)PART_ALIGNMENT_BYTES;
-}
-
-static bool is_resident(uint8_t *address) {
-    unsigned char state = 0;
-    return !mincore(address - (uintptr_t)address % (uintptr_t)getpagesize(), 1, &state) &&
-           state & 1;
-}
-
-/* The kernel cuts a direct read into requests by itself, and keeps them all in flight. Threads then
- * only cost CPU, unless they have pages to fault in or bytes to copy. */
-static bool needs_no_threads(const struct plan *plan, const struct item *item) {
-    return plan->batch->count == 1 && !plan->device &&
-           source_lines_up(item->destination, item->offset) && is_on_drive(item->fd) &&
-           is_resident(item->destination + item->size_bytes / 2);
-}
-
 bool files_divide(const struct plan *plan, struct item *item) {
     if (item->size_bytes <= LARGEST_UNDIVIDED_BYTES)
         return false;
     /* Parts are as large as they can be while every request still gets one. */
     uint64_t even_bytes =
         roundup(howmany(item->size_bytes, plan->concurrency), SMALLEST_PART_BYTES);
-    if (needs_no_threads(plan, item))
-        batch_divide(plan->batch, item, 0, LARGEST_FILE_PART_BYTES, LARGEST_PARTS_IN_FLIGHT);
-    else
-        batch_divide(plan->batch, item, 0, MIN(even_bytes, plan->slot_bytes), 0);
+    batch_divide(plan->batch, item, 0, MIN(even_bytes, plan->slot_bytes));
     return true;
 }
 
@@ -112,7 +87,7 @@ static int64_t read_blocking(struct io_op *op) {
             return READ_FAILED;
         if (only_opens(request))
             return READ_DONE;
-        item->on_drive = plan->engine == &uring_engine && is_on_drive(item->fd);
+        item->on_drive = plan->engine == &uring_engine && source_is_on_drive(item);
     }
     uint8_t *piece =
         source_read(item, request->offset, request->length, plan->device ? NULL : request->home,
@@ -171,7 +146,7 @@ static void on_opened_by_ring(struct io_op *op) {
     if (op->result == -EPERM)
         calls_of(call->request)->refused_flags = O_NOATIME;
     item->fd = call->file.fd = (int)MAX(op->result, -1);
-    if (item->fd < 0 || !(item->on_drive = is_on_drive(item->fd)))
+    if (item->fd < 0 || !(item->on_drive = source_is_on_drive(item)))
         read_in_pool(call);
     else if (!begin_item(call))
         end_step(call, READ_FAILED);

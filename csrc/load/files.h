@@ -6,8 +6,6 @@
 
 /* An item up to this size is read in one request. */
 #define LARGEST_UNDIVIDED_BYTES (UINT64_C(2) << 20)
-/* The set's request_bytes. Only parts that need no slot are larger than one. */
-#define LARGEST_FILE_PART_BYTES (UINT64_C(256) << 20)
 
 extern const struct protocol batch_file_protocol;
 

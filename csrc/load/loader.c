@@ -8,8 +8,8 @@
 #include <sys/prctl.h>
 
 #include "core/device.h"
-#include "file/file.h"
 #include "load/files.h"
+#include "load/solo.h"
 #include "load/source.h"
 #include "stats/clock.h"
 
@@ -26,7 +26,8 @@ struct loader {
     struct queue queue; /* stays empty: the batch has the work */
     struct batch batch;
     const struct plan *plan;
-    struct slots own_slot; /* for what the caller's thread reads */
+    struct solo solo;
+    bool reads_solo; /* the batch is with the caller's thread */
 
     pthread_cond_t all_idle;
     unsigned busy;
@@ -100,8 +101,11 @@ static void *thread_main(void *argument) {
                 collect_outcome(&loader->outcome, worker);
         } else {
             thread->called = false;
-            if (!--loader->busy)
+            if (!--loader->busy) {
+                pthread_mutex_unlock(lock); /* or the caller would wake only to wait for it */
                 pthread_cond_signal(&loader->all_idle);
+                pthread_mutex_lock(lock);
+            }
         }
     }
     pthread_mutex_unlock(lock);
@@ -119,24 +123,31 @@ static int start_thread(struct loader_thread *thread) {
     return -error;
 }
 
+/* With the lock held. Returns whether the thread was idle, and is now to be woken. */
+static bool call_thread(struct loader *loader, struct loader_thread *thread) {
+    if (thread->called || loader->outcome.error)
+        return false;
+    if (!thread->started && (loader->outcome.error = start_thread(thread))) {
+        loader_halt(loader);
+        return false;
+    }
+    thread->called = true;
+    loader->busy++;
+    return true;
+}
+
 /* The first threads are called first, so that small batches keep meeting the same connections. */
 static void call_threads(struct batch *batch, uint64_t requests) {
     struct loader *loader = CONTAINER_OF(batch, struct loader, batch);
     const struct plan *plan = loader->plan;
     for (unsigned i = 0; requests && i < plan->threads; i++) {
-        struct loader_thread *thread = &loader->threads[i];
-        if (thread->called)
-            continue;
-        int error = thread->started ? 0 : start_thread(thread);
-        if (error) {
-            loader->outcome.error = error;
-            loader_halt(loader);
-            return;
+        pthread_mutex_lock(&batch->lock);
+        bool called = call_thread(loader, &loader->threads[i]);
+        pthread_mutex_unlock(&batch->lock);
+        if (called) {
+            pthread_cond_signal(&loader->threads[i].woken);
+            requests -= MIN(requests, plan_portion(plan->concurrency, i, plan->threads));
         }
-        thread->called = true;
-        loader->busy++;
-        pthread_cond_signal(&thread->woken);
-        requests -= MIN(requests, plan_portion(plan->concurrency, i, plan->threads));
     }
 }
 
@@ -158,32 +169,24 @@ struct loader *loader_create(struct plan *plan) {
     for (unsigned i = 0; i < plan->threads; i++)
         loader->threads[i] =
             (struct loader_thread){.loader = loader, .woken = PTHREAD_COND_INITIALIZER};
-    if (plan->sets->protocol == &batch_file_protocol && !plan->device &&
-        slots_init(&loader->own_slot, 1, LARGEST_UNDIVIDED_BYTES + SLOT_HEADROOM_BYTES, true)) {
+    if (plan->sets->protocol == &batch_file_protocol && !plan->device && solo_init(&loader->solo)) {
         loader_destroy(loader);
         return NULL;
     }
     return loader;
 }
 
-/* Returns false if the item is left to the threads, which can wait and try again. */
-static bool read_on_this_thread(struct loader *loader, struct item *item) {
-    struct failure failure = {0};
-    struct iovec slot = {loader->own_slot.memory, LARGEST_UNDIVIDED_BYTES};
-    bool ok = source_open(item, &failure);
-    if (ok && files_divide(loader->plan, item))
-        return true;
-    if (ok &&
-        source_read(item, item->offset, item->size_bytes, item->destination, slot, &failure) &&
-        source_finish(item, item->size_bytes, &failure))
-        return true;
-    if (file_error_may_pass(failure.error_number)) {
-        source_close(item);
-        item->seen = false;
-        return false;
-    }
-    loader->outcome = (struct batch_outcome){.failed = true, .failure = failure};
-    return true;
+static void offer_all(struct loader *loader) {
+    loader->batch.begun = 0;
+    call_threads(&loader->batch, loader->batch.count);
+}
+
+static void follow_solo(struct loader *loader, enum solo_state state) {
+    loader->reads_solo = state == SOLO_READING;
+    if (state == SOLO_FAILED)
+        loader->outcome = (struct batch_outcome){.failed = true, .failure = loader->solo.failure};
+    else if (state == SOLO_GIVEN_UP) /* the threads can wait and try again */
+        offer_all(loader);
 }
 
 void loader_start(struct loader *loader, struct item *items, uint64_t count) {
@@ -198,15 +201,18 @@ void loader_start(struct loader *loader, struct item *items, uint64_t count) {
     batch->items = items;
     batch->count = batch->begun = count;
     batch->first_divided = NULL;
-    if (count == 1 && loader->own_slot.memory && read_on_this_thread(loader, items))
-        return;
-    pthread_mutex_lock(&batch->lock);
-    batch->begun = 0;
-    call_threads(batch, count);
-    pthread_mutex_unlock(&batch->lock);
+    loader->reads_solo = false;
+    if (count == 1 && loader->solo.slot.memory)
+        follow_solo(loader, solo_begin(&loader->solo, loader->plan, items));
+    else
+        offer_all(loader);
 }
 
 bool loader_wait(struct loader *loader, uint64_t timeout_ns) {
+    if (loader->reads_solo)
+        follow_solo(loader, loader->shared.halted ? SOLO_OVER : solo_advance(&loader->solo));
+    if (loader->reads_solo)
+        return false;
     struct timespec until = timespec_of(monotonic_ns() + timeout_ns);
     pthread_mutex_lock(&loader->batch.lock);
     while (loader->busy && !pthread_cond_timedwait(&loader->all_idle, &loader->batch.lock, &until))
@@ -235,6 +241,6 @@ void loader_destroy(struct loader *loader) {
     for (unsigned i = 0; i < loader->plan->threads; i++)
         if (loader->threads[i].started)
             pthread_join(loader->threads[i].id, NULL);
-    slots_destroy(&loader->own_slot);
+    solo_destroy(&loader->solo);
     free(loader);
 }

@@ -15,10 +15,9 @@ struct batch_outcome {
 /* The plan has one set, and gets its `batch` from this. Returns NULL for lack of memory. */
 struct loader *loader_create(struct plan *plan);
 
-/* A single small file in host memory is read before this returns, since waking a thread would take
- * as long as reading it. */
 void loader_start(struct loader *loader, struct item *items, uint64_t count);
-/* Returns whether the batch is over. Only then is nothing more written to its arrays. */
+/* Returns whether the batch is over. Only then is nothing more written to its arrays.
+ * These two may themselves read a single file, however long that takes: see solo.h. */
 bool loader_wait(struct loader *loader, uint64_t timeout_ns);
 void loader_halt(struct loader *loader);
 /* Once for each batch that is over. */

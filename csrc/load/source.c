@@ -55,6 +55,11 @@ bool source_open(struct item *item, struct failure *failure) {
     return true;
 }
 
+bool source_is_on_drive(const struct item *item) {
+    int64_t alignment = file_direct_alignment(item->fd);
+    return alignment > 0 && alignment <= (int64_t)PART_ALIGNMENT_BYTES;
+}
+
 /* One call for the pages that hold a range. With `in_place`, those that lie wholly within the range
  * go straight to `home`, and only the first and the last may pass through the slot. Returns how
  * many bytes of the range have arrived, or minus an errno. */

@@ -12,6 +12,9 @@
 /* Opens the item unless it has its `fd`, without whichever flags are refused. It is then `seen`. */
 bool source_open(struct item *item, struct failure *failure);
 
+/* Whether an open item takes direct reads of whole pages, as a drive does. */
+bool source_is_on_drive(const struct item *item);
+
 /* Whether the pages of the source fall on pages of the memory, as direct I/O into that needs. */
 static inline bool source_lines_up(const uint8_t *home, uint64_t offset) {
     return ((uintptr_t)home - offset) % PART_ALIGNMENT_BYTES == 0;

@@ -80,5 +80,5 @@ class Loader:
 
     def close(self) -> None: ...
 
-def environment_matching(prefixes: tuple[bytes, ...]) -> list[bytes]:
-    """Return the environment's NAME=VALUE entries that start so, far faster than os.environ can."""
+def snapshot_of(prefixes: tuple[bytes, ...], paths: tuple[bytes, ...]) -> list[object]:
+    """Return the environment's NAME=VALUE entries that start so, and a version for each file."""

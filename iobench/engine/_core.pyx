@@ -13,6 +13,7 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.errno cimport ENOMEM, errno
 from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memset, strchr, strncmp, strpbrk, strstr
+from posix.stat cimport stat, struct_stat
 from posix.types cimport pid_t
 from posix.unistd cimport getpid
 
@@ -56,6 +57,7 @@ include "locations.pxi"
 include "counts.pxi"
 include "batches.pxi"
 include "loader.pxi"
+include "settings.pxi"
 
 
 cdef describe_objects(csrc.object_set *into, source, plan):

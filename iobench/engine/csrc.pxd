@@ -193,7 +193,6 @@ cdef extern from "unistd.h" nogil:
     int syncfs(int fd)
 
 cdef extern from "load/files.h":
-    const uint64_t LARGEST_FILE_PART_BYTES
     const protocol batch_file_protocol
 
 cdef extern from "load/loader.h" nogil:

@@ -22,7 +22,7 @@ cdef class Loader:
         self.pid, self.server_numbers = getpid(), {}
         self.plan.sets, self.plan.set_count = &self.objects, 1
         self.objects.protocol = &csrc.batch_file_protocol
-        self.objects.request_bytes = csrc.LARGEST_FILE_PART_BYTES
+        self.objects.request_bytes = plan.slot_bytes
         if plan.bucket:
             self.location = BucketLocation(plan.bucket, self.server_numbers)
             self.objects.protocol, self.objects.location = &csrc.s3_protocol, self.location.pointer
@@ -97,14 +97,3 @@ cdef class Loader:
         for i in range(batch.count):
             counts[batch.positions[i]] = batch.items[i].size_bytes
         return None
-
-
-def environment_matching(tuple prefixes):
-    cdef char **entry = csrc.environ
-    cdef list found = []
-    while entry and entry[0]:
-        for prefix in prefixes:
-            if not strncmp(entry[0], <bytes?>prefix, len(<bytes>prefix)):
-                found.append(<bytes>entry[0])
-        entry += 1
-    return found

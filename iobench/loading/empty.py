@@ -47,4 +47,6 @@ def empty(size: SupportsIndex, device: object = "cpu") -> Any:
     try:
         return cupy_arrays.new_destination(gpu, 1, size_bytes).owner
     except IobenchError as error:
-        raise IobenchError(error.cause, "Check the GPU and its free memory with nvidia-smi.") from error
+        raise IobenchError(
+            error.cause, "Check the GPU and its free memory with nvidia-smi."
+        ) from error
