@@ -19,11 +19,14 @@ _MOST_BUCKETS = 16
 
 
 class Stores:
+    """Keeps a pool of Loaders for each store and device, and the contact with each bucket."""
+
     def __init__(self, spec: Spec) -> None:
         self.pid, self._spec = os.getpid(), spec
         self._lock = threading.RLock()  # for changes; a signal handler may read too
         self._pools: dict[tuple[str | None, int | None], LoaderPool] = {}
         self._contacts: dict[str, Contact] = {}
+        self._regions: dict[str, str] = {}  # those that servers have named
         self._settings: Settings | None = None
         self._closed = False
 
@@ -31,6 +34,7 @@ class Stores:
         self, bucket: str | None, gpu: int | None, batch: _core.Batch, counts: list[int]
     ) -> None:
         if bucket is not None and self._settings and self._settings.have_changed():
+            self._regions.clear()
             self._forget(*self._contacts)
         pool = self._pools.get((bucket, gpu)) or self._open(bucket, gpu)
         fault = pool.read(batch, counts)
@@ -38,24 +42,25 @@ class Stores:
             from iobench.targets.s3.refusals import region_to_try
 
             if region := region_to_try(fault.status, fault.detail, pool.plan.bucket.route.region):
+                self._regions[bucket] = region
                 self._forget(bucket)
-                pool = self._open(bucket, gpu, region)
+                pool = self._open(bucket, gpu)
                 fault = pool.read(batch, counts)
             if fault and fault.cause not in ("fit", "changed") and fault.status != 404:
                 self._forget(bucket)  # the caller may now mend the keys, the CA file or DNS
         if fault:
             raise failed_read(fault, batch.item(fault.object), pool.plan)
 
-    def _open(self, bucket: str | None, gpu: int | None, region: str | None = None) -> LoaderPool:
+    def _open(self, bucket: str | None, gpu: int | None) -> LoaderPool:
         with self._lock:
             if not (pool := self._pools.get((bucket, gpu))):
-                location = None if bucket is None else self._contact(bucket, region).location("")
+                location = None if bucket is None else self._contact(bucket).location("")
                 pool = self._pools[bucket, gpu] = LoaderPool(self._spec, location, gpu)
             if self._closed:
                 self.close()
             return pool
 
-    def _contact(self, bucket: str, region: str | None) -> Contact:
+    def _contact(self, bucket: str) -> Contact:
         # boto3 is slow to import.
         from iobench.targets.s3.contact import Contact
         from iobench.targets.s3.settings import Settings
@@ -67,7 +72,7 @@ class Stores:
                 self._settings = Settings()
             if len(self._contacts) == _MOST_BUCKETS:
                 self._forget(next(iter(self._contacts)))
-            self._contacts[bucket] = Contact(self._spec, bucket, region)
+            self._contacts[bucket] = Contact(self._spec, bucket, self._regions.get(bucket))
         return self._contacts[bucket]
 
     def _forget(self, *buckets: str | None) -> None:

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "core/batch.h"
 #include "core/worker.h"
 #include "s3/bucket.h"
 #include "s3/s3.h"
@@ -19,6 +20,7 @@ static const struct work {
     enum direction direction;
     bool copies;
     uint64_t size_bytes, request_bytes;
+    struct item item; /* if it has a name, the work is a batch of this one */
 } works[] = {
     {PLAN_READ, false, 10, 10},
     {PLAN_READ, false, 20, 10},
@@ -27,6 +29,10 @@ static const struct work {
     {PLAN_WRITE, false, 20, 10},
     {PLAN_WRITE, true, 10, 10},
     {PLAN_WRITE, true, 20, 10},
+    {.request_bytes = 4096, .item = {"x", NULL, 10, 0, TO_THE_END}},
+    {.request_bytes = 4096, .item = {"x", NULL, 10, 10, 10}},
+    {.request_bytes = 4096, .item = {"x", NULL, 5000, 0, TO_THE_END}},
+    {.request_bytes = 2 * SLOT_BYTES, .item = {"x", NULL, SLOT_BYTES + 10, 0, TO_THE_END}},
 };
 
 static const uint8_t *unread, *input_end;
@@ -103,6 +109,9 @@ static struct bucket *make_bucket(void) {
     return bucket;
 }
 
+static void ignore_offer(struct batch *batch, uint64_t requests) {
+}
+
 static void check_outcome(const struct worker *worker, const struct work *work) {
     uint64_t errors = 0;
     for (unsigned i = 0; i < DIRECTIONS; i++) {
@@ -113,6 +122,12 @@ static void check_outcome(const struct worker *worker, const struct work *work) 
                memchr(first->detail, 0, sizeof first->detail));
     }
     const struct share *share = &worker->lanes->share;
+    const struct item *item = worker->plan->batch ? worker->plan->batch->items : NULL;
+    if (item) {
+        assert(errors || (item->seen && share->bytes == item->size_bytes));
+        assert(share->bytes <= item->capacity_bytes);
+        return;
+    }
     assert(errors ? share->bytes < work->size_bytes && !share->objects
                   : share->bytes == work->size_bytes && share->objects == 1);
     assert(*worker->plan->sets->completed == (work->copies && !errors));
@@ -143,7 +158,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     };
     sets->direction = work->direction;
     sets->source = work->copies ? &sets[1] : NULL;
+    struct item item = work->item;
+    item.destination = malloc(item.capacity_bytes); /* as for the slot */
+    struct batch batch = {
+        .lock = PTHREAD_MUTEX_INITIALIZER, .items = &item, .count = 1, .offer = ignore_offer};
     struct plan plan = {
+        .batch = item.name ? &batch : NULL,
         .engine =
             &(struct io_engine){
                 .create = create, .submit = submit, .wait = complete, .destroy = destroy},
@@ -169,6 +189,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     queue_destroy(&queues[0]);
     queue_destroy(&queues[1]);
     bucket_destroy(sets->location);
+    free(item.destination);
     return 0;
 }
 

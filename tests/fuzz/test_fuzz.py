@@ -11,9 +11,13 @@ SECONDS = os.environ.get("IOBENCH_FUZZ_SECONDS")
 REFUSAL = error(503, "SlowDown", Retry_After=60, Connection="keep-alive, close", Date="x")
 
 
-def ranged(first, size):
-    headers = {"Content-Range": f"bytes {first}-{first + 9}/{size}", "ETag": '"x"', "Date": "x"}
-    return Reply(206, b"0123456789", headers)
+def ranged(first, size, length=10):
+    headers = {
+        "Content-Range": f"bytes {first}-{first + length - 1}/{size}",
+        "ETag": '"x"',
+        "Date": "x",
+    }
+    return Reply(206, b"0123456789".ljust(length), headers)
 
 
 def fuzz(folder, target, sources, seeds, runs):
@@ -61,6 +65,11 @@ def test_no_reply_makes_the_s3_protocol_miscount_or_overrun(tmp_path):
         (4, [begun, stored, stored, ended]),
         (5, [whole, b"", whole, taken, ours % 10]),
         (6, [begun, first, stored, second, stored, gone, ours % 20]),
+        (7, [Reply(body=b"0123456789").chunked(4), ours % 10, whole]),
+        (8, [ranged(10, 20).wire()]),
+        (9, [error(416, "InvalidRange").wire(), ours % 0]),
+        (9, [ranged(0, 4106, 4096).wire(), ranged(4096, 4106).wire()]),
+        (10, [Reply(body=bytes(16394)).wire()]),
     ]
     seeds = [bytes([work]) + b"\xff".join(replies) for work, replies in conversations]
     folders = ("core", "data", "http", "net", "s3", "stats")
