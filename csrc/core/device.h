@@ -22,8 +22,6 @@ struct device {
     void (*load)(struct request *request);
     /* Called in each turn of the loop, before it waits. Returns when it needs its next turn. */
     uint64_t (*poll)(struct worker *worker);
-    /* Called on each tick for a request that is waiting, to end it if the device has failed. */
-    void (*look_after)(struct request *request);
     void (*destroy)(struct worker *worker);
     const struct device_files *files; /* NULL unless the path is direct */
 };

@@ -99,9 +99,8 @@ static void look_over_requests(struct worker *worker, uint64_t away_ns) {
         struct request *request = &worker->requests[i];
         if (request->progress_ns && away_ns > TICK_NS)
             request->progress_ns += away_ns;
-        if (request->after_device)
-            plan->device->look_after(request);
-        else if (request->progress_ns && halted && request->object->set->protocol->cancel)
+        if (request->progress_ns && halted && !request->after_device &&
+            request->object->set->protocol->cancel)
             request->object->set->protocol->cancel(request);
         if (request->progress_ns && request->progress_ns + plan->timeout_ns < worker->reaped_ns)
             handle_stall(request);

@@ -35,10 +35,6 @@ static cuda_result launch(const struct request *request, enum kernel kernel) {
                                      1, BLOCK_THREADS, 1, 1, 0, gpu->stream, arguments, NULL);
 }
 
-static void gpu_look_after(struct request *request) {
-    (void)request;
-}
-
 static int64_t copy_blocking(struct io_op *op) {
     const struct request *request = CONTAINER_OF(op, struct job, op)->request;
     struct gpu *gpu = gpu_of(request);
@@ -128,6 +124,6 @@ static void gpu_load(struct request *request) {
     gpu_await_stream(request, result, copies && !gpu->slots_pinned ? on_made : on_finished);
 }
 
-#define GPU_DEVICE gpu_create, gpu_deliver, gpu_load, gpu_poll, gpu_look_after, gpu_destroy
+#define GPU_DEVICE gpu_create, gpu_deliver, gpu_load, gpu_poll, gpu_destroy
 const struct device gpu_copied = {GPU_DEVICE, NULL}, gpu_mapped = {GPU_DEVICE, NULL},
                     gpu_direct = {GPU_DEVICE, &gpu_files};

@@ -63,7 +63,7 @@ def copies(data, device, small):
 def registration(data, device, small):
     yield "## Registering buffers with cuFile"
     path = "compat" if cufile.obstacle(compat=False) else "direct"
-    if obstacle := compat_obstacle(data, device):
+    if path == "compat" and (obstacle := compat_obstacle(data, device)):
         yield f"Not measured: {obstacle}."
         return
 
@@ -159,6 +159,7 @@ def arrays(data, device, small):
         with cupy.cuda.Device(cuda.devices_named(device)[0].ordinal), iobench.Reader() as reader:
             ways = [*our_ways(reader, device, paths, size), *kvikio_ways(paths, size)]
             timers = {way[0]: partial(timed, *way[1:3], paths, size * count) for way in ways}
+            interleaved(timers, 1)  # the first read of each way also makes its threads and buffers
             found = interleaved(timers, 2 if small else 5)
             for name, *_, fetch in ways:
                 assert numpy.array_equal(fetch(), content), f"{name} gave wrong bytes"
