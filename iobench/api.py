@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from iobench.cluster import job
 from iobench.diagnose import diagnose
 from iobench.errors import IobenchError, printable
+from iobench.listener import Listener
 from iobench.loading.empty import empty
 from iobench.loading.reader import Reader, shared_reader
 from iobench.measuring import measure
@@ -30,7 +31,6 @@ from iobench.spec.model import (
 from iobench.spec.parse import make_spec
 from iobench.targets import clean as cleaning
 from iobench.targets.resolve import open_targets
-from iobench.workloads.watcher import Watcher
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -158,4 +158,4 @@ def load(path: str | os.PathLike[str]) -> Result:
 def _measure(
     op: Command, targets: Sequence[Target | Sequence[Target]], options: Mapping[str, object]
 ) -> Result:
-    return measure(make_spec(op, targets, options, job.membership().size), Watcher())
+    return measure(make_spec(op, targets, options, job.membership().size), Listener())

@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from iobench import __version__
+from iobench.analysis.doctor import lacks_of
 from iobench.memory import cufile, gpu_survey
 from iobench.memory.cuda import visible_devices
+from iobench.node.ceilings import measure_ceilings
 from iobench.results.diagnosis import Diagnosis, Lack
-from iobench.results.lacks import lacks_of
 from iobench.results.model import TargetFacts
 from iobench.spec.model import Target
 from iobench.spec.parse import make_spec, parse_targets
 from iobench.spec.s3 import names_bucket
 from iobench.system.facts import describe_system
 from iobench.targets.resolve import open_targets
-from iobench.workloads.ceilings import measure_ceilings
 
 
 def _look_at(names: Sequence[str], connection: Mapping[str, object]) -> list[TargetFacts]:

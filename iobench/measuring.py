@@ -6,37 +6,44 @@ from typing import Any
 
 import msgspec
 
+from iobench.analysis import acceptance
 from iobench.cluster import job
-from iobench.cluster.crew import Crew
+from iobench.cluster.rpc import Rpc
 from iobench.errors import IobenchError, NodeLost, printable
-from iobench.report.output import Output
-from iobench.results import acceptance
+from iobench.listener import Activity, Listener
+from iobench.node.node import Node
+from iobench.reporting.output import Output
 from iobench.results.model import Result, Run
 from iobench.spec.model import Spec
-from iobench.workloads.conduct import Ledger, conduct
-from iobench.workloads.on_node.node import Node
-from iobench.workloads.watcher import Activity, Watcher
+from iobench.workloads.command import run_command
 
 
-class _Saver(Ledger):
+class _Saver(Listener):
     """Builds the result as runs come in, and saves it after each."""
 
-    def __init__(self, spec: Spec, watcher: Watcher) -> None:
-        self._spec, self._watcher = spec, watcher
+    def __init__(self, spec: Spec, listener: Listener) -> None:
+        self._spec, self._listener = spec, listener
         self._output = None
-        if (spec.output or watcher.always_saves) and not spec.dry_run:
+        if (spec.output or listener.always_saves) and not spec.dry_run:
             self._output = Output(spec.output, spec.op)
         self.result: Result | None = None
 
-    def open(self, result: Result) -> None:
-        self.result = result
-        self._watcher.planned(result.plan)
+        self.noted, self.began = listener.noted, listener.began  # type: ignore[method-assign]
+        self.advanced, self.ended = listener.advanced, listener.ended  # type: ignore[method-assign]
 
-    def add_to_plan(self, line: str) -> None:
+    @property
+    def stop_requested(self) -> bool:  # type: ignore[override]
+        return self._listener.stop_requested
+
+    def result_opened(self, result: Result) -> None:
+        self.result = result
+        self._listener.planned(result.plan)
+
+    def plan_extended(self, line: str) -> None:
         assert self.result
         self.result.plan.append(line)
 
-    def keep(self, run: Run) -> None:
+    def run_kept(self, run: Run) -> None:
         assert self.result
         self.result.runs.append(run)
         # If our own data has filled the disk, the last save comes after it is removed.
@@ -52,17 +59,17 @@ class _Saver(Ledger):
                 saved_in = printable(self._output.folder)
                 saved_in += f" on {job.host_name()}" if job.membership().size > 1 else ""
         finally:
-            self._watcher.concluded(result, saved_in)
+            self._listener.concluded(result, saved_in)
 
-    def settle(self, crew: Crew[Node] | None) -> Result:
-        """Measures with this crew, or else with one that it launches."""
+    def settle(self, rpc: Rpc[Node] | None) -> Result:
+        """Measures with this rpc, or else with one that it launches."""
         spec = self._spec
         try:
             try:
-                if crew:
-                    conduct(spec, crew, self._watcher, self)
+                if rpc:
+                    run_command(spec, rpc, self)
                 else:
-                    _launch(spec, self._watcher, self)
+                    _launch(spec, self._listener, self)
                 result = self.result
                 assert result
                 if not spec.dry_run:
@@ -79,32 +86,32 @@ class _Saver(Ledger):
         return result
 
 
-def _launch(spec: Spec, watcher: Watcher, ledger: Ledger) -> None:
+def _launch(spec: Spec, listener: Listener, ledger: Listener) -> None:
     from iobench.cluster.launch import Launch
 
     def handle(event: str, content: Any) -> None:
         if event == "open":
             launch.has_begun = True
-            ledger.open(msgspec.convert(content, Result))
+            ledger.result_opened(msgspec.convert(content, Result))
         elif event == "keep":
-            ledger.keep(msgspec.convert(content, Run))
+            ledger.run_kept(msgspec.convert(content, Run))
         elif event == "add_to_plan":
-            ledger.add_to_plan(content)
+            ledger.plan_extended(content)
         elif event == "began":
-            watcher.began(Activity(**content))
+            listener.began(Activity(**content))
         elif event == "advanced":
-            watcher.advanced(*content)
+            listener.advanced(*content)
         elif event == "rested":
-            watcher.ended()
+            listener.ended()
         elif event == "noted":
-            watcher.noted(content)
+            listener.noted(content)
 
     launch = Launch("iobench.rank", spec.nodes[-1], spec.hosts, spec.timeout, spec.folder)
     ending = None
     try:
-        ending = launch.follow(spec, handle, lambda: watcher.stop_requested)
+        ending = launch.follow(spec, handle, lambda: listener.stop_requested)
     finally:
-        watcher.ended()
+        listener.ended()
         launch.close(orderly=bool(ending and not ending["failure"]))
     if ending["interrupted"]:
         raise KeyboardInterrupt
@@ -112,21 +119,21 @@ def _launch(spec: Spec, watcher: Watcher, ledger: Ledger) -> None:
         raise (NodeLost if ending["failure"] else IobenchError)(ending["cause"], ending["remedy"])
 
 
-def _in_job(spec: Spec, watcher: Watcher, size: int) -> Result:
+def _in_job(spec: Spec, listener: Listener, size: int) -> Result:
     """Rank 0 decides, prints and saves. Every rank returns its result, or raises its error."""
     from iobench.rank import take_part
 
     if threading.current_thread() is not threading.main_thread():
         raise IobenchError("MPI can be used only from the main thread", "Call iobench from there.")
-    return take_part(size, spec.timeout, watcher, lambda crew: _Saver(spec, watcher).settle(crew))
+    return take_part(size, spec.timeout, listener, lambda rpc: _Saver(spec, listener).settle(rpc))
 
 
-def measure(spec: Spec, watcher: Watcher) -> Result:
+def measure(spec: Spec, listener: Listener) -> Result:
     """What the public functions and the command line share."""
     if (size := job.membership().size) > 1:
-        return _in_job(spec, watcher, size)
-    saver = _Saver(spec, watcher)
+        return _in_job(spec, listener, size)
+    saver = _Saver(spec, listener)
     if spec.hosts or spec.nodes[-1] > 1:
         return saver.settle(None)
-    with closing(Node(watcher)) as node:
-        return saver.settle(Crew(node))
+    with closing(Node(listener)) as node:
+        return saver.settle(Rpc(node))

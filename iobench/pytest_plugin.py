@@ -21,8 +21,8 @@ def storage_benchmark(benchmark: Any, request: pytest.FixtureRequest) -> Callabl
 
     storage_benchmark(iobench.get, "/mnt/data", size="4MiB", duration="10s")
     """
+    from iobench.analysis.rounds import Rounds, rounds_of
     from iobench.errors import IobenchError
-    from iobench.results.rounds import Rounds, rounds_of
 
     marker = request.node.get_closest_marker("benchmark")
     settings = marker.kwargs if marker else {}

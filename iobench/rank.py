@@ -15,22 +15,22 @@ import msgspec
 
 from iobench import __version__
 from iobench.cluster import job, launch, processes
-from iobench.cluster.crew import Crew
 from iobench.cluster.leader import Leader
 from iobench.cluster.member import Member
-from iobench.cluster.post import HEARTBEAT_SECONDS, Post
+from iobench.cluster.rpc import Rpc
+from iobench.cluster.transport import HEARTBEAT_SECONDS, MpiTransport
 from iobench.errors import IobenchError, NodeLost, unexpected
+from iobench.listener import Activity, Listener
+from iobench.node.node import Node
 from iobench.results.model import Result, Run
-from iobench.workloads.conduct import Ledger, conduct
-from iobench.workloads.on_node.node import Node
-from iobench.workloads.watcher import Activity, Watcher
+from iobench.workloads.command import run_command
 
 T = TypeVar("T")
 
 _LAUNCH_PATIENCE = 10
 
 
-class _ToLeader(Watcher):
+class _ToLeader(Listener):
     def __init__(self, member: Member) -> None:
         self._member = member
 
@@ -45,7 +45,7 @@ class _ToLeader(Watcher):
         self._member.report(size_bytes, requests)
 
 
-def _lead(leader: Leader[Node], lead: Callable[[Crew[Node]], T]) -> T:
+def _lead(leader: Leader[Node], lead: Callable[[Rpc[Node]], T]) -> T:
     verdict: object = None
     try:
         with closing(leader.own):
@@ -60,7 +60,7 @@ def _lead(leader: Leader[Node], lead: Callable[[Crew[Node]], T]) -> T:
         leader.dismiss(verdict)
 
 
-def _serve(post: Post, watcher: Watcher) -> Any:
+def _serve(post: MpiTransport, listener: Listener) -> Any:
     member = Member(post)
     try:
         with closing(Node(_ToLeader(member), post.clock)) as node:
@@ -69,23 +69,23 @@ def _serve(post: Post, watcher: Watcher) -> Any:
         # Ending kills the whole job. If rank 0 is only cut off, it needs time to save and tidy.
         time.sleep(post.patience.start_seconds)
         raise
-    watcher.muted = True  # rank 0 has said it
+    listener.muted = True  # rank 0 has said it
     if isinstance(verdict, BaseException):
         raise verdict
     return verdict
 
 
-def take_part(size: int, timeout: float, watcher: Watcher, lead: Callable[[Crew[Node]], T]) -> T:
+def take_part(size: int, timeout: float, listener: Listener, lead: Callable[[Rpc[Node]], T]) -> T:
     """Rank 0 calls `lead`, and every rank ends as that does."""
     patience = job.Patience.from_timeout(timeout)
-    post = Post(job.join(size, patience.start_seconds), patience)
+    post = MpiTransport(job.join(size, patience.start_seconds), patience)
     if post.rank:
-        return cast(T, post.carry(lambda: _serve(post, watcher)))
-    leader = Leader(Node(watcher, post.clock), post, watcher.noted)
+        return cast(T, post.carry(lambda: _serve(post, listener)))
+    leader = Leader(Node(listener, post.clock), post, listener.noted)
     return post.carry(lambda: _lead(leader, lead), leader.watch_own_call)
 
 
-class _Relay(Watcher, Ledger):
+class _Relay(Listener):
     """Passes everything on to the process that launched the job."""
 
     def __init__(self) -> None:
@@ -110,13 +110,13 @@ class _Relay(Watcher, Ledger):
             },
         )
 
-    def open(self, result: Result) -> None:
+    def result_opened(self, result: Result) -> None:
         self.send("open", result)
 
-    def add_to_plan(self, line: str) -> None:
+    def plan_extended(self, line: str) -> None:
         self.send("add_to_plan", line)
 
-    def keep(self, run: Run) -> None:
+    def run_kept(self, run: Run) -> None:
         self.send("keep", run)
 
     def noted(self, text: str) -> None:
@@ -148,20 +148,20 @@ def _stay_in_touch(relay: _Relay) -> None:
 
 
 def _work(relay: _Relay, size: int, timeout: float) -> None:
-    def lead(crew: Crew[Node]) -> None:
+    def lead(rpc: Rpc[Node]) -> None:
         try:
             with open(0, "rb", closefd=False) as orders:
                 spec = pickle.loads(base64.b64decode(orders.readline()))
             _stay_in_touch(relay)
             try:
-                conduct(spec, crew, relay, relay)
+                run_command(spec, rpc, relay)
             except KeyboardInterrupt:
-                crew.ask(Node.echo, [()] * size)  # the signal may have meant that a rank died
+                rpc.ask(Node.echo, [()] * size)  # the signal may have meant that a rank died
                 raise
         except (IobenchError, KeyboardInterrupt) as error:
             relay.end(error)
         except Exception as error:
-            relay.end(crew.attributed([(0, unexpected(error))]))
+            relay.end(rpc.attributed([(0, unexpected(error))]))
         else:
             relay.end(None)
 
@@ -171,7 +171,7 @@ def _work(relay: _Relay, size: int, timeout: float) -> None:
         take_part(size, timeout, relay, lead)
     else:
         with closing(Node(relay)) as node:
-            lead(Crew(node))
+            lead(Rpc(node))
 
 
 def main(version: str, timeout: str, folder: str) -> None:

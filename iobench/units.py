@@ -55,3 +55,8 @@ def money(amount: float, currency: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def per(amount: float, divisor: float) -> float:
+    """Return the quotient, or 0 where there is nothing to divide by."""
+    return amount / divisor if divisor else 0.0

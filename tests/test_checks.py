@@ -11,7 +11,7 @@ from support.cli import codes
 from support.scripted_fs import scripted_fs
 
 import iobench
-from iobench.results import checks
+from iobench.analysis.warnings import warnings_for
 
 pytestmark = pytest.mark.alone
 MIB = 2**20
@@ -113,7 +113,7 @@ def test_requests_that_queue_above_the_device_are_underfilled(target, at_device,
     assert run.evidence.device_mean_in_flight != 0
     evidence = dataclasses.replace(run.evidence, mean_in_flight=32, device_mean_in_flight=at_device)
     run = dataclasses.replace(run, evidence=evidence, concurrency=32, seconds=10)
-    assert any(warning.code == "underfilled" for warning in checks.warnings_for(run)) == expected
+    assert any(warning.code == "underfilled" for warning in warnings_for(run)) == expected
 
 
 @pytest.mark.parametrize("pacing", [[], ["--duration=1s"], ["--rate=100/s"], ["--concurrency=1"]])
@@ -171,7 +171,7 @@ def test_unsteady_tells_drift_from_swings_from_noise(target, per_second, expecte
     points = [count for count in per_second for _ in range(10)] + [1]
     timeline = dataclasses.replace(run.timeline, bytes=points, requests=points)
     run = dataclasses.replace(run, timeline=timeline, seconds=6.01, requests=sum(points))
-    found = [w.message.split()[1] for w in checks.warnings_for(run) if w.code == "unsteady"]
+    found = [w.message.split()[1] for w in warnings_for(run) if w.code == "unsteady"]
     assert found == ([expected] if expected else [])
 
 

@@ -9,8 +9,8 @@ from support.native import ROOT
 from typer.testing import CliRunner
 
 import iobench
+from iobench.analysis.comparison import compare
 from iobench.cli.main import app
-from iobench.results.comparison import compare
 from iobench.results.model import Requested
 
 SAVED = ROOT / "tests/data/result-format-1.json"

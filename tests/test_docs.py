@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from iobench.cli import commands, options
 from iobench.cli.main import app
-from iobench.results.model import WARNING_CODES
+from iobench.spec.names import WARNING_CODES
 from iobench.spec.parse import make_spec
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -82,7 +82,7 @@ def run(disk, monkeypatch):
     monkeypatch.chdir(disk)
     monkeypatch.setattr(commands, "make_spec", shrunk)
     monkeypatch.setattr(commands, "stop_on_signals", lambda _: None)
-    monkeypatch.setattr("iobench.report.output.charts_of", lambda _: [])
+    monkeypatch.setattr("iobench.reporting.output.charts_of", lambda _: [])
     monkeypatch.setattr("iobench.system.bandwidth.memory_copy_rates", lambda _: [])
     with scripted_s3() as server:
         server.objects["imagenet/file"] = b"x" * 8192

@@ -14,10 +14,10 @@ from support.cli import contents
 from support.scripted_s3 import scripted_s3
 
 import iobench
-from iobench.report.doctor import describe
+from iobench.analysis.doctor import lacks_of
+from iobench.reporting.doctor import describe
 from iobench.results.diagnosis import Diagnosis
 from iobench.results.hardware import Ceilings, IoUring
-from iobench.results.lacks import lacks_of
 from iobench.results.model import TargetFacts
 from iobench.system import bandwidth, network, routes
 from iobench.system.facts import describe_system

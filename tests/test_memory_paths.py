@@ -9,8 +9,8 @@ from support.scripted_s3 import scripted_s3
 
 import iobench
 from iobench.memory.cuda import Device
-from iobench.report import paths
-from iobench.workloads.on_node.stations import Topology
+from iobench.node.placement import Topology
+from iobench.reporting import paths
 
 MIB = 2**20
 

@@ -6,8 +6,8 @@ from collections import Counter
 
 import pytest
 
-from iobench.results import noise
-from iobench.results.comparison import THRESHOLDS, judge_all, outcome_of
+from iobench.analysis import noise
+from iobench.analysis.comparison import THRESHOLDS, judge_all, outcome_of
 
 
 def simulate(

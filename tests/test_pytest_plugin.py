@@ -10,8 +10,8 @@ import pytest
 from support.native import ROOT
 
 import iobench
+from iobench.analysis.rounds import rounds_of
 from iobench.results.model import Pace, RunWarning
-from iobench.results.rounds import rounds_of
 
 SAVED = ROOT / "tests/data/result-format-1.json"
 CACHED = [RunWarning(code="cached", message="from memory", remedy="Use a drive.")]

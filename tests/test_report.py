@@ -11,13 +11,13 @@ import matplotlib
 import pytest
 from support.results import GIB, KIB, MIB, client, result, run, suite
 
-from iobench.report import chapters, markdown, terminal
-from iobench.report.charts import drawing
-from iobench.report.charts.choose import charts_of
-from iobench.report.output import Output
-from iobench.report.paths import Section
-from iobench.report.side_by_side import SideBySide
-from iobench.results.ceilings import reaches
+from iobench.analysis.ceilings import reaches
+from iobench.reporting import chapters, markdown, terminal
+from iobench.reporting.charts import drawing
+from iobench.reporting.charts.choose import charts_of
+from iobench.reporting.output import Output
+from iobench.reporting.paths import Section
+from iobench.reporting.side_by_side import SideBySide
 from iobench.results.hardware import Ceilings, Drive, GpuCopyRate, PciDevice, PcieLink
 from iobench.results.model import TargetFacts
 

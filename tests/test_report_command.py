@@ -15,9 +15,9 @@ from typer.testing import CliRunner
 
 import iobench
 from iobench.cli.main import app
-from iobench.report import markdown, spreadsheet
-from iobench.report.charts.choose import charts_of
-from iobench.report.output import Output
+from iobench.reporting import markdown, spreadsheet
+from iobench.reporting.charts.choose import charts_of
+from iobench.reporting.output import Output
 from iobench.results import schema
 from iobench.results.files import to_json
 from iobench.results.hardware import Volume

@@ -11,7 +11,7 @@ import math
 from dataclasses import dataclass
 
 from iobench.catalogue.gpus import GpuModel, find_gpu
-from iobench.catalogue.workloads import Workload
+from iobench.catalogue.workloads import TrainingWorkload
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class StepTime:
         return StepTime(self.seconds * factor, self.low * factor, self.high * factor, True)
 
 
-def step_time(workload: Workload, gpu: GpuModel) -> StepTime:
+def step_time(workload: TrainingWorkload, gpu: GpuModel) -> StepTime:
     """The published time, or else an estimate from the most similar GPU that has one."""
     nearest = min(map(find_gpu, workload.step_seconds), key=lambda other: _distance(other, gpu))
     return scaled(workload.step_seconds[nearest.name], nearest, gpu)

@@ -13,7 +13,7 @@ _MODEL_FAMILY = re.compile(r"llama[-_ ]?(3(\.\d)?)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Workload:
+class TrainingWorkload:
     name: str
     sample_bytes: int
     sample_deviation_bytes: int
@@ -33,8 +33,8 @@ class Checkpoint:
 
 
 @functools.cache
-def _workloads() -> dict[str, Workload]:
-    rows = msgspec.json.decode(read_table("workloads.json"), type=list[Workload])
+def _workloads() -> dict[str, TrainingWorkload]:
+    rows = msgspec.json.decode(read_table("workloads.json"), type=list[TrainingWorkload])
     return {row.name: row for row in rows}
 
 
@@ -44,7 +44,7 @@ def _checkpoints() -> dict[str, Checkpoint]:
     return {row.name: row for row in rows}
 
 
-def all_workloads() -> list[Workload]:
+def all_workloads() -> list[TrainingWorkload]:
     return list(_workloads().values())
 
 
@@ -52,7 +52,7 @@ def all_checkpoints() -> list[Checkpoint]:
     return list(_checkpoints().values())
 
 
-def find_workload(text: str) -> Workload:
+def find_workload(text: str) -> TrainingWorkload:
     return find_row(text, _workloads(), _WORKLOAD_ALIASES)
 
 

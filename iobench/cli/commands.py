@@ -11,7 +11,7 @@ from iobench.cli.display import Display, prose_width, say, show
 from iobench.cli.signals import stop_on_signals
 from iobench.cluster import job
 from iobench.errors import IobenchError
-from iobench.report import doctor as doctor_report
+from iobench.reporting import doctor as doctor_report
 from iobench.spec.commands import Command
 from iobench.spec.parse import make_spec
 from iobench.targets.clean import Cleaned

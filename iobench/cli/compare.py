@@ -9,7 +9,7 @@ import typer
 from iobench.errors import IobenchError, printable
 
 if TYPE_CHECKING:
-    from iobench.results.comparison import Metric
+    from iobench.analysis.comparison import Metric
     from iobench.results.model import Result
 
 _EXIT_STATUS = {"pass": 0, "fail": 1, "cannot tell": 3}
@@ -57,9 +57,9 @@ def _read(paths: list[Path]) -> "tuple[list[Result], Result]":
 def _run(paths: list[Path], given: "dict[Metric, str | None]", as_json: bool) -> int:
     import msgspec
 
+    from iobench.analysis.comparison import THRESHOLDS, compare
     from iobench.cli.display import prose_width, show
-    from iobench.report.comparison import describe
-    from iobench.results.comparison import THRESHOLDS, compare
+    from iobench.reporting.comparison import describe
 
     thresholds = {
         metric: THRESHOLDS[metric] if text is None else _threshold(metric, text)

@@ -10,10 +10,10 @@ from typing import TextIO
 
 from iobench.cli.progress import Meter, open_meter
 from iobench.errors import IobenchError
-from iobench.report import terminal
+from iobench.listener import Activity, Listener
+from iobench.reporting import terminal
 from iobench.results import files
 from iobench.results.model import Result
-from iobench.workloads.watcher import Activity, Watcher
 
 _WIDEST_PROSE = 100
 
@@ -49,7 +49,7 @@ def prose_width() -> int:
     return min(shutil.get_terminal_size((_WIDEST_PROSE, 0)).columns, _WIDEST_PROSE)
 
 
-class Display(Watcher):
+class Display(Listener):
     always_saves = True
 
     def __init__(self, *, as_json: bool, dry_run: bool) -> None:

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 
 from iobench import units
-from iobench.workloads.watcher import Activity
+from iobench.listener import Activity
 
 _RATE_WINDOW_SECONDS = 2.0
 _FIRST_LINE_SECONDS = 1.0

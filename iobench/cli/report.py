@@ -14,8 +14,8 @@ def _report(
     from iobench.cli.commands import OK
     from iobench.cli.display import say, show
     from iobench.errors import IobenchError, printable
-    from iobench.report import projections, publish, spreadsheet
-    from iobench.report.output import Folder
+    from iobench.reporting import projections, publish, spreadsheet
+    from iobench.reporting.output import Folder
     from iobench.results import files, redaction
 
     if not (chosen := _FORMATS.get(form.strip().lower())):

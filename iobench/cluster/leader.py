@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from iobench import __version__
 from iobench.cluster import job
-from iobench.cluster.crew import Arguments, Crew, never
 from iobench.cluster.member import Kind, read_greeting
-from iobench.cluster.post import HEARTBEAT_SECONDS, Post
+from iobench.cluster.rpc import Arguments, Rpc, never
+from iobench.cluster.transport import HEARTBEAT_SECONDS, MpiTransport
 from iobench.errors import IobenchError, NodeLost
 
 N = TypeVar("N")
@@ -40,8 +40,8 @@ class _Lag:
         return None
 
 
-class Leader(Crew[N]):
-    def __init__(self, own: N, post: Post, note: Callable[[str], None]) -> None:
+class Leader(Rpc[N]):
+    def __init__(self, own: N, post: MpiTransport, note: Callable[[str], None]) -> None:
         super().__init__(own)
         self.size, self.mpi = post.size, job.library_version()
         self._post, self._note = post, note

@@ -10,7 +10,7 @@ from typing import Any
 
 from iobench import __version__
 from iobench.cluster.job import host_name
-from iobench.cluster.post import HEARTBEAT_SECONDS, Post
+from iobench.cluster.transport import HEARTBEAT_SECONDS, MpiTransport
 from iobench.errors import IobenchError, NodeLost, printable, unexpected
 
 
@@ -30,7 +30,7 @@ def read_greeting(letter: bytearray) -> tuple[str, str]:
 
 
 class Member:
-    def __init__(self, post: Post) -> None:
+    def __init__(self, post: MpiTransport) -> None:
         self._post = post
         self._reported_at = 0.0
 

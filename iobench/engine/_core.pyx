@@ -22,7 +22,7 @@ from iobench.engine cimport csrc
 from iobench.engine.loading import Item
 from iobench.engine.locations import Folder, Null
 from iobench.engine.plan import (
-    Counts, Fault, Histogram, Listing, OpenUpload, Share, Steps, ThreadFacts
+    Counts, Fault, LatencyCounts, Listing, OpenUpload, Share, Steps, ThreadFacts
 )
 from iobench.errors import IobenchError, printable
 

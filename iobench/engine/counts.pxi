@@ -5,7 +5,7 @@ cdef histogram_of(const csrc.histogram *histogram):
     for bucket in range(csrc.HISTOGRAM_BUCKETS):
         if histogram.buckets[bucket]:
             counts[csrc.histogram_bucket_middle(bucket)] = histogram.buckets[bucket]
-    return Histogram(histogram.min, histogram.max, histogram.sum, counts)
+    return LatencyCounts(histogram.min, histogram.max, histogram.sum, counts)
 
 
 cdef text_of(const char *string):

@@ -64,7 +64,7 @@ class Route:
 
 
 @dataclass
-class LooseEnds:
+class PendingUploads:
     """What writing has left for the owner of the objects to deal with."""
 
     used_multipart: bool = False
@@ -78,7 +78,7 @@ class Bucket:
     url_path: str
     route: Route
     feed: Feed
-    loose_ends: LooseEnds = field(default_factory=LooseEnds)
+    pending_uploads: PendingUploads = field(default_factory=PendingUploads)
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,7 @@ class Destination:
 
 
 @dataclass(frozen=True)
-class Station:
+class ThreadPlacement:
     destination: Destination | None
     gpu: int | None
     kernels: tuple[int, ...]
@@ -114,7 +114,7 @@ class Station:
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingPlan:
     gpus: int
     batch: int
     step_ns: int
@@ -134,7 +134,7 @@ class Plan:
     request_bytes: int
     slot_bytes: int
     slots: int
-    stations: tuple[Station, ...]
+    stations: tuple[ThreadPlacement, ...]
     gpu_path: str | None
     consume: bool
     buffered: bool
@@ -151,7 +151,7 @@ class Plan:
     ends_on_gpu: bool = False
     register_each_place: bool = False
     bystander_clock: int = 0
-    training: Training | None = None
+    training: TrainingPlan | None = None
     read_share: float = 0.5  # of the requests, where there are sets of both directions
 
     def writes(self, objects: ObjectSet) -> bool:
@@ -245,7 +245,7 @@ class OpenUpload:
 
 
 @dataclass(frozen=True)
-class Histogram:
+class LatencyCounts:
     min: int
     max: int
     sum: float
@@ -279,8 +279,8 @@ class Counts:
     errors: int
     later_pass_bytes: int
     faults: list[Fault]
-    latency: Histogram
-    first_byte: Histogram
+    latency: LatencyCounts
+    first_byte: LatencyCounts
     interval_ns: int
     interval_bytes: list[int]
     interval_requests: list[int]

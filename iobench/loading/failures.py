@@ -8,8 +8,8 @@ from iobench.engine import _core
 from iobench.engine.loading import Item, LoaderPlan
 from iobench.engine.plan import Fault
 from iobench.errors import IobenchError, printable, remedy_for
-from iobench.workloads.on_node.execute import explain_gpu_error
-from iobench.workloads.on_node.failures import explain_exchange
+from iobench.node.execute import explain_gpu_error
+from iobench.node.failures import explain_exchange
 
 _LOWER_CONCURRENCY = "Use a Reader with a lower concurrency"
 _REMEDIES = {

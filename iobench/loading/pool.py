@@ -13,7 +13,8 @@ from iobench.engine.locations import Bucket
 from iobench.engine.plan import Fault
 from iobench.loading.failures import failed_engine
 from iobench.memory import cuda
-from iobench.spec.model import AUTO, Spec
+from iobench.spec.model import Spec
+from iobench.spec.names import AUTO
 from iobench.system import machine
 
 _FILE_SLOT_BYTES = 4 * units.MIB

@@ -13,7 +13,8 @@ from iobench.errors import IobenchError, printable
 from iobench.loading import arrays
 from iobench.loading.sources import place_of
 from iobench.loading.stores import Stores
-from iobench.spec.model import AUTO, ConnectionOptions, Target, Time
+from iobench.spec.model import ConnectionOptions, Target, Time
+from iobench.spec.names import AUTO
 from iobench.spec.parse import make_spec
 
 if TYPE_CHECKING:

@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 from iobench.errors import IobenchError
 from iobench.memory import cuda, cufile, cupy_arrays
+from iobench.spec.names import PATHS_IN_ALL
 
-ALL = "all"
-_PARTS_OF_ALL = ("direct", "bounce", "pageable", "mapped")
-PATH_NAMES = (*_PARTS_OF_ALL, "compat")
 CUFILE_PATHS = frozenset({"direct", "compat"})
 
 
@@ -82,7 +80,7 @@ def skipping(name: str, device: str, obstacle: str) -> str:
 def working_paths(device: str, storage: Storage) -> tuple[list[str], list[str]]:
     """The paths that `all` stands for, and a line for each that it leaves out."""
     gpus = cuda.devices_named(device)
-    obstacles = {name: _obstacle(MemoryPath(name, gpus), storage) for name in _PARTS_OF_ALL}
+    obstacles = {name: _obstacle(MemoryPath(name, gpus), storage) for name in PATHS_IN_ALL}
     return [name for name, obstacle in obstacles.items() if not obstacle], [
         skipping(name, device, obstacle) for name, obstacle in obstacles.items() if obstacle
     ]

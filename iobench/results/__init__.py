@@ -1,1 +1,1 @@
-"""The result format, and what can be concluded from a result alone."""
+"""The stored format of results: its model, reading, writing and redaction."""

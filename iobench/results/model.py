@@ -17,24 +17,10 @@ from iobench.results.hardware import (
 )
 from iobench.results.staging import Staging
 from iobench.results.workloads import Checkpointing, Training
+from iobench.spec.names import NULL_TARGET
+from iobench.spec.ops import op_named
 
 FORMAT = 1
-NULL_TARGET = "null:"
-WARNING_CODES = (
-    "cached",
-    "reread",
-    "small-dataset",
-    "client-bound",
-    "underfilled",
-    "shared-host",
-    "straggler",
-    "short-run",
-    "unsteady",
-    "fallback-engine",
-    "unpinned",
-    "unverified-direct",
-    "retries",
-)
 Status = Literal["ok", "failed", "interrupted"]
 Phase = Literal["measure", "dataset", "read-back", "warm-up", "search"]
 
@@ -312,12 +298,12 @@ class Run:
 
     @property
     def writes(self) -> bool:
-        return self.op in ("put", "save", "stage")
+        return op_named(self.op).writes
 
     @property
     def is_plain(self) -> bool:
         """A GET or PUT that had the target to itself."""
-        return self.op in ("get", "put") and not (self.requested.reads or self.requested.tier)
+        return op_named(self.op).plain and not (self.requested.reads or self.requested.tier)
 
     @property
     def has_no_storage(self) -> bool:
@@ -325,7 +311,7 @@ class Run:
 
     @property
     def title(self) -> str:
-        title = f"{'mixed ' if self.requested.reads else ''}{self.op.upper()}"
+        title = f"{'mixed ' if self.requested.reads else ''}{op_named(self.op).title}"
         return title + (" without storage" if self.has_no_storage else "")
 
     @property

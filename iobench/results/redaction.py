@@ -14,7 +14,8 @@ from typing import Any
 
 import msgspec
 
-from iobench.results.model import NULL_TARGET, Result
+from iobench.results.model import Result
+from iobench.spec.names import NULL_TARGET
 
 # These hold iobench's own words or the names of products, which a host may happen to share.
 _HARMLESS_KEYS = {

@@ -5,20 +5,20 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Final, Literal, TypedDict
+from typing import Literal, TypedDict
 
 from iobench.catalogue.estimates import StepTime
 from iobench.catalogue.gpus import GpuModel
-from iobench.catalogue.workloads import Checkpoint, Workload
-from iobench.results.acceptance import Requirement
+from iobench.catalogue.workloads import Checkpoint, TrainingWorkload
 from iobench.spec.commands import Command
+from iobench.spec.names import AUTO
 from iobench.spec.quantities import Price, Rate
+from iobench.spec.requirements import Requirement
 
 Target = str | os.PathLike[str]
 Amount = int | str
 Time = float | str | timedelta
 
-AUTO: Final = "auto"
 DEFAULT_CONCURRENCY = 32
 MAX_OBJECTS = 10**9
 MAX_GPUS = 4096
@@ -193,7 +193,7 @@ class Spec:
     output: str | None = None
 
     reads: float = 0.7
-    workload: Workload | None = None
+    workload: TrainingWorkload | None = None
     gpu_model: GpuModel | None = None
     gpus: tuple[int | Literal["auto"], ...] = (1,)
     batch: tuple[int | None, ...] = (None,)

@@ -11,12 +11,11 @@ from iobench import units
 from iobench.catalogue.gpus import find_gpu
 from iobench.catalogue.workloads import find_checkpoint, find_workload
 from iobench.errors import IobenchError, printable
-from iobench.memory.paths import ALL, PATH_NAMES
-from iobench.results.acceptance import Requirement
-from iobench.results.model import NULL_TARGET, WARNING_CODES
 from iobench.spec import hosts, quantities, requirements, rules, s3
 from iobench.spec.commands import Command
-from iobench.spec.model import AUTO, MAX_GPUS, MAX_OBJECTS, Spec, Target
+from iobench.spec.model import MAX_GPUS, MAX_OBJECTS, Spec, Target
+from iobench.spec.names import ALL, AUTO, NULL_TARGET, PATH_NAMES, WARNING_CODES
+from iobench.spec.requirements import Requirement
 from iobench.spec.rules import MAX_RUNS, flag_name
 
 T = TypeVar("T")

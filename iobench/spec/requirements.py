@@ -1,12 +1,20 @@
 """Acceptance limits, such as `throughput>=45GiB/s`."""
 
 import re
+from dataclasses import dataclass
 
-from iobench.results.acceptance import Requirement
 from iobench.spec import quantities
 
 _LATENCIES = ("mean", "p50", "p90", "p99", "p999", "max")
 _FORM = "is not a requirement such as 'throughput>=45GiB/s', 'requests>=50k/s' or 'p99<=10ms'"
+
+
+@dataclass(frozen=True)
+class Requirement:
+    text: str
+    metric: str
+    comparison: str
+    limit: float  # bytes or requests per second, nanoseconds, or a share
 
 
 def parse(value: object) -> Requirement:

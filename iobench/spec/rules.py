@@ -3,9 +3,9 @@
 import math
 
 from iobench.errors import IobenchError
-from iobench.results.model import NULL_TARGET
 from iobench.spec import commands, hosts, s3
-from iobench.spec.model import AUTO, ConnectionOptions, Spec
+from iobench.spec.model import ConnectionOptions, Spec
+from iobench.spec.names import AUTO, NULL_TARGET
 
 MAX_RUNS = 2000
 _S3_ONLY = (*ConnectionOptions.__annotations__, "create_bucket", "header", "sign_payload")

@@ -5,7 +5,8 @@ from typing import NoReturn
 
 from iobench.engine.locations import Null
 from iobench.errors import IobenchError
-from iobench.results.model import NULL_TARGET, TargetFacts
+from iobench.results.model import TargetFacts
+from iobench.spec.names import NULL_TARGET
 from iobench.targets.base import Access, Dataset, Removed, Target
 from iobench.targets.copies import Leftover
 from iobench.targets.manifest import Manifest, SetRecord

@@ -7,8 +7,8 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
 from iobench.errors import IobenchError
-from iobench.results.model import NULL_TARGET
 from iobench.spec.model import Spec
+from iobench.spec.names import NULL_TARGET
 from iobench.spec.s3 import names_bucket
 from iobench.targets.base import Target
 from iobench.targets.files.target import PathTarget

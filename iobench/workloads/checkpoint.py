@@ -4,24 +4,24 @@ from dataclasses import replace
 
 from iobench import units
 from iobench.catalogue.workloads import all_checkpoints
+from iobench.coordinator.cluster import Cluster
+from iobench.coordinator.layout import Layout
 from iobench.errors import IobenchError
+from iobench.node.config import RunConfig
 from iobench.spec.model import Spec
-from iobench.workloads.across_nodes.fleet import Fleet
-from iobench.workloads.across_nodes.layout import Layout
 from iobench.workloads.generated import Put
-from iobench.workloads.on_node.step import Step
 
 _RANKS_PER_NODE = 8
 
 
-def _as_shards(spec: Spec, fleet: Fleet) -> Spec:
+def _as_shards(spec: Spec, cluster: Cluster) -> Spec:
     if bool(spec.model) == bool(spec.size):
         names = ", ".join(model.name for model in all_checkpoints())
         raise IobenchError(
             f"checkpoint {'takes only' if spec.model else 'needs'} one of --model and --size",
             f"Give --model ({names}), or the size of the whole checkpoint.",
         )
-    fewest = fleet.fewest_objects(spec.nodes[-1])
+    fewest = cluster.fewest_objects(spec.nodes[-1])
     default = spec.model.ranks if spec.model else max(_RANKS_PER_NODE * spec.nodes[-1], fewest)
     if (ranks := spec.ranks or default) < fewest:
         raise IobenchError(
@@ -38,9 +38,9 @@ def _as_shards(spec: Spec, fleet: Fleet) -> Spec:
 
 
 class SaveAndRestore(Put):
-    def __init__(self, spec: Spec, fleet: Fleet) -> None:
-        super().__init__(_as_shards(spec, fleet), fleet, "save")
+    def __init__(self, spec: Spec, cluster: Cluster) -> None:
+        super().__init__(_as_shards(spec, cluster), cluster, "save")
         self.lines.append("Each checkpoint is then restored, and removed.")
 
-    def _read_back(self, step: Step, layout: Layout) -> Step:
+    def _read_back(self, step: RunConfig, layout: Layout) -> RunConfig:
         return replace(step, op="restore", concurrency_search=())

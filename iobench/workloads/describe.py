@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from iobench import units
-from iobench.spec.model import AUTO
+from iobench.node.config import RunConfig
+from iobench.node.placement import Site
+from iobench.node.resources import Resources
+from iobench.spec.names import AUTO
 from iobench.targets.base import Target
-from iobench.workloads.on_node.shape import Shape
-from iobench.workloads.on_node.stations import Site
-from iobench.workloads.on_node.step import Step
 
 _VERBS = {"mixed": "get", "train": "train on"}
 
@@ -17,7 +17,7 @@ def _each(values: Iterable[object]) -> str:
 
 
 def describe(
-    what: str, where: str, requests: Sequence[int], steps: Sequence[tuple[Step, Shape]]
+    what: str, where: str, requests: Sequence[int], steps: Sequence[tuple[RunConfig, Resources]]
 ) -> str:
     """One line for all the combinations that are measured on the same objects."""
     first = steps[0][0]

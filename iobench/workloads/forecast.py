@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from iobench import units
-from iobench.spec.model import AUTO
+from iobench.spec.names import AUTO
 from iobench.workloads.generated import OnDataset
 
 # Untimed work takes as long as the storage makes it, so the forecast has to assume a speed.

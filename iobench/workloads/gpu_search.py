@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from iobench.analysis.training import are_close, lowest_utilization
+from iobench.node.config import RunConfig
 from iobench.results.model import Run
-from iobench.results.training import are_close, lowest_utilization
 from iobench.results.workloads import GpuProbe
 from iobench.spec.model import MAX_GPUS
-from iobench.workloads.on_node.step import Step
 
 _PROBE_SECONDS, _PROBE_STEPS = 1.0, 6  # whichever is longer
 _GROWTH = 4
@@ -44,7 +44,7 @@ def _probe(run: Run) -> GpuProbe:
     )
 
 
-def measure_most(step: Step, measure: Callable[[Step], Run]) -> Step:
+def measure_most(step: RunConfig, measure: Callable[[RunConfig], Run]) -> RunConfig:
     """Searches briefly, then measures in full. Returns the step to repeat."""
     assert step.spec.job and step.spec.duration
     threshold = step.spec.job.threshold

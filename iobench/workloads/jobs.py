@@ -7,15 +7,16 @@ from iobench import units
 from iobench.catalogue import estimates
 from iobench.catalogue.estimates import StepTime
 from iobench.catalogue.gpus import GpuModel, find_gpu
-from iobench.catalogue.workloads import Workload, all_workloads
+from iobench.catalogue.workloads import TrainingWorkload, all_workloads
 from iobench.engine.plan import requests_in
 from iobench.errors import IobenchError
+from iobench.node.config import RunConfig
+from iobench.node.requests import ObjectStats
+from iobench.node.resources import Resources
 from iobench.results.model import System
-from iobench.spec.model import AUTO, Job, Spec
+from iobench.spec.model import Job, Spec
+from iobench.spec.names import AUTO
 from iobench.units import PAGE_BYTES
-from iobench.workloads.on_node.requests import Stock
-from iobench.workloads.on_node.shape import Shape
-from iobench.workloads.on_node.step import Step
 
 DEFAULT_SECONDS = 30.0
 _DEFAULT_THRESHOLD = 0.9
@@ -43,7 +44,7 @@ def _check_options(spec: Spec, *, existing: bool) -> None:
         )
 
 
-def _default_gpu(workload: Workload | None, system: System) -> GpuModel | None:
+def _default_gpu(workload: TrainingWorkload | None, system: System) -> GpuModel | None:
     for real in system.cuda_gpus[:1]:
         with suppress(ValueError):
             return find_gpu(real.name)
@@ -57,7 +58,7 @@ def whole_pages(size_bytes: int) -> int:
     return -(-size_bytes // PAGE_BYTES) * PAGE_BYTES
 
 
-def _with_samples_of(workload: Workload, spec: Spec, *, existing: bool) -> Spec:
+def _with_samples_of(workload: TrainingWorkload, spec: Spec, *, existing: bool) -> Spec:
     if workload.samples_per_file == 1:
         return spec if existing else replace(spec, size=spec.size or (workload.sample_bytes,))
     if spec.size or spec.request_size != (None,):
@@ -92,12 +93,12 @@ def settle(spec: Spec, system: System, *, existing: bool) -> Spec:
     )
 
 
-def _samples_per_object(step: Step, shape: Shape, stock: Stock) -> float:
+def _samples_per_object(step: RunConfig, shape: Resources, stock: ObjectStats) -> float:
     assert step.spec.job
     return requests_in(int(stock.mean_bytes), shape.request_bytes) if step.spec.job.packed else 1
 
 
-def require_steps(step: Step, shape: Shape, stock: Stock) -> None:
+def require_steps(step: RunConfig, shape: Resources, stock: ObjectStats) -> None:
     per_object, gpu = _samples_per_object(step, shape, stock), step.spec.gpu_model
     sample_bytes = stock.mean_bytes / per_object
     if gpu and step.batch * sample_bytes > gpu.memory_bytes:

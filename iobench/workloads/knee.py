@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from iobench.node.resources import MOST_SEARCHED_CONCURRENCY
 from iobench.results.model import Probe
-from iobench.workloads.on_node.shape import MOST_SEARCHED_CONCURRENCY
 
 PROBE_SECONDS = 0.5
 _NEAR_BEST = 0.95

@@ -4,23 +4,23 @@ import math
 from dataclasses import replace
 
 from iobench import units
+from iobench.coordinator.cluster import Cluster
+from iobench.coordinator.dataset import hold
+from iobench.coordinator.layout import DEFAULT_SIZE, Fill, Layout, Layouts
+from iobench.coordinator.objects import ShardedObjects
+from iobench.coordinator.runner import Runner
 from iobench.errors import IobenchError
+from iobench.node.config import RunConfig
+from iobench.node.node import Node
 from iobench.results.model import Run
 from iobench.spec.model import Spec
 from iobench.targets.base import Place
-from iobench.workloads.across_nodes.bench import Bench
-from iobench.workloads.across_nodes.fleet import Fleet
-from iobench.workloads.across_nodes.holdings import hold
-from iobench.workloads.across_nodes.layout import DEFAULT_SIZE, Fill, Layout, Layouts
-from iobench.workloads.across_nodes.objects import Objects
 from iobench.workloads.generated import Get
-from iobench.workloads.on_node.node import Node
-from iobench.workloads.on_node.step import Step
 
 
 class Mixed(Get):
-    def __init__(self, spec: Spec, fleet: Fleet, fill: Fill | None = None) -> None:
-        self._fewest = fleet.fewest_objects(spec.nodes[-1])
+    def __init__(self, spec: Spec, cluster: Cluster, fill: Fill | None = None) -> None:
+        self._fewest = cluster.fewest_objects(spec.nodes[-1])
         if spec.objects and spec.objects < 2 * self._fewest:
             raise IobenchError(
                 f"{units.counted(spec.objects, 'object')} cannot be both read and written",
@@ -29,8 +29,8 @@ class Mixed(Get):
         # Time decides what a timed run transfers, so there each direction stores half.
         self._stored_share = 0.5 if spec.duration else spec.reads
         self._require_working_set(spec)
-        super().__init__(spec, fleet, "mixed", fill)
-        fleet.ask(Node.require_writable)
+        super().__init__(spec, cluster, "mixed", fill)
+        cluster.ask(Node.require_writable)
         self._written = {size: self._beside(read) for size, read in self.layouts.items()}
 
     def _require_working_set(self, spec: Spec) -> None:
@@ -58,7 +58,7 @@ class Mixed(Get):
         )
 
     def _room_left(self) -> list[Place]:
-        places = self.fleet.places(self.spec.nodes[0], None)
+        places = self.cluster.places(self.spec.nodes[0], None)
         taken = sum(layout.size * layout.stored for layout in self.to_write) / len(places)
         pools = [place.space and place.space.pool for place in places]
         return [
@@ -97,12 +97,12 @@ class Mixed(Get):
         )
         return written
 
-    def run(self, bench: Bench) -> None:
-        with hold(self.fleet, None, self.spec.nodes[-1], change=True) as self._scratch:
-            super().run(bench)
+    def run(self, runner: Runner) -> None:
+        with hold(self.cluster, None, self.spec.nodes[-1], change=True) as self._scratch:
+            super().run(runner)
 
-    def _read(self, bench: Bench, step: Step, objects: Objects) -> Run:
+    def _read(self, runner: Runner, step: RunConfig, objects: ShardedObjects) -> Run:
         layout, nodes = self._written[step.point.size or 0], step.point.nodes
-        run = bench.run(step, objects, self._scratch.begin(layout, nodes))
+        run = runner.run(step, objects, self._scratch.begin(layout, nodes))
         self._scratch.discard(layout, nodes)
         return run

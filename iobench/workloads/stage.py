@@ -8,26 +8,26 @@ from dataclasses import dataclass, replace
 from typing import TypeVar, cast
 
 from iobench import units
+from iobench.analysis import staging
+from iobench.coordinator.cluster import Cluster
+from iobench.coordinator.layout import USABLE_SHARE
+from iobench.coordinator.objects import ShardedObjects
+from iobench.coordinator.runner import Runner
 from iobench.engine.plan import requests_in
 from iobench.errors import IobenchError
-from iobench.results import staging
+from iobench.node.config import RunConfig, Tier
+from iobench.node.node import Node
+from iobench.node.requests import ObjectStats
+from iobench.node.shards import Shard, select
+from iobench.node.stager import Stager, Stopped
 from iobench.results.model import Failure, Run
 from iobench.results.staging import Staging
 from iobench.spec.model import Spec
 from iobench.spec.rules import currency_of
 from iobench.targets.base import Space
 from iobench.targets.copies import MOST_NAMED_CONFLICTS, Survey
-from iobench.workloads.across_nodes.bench import Bench
-from iobench.workloads.across_nodes.fleet import Fleet
-from iobench.workloads.across_nodes.layout import USABLE_SHARE
-from iobench.workloads.across_nodes.objects import Objects
+from iobench.workloads.base import Workload
 from iobench.workloads.describe import describe
-from iobench.workloads.on_node.node import Node
-from iobench.workloads.on_node.parts import Part, select
-from iobench.workloads.on_node.requests import Stock
-from iobench.workloads.on_node.stager import Stager, Stopped
-from iobench.workloads.on_node.step import Step, Tier
-from iobench.workloads.workload import Workload
 
 T = TypeVar("T")
 
@@ -50,14 +50,14 @@ class _Copy:
 
 
 class Stage(Workload):
-    def __init__(self, spec: Spec, fleet: Fleet) -> None:
+    def __init__(self, spec: Spec, cluster: Cluster) -> None:
         super().__init__()
-        start, self._spec, self._fleet = time.monotonic(), spec, fleet
-        self._source, self._destination = fleet.targets
+        start, self._spec, self._cluster = time.monotonic(), spec, cluster
+        self._source, self._destination = cluster.targets
         self._nodes = spec.nodes[-1]
         self._source.require_apart(self._destination)
         groups = self._groups()
-        self._originals = originals = self._source.originals(fleet.raise_if_stopped)
+        self._originals = originals = self._source.originals(cluster.raise_if_stopped)
         self._source_stock = self._ask(Stager.find_source, [()] * self._nodes)[0]
         owners = {ranks[0] for ranks in groups}
         calls = [(originals if rank in owners else None,) for rank in range(self._nodes)]
@@ -67,26 +67,26 @@ class Stage(Workload):
             self._require_room(copy)
         self._staging = self._summarise()
         point = spec.points(None)[0]
-        self._fill = Step("stage", "measure", spec, point, point.concurrency_or(1))
+        self._fill = RunConfig("stage", "measure", spec, point, point.concurrency_or(1))
         self._describe()
         self._overhead_seconds = time.monotonic() - start
 
     def _ask(self, method: Callable[..., T], arguments: Sequence[tuple[object, ...]]) -> list[T]:
         calls = [(method, *own) for own in arguments]
-        answers = self._fleet.crew.ask(Node.on_stager, calls, brief=False)
+        answers = self._cluster.rpc.ask(Node.on_stager, calls, brief=False)
         if any(isinstance(answer, Stopped) for answer in answers):
             raise KeyboardInterrupt
         return cast(list[T], answers)
 
     def _groups(self) -> list[list[int]]:
-        fleet = self._fleet
-        if len(fleet.sharers(0, self._nodes)) > 1:
+        cluster = self._cluster
+        if len(cluster.sharers(0, self._nodes)) > 1:
             raise IobenchError(
                 f"{self._source.name} is a different folder on each client node",
                 "Name a source that all the nodes share, or stage on each node by itself.",
             )
-        groups = fleet.sharers(1, self._nodes)
-        fleet.local = len(groups) > 1
+        groups = cluster.sharers(1, self._nodes)
+        cluster.local = len(groups) > 1
         return groups
 
     def _require_room(self, copy: _Copy) -> None:
@@ -106,7 +106,7 @@ class Stage(Workload):
         else:
             return
         error = IobenchError(cause, "Free some space, or stage a part of the source.")
-        raise self._fleet.crew.attributed([(copy.ranks[0], error)])
+        raise self._cluster.rpc.attributed([(copy.ranks[0], error)])
 
     def _summarise(self) -> Staging:
         originals, surveys = self._originals, [copy.survey for copy in self._copies]
@@ -122,12 +122,12 @@ class Stage(Workload):
             conflicts=sum(survey.conflicts for survey in surveys),
         )
 
-    def _part(self, indexes: Sequence[int]) -> Part:
+    def _part(self, indexes: Sequence[int]) -> Shard:
         marks = array("q", (self._originals.marks[index] for index in indexes))
         listing = select(self._originals.listing, indexes)
-        return Part(listing, len(indexes), len(indexes), marks=marks)
+        return Shard(listing, len(indexes), len(indexes), marks=marks)
 
-    def _deal_missing(self, nodes: int) -> list[list[Part]]:
+    def _deal_missing(self, nodes: int) -> list[list[Shard]]:
         """The largest first, each to the node that has least, so that all end together."""
         hands: list[list[int]] = [[] for _ in range(nodes)]
         sizes = self._originals.listing.sizes
@@ -140,10 +140,10 @@ class Stage(Workload):
                 heapq.heapreplace(loads, (load + sizes[index] + _OBJECT_COST_BYTES, rank))
         return [[self._part(hand)] for hand in hands]
 
-    def _deal_epoch(self, nodes: int) -> list[list[Part]]:
+    def _deal_epoch(self, nodes: int) -> list[list[Shard]]:
         return [[self._part(range(node, len(self._originals), nodes))] for node in range(nodes)]
 
-    def _stock(self, tier: Tier | None) -> Stock:
+    def _stock(self, tier: Tier | None) -> ObjectStats:
         """Of the objects that are copied, or else of all as one tier holds them."""
         source, listing = self._source_stock, self._originals.listing
         stock = replace(source, objects=len(listing.sizes), largest_bytes=listing.largest_bytes)
@@ -162,7 +162,7 @@ class Stage(Workload):
             largest_bytes=max(sizes, default=0),
         )
 
-    def _reading(self, tier: Tier) -> Step:
+    def _reading(self, tier: Tier) -> RunConfig:
         """Unpaced: --rate is there to spare the source while the copy is made."""
         spec = replace(self._spec, existing=True, header=(), sign_payload=False)
         path = "pageable" if self._stock(tier).no_direct_io else None
@@ -170,16 +170,16 @@ class Stage(Workload):
         return replace(self._fill, op="get", spec=spec, point=point, tier=tier)
 
     def _describe(self) -> None:
-        fleet, summary, stock = self._fleet, self._staging, self._stock(None)
+        cluster, summary, stock = self._cluster, self._staging, self._stock(None)
         source, destination, sizes = self._source, self._destination, self._originals.listing.sizes
-        neighbours = fleet.neighbours(self._nodes)
+        neighbours = cluster.neighbours(self._nodes)
         steps = [(self._fill, stock)]
         if self._spec.compare_tiers:
             steps += [
                 (self._reading(tier), self._stock(tier)) for tier in ("source", "destination")
             ]
         shape, *_ = [
-            fleet.crew.ask(Node.shapes, [([step], own, count) for count in neighbours])[0][0]
+            cluster.rpc.ask(Node.shapes, [([step], own, count) for count in neighbours])[0][0]
             for step, own in steps
         ]
         self._request_bytes = max(1, shape.request_bytes)
@@ -217,13 +217,13 @@ class Stage(Workload):
             self.lines.append("Then all of it is read once from each tier.")
 
     def _conflicts(self) -> list[Failure]:
-        label = self._fleet.crew.label
+        label = self._cluster.rpc.label
         return [
             Failure(
                 cause="conflict",
                 object=conflict.path,
                 offset=None,
-                message=f"{f'{label(copy.ranks[0])}: ' if self._fleet.local else ''}"
+                message=f"{f'{label(copy.ranks[0])}: ' if self._cluster.local else ''}"
                 f"{conflict.path} {conflict.obstacle.reason}",
                 remedy=conflict.obstacle.remedy,
             )
@@ -242,7 +242,7 @@ class Stage(Workload):
 
     def _conclude_fill(self, run: Run) -> Run:
         if run.status == "ok":
-            self._fleet.crew.own.on_stager(Stager.note_all_copied)
+            self._cluster.rpc.own.on_stager(Stager.note_all_copied)
         # Each node has added the time that it took to flush.
         settling = run.staging.fill_seconds if run.staging else 0.0
         self._staging = summary = replace(
@@ -260,22 +260,22 @@ class Stage(Workload):
             failures=run.failures + self._conflicts(),
         )
 
-    def run(self, bench: Bench) -> None:
-        start, missing = time.monotonic(), Objects(self._deal_missing)
+    def run(self, runner: Runner) -> None:
+        start, missing = time.monotonic(), ShardedObjects(self._deal_missing)
         self._open()
         missing.hands(self._nodes)
         self._overhead_seconds += time.monotonic() - start
         by_etag = (self._source.protocol, self._destination.protocol) == ("s3", "file")
         if not by_etag and any(copy.survey.missing for copy in self._copies):
             time.sleep(max(0.0, self._originals.settled_at - time.monotonic()))
-        bench.run(self._fill, missing, conclude=self._conclude_fill)
+        runner.run(self._fill, missing, conclude=self._conclude_fill)
         if self._spec.compare_tiers:
-            self._compare_tiers(bench)
+            self._compare_tiers(runner)
 
-    def _compare_tiers(self, bench: Bench) -> None:
-        spec, summary, lake = self._spec, self._staging, Objects(self._deal_epoch)
+    def _compare_tiers(self, runner: Runner) -> None:
+        spec, summary, lake = self._spec, self._staging, ShardedObjects(self._deal_epoch)
         lake.note_read_elsewhere(summary.copied_bytes)
-        first = bench.run(self._reading("source"), lake)
+        first = runner.run(self._reading("source"), lake)
         source, destination, gpu = (
             None if price is None else price.amount
             for price in (spec.source_price, spec.dest_price, spec.gpu_price)
@@ -293,4 +293,6 @@ class Stage(Workload):
             payoff = staging.payoff(summary, seconds, gpus, prices, cached=cached)
             return replace(run, staging=replace(summary, payoff=payoff))
 
-        bench.run(self._reading("destination"), Objects(self._deal_epoch), conclude=conclude)
+        runner.run(
+            self._reading("destination"), ShardedObjects(self._deal_epoch), conclude=conclude
+        )

@@ -5,22 +5,23 @@ from dataclasses import dataclass, replace
 
 from iobench import units
 from iobench.catalogue.workloads import find_workload
+from iobench.coordinator.cluster import Cluster
+from iobench.coordinator.layout import DEFAULT_SIZE, Fill, Layouts
+from iobench.coordinator.runner import Runner
 from iobench.errors import IobenchError
 from iobench.memory import cuda
-from iobench.memory.paths import ALL, require_kernels
+from iobench.memory.paths import require_kernels
 from iobench.spec.commands import Command
-from iobench.spec.model import AUTO, Point, Spec
+from iobench.spec.model import Point, Spec
+from iobench.spec.names import ALL, AUTO
 from iobench.spec.rules import require_few_runs
-from iobench.workloads.across_nodes.bench import Bench
-from iobench.workloads.across_nodes.fleet import Fleet
-from iobench.workloads.across_nodes.layout import DEFAULT_SIZE, Fill, Layouts
+from iobench.workloads.base import Workload
 from iobench.workloads.checkpoint import SaveAndRestore
 from iobench.workloads.forecast import forecast
 from iobench.workloads.generated import Get, OnDataset, Put
 from iobench.workloads.jobs import whole_pages
 from iobench.workloads.mixed import Mixed
 from iobench.workloads.train import plan_training, trusted_bytes
-from iobench.workloads.workload import Workload
 
 _KIB, _MIB, _GIB = units.KIB, units.MIB, units.GIB
 _FEWEST_OBJECTS_PER_NODE = 4
@@ -82,15 +83,15 @@ def with_devices(spec: Spec) -> tuple[Spec, list[str]]:
 
 
 class Suite(Workload):
-    def __init__(self, spec: Spec, fleet: Fleet) -> None:
+    def __init__(self, spec: Spec, cluster: Cluster) -> None:
         super().__init__()
         self._depth = depth = _QUICK if spec.quick else _FULL
-        self._asked, self._fleet, nodes = spec, fleet, spec.nodes[-1]
+        self._asked, self._cluster, nodes = spec, cluster, spec.nodes[-1]
         self._gpus = max(len(cuda.devices_named(device)) or 1 for device in spec.device)
-        self._fewest = fleet.fewest_objects(nodes)
+        self._fewest = cluster.fewest_objects(nodes)
         per_node = max(_FEWEST_OBJECTS_PER_NODE, self._gpus)
-        places = fleet.places(spec.nodes[0], None)
-        layouts = Layouts(spec, fleet.targets[0].protocol, places, self._fewest)
+        places = cluster.places(spec.nodes[0], None)
+        layouts = Layouts(spec, cluster.targets[0].protocol, places, self._fewest)
         self._room = spec.working_set or layouts.roomy_bytes()
         least = max(self._fewest, (self._gpus if spec.working_set else per_node) * nodes)
         smallest, *larger = depth.sizes
@@ -118,7 +119,7 @@ class Suite(Workload):
             prefetch=(0,),
         )
         self._fill = Fill(
-            depth.dataset_bytes * nodes if depth.dataset_bytes else trusted_bytes(spec, fleet),
+            depth.dataset_bytes * nodes if depth.dataset_bytes else trusted_bytes(spec, cluster),
             per_node * nodes,
             depth.most_objects * nodes,
         )
@@ -130,8 +131,8 @@ class Suite(Workload):
         )
         self._parts: list[OnDataset] = []
         for size in sizes:
-            self._parts.append(Put(self._transfers("put", size), fleet, "put", fresh))
-            self._parts.append(Get(self._transfers("get", size), fleet, "get", self._fill))
+            self._parts.append(Put(self._transfers("put", size), cluster, "put", fresh))
+            self._parts.append(Get(self._transfers("get", size), cluster, "get", self._fill))
         self._parts += [self._mixed(), *self._training(), self._checkpoint()]
         require_few_runs(sum(part.runs for part in self._parts))
         self.lines = [*forecast(self._parts), *(line for p in self._parts for line in p.lines)]
@@ -189,7 +190,7 @@ class Suite(Workload):
 
     def _mixed(self) -> Mixed:
         half = replace(self._fill, share=0.5)
-        return Mixed(replace(self._base, op="mixed", size=(self._mixed_size,)), self._fleet, half)
+        return Mixed(replace(self._base, op="mixed", size=(self._mixed_size,)), self._cluster, half)
 
     def _untuned(self, op: Command) -> Spec:
         """Sizes and counts that were given are for transfers: a workload has its own."""
@@ -221,7 +222,7 @@ class Suite(Workload):
                 prefetch=asked.prefetch,
             )
             fill = Fill(self._fill.wanted_bytes)
-            part = plan_training(spec, self._fleet, existing=False, fill=fill)
+            part = plan_training(spec, self._cluster, existing=False, fill=fill)
             assert isinstance(part, OnDataset)
             yield part
 
@@ -230,8 +231,8 @@ class Suite(Workload):
         if not spec.model:
             total = self._depth.checkpoint_bytes * spec.nodes[-1]
             spec = replace(spec, size=(min(total, self._room),), working_set=None)
-        return SaveAndRestore(spec, self._fleet)
+        return SaveAndRestore(spec, self._cluster)
 
-    def run(self, bench: Bench) -> None:
+    def run(self, runner: Runner) -> None:
         for part in self._parts:
-            part.run(bench)
+            part.run(runner)

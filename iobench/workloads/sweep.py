@@ -5,35 +5,36 @@ from dataclasses import replace
 from itertools import product
 
 from iobench import units
+from iobench.coordinator.cluster import Cluster
+from iobench.coordinator.runner import Runner
 from iobench.errors import IobenchError
 from iobench.memory.cuda import devices_named
 from iobench.memory.cufile import CufileRefusal
-from iobench.memory.paths import ALL, Storage, skipping, working_paths
+from iobench.memory.paths import Storage, skipping, working_paths
+from iobench.node.config import Op, RunConfig
+from iobench.node.node import Node
+from iobench.node.requests import ObjectStats
+from iobench.node.resources import Resources
 from iobench.results.model import Probe, Run
-from iobench.spec.model import AUTO, Point, Spec
+from iobench.spec.model import Point, Spec
+from iobench.spec.names import ALL, AUTO
 from iobench.workloads import gpu_search, knee
-from iobench.workloads.across_nodes.bench import Bench
-from iobench.workloads.across_nodes.fleet import Fleet
+from iobench.workloads.base import Workload
 from iobench.workloads.jobs import require_steps
-from iobench.workloads.on_node.node import Node
-from iobench.workloads.on_node.requests import Stock
-from iobench.workloads.on_node.shape import Shape
-from iobench.workloads.on_node.step import Op, Step
-from iobench.workloads.workload import Workload
 
-Measure = Callable[[Step], Run]
+Measure = Callable[[RunConfig], Run]
 
 
 class Sweep(Workload):
-    def __init__(self, spec: Spec, fleet: Fleet, op: Op) -> None:
+    def __init__(self, spec: Spec, cluster: Cluster, op: Op) -> None:
         super().__init__()
         self._op = op
-        self.spec, self.fleet, self.targets = spec, fleet, fleet.targets
+        self.spec, self.cluster, self.targets = spec, cluster, cluster.targets
         self.where = ", ".join(
             target.name + ("" if target.stores_data else " (no storage)") for target in self.targets
         )
         self._searches: dict[Point, list[Probe]] = {}
-        self._gpu_searches: dict[Point, Step] = {}
+        self._gpu_searches: dict[Point, RunConfig] = {}
         self._paths: dict[str, list[str]] = {}  # what `all` stands for, by device
         self._compared: dict[str, frozenset[str]] = {}  # stays, should a path be given up
 
@@ -46,7 +47,7 @@ class Sweep(Workload):
             self._paths[device] = working
             self._compared[device] = frozenset(filter(None, [*working, *self.spec.memory_path]))
 
-    def _steps(self, size: int | None) -> list[Step]:
+    def _steps(self, size: int | None) -> list[RunConfig]:
         optional: dict[Point, bool] = {}
         for point in self.spec.points(size):
             working = self._paths[point.device]
@@ -54,7 +55,7 @@ class Sweep(Workload):
                 named = replace(point, memory_path=name, compared=self._compared[point.device])
                 optional[named] = optional.get(named, True) and point.memory_path == ALL
         return [
-            Step(
+            RunConfig(
                 self._op,
                 "measure",
                 self.spec,
@@ -66,21 +67,23 @@ class Sweep(Workload):
             for point in optional
         ]
 
-    def _shapes(self, size: int | None, stock: Stock) -> list[tuple[Step, Shape]]:
+    def _shapes(self, size: int | None, stock: ObjectStats) -> list[tuple[RunConfig, Resources]]:
         """Refuses what could not run, so that it does not come to light after hours."""
         steps = self._steps(size)
         calls = [
             ([step for step in steps if step.point.nodes > rank], stock, neighbours)
-            for rank, neighbours in enumerate(self.fleet.neighbours(self.spec.nodes[-1]))
+            for rank, neighbours in enumerate(self.cluster.neighbours(self.spec.nodes[-1]))
         ]
-        shapes = list(zip(steps, self.fleet.crew.ask(Node.shapes, calls)[0], strict=True))
+        shapes = list(zip(steps, self.cluster.rpc.ask(Node.shapes, calls)[0], strict=True))
         for step, shape in shapes:
             _require_a_request(step, shape)
             if step.op == "train":
                 require_steps(step, shape, stock)
         return shapes
 
-    def _measure_all(self, bench: Bench, stocks: dict[int | None, Stock], measure: Measure) -> None:
+    def _measure_all(
+        self, runner: Runner, stocks: dict[int | None, ObjectStats], measure: Measure
+    ) -> None:
         """Repeats are interleaved, so that drift falls on every combination alike."""
         for repeat, nodes in product(range(1, self.spec.repeat + 1), self.spec.nodes):
             for size, stock in stocks.items():
@@ -90,12 +93,12 @@ class Sweep(Workload):
                     except CufileRefusal as refusal:
                         if not step.optional:
                             raise
-                        self._give_up_direct(bench, step.point.device, refusal.cause)
+                        self._give_up_direct(runner, step.point.device, refusal.cause)
 
-    def _measure_one(self, step: Step, stock: Stock, measure: Measure) -> None:
+    def _measure_one(self, step: RunConfig, stock: ObjectStats, measure: Measure) -> None:
         if step.point.concurrency == AUTO:
             if step.point not in self._searches:
-                self._searches[step.point] = _search(step, stock, measure, self.fleet)
+                self._searches[step.point] = _search(step, stock, measure, self.cluster)
             probes = tuple(self._searches[step.point])
             step = replace(step, concurrency=knee.knee_of(probes), concurrency_search=probes)
         if self.spec.warmup:
@@ -107,15 +110,15 @@ class Sweep(Workload):
         else:
             self._gpu_searches[step.point] = gpu_search.measure_most(step, measure)
 
-    def _give_up_direct(self, bench: Bench, device: str, cause: str) -> None:
+    def _give_up_direct(self, runner: Runner, device: str, cause: str) -> None:
         """Only trying it shows whether cuFile serves this GPU and this filesystem."""
         if "direct" in self._paths[device]:
             self._paths[device].remove("direct")
-            bench.add_to_plan(line := skipping("direct", device, cause))
-            self.fleet.watcher.noted(line)
+            runner.add_to_plan(line := skipping("direct", device, cause))
+            self.cluster.listener.noted(line)
 
 
-def _require_a_request(step: Step, shape: Shape) -> None:
+def _require_a_request(step: RunConfig, shape: Resources) -> None:
     rate, duration = step.point.rate, step.spec.duration
     if rate and rate.of_bytes and not shape.request_bytes:
         raise IobenchError("empty objects have no bytes to pace", "Give --rate as in 50k/s.")
@@ -126,8 +129,8 @@ def _require_a_request(step: Step, shape: Shape) -> None:
         )
 
 
-def _search(step: Step, stock: Stock, measure: Measure, fleet: Fleet) -> list[Probe]:
-    stock, neighbours = stock.per_node(step.point.nodes), max(fleet.neighbours(step.point.nodes))
+def _search(step: RunConfig, stock: ObjectStats, measure: Measure, cluster: Cluster) -> list[Probe]:
+    stock, neighbours = stock.per_node(step.point.nodes), max(cluster.neighbours(step.point.nodes))
 
     def probe(concurrency: int) -> Probe:
         trial = replace(step, concurrency=concurrency).lasting(knee.PROBE_SECONDS, "search")

@@ -1,37 +1,39 @@
 """`train`: shuffled reads that feed emulated GPUs, of a dataset or of data that exists."""
 
+from iobench.analysis.warnings import TRUSTED_DATASET
+from iobench.coordinator.cluster import Cluster
+from iobench.coordinator.layout import FEWEST_DEFAULT_OBJECTS, Fill
 from iobench.errors import IobenchError
-from iobench.results.checks import TRUSTED_DATASET
 from iobench.spec.model import Spec
 from iobench.workloads import jobs
-from iobench.workloads.across_nodes.fleet import Fleet
-from iobench.workloads.across_nodes.layout import FEWEST_DEFAULT_OBJECTS, Fill
 from iobench.workloads.existing import ReadExisting
 from iobench.workloads.generated import Get
 from iobench.workloads.sweep import Sweep
 
 
-def trusted_bytes(spec: Spec, fleet: Fleet) -> int:
+def trusted_bytes(spec: Spec, cluster: Cluster) -> int:
     """A dataset so large that no cache can serve much of it."""
-    memory = {node.machine: node.system.memory_bytes for node in fleet.nodes[: spec.nodes[-1]]}
+    memory = {node.machine: node.system.memory_bytes for node in cluster.nodes[: spec.nodes[-1]]}
     return TRUSTED_DATASET * (sum(memory.values()) if spec.cache_size is None else spec.cache_size)
 
 
-def _fill(spec: Spec, fleet: Fleet) -> Fill:
+def _fill(spec: Spec, cluster: Cluster) -> Fill:
     if spec.workload:
-        return Fill(trusted_bytes(spec, fleet))
+        return Fill(trusted_bytes(spec, cluster))
     gpus = max(count if isinstance(count, int) else 1 for count in spec.gpus)
     ahead = gpus * max(batch or 1 for batch in spec.batch) * (max(spec.prefetch) + 1)
     objects = max(FEWEST_DEFAULT_OBJECTS, 2 * spec.nodes[-1] * ahead)
     return Fill(objects * max(spec.size, default=0), most_objects=objects)
 
 
-def plan_training(spec: Spec, fleet: Fleet, *, existing: bool, fill: Fill | None = None) -> Sweep:
-    spec = jobs.settle(spec, fleet.nodes[0].system, existing=existing)
+def plan_training(
+    spec: Spec, cluster: Cluster, *, existing: bool, fill: Fill | None = None
+) -> Sweep:
+    spec = jobs.settle(spec, cluster.nodes[0].system, existing=existing)
     sweep = (
-        ReadExisting(spec, fleet, "train")
+        ReadExisting(spec, cluster, "train")
         if existing
-        else Get(spec, fleet, "train", fill or _fill(spec, fleet))
+        else Get(spec, cluster, "train", fill or _fill(spec, cluster))
     )
     if isinstance(sweep, Get) and sweep.to_write and not spec.size:
         raise IobenchError(

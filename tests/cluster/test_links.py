@@ -5,7 +5,7 @@ from support import servers
 from support.hosts import HUB, hosts_on_a_hub
 
 import iobench
-from iobench.report import scaling
+from iobench.reporting import scaling
 
 
 @pytest.fixture(scope="module")

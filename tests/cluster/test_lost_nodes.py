@@ -16,7 +16,7 @@ CUT_LATER, CUT = 3, 4  # hosts, by their index
 def after_load(number, action):
     """Before the rank has answered."""
     return (
-        "import iobench.workloads.on_node.node as n; loads, record = [], n.record\n"
+        "import iobench.node.node as n; loads, record = [], n.record\n"
         "def faulty(*arguments):\n"
         "    loads.append(record(*arguments))\n"
         f"    if len(loads) == {number}: {action}\n"
@@ -26,10 +26,7 @@ def after_load(number, action):
 
 
 DIES, STOPS = after_load(1, "os.kill(os.getpid(), 9)"), after_load(1, "os.kill(os.getpid(), 19)")
-STUCK = (
-    "import time, iobench.workloads.on_node.node as n\n"
-    "n.describe_system = lambda _: time.sleep(600)"
-)
+STUCK = "import time, iobench.node.node as n\nn.describe_system = lambda _: time.sleep(600)"
 
 DIES_ASLEEP = """import glob, threading, time
 def die_once_another_writes():

@@ -39,7 +39,7 @@ def on_rank_1(tmp_path, set_variables):
 
 
 def test_a_rank_that_raises_stops_the_others(on_rank_1, target, job):
-    on_rank_1("import iobench.workloads.on_node.node as n; n.record = lambda *_: 1 / 0")
+    on_rank_1("import iobench.node.node as n; n.record = lambda *_: 1 / 0")
     with pytest.raises(iobench.IobenchError, match=r"\(rank 1\): ZeroDivisionError") as raised:
         iobench.put(target, nodes=[1, 2], size=4096)
     assert [run.status for run in raised.value.result.runs] == ["ok", "failed"]

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import iobench
+from iobench.coordinator.merge import merge_nodes
+from iobench.node.shards import deal_generated
 from iobench.results import latency
-from iobench.results.merge import merge_nodes
 from iobench.results.model import Timeline
 from iobench.spec.hosts import hosts
 from iobench.targets.manifest import SetRecord
-from iobench.workloads.on_node.parts import deal_generated
 
 
 def objects_of(hand):

@@ -6,7 +6,7 @@ from support.cli import wait_until
 from support.plans import KIB, MS, plan_of, run, total
 from support.scripted_s3 import error
 
-from iobench.engine.plan import Training
+from iobench.engine.plan import TrainingPlan
 
 
 def utilisation(steps):
@@ -17,7 +17,7 @@ def utilisation(steps):
 @pytest.mark.parametrize("prefetch", [0, 2])
 def test_steps_read_exactly_their_samples(place, kind, engine, prefetch):
     sets = [place(kind, name).generated(count, 70_001) for name, count in [("a", 4), ("b", 0)]]
-    training = Training(gpus=2, batch=1, step_ns=MS, prefetch=prefetch, steps=6)
+    training = TrainingPlan(gpus=2, batch=1, step_ns=MS, prefetch=prefetch, steps=6)
     counts = run(plan_of(*sets, engine=engine, threads=3, training=training))
     assert (counts.errors, counts.training.steps, counts.training.samples_read) == (0, 6, 12)
     assert [share.bytes for share in counts.shares] == [12 * 70_001, 0]
@@ -30,7 +30,7 @@ def test_each_epoch_reads_every_target_in_a_new_order(place):
     order = []
     first.s3.script = second.s3.script = lambda request: order.append(request.key)
     sets = first.listed({f"{i}": i * 100 for i in range(12)}), second.generated(8, 100)
-    training = Training(gpus=1, batch=5, step_ns=0, prefetch=1, steps=12)
+    training = TrainingPlan(gpus=1, batch=5, step_ns=0, prefetch=1, steps=12)
     run(plan_of(*sets, threads=1, concurrency=1, training=training))
     epochs = [tuple(order[at : at + 20]) for at in (0, 20, 40)]
     assert [len(set(epoch)) for epoch in epochs] == [20] * 3 and len(order) == 60
@@ -40,7 +40,7 @@ def test_each_epoch_reads_every_target_in_a_new_order(place):
 
 def test_listed_samples_of_mixed_sizes_arrive_whole(place, kind, engine):
     sizes = {"empty": 0, "one": 1, "odd": 100_001, "even": 32 * KIB}
-    training = Training(gpus=1, batch=1, step_ns=1000, prefetch=1, steps=8)
+    training = TrainingPlan(gpus=1, batch=1, step_ns=1000, prefetch=1, steps=8)
     counts = run(plan_of(place(kind).listed(sizes), engine=engine, training=training))
     assert (counts.errors, counts.training.steps, counts.training.samples_read) == (0, 8, 8)
     assert total(counts, "bytes") == 2 * sum(sizes.values())
@@ -48,7 +48,7 @@ def test_listed_samples_of_mixed_sizes_arrive_whole(place, kind, engine):
 
 def test_packed_samples_are_single_requests(place, kind):
     data = place(kind)
-    training = Training(gpus=2, batch=3, step_ns=MS, prefetch=2, steps=5, packed=True)
+    training = TrainingPlan(gpus=2, batch=3, step_ns=MS, prefetch=2, steps=5, packed=True)
     plan = plan_of(data.generated(3, 80 * KIB), training=training, keep_open=kind == "file")
     counts = run(plan)
     assert (counts.errors, counts.training.samples_read) == (0, 30)
@@ -59,7 +59,7 @@ def test_packed_samples_are_single_requests(place, kind):
 
 
 def test_utilisation_is_supply_over_demand(place, engine):
-    training = Training(gpus=2, batch=2, step_ns=4 * MS, prefetch=2, steps=40)
+    training = TrainingPlan(gpus=2, batch=2, step_ns=4 * MS, prefetch=2, steps=40)
     objects = place("file").generated(8, 32 * KIB)
     counts = run(plan_of(objects, engine=engine, training=training, ns_per_request=2 * MS))
     assert counts.training.last_end_ns >= 40 * 16 * MS
@@ -67,7 +67,7 @@ def test_utilisation_is_supply_over_demand(place, engine):
 
 
 def test_a_timed_run_reads_its_steps_and_what_is_prefetched(place, engine):
-    training = Training(gpus=2, batch=2, step_ns=150 * MS, prefetch=2)
+    training = TrainingPlan(gpus=2, batch=2, step_ns=150 * MS, prefetch=2)
     objects = place("file").generated(8, 4 * KIB)
     steps = run(plan_of(objects, engine=engine, training=training, duration_ns=449 * MS)).training
     assert steps.last_end_ns >= 449 * MS and steps.steps in (2, 3)
@@ -79,7 +79,7 @@ def test_one_late_read_stalls_every_gpu_and_the_others_sleep(place, engine):
     data = place("s3")
     data.s3.script = lambda _: time.sleep(0.3 if len(data.s3.requests) >= 9 and once() else 0)
     once = iter([True, *[False] * 16]).__next__
-    training = Training(gpus=4, batch=1, step_ns=1000, prefetch=0, steps=4)
+    training = TrainingPlan(gpus=4, batch=1, step_ns=1000, prefetch=0, steps=4)
     plan = plan_of(data.generated(8, 100), engine=engine, threads=4, training=training)
     counts = run(plan)
     assert counts.training.steps == 4 and counts.training.stall_ns >= 300 * MS
@@ -89,7 +89,7 @@ def test_one_late_read_stalls_every_gpu_and_the_others_sleep(place, engine):
 def test_a_stall_across_the_deadline_is_counted(place):
     data = place("s3")
     data.s3.script = lambda _: time.sleep(0.3 if len(data.s3.requests) == 5 else 0)
-    training = Training(gpus=1, batch=4, step_ns=MS, prefetch=0)
+    training = TrainingPlan(gpus=1, batch=4, step_ns=MS, prefetch=0)
     plan = plan_of(
         data.generated(8, 100), threads=1, concurrency=1, training=training, duration_ns=100 * MS
     )
@@ -102,7 +102,7 @@ def test_a_halt_ends_a_long_step(place, engine):
         wait_until(lambda: load.progress()[1] == 2)
         load.halt()
 
-    training = Training(gpus=1, batch=1, step_ns=3_600_000 * MS, prefetch=1, steps=100)
+    training = TrainingPlan(gpus=1, batch=1, step_ns=3_600_000 * MS, prefetch=1, steps=100)
     plan = plan_of(place("file").generated(4, 100), engine=engine, threads=4, training=training)
     assert run(plan, halt).training.samples_read == 2
 
@@ -110,6 +110,6 @@ def test_a_halt_ends_a_long_step(place, engine):
 def test_a_failure_frees_the_threads_that_wait_for_its_step(place, engine):
     data = place("s3")
     data.s3.on("get", error(403, "AccessDenied"), times=1)
-    training = Training(gpus=1, batch=1, step_ns=MS, prefetch=0, steps=100)
+    training = TrainingPlan(gpus=1, batch=1, step_ns=MS, prefetch=0, steps=100)
     counts = run(plan_of(data.generated(4, 100), engine=engine, threads=4, training=training))
     assert [fault.status for fault in counts.faults] == [403] and counts.training.steps == 0

@@ -9,14 +9,14 @@ from pathlib import Path
 from support.plans import KIB, MS, Place, finished, plan_of, run, total
 from support.scripted_s3 import scripted_s3
 
-from iobench.engine.plan import Station, Training
+from iobench.engine.plan import ThreadPlacement, TrainingPlan
 from iobench.memory import cuda, cufile, cupy_arrays
 
 
 def on_path(path):
     gpus = cuda.devices_named("cuda:0-1")
     stations = tuple(
-        Station(
+        ThreadPlacement(
             None if path == "mapped" else cupy_arrays.new_destination(gpu, 2, 16 * KIB),
             gpu.ordinal,
             cupy_arrays.kernel_addresses(gpu),
@@ -32,7 +32,7 @@ def on_path(path):
 def try_path(stack, folder, s3, path, engine):
     old, new = (Place(stack, folder / f"{path}-{name}", s3) for name in ("old", "new"))
     stored, shape = old.generated(4, 40_000), on_path(path) | {"engine": engine}
-    trained = run(plan_of(stored, training=Training(2, 2, MS, 1, steps=3), **shape))
+    trained = run(plan_of(stored, training=TrainingPlan(2, 2, MS, 1, steps=3), **shape))
     fresh = new.generated(4, 20_000, stored=False, write=True)
     with finished(plan_of(stored, fresh, **shape)) as load:
         mixed = [load.counts(write=write) for write in (False, True)]

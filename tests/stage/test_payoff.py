@@ -5,9 +5,10 @@ from support.servers import SECRET_KEY
 from support.tiers import Tier, stage
 
 import iobench
-from iobench.report import markdown
-from iobench.report.staging import sections
-from iobench.results import files, staging
+from iobench.analysis import staging
+from iobench.reporting import markdown
+from iobench.reporting.staging import sections
+from iobench.results import files
 from iobench.results.redaction import redact
 from iobench.spec.parse import make_spec
 

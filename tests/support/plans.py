@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from iobench.engine import _core
 from iobench.engine.locations import Access, Bucket, Folder, Keys, Route, Server
-from iobench.engine.plan import Generated, Listing, ObjectSet, Plan, Station
+from iobench.engine.plan import Generated, Listing, ObjectSet, Plan, ThreadPlacement
 from support.servers import ACCESS_KEY, SECRET_KEY
 
 KIB, MS = 1024, 10**6
@@ -81,7 +81,7 @@ def plan_of(*sets, threads=2, concurrency=4, **changes):
         "request_bytes": 16 * KIB,
         "slot_bytes": 16 * KIB,
         "slots": concurrency,
-        "stations": (Station(None, None, (), b"\1" * len(sets), ()),) * threads,
+        "stations": (ThreadPlacement(None, None, (), b"\1" * len(sets), ()),) * threads,
         "gpu_path": None,
         "timeout_ns": 20_000 * MS,
         "retries": 2,

@@ -6,7 +6,7 @@ import pytest
 from support.hosts import Job
 
 import iobench
-from iobench.report import spreadsheet
+from iobench.reporting import spreadsheet
 
 
 def test_every_workload_adds_up_over_the_nodes(target, monkeypatch):

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 import iobench
-from iobench.report import checkpoints, scaling
-from iobench.results.checks import warnings_for
+from iobench.analysis.warnings import warnings_for
+from iobench.reporting import checkpoints, scaling
 
 
 def test_each_repeat_saves_every_shard_and_restores_it(place, engine):

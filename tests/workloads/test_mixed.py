@@ -3,11 +3,12 @@ from support.cli import contents
 from support.scripted_s3 import error
 
 import iobench
-from iobench.report import mixes, remarks
-from iobench.results.acceptance import Requirement, judge
-from iobench.results.measurements import measurements
-from iobench.results.rounds import rounds_of
-from iobench.results.settings import match
+from iobench.analysis.acceptance import judge
+from iobench.analysis.measurements import measurements
+from iobench.analysis.rounds import rounds_of
+from iobench.analysis.settings import match
+from iobench.reporting import mixes, remarks
+from iobench.spec.requirements import Requirement
 
 KIB = 2**10
 

@@ -5,15 +5,15 @@ import pytest
 from support.scripted_s3 import error
 
 import iobench
-from iobench.report.charts import sweeps
-from iobench.results.comparison import compare
+from iobench.analysis.comparison import compare
+from iobench.reporting.charts import sweeps
 
 SMALL = {"quick": True, "size": "4KiB,16KiB,64KiB", "working_set": "12MiB", "duration": 0.05}
 
 
 def test_a_suite_ends_with_a_whole_report(disk, target, monkeypatch):
     monkeypatch.setattr("iobench.workloads.knee.PROBE_SECONDS", 0.02)
-    monkeypatch.setattr("iobench.report.charts.drawing.svg", lambda _: "<svg/>")  # slow to draw
+    monkeypatch.setattr("iobench.reporting.charts.drawing.svg", lambda _: "<svg/>")  # slow to draw
     iobench.suite(target, **SMALL, label="Acme X1", output=disk / "out")
     result = iobench.load(disk / "out")
     assert re.match(r"Expected time: about .*\nSpace: at most 12", "\n".join(result.plan))

@@ -6,12 +6,13 @@ import pytest
 from support.cli import codes, contents
 
 import iobench
-from iobench.report import chapters, content, markdown, projections, scaling, training
-from iobench.report.side_by_side import SideBySide
-from iobench.results.acceptance import Requirement, judge
-from iobench.results.checks import warnings_for
-from iobench.results.rounds import rounds_of
+from iobench.analysis.acceptance import judge
+from iobench.analysis.rounds import rounds_of
+from iobench.analysis.warnings import warnings_for
+from iobench.reporting import chapters, content, markdown, projections, scaling, training
+from iobench.reporting.side_by_side import SideBySide
 from iobench.results.workloads import GpuProbe
+from iobench.spec.requirements import Requirement
 from iobench.workloads import gpu_search
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30

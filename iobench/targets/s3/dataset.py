@@ -128,13 +128,13 @@ class BucketDataset(Dataset):
         prefix, location = self._set_prefix(record), self._locations.get(record.seed)
         # Of a set that another process wrote, only the size tells whether there may be any.
         if not (
-            location.loose_ends.used_multipart
+            location.pending_uploads.used_multipart
             if location
             else record.size > units.SMALLEST_S3_PART_BYTES
         ):
             return
-        while location and location.loose_ends.open_uploads:
-            name, upload_id = location.loose_ends.open_uploads.pop()
+        while location and location.pending_uploads.open_uploads:
+            name, upload_id = location.pending_uploads.open_uploads.pop()
             self._store.abort(prefix + name.decode(), upload_id)
         prefixes: Iterable[str] = [prefix]
         # MinIO takes a prefix for one whole key, and lists a bucket's uploads only from a cache.
@@ -152,7 +152,7 @@ class BucketDataset(Dataset):
         if not was_complete:
             self._abort_uploads(record)
         location = self._locations.get(record.seed)
-        if location and location.loose_ends.unanswered_writes:
+        if location and location.pending_uploads.unanswered_writes:
             raise IobenchError(f"writes to {self.where} got no answer and may yet take effect")
         return removed
 

@@ -1,0 +1,1 @@
+"""Every judgement that iobench makes, as pure functions of results."""

@@ -1,0 +1,63 @@
+"""Whether a result meets `--require` and `--fail-on`."""
+
+import operator
+from collections.abc import Sequence
+
+from iobench import units
+from iobench.analysis.training import lowest_utilization, percent
+from iobench.results.model import Run, Verdict
+from iobench.spec.names import NULL_TARGET
+from iobench.spec.requirements import Requirement
+
+_COMPARE = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
+
+
+def _measured(run: Run, metric: str) -> tuple[float, str]:
+    if metric == "throughput":
+        return run.bytes_per_second, units.throughput(run.bytes_per_second)
+    if metric == "requests":
+        return run.requests_per_second, f"{units.number(run.requests_per_second)} requests/s"
+    if metric == "utilization":
+        return lowest_utilization(run), percent(lowest_utilization(run))
+    latency_ns = getattr(run.latency_ns, metric)
+    return latency_ns, units.duration(latency_ns)
+
+
+def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
+    if any(run.has_no_storage for run in runs):
+        detail = f"{NULL_TARGET} has no storage, so it meets no requirement"
+        return Verdict(requirement=requirement.text, met=False, detail=detail)
+    if requirement.metric == "utilization":
+        runs = [run for run in runs if run.training]
+    values = [(*_measured(run, requirement.metric), run.title) for run in runs if run.requests]
+    if not values:
+        detail = "no run can show it: cached and empty runs do not count"
+        return Verdict(requirement=requirement.text, met=False, detail=detail)
+    on_latency = requirement.metric not in ("throughput", "requests", "utilization")
+    if on_latency and (unsent := [r.unsent_requests for r in runs if r.left_a_backlog]):
+        detail = f"{unsent[0]:,} requests fell due and were never sent, so latency is unknown"
+        return Verdict(requirement=requirement.text, met=False, detail=detail)
+    worst, shown, title = min(values) if requirement.comparison.startswith(">") else max(values)
+    shown += f" in a {title}" if any(other != title for *_, other in values) else ""
+    return Verdict(
+        requirement=requirement.text,
+        met=_COMPARE[requirement.comparison](worst, requirement.limit),
+        detail=f"measured {shown}" + (f", the worst of {len(values)} runs" if values[1:] else ""),
+    )
+
+
+def _judge_warning(code: str, runs: Sequence[Run]) -> Verdict:
+    warned = sum(run.warns(code) for run in runs)
+    detail = f"raised by {warned} of {units.counted(len(runs), 'run')}"
+    return Verdict(requirement=f"no {code} warning", met=not warned, detail=detail)
+
+
+def judge(
+    runs: Sequence[Run], requirements: Sequence[Requirement], fail_on: Sequence[str]
+) -> list[Verdict]:
+    asked_for = [run for run in runs if run.asked_for]
+    trusted = [run for run in asked_for if not run.warns("cached")]
+    return [
+        *(_judge(requirement, trusted) for requirement in requirements),
+        *(_judge_warning(code, asked_for) for code in fail_on),
+    ]

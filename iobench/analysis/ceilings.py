@@ -1,0 +1,127 @@
+"""The known limits on a run's throughput, and how near to each the storage came."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from iobench import units
+from iobench.analysis.measurements import Measurement, fastest, measurements
+from iobench.results.model import Result, Run, System
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    name: str
+    bytes_per_second: float
+    measured: bool = False  # or else stated by the hardware
+
+
+@dataclass(frozen=True)
+class Reach:
+    ceiling: Ceiling
+    best: Measurement | None  # None: no trusted run passed through it
+
+    @property
+    def share(self) -> float:
+        return self.best.bytes_per_second / self.ceiling.bytes_per_second if self.best else 0
+
+
+def _machines(result: Result, run: Run) -> list[System]:
+    """One node of each machine that took part. Empty unless all of them are described."""
+    described = {client.host: client for client in (result.system, *result.clients)}
+    hosts = list(dict.fromkeys(share.host for share in run.per_node)) or [result.system.host]
+    hosts = hosts[:1] if run.machines == 1 else hosts
+    if len(hosts) != run.machines or not all(host in described for host in hosts):
+        return []
+    return [described[host] for host in hosts]
+
+
+def _network_links(system: System) -> list[float | None]:
+    if not all(target.interfaces for target in system.targets):
+        return []
+    bits = {link.name: link.bits_per_second for link in system.network or () if not link.loopback}
+    names = dict.fromkeys(name for target in system.targets for name in target.interfaces or ())
+    return [(bits.get(name) or 0) / 8 or None for name in names]
+
+
+def _drive_links(system: System) -> list[float | None]:
+    """Drives behind one controller, or one slow bridge, share a link."""
+    if not all(target.drives for target in system.targets):
+        return []
+    links: dict[str, float | None] = {}
+    for drive in (drive for target in system.targets for drive in target.drives or ()):
+        if not drive.pci or not drive.pci.slowest_link or drive.transport not in (None, "pcie"):
+            return []
+        now, top = drive.pci.slowest_link, drive.pci.slowest_link_at_top_speed
+        place = drive.pci.slowest_link_at if top in (None, now) else None
+        links[place or drive.pci.address] = (top or now).bytes_per_second
+    return list(links.values())
+
+
+def _links(machines: Sequence[System], of: Callable[[System], list[float | None]]) -> list[float]:
+    """Empty if any is unknown, since a part of them is no limit."""
+    each = list(map(of, machines))
+    known = [link for links in each for link in links if link and link > 0]
+    return known if all(each) and len(known) == sum(map(len, each)) else []
+
+
+def _of_links(result: Result, run: Run) -> Iterator[Ceiling]:
+    machines = _machines(result, run)
+    where = f" on {len(machines):,} machines" if machines[1:] else ""
+    if links := _links(machines, _network_links):
+        name = f"{units.counted(len(links), 'network link')}{where}, {sum(links) * 8e-9:g} Gbit/s"
+        yield Ceiling(name, sum(links))
+    # The drives that a node sees under a shared filesystem are not its own.
+    if (run.machines == 1 or run.sharing == "local") and (links := _links(machines, _drive_links)):
+        yield Ceiling(f"{units.counted(len(links), 'PCIe link')} to the drives{where}", sum(links))
+
+
+def _memory_copy(result: Result) -> Ceiling | None:
+    rates = result.ceilings.memory_copy if result.ceilings else []
+    widest = max(rates, key=lambda rate: rate.threads, default=None)
+    if not widest or not widest.bytes_per_second:
+        return None
+    name = f"memory copy on {units.counted(widest.threads, 'thread')}"
+    return Ceiling(name, widest.bytes_per_second, measured=True)
+
+
+def _gpu_copy(result: Result, devices: Sequence[str], *, pinned: bool) -> Ceiling | None:
+    rates = {
+        rate.device: rate.pinned_bytes_per_second if pinned else rate.pageable_bytes_per_second
+        for rate in (result.ceilings.gpu_copy if result.ceilings else [])
+    }
+    if not all(rates.get(device, 0) > 0 for device in devices):
+        return None
+    to = f"{len(devices)} GPUs, each measured alone" if devices[1:] else devices[0]
+    name = f"{'pinned' if pinned else 'pageable'} copy to {to}"
+    return Ceiling(name, sum(rates[device] for device in devices), measured=True)
+
+
+def _of_copies(result: Result, run: Run) -> Ceiling | None:
+    """These were measured on the first machine alone, and bind only runs that make such a copy."""
+    if [machine.host for machine in _machines(result, run)] != [result.system.host]:
+        return None
+    if run.device == "cpu":
+        return _memory_copy(result) if run.copies_per_byte else None
+    if run.op != "get" or run.memory_path not in ("bounce", "pageable"):
+        return None
+    devices = list(dict.fromkeys(share.device for share in run.per_gpu)) or [run.device]
+    return _gpu_copy(result, devices, pinned=run.memory_path == "bounce")
+
+
+def reaches(result: Result) -> list[Reach]:
+    """The best trusted GET and PUT under each ceiling."""
+    under: dict[Ceiling, dict[str, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
+    for measured in measurements(result.runs):
+        run = measured.example
+        if run.is_plain and not measured.doubt:
+            for ceiling in filter(None, (*_of_links(result, run), _of_copies(result, run))):
+                under[ceiling][run.op].append(measured)
+    found = [
+        Reach(ceiling, fastest(by_op[op]))
+        for ceiling, by_op in under.items()
+        for op in sorted(by_op)
+    ]
+    if (copy := _memory_copy(result)) and copy not in under:
+        found.append(Reach(copy, None))
+    return sorted(found, key=lambda reach: reach.ceiling.measured)

@@ -1,0 +1,39 @@
+"""Works out when a staged copy has paid for itself."""
+
+from dataclasses import dataclass
+
+from iobench.results.staging import Payoff, Staging
+
+TERABYTE = 10**12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prices:
+    currency: str
+    source: float | None  # per TB-month
+    destination: float | None
+    gpu: float | None  # per hour
+
+
+def payoff(
+    staging: Staging, epoch_seconds: tuple[float, float], gpus: int, prices: Prices, *, cached: bool
+) -> Payoff:
+    """`epoch_seconds`: from the source, and from the destination."""
+    terabytes, fill = staging.total_bytes / TERABYTE, staging.whole_fill_seconds
+    saved = None if cached else epoch_seconds[0] - epoch_seconds[1]
+    gain = max(saved or 0, 0)
+    rent = None if prices.destination is None else prices.destination * terabytes * staging.copies
+    worth = None if prices.gpu is None or cached else gain / 3600 * gpus * prices.gpu
+    return Payoff(
+        source_epoch_seconds=epoch_seconds[0],
+        destination_epoch_seconds=epoch_seconds[1],
+        gpus=gpus,
+        currency=prices.currency,
+        gpu_price=prices.gpu,
+        source_cost_per_month=None if prices.source is None else prices.source * terabytes,
+        destination_cost_per_month=rent,
+        saved_seconds_per_epoch=saved,
+        break_even_epochs=fill / gain if fill and gain else None,
+        saved_cost_per_epoch=worth,
+        break_even_epochs_per_month=rent / worth if rent is not None and worth else None,
+    )

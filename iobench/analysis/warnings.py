@@ -1,0 +1,332 @@
+"""The reasons not to trust a run, each drawn from its evidence. docs/warnings.md has the rules."""
+
+import math
+import statistics
+from collections.abc import Callable, Mapping
+
+from iobench import units
+from iobench.analysis.stragglers import SHORTEST_LOAD_SECONDS, lagging
+from iobench.results.model import Run, RunWarning
+
+SERVED_SHARE = 0.9
+SATURATED = 0.9
+FILLED_SHARE = 0.5
+DEVICE_FILLED_SHARE = 0.1
+RESENT_SHARE = 0.02  # a server may close a connection after a hundred requests
+TRUSTED_SECONDS = 3.0
+TRUSTED_STEPS = 8
+TRUSTED_DATASET = 5  # times the cache
+UNSTEADY = 0.25
+WINDOW_SECONDS = 0.5
+WINDOW_REQUESTS = 32
+WINDOW_STEPS = 16  # training reads come in bursts, and the first has the prefetched batches too
+FEWEST_WINDOWS, MOST_WINDOWS = 4, 12
+
+Finding = tuple[str, str] | None  # the message and the remedy
+
+
+def _measured(run: Run) -> str:
+    return "client" if run.has_no_storage else "storage"
+
+
+def _cached(run: Run) -> Finding:
+    evidence = run.evidence
+    if evidence.memory_targets and run.requests:
+        return (
+            f"{', '.join(evidence.memory_targets)} is a filesystem in memory: no drive took part",
+            "Choose a folder on the storage that you want to measure.",
+        )
+    if run.memory_path == "pageable" and run.fsync is False and run.requests:
+        return (
+            "buffered writes that are not flushed end in the page cache",
+            "Leave out --no-fsync.",
+        )
+    buffered = run.memory_path == "pageable" and run.tls is None
+    if buffered and run.requested.existing and evidence.device_bytes is None:
+        return (
+            "nothing shows how much of these buffered reads this machine's page cache served",
+            "Leave out --existing: iobench can drop its own files from the cache.",
+        )
+    served, expected = evidence.device_bytes, evidence.device_bytes_expected
+    if served is None or not expected or served >= SERVED_SHARE * expected:
+        return None
+    if run.writes:
+        return (
+            f"the device received {units.size(served)} of the {units.size(expected)} written",
+            "The filesystem kept the rest in memory: measure one that honours O_DIRECT.",
+        )
+    return (
+        f"the device served {units.size(served)} of the {units.size(expected)} read; "
+        "the rest came from a cache, or from holes or unwritten extents",
+        "Use the direct path, or more data than the page cache holds."
+        if run.memory_path == "pageable"
+        else "Read data that was really written, on a filesystem that honours O_DIRECT.",
+    )
+
+
+def _reread(run: Run) -> Finding:
+    times, cache = run.evidence.times_read, run.evidence.cache_size
+    if times is None or times <= 1 or run.working_set >= cache:
+        return None
+    return (
+        f"{units.size(run.working_set)} of data was read {units.number(times)} times in all, and "
+        f"would fit in a {units.size(cache)} cache on the storage side",
+        "Use more data than the storage can cache, or state its cache with --cache-size.",
+    )
+
+
+def _small_dataset(run: Run) -> Finding:
+    least = TRUSTED_DATASET * run.evidence.cache_size
+    if not run.requested.workload or run.working_set >= least:
+        return None
+    if run.requested.existing:
+        more = f"Read at least {units.size(least)} of existing data"
+    elif run.requested.objects and not run.requested.working_set:
+        more = f"Raise --objects to {math.ceil(least / (run.size or 1)):,}"
+    else:  # only whole objects are stored
+        more = f"Give --working-set {math.ceil((least + (run.size or 0)) / units.GIB)}GiB"
+        more += " and no --objects" if run.requested.objects else ""
+    return (
+        f"the dataset of {units.size(run.working_set)} is less than {TRUSTED_DATASET} times a "
+        f"{units.size(run.evidence.cache_size)} cache, which could serve more of it than of a "
+        "real one",
+        f"{more}, or state the storage's cache with --cache-size.",
+    )
+
+
+def _client_bound(run: Run) -> Finding:
+    if run.seconds < SHORTEST_LOAD_SECONDS:
+        return None
+    busiest, cpus = max(run.evidence.worker_busy, default=0), run.evidence.cpus
+    used = run.cpu_seconds / run.seconds / cpus
+    if busiest >= SATURATED:
+        cause = f"a worker thread was running or waiting for a CPU {busiest:.0%} of the time"
+    elif used >= SATURATED:
+        cause = f"iobench used {used:.0%} of its CPUs"
+    elif run.threads > math.ceil(cpus):
+        return (
+            f"{run.threads} threads shared {units.counted(math.ceil(cpus), 'CPU')}, so the storage "
+            "may be faster than this",
+            "Lower --threads, or allow more CPUs: mpiexec --bind-to none, or srun --cpus-per-task.",
+        )
+    else:
+        return None
+    more = "Raise --threads" if run.threads < cpus else "Give iobench more idle CPUs"
+    return f"{cause}, so the storage may be faster than this", f"{more}, or use larger requests."
+
+
+def _more_work(run: Run) -> str:
+    if run.op in ("save", "restore"):
+        return "a larger --model, or `iobench checkpoint --size`"
+    if run.requested.duration:
+        return "a longer --duration"
+    return "a larger source" if run.staging or run.requested.tier else "--objects or --duration"
+
+
+def _underfilled(run: Run) -> Finding:
+    if run.rate or not run.requests:
+        return None
+    ours, devices = run.evidence.mean_in_flight, run.evidence.device_mean_in_flight
+    # GPUs that are fed ask for no more.
+    if run.training and (run.per_node[0].gpu_utilization or 1) >= run.training.threshold:
+        return None
+    if ours < FILLED_SHARE * run.concurrency:
+        message = f"on average {units.number(ours)} of {run.concurrency:,} requests were in flight"
+        if run.training:
+            return message, "The GPUs waited on latency, not on bandwidth: raise --prefetch."
+        # Time does not help where too few objects are stored to keep the requests busy.
+        more = "more --objects" if run.requested.duration else _more_work(run)
+        return message, f"Give the run more work with {more}, or lower --concurrency."
+    # The device's clock ticks in milliseconds, and a cached run does not reach it.
+    if devices is None or run.seconds < 1 or _cached(run):
+        return None
+    if devices < min(DEVICE_FILLED_SHARE * run.concurrency, run.concurrency - 8):
+        return (
+            f"on average {units.number(devices)} of {run.concurrency:,} requests were at the "
+            "device; the others waited in the filesystem or the client",
+            "To load the drive itself, use larger objects, more of them, or more --threads.",
+        )
+    return None
+
+
+def _shared_host(run: Run) -> Finding:
+    if run.machines >= len(run.per_node):
+        return None
+    return (
+        f"{len(run.per_node):,} client nodes ran on {units.counted(run.machines, 'machine')}, and "
+        "shared its CPUs, memory and network",
+        "Give each node a machine of its own with --hosts, or start one rank on each.",
+    )
+
+
+def _straggler(run: Run) -> Finding:
+    if not (message := lagging(run)):
+        return None
+    return message, "Measure it alone, and check its drives, its link and what else uses it."
+
+
+def _short_run(run: Run) -> Finding:
+    if run.status != "ok" and not run.requests:
+        return None
+    seconds, steps = run.seconds, TRUSTED_STEPS
+    if training := run.training:  # whose last steps come after the last read
+        seconds = max(
+            seconds, training.step_seconds + training.compute_seconds + training.stall_seconds
+        )
+        steps = training.steps // len(run.per_node)
+    # A paced run ends with its last request, a little before its time is up.
+    if seconds * 1.05 >= TRUSTED_SECONDS and steps >= TRUSTED_STEPS:
+        return None
+    took = units.seconds(seconds) + (f" and {units.counted(steps, 'step')}" if training else "")
+    serving = run.phase in ("dataset", "read-back")
+    lengthen = f"Give the run more work with {_more_work(run)}."
+    return (
+        f"the run took {took}, too brief to show what the {_measured(run)} sustains",
+        f"To measure this, run `iobench {run.op}` for longer." if serving else lengthen,
+    )
+
+
+def _window_rates(run: Run) -> list[float]:
+    """The rate in equal windows, each long enough that chance does not move it much."""
+    timeline = run.timeline
+    # The last interval is cut short, and the requests of a timed run drain after its time.
+    span = min(run.seconds, run.requested.duration or math.inf)
+    if run.nodes > 1:  # nodes that have finished are the straggler's matter
+        span = min(span, *(share.seconds for share in run.per_node))
+    points = (timeline.bytes if run.bytes else timeline.requests)[
+        : int(span / timeline.interval_seconds)
+    ]
+    windows = min(
+        MOST_WINDOWS,
+        len(points),
+        int(span / WINDOW_SECONDS),
+        run.requests // max(WINDOW_REQUESTS, 2 * run.concurrency * run.nodes),
+        run.training.steps // run.nodes // WINDOW_STEPS if run.training else MOST_WINDOWS,
+    )
+    if windows < FEWEST_WINDOWS:
+        return []
+    edges = [len(points) * i // windows for i in range(windows + 1)]
+    return [statistics.fmean(points[edges[i] : edges[i + 1]]) for i in range(windows)]
+
+
+def _unsteady(run: Run) -> Finding:
+    if not any(rates := _window_rates(run)):
+        return None
+    mean, third = statistics.fmean(rates), len(rates) // 3
+    early, late = statistics.fmean(rates[:third]), statistics.fmean(rates[-third:])
+    if abs(late - early) > UNSTEADY * mean:
+        return (
+            f"throughput {'rose' if late > early else 'fell'} from {early / mean:.0%} of its mean "
+            f"in the first third to {late / mean:.0%} in the last",
+            f"Let the {_measured(run)} settle with --warmup, and run for longer."
+            if run.is_plain or run.training or run.requested.reads
+            else f"See where it settles with {_more_work(run)}.",
+        )
+    if statistics.pstdev(rates) > UNSTEADY * mean:
+        return (
+            f"throughput swung between {min(rates) / mean:.0%} and {max(rates) / mean:.0%} "
+            "of its mean",
+            f"Stop other load on the {_measured(run)}, and use --repeat to see the spread.",
+        )
+    return None
+
+
+def _fallback_engine(run: Run) -> Finding:
+    if not (cause := run.evidence.io_uring_refusal):
+        return None
+    return (
+        f"kernel AIO ran in place of io_uring, at more CPU per request: {cause}",
+        "Allow io_uring on this machine, or accept AIO with --engine aio.",
+    )
+
+
+def _unverified_direct(run: Run) -> Finding:
+    proof = run.evidence.cufile
+    if not proof or run.memory_path != "direct" or proof.path in ("direct", "compat"):
+        return None  # a direct run that was in compatibility mode has failed
+    if proof.path == "gpu-bounce":
+        return (
+            "cuFile passed unaligned, sparse or routed requests through buffers of its own",
+            "Use requests of a multiple of 4 KiB, on fully written files near the GPU.",
+        )
+    return (
+        "cuFile's counters do not show that the bytes went straight to the GPU",
+        "Use cuFile 1.15 to 1.20, whose counters iobench can read.",
+    )
+
+
+def _unpinned(run: Run) -> Finding:
+    if cause := run.evidence.cuda_pin_refusal:
+        return (
+            f"CUDA would not pin the buffers, so the copies were blocking and staged: {cause}",
+            "Lower --concurrency, or check the GPU with nvidia-smi.",
+        )
+    if not (cause := run.evidence.pin_refusal):
+        return None
+    return (
+        f"{units.size(run.evidence.buffer_bytes)} of buffers could not all be registered, which "
+        f"costs some CPU: {cause}",
+        "Raise the limit with `ulimit -l unlimited`, or Docker's `--ulimit memlock=-1`.",
+    )
+
+
+def _retries(run: Run) -> Finding:
+    if not run.retries and run.evidence.resent > max(run.concurrency, RESENT_SHARE * run.requests):
+        return (
+            f"the server hung up on {run.evidence.resent:,} requests, which were sent again",
+            "Look at the logs of the server, and of any load balancer before it.",
+        )
+    if not run.retries:
+        return None
+    throttled = f" ({run.evidence.throttled:,} throttled)" if run.evidence.throttled else ""
+    return (
+        f"{units.counted(run.retries, 'attempt')} had to be repeated{throttled}, "
+        "and the latencies include the waits",
+        "Lower --concurrency or set --rate, and look at the storage's logs.",
+    )
+
+
+_CHECKS: dict[str, Callable[[Run], Finding]] = {
+    "cached": _cached,
+    "reread": _reread,
+    "small-dataset": _small_dataset,
+    "client-bound": _client_bound,
+    "underfilled": _underfilled,
+    "shared-host": _shared_host,
+    "straggler": _straggler,
+    "short-run": _short_run,
+    "unsteady": _unsteady,
+    "fallback-engine": _fallback_engine,
+    "unpinned": _unpinned,
+    "unverified-direct": _unverified_direct,
+    "retries": _retries,
+}
+
+
+# These rest on one machine's counters, and one node's fault must not vanish in the sum.
+_OF_EACH_NODE = (_cached, _client_bound, _underfilled, _fallback_engine, _unpinned)
+# These say that the storage may differ from the figure, which means nothing where there is none.
+_OF_STORAGE = (_cached, _reread, _small_dataset, _client_bound, _underfilled)
+_MOST_NAMED = 3
+
+
+def _on_some(check: Callable[[Run], Finding], nodes: Mapping[str, Run]) -> Finding:
+    found = {name: finding for name, run in nodes.items() if (finding := check(run))}
+    if not found:
+        return None
+    names, (message, remedy) = list(found), next(iter(found.values()))
+    where = ", ".join(names[:_MOST_NAMED])
+    where += f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
+    return f"on {'every node' if len(found) == len(nodes) else where}: {message}", remedy
+
+
+def warnings_for(run: Run, nodes: Mapping[str, Run] | None = None) -> list[RunWarning]:
+    """`nodes`: the runs that this one was merged from, by the name of each node."""
+    warnings = []
+    for code, check in _CHECKS.items():
+        if run.has_no_storage and check in _OF_STORAGE:
+            continue
+        apart = nodes and len(nodes) > 1 and check in _OF_EACH_NODE
+        if finding := _on_some(check, nodes) if nodes and apart else check(run):
+            warnings.append(RunWarning(code=code, message=finding[0], remedy=finding[1]))
+    return warnings

@@ -1,0 +1,114 @@
+"""A command's dataset, over all nodes: the first holds a shared one, or each holds its own."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from iobench.coordinator.cluster import Cluster
+from iobench.coordinator.layout import Layout
+from iobench.coordinator.objects import ShardedObjects
+from iobench.errors import IobenchError
+from iobench.node.dataset import NodeDataset, clean_command
+from iobench.node.node import Node
+from iobench.node.shards import Shard, deal_generated, own_portions
+from iobench.spec.parse import TEMPORARY_PREFIX
+from iobench.targets.manifest import SetRecord
+
+T = TypeVar("T")
+
+
+class ClusterDataset:
+    def __init__(self, cluster: Cluster, name: str) -> None:
+        self._cluster, self._name = cluster, name
+
+    def _ask(self, method: Callable[..., T], arguments: list[tuple[object, ...]]) -> list[T]:
+        calls = [(self._name, method, *own) for own in arguments]
+        return self._cluster.rpc.ask(Node.on_custody, calls, brief=False)
+
+    def _portions(self, total: int, nodes: int) -> list[list[int]]:
+        owners, targets = self._cluster.owners(nodes), len(self._cluster.targets)
+        return [own_portions(total, owner, owners, targets) for owner in range(owners)]
+
+    def _objects(
+        self,
+        find: Callable[..., list[SetRecord]],
+        layout: Layout,
+        nodes: int,
+        writers: int | None,
+    ) -> ShardedObjects:
+        stored = self._portions(layout.stored, nodes)
+        records = self._ask(find, [(layout.size, counts) for counts in stored])
+        if not self._cluster.local:
+            return ShardedObjects(
+                lambda among: deal_generated(
+                    self._name, records[0], layout.stored, layout.objects, among, writers
+                )
+            )
+        hands = [
+            [Shard(*part, dataset=self._name) for part in zip(*own, strict=True)]
+            for own in zip(records, stored, self._portions(layout.objects, nodes), strict=True)
+        ]
+        return ShardedObjects(lambda _: hands)
+
+    def begin(self, layout: Layout, nodes: int) -> ShardedObjects:
+        """Objects to be written, in place of any earlier ones of their size."""
+        return self._objects(NodeDataset.begin, layout, nodes, None)
+
+    def finished(self, layout: Layout, writers: int) -> ShardedObjects:
+        """Objects to be read. In local folders, only those nodes can that wrote them."""
+        return self._objects(NodeDataset.finished, layout, writers, writers)
+
+    def complete(self, layout: Layout, nodes: int, *, flushed: bool) -> None:
+        if not flushed and not self._cluster.local:
+            self._cluster.ask(Node.flush, self._name, nodes=nodes, brief=False)
+        self._ask(NodeDataset.complete, [(layout.size, flushed)] * self._cluster.owners(nodes))
+
+    def discard(self, layout: Layout, nodes: int) -> None:
+        self._ask(NodeDataset.discard, [(layout.size,)] * self._cluster.owners(nodes))
+
+
+def _release(cluster: Cluster, name: str, owners: int, earlier: BaseException | None) -> None:
+    arguments = [(name, earlier is not None and not rank) for rank in range(owners)]
+    problems = []
+    for rank, answer in enumerate(cluster.rpc.gather(Node.release, arguments)):
+        if isinstance(answer, IobenchError):
+            advice = f"On that node, remove what is left with `iobench clean` ({name})."
+            answer = [IobenchError(answer.cause, advice)]
+        problems += [cluster.rpc.attributed([(rank, problem)]) for problem in answer]
+    if problems and earlier is None:
+        earlier = problems.pop(0)
+        earlier.remedy += "".join(f"\n  {problem.remedy}" for problem in problems)
+        raise earlier
+    for problem in problems:
+        if isinstance(earlier, IobenchError):
+            earlier.remedy += f"\n  {problem.remedy}"
+        else:
+            cluster.listener.noted(str(problem))
+
+
+@contextmanager
+def hold(
+    cluster: Cluster, kept_name: str | None, nodes: int, *, change: bool
+) -> Iterator[ClusterDataset]:
+    name, owners = kept_name or TEMPORARY_PREFIX + secrets.token_hex(4), cluster.owners(nodes)
+    # Nodes on one host may have the same local folder.
+    names = [name + (f"-{rank}" if rank and not kept_name else "") for rank in range(owners)]
+    target = cluster.targets[0]
+    if (
+        change and cluster.rpc.size > 1 and target.stores_data
+    ):  # a launcher may leave no time to tidy
+        cluster.listener.noted(
+            f"writing {target.dataset_path(name)}; if the job is killed, remove it"
+            f"{' on each node' if cluster.local else ''} with: {clean_command(target, kept_name)}"
+        )
+    earlier = None
+    try:
+        calls = [(name, own, not kept_name, change) for own in names]
+        cluster.rpc.ask(Node.hold, calls)
+        yield ClusterDataset(cluster, name)
+    except BaseException as error:
+        earlier = error
+        raise
+    finally:
+        _release(cluster, name, owners, earlier)

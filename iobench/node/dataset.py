@@ -1,0 +1,87 @@
+"""A node's own datasets: one on each target, held until the command ends and then tidied."""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+from iobench.engine.locations import Bucket, PendingUploads
+from iobench.errors import IobenchError
+from iobench.listener import Listener
+from iobench.targets.base import Dataset, DatasetInUse, Target
+from iobench.targets.manifest import Manifest, SetRecord
+
+
+def clean_command(target: Target, kept_name: str | None) -> str:
+    return f"iobench clean {target.clean_words()}" + (
+        f" --dataset {kept_name}" if kept_name else ""
+    )
+
+
+class NodeDataset:
+    def __init__(self, targets: Sequence[Target], listener: Listener, *, change: bool) -> None:
+        self._targets, self._listener, self._change = targets, listener, change
+        self.datasets: list[Dataset] = []
+
+    def take(self, name: str, *, temporary: bool) -> None:
+        for target in self._targets:
+            if self._change and (temporary or target.read_manifest(name) is None):
+                dataset = target.create_dataset(Manifest.new(name, temporary=temporary))
+            else:
+                dataset = target.open_dataset(name, "change" if self._change else "read")
+            self.datasets.append(dataset)
+
+    def begin(self, size: int, counts: Sequence[int]) -> list[SetRecord]:
+        """Objects to be written, in place of any earlier ones of their size."""
+        return [d.add_set(size, count) for d, count in zip(self.datasets, counts, strict=True)]
+
+    def finished(self, size: int, counts: Sequence[int]) -> list[SetRecord]:
+        records = []
+        for dataset, count in zip(self.datasets, counts, strict=True):
+            if not (record := dataset.manifest.usable(size, count)):
+                raise DatasetInUse(dataset.where)  # it changed after the plan was made
+            records.append(record)
+        return records
+
+    def complete(self, size: int, flushed: bool) -> None:
+        for dataset in self.datasets:
+            if record := dataset.manifest.find(size):
+                dataset.complete_set(record, flushed=flushed)
+
+    def discard(self, size: int) -> None:
+        for dataset in self.datasets:
+            if record := dataset.manifest.find(size):
+                dataset.remove_set(record)
+
+    def adopt(self, size: int, by_target: Sequence[PendingUploads]) -> None:
+        for dataset, ends in zip(self.datasets, by_target, strict=True):
+            record = dataset.manifest.find(size)
+            if record and isinstance(location := dataset.location(record), Bucket):
+                location.pending_uploads.used_multipart |= ends.used_multipart
+                location.pending_uploads.unanswered_writes |= ends.unanswered_writes
+                location.pending_uploads.open_uploads += ends.open_uploads
+
+    def release(self, announce: bool) -> list[IobenchError]:
+        """Returns what kept it from tidying, which must not hide the failure that led here."""
+        problems = []
+        while self.datasets:
+            with closing(dataset := self.datasets.pop()):
+                manifest = dataset.manifest
+                if self._change and announce and manifest.sets and self._targets[0].stores_data:
+                    self._listener.noted(f"stopped; tidying {dataset.where}")
+                try:
+                    if self._change:
+                        self._tidy(dataset)
+                except IobenchError as error:
+                    kept_name = None if manifest.temporary else manifest.name
+                    command = clean_command(self._targets[len(self.datasets)], kept_name)
+                    advice = f"Remove what is left later with: {command}"
+                    problems.append(IobenchError(error.cause, advice))
+        return problems
+
+    def _tidy(self, dataset: Dataset) -> None:
+        manifest, note = dataset.manifest, self._listener.noted
+        for record in [record for record in manifest.sets if not record.complete]:
+            if not manifest.temporary:
+                note(f"not keeping the half-written {dataset.where}/{record.folder}")
+            dataset.remove_set(record)
+        if (manifest.temporary or not manifest.sets) and dataset.remove()[1]:
+            note(f"{dataset.where} remains: it has files that iobench did not write")

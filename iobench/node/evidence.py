@@ -1,0 +1,73 @@
+"""The counters behind a run's checks."""
+
+from collections.abc import Sequence
+
+from iobench.engine.plan import Plan
+from iobench.memory import cuda
+from iobench.node.execute import Outcome
+from iobench.node.resources import Resources
+from iobench.results.model import (
+    DirectProof,
+    Evidence,
+)
+from iobench.system import machine, uring
+from iobench.targets.base import Target
+from iobench.units import per
+
+_HUGE_SHARE = 0.9
+
+
+def _checks_on_gpu(plan: Plan) -> bool:
+    return not plan.write and (plan.check == "all" or (plan.check == "ends" and plan.ends_on_gpu))
+
+
+def evidence_of(
+    outcome: Outcome, shape: Resources, targets: Sequence[Target], proof: DirectProof | None
+) -> Evidence:
+    shares, threads, kernel = outcome.counts.shares, outcome.threads, outcome.kernel
+    accounted = [
+        share.block_bytes
+        for target, share in zip(targets, shares, strict=True)
+        # cuFile's own ways to a drive need not pass the kernel's accounting.
+        if target.filesystem and target.filesystem.local and outcome.plan.gpu_path != "direct"
+    ]
+    moved = kernel.get("write_bytes" if outcome.plan.write else "read_bytes") if accounted else None
+    device_seconds = kernel.get("device_request_seconds")  # stays 0 where iostats is off
+    # Sockets gain nothing from registration.
+    pin_error = outcome.plan.protocol == "file" and max(thread.pin_error for thread in threads)
+    buffer_bytes = sum(thread.buffer_bytes for thread in threads)
+    destination_bytes = sum(
+        s.destination.size_bytes for s in outcome.plan.stations if s.destination
+    )
+    on_gpu = bool(outcome.plan.gpu_path)
+    cuda_pin_error = max(thread.device_pin_error for thread in threads)
+    return Evidence(
+        device_bytes=None if moved is None else int(moved),
+        device_bytes_expected=None if moved is None else sum(accounted),
+        memory_targets=[t.name for t in targets if t.filesystem and t.filesystem.in_memory],
+        times_read=None,
+        cache_size=machine.total_memory_bytes(),
+        mean_in_flight=per(sum(share.in_flight_ns for share in shares) / 1e9, outcome.seconds),
+        device_mean_in_flight=per(device_seconds, outcome.seconds) if device_seconds else None,
+        worker_busy=[min(1.0, per(thread.busy_ns / 1e9, outcome.seconds)) for thread in threads],
+        cpus=machine.usable_cpus(),
+        machine_cpu_seconds=kernel.get("busy"),
+        softirq_seconds=kernel.get("softirq"),
+        steal_seconds=kernel.get("steal"),
+        opens=outcome.counts.opens,
+        resent=outcome.counts.resent,
+        throttled=outcome.counts.throttled,
+        buffer_bytes=buffer_bytes + (0 if on_gpu else destination_bytes),
+        gpu_buffer_bytes=destination_bytes if on_gpu else None,
+        cuda_pin_refusal=cuda.error_name(cuda_pin_error) if cuda_pin_error else None,
+        cufile=proof,
+        consumed=outcome.plan.consume and not outcome.plan.write,
+        checked_on_gpu=on_gpu and _checks_on_gpu(outcome.plan),
+        huge_page_bytes=outcome.huge_page_bytes,
+        huge_pages=outcome.huge_page_bytes >= _HUGE_SHARE * buffer_bytes,
+        pinned=all(thread.pinned for thread in threads),
+        pin_refusal=uring.pin_refusal_cause(pin_error) if pin_error else None,
+        registered_files=all(thread.registered_files for thread in threads),
+        ring_flags=uring.ring_flag_names(threads[0].ring_flags),
+        io_uring_refusal=shape.io_uring_refusal,
+    )

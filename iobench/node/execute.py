@@ -1,0 +1,141 @@
+"""Runs one Plan to its end, and gathers the kernel's account of it."""
+
+import errno
+import math
+import resource
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timezone
+
+from iobench.engine import _core
+from iobench.engine.plan import Counts, Plan, ThreadFacts
+from iobench.errors import IobenchError, remedy_for
+from iobench.listener import Listener
+from iobench.memory import cuda, cufile
+from iobench.system import counters, machine
+from iobench.system.filesystems import Filesystem
+
+_POLL_SECONDS = 0.1
+# How long to wait for I/O in flight, which cannot be cancelled, before leaving it behind.
+_GRACE_AFTER_SIGNAL_SECONDS = 1.0
+_GRACE_AFTER_FAILURE_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    plan: Plan
+    started: datetime
+    seconds: float
+    finished: bool
+    interrupted: bool
+    counts: Counts
+    threads: list[ThreadFacts]
+    kernel: dict[str, float]
+    huge_page_bytes: int
+
+
+def explain_gpu_error(number: int) -> tuple[str, str]:
+    if number > _core.CUFILE_ERROR_BASE:
+        return cufile.error_name(number - _core.CUFILE_ERROR_BASE), cufile.REMEDY
+    return cuda.error_name(number - _core.CUDA_ERROR_BASE), "Check the GPU with nvidia-smi."
+
+
+def _read_counters(plan: Plan, filesystems: Sequence[Filesystem]) -> counters.Counters:
+    of_cufile = cufile.counters(write=plan.write) if plan.by_cufile else {}
+    return counters.Counters(counters.read_counters(filesystems).values | of_cufile)
+
+
+def _create_load(plan: Plan) -> _core.Load:
+    machine.raise_limit(resource.RLIMIT_MEMLOCK)
+    machine.raise_limit(resource.RLIMIT_NOFILE)
+    if plan.by_cufile:
+        cufile.open_driver(compat=plan.gpu_path == "compat")
+    try:
+        return _core.Load(plan)
+    except OSError as error:
+        if (error.errno or 0) > _core.CUDA_ERROR_BASE:
+            cause, remedy = explain_gpu_error(error.errno or 0)
+            kind = (
+                cufile.CufileRefusal
+                if (error.errno or 0) > _core.CUFILE_ERROR_BASE
+                else IobenchError
+            )
+            raise kind(f"cannot set up the {plan.gpu_path} path: {cause}", remedy) from None
+        remedy = remedy_for(error.errno)
+        if error.errno == errno.EAGAIN:
+            remedy = "Lower --concurrency or --threads, or raise ulimit -u or fs.aio-max-nr."
+        action = f"set up {plan.engine} for {plan.concurrency:,} requests"
+        raise IobenchError(f"cannot {action}: {error.strerror or error}", remedy) from error
+
+
+def _follow(load: _core.Load, listener: Listener) -> tuple[bool, bool]:
+    """Returns whether the load finished, and whether it was interrupted."""
+    interrupted, give_up_at = False, math.inf
+    while True:
+        try:
+            if interrupted:
+                load.halt()
+                give_up_at = min(give_up_at, time.monotonic() + _GRACE_AFTER_SIGNAL_SECONDS)
+            elif load.halted():
+                give_up_at = min(give_up_at, time.monotonic() + _GRACE_AFTER_FAILURE_SECONDS)
+            if (finished := load.wait(_POLL_SECONDS)) or time.monotonic() > give_up_at:
+                return finished, interrupted
+            if not (interrupted := interrupted or listener.stop_requested):
+                listener.advanced(*load.progress())
+        except KeyboardInterrupt:
+            interrupted = True
+
+
+class Execution:
+    """Once it is made, its threads and buffers are ready, and only wait for `run`."""
+
+    def __init__(self, plan: Plan, filesystems: Sequence[Filesystem]) -> None:
+        self.plan, self._filesystems = plan, filesystems
+        self._load = _create_load(plan)
+        addresses = [thread.buffer_address for thread in self._load.threads()]
+        self._huge_bytes = counters.huge_page_bytes(addresses)
+
+    def __enter__(self) -> "Execution":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._load.__exit__(*exception)
+
+    def run(self, listener: Listener) -> list[Outcome]:
+        """One, or where the plan both reads and writes, one for each in that order."""
+        load, plan, filesystems = self._load, self.plan, self._filesystems
+        sides: dict[bool | None, Plan] = {None: plan}
+        if len(set(map(plan.writes, plan.sets))) > 1:
+            sides = {write: plan.one_way(write=write) for write in (False, True)}
+        try:
+            started = datetime.now(timezone.utc)
+            before = {write: _read_counters(side, filesystems) for write, side in sides.items()}
+            start = time.monotonic()
+            load.start()
+            finished, interrupted = _follow(load, listener)
+            waited = time.monotonic() - start
+            after = {write: _read_counters(side, filesystems) for write, side in sides.items()}
+        finally:
+            load.halt()
+            load.wait(_POLL_SECONDS)
+        counts = {write: load.counts(write=write) for write in sides}
+        if plan.copies and not counts[None].servers:
+            counts[None] = replace(counts[None], servers=load.counts(write=False).servers)
+        elapsed_ns = max(share.elapsed_ns for each in counts.values() for share in each.shares)
+        # A run that is stuck has not had its last completion: the time spent waiting counts.
+        seconds = elapsed_ns / 1e9 if finished else waited
+        return [
+            Outcome(
+                plan=side,
+                started=started,
+                seconds=seconds,
+                finished=finished,
+                interrupted=interrupted,
+                counts=counts[write],
+                threads=load.threads(),
+                kernel=after[write].since(before[write]),
+                huge_page_bytes=self._huge_bytes,
+            )
+            for write, side in sides.items()
+        ]

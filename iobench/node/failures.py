@@ -1,0 +1,120 @@
+"""The engine's faults, in words."""
+
+import errno
+import os
+import posixpath
+
+from iobench import units
+from iobench.engine import _core
+from iobench.engine.locations import Server
+from iobench.engine.plan import Fault, Listing, Plan
+from iobench.errors import printable, remedy_for
+from iobench.node.execute import Outcome, explain_gpu_error
+from iobench.results.model import Failure
+from iobench.targets.s3 import refusals
+
+_REWRITE = "If it is a kept dataset, remove it with `iobench clean --dataset`, and run again."
+
+
+def _server_name(server: Server) -> str:
+    return server.endpoint + ("" if server.address == server.name else f" ({server.address})")
+
+
+def explain_exchange(fault: Fault, server: Server) -> tuple[str, str] | None:
+    """Return the cause and the remedy, if the fault is that of a connection or of a reply."""
+    who = _server_name(server)
+    if fault.cause == "refused":
+        cause, remedy = refusals.explain_refusal(
+            fault.status, fault.code, fault.request_id, fault.detail
+        )
+        return f"{who} answered {cause}", remedy
+    if fault.cause == "connection":
+        why = os.strerror(fault.error_number) if fault.error_number else "it hung up"
+        ours = fault.error_number == errno.EMFILE
+        remedy = remedy_for(fault.error_number) if ours else refusals.UNREACHABLE_REMEDY
+        return f"the connection to {who} failed: {why}", remedy
+    return {
+        "certificate": (
+            f"the certificate of {who} is not trusted ({fault.detail})",
+            refusals.UNTRUSTED_REMEDY,
+        ),
+        "tls": (f"TLS with {who} failed ({fault.detail})", refusals.NOT_HTTP_REMEDY),
+        "not-http": (f"the answer of {who} is not valid HTTP", refusals.NOT_HTTP_REMEDY),
+        "wrong-range": (
+            f"{who} did not return the range that was asked for (status {fault.status})",
+            "Leave out --request-size to read whole objects.",
+        ),
+    }.get(fault.cause)
+
+
+def _explain(fault: Fault, plan: Plan) -> Failure:
+    if copying := plan.copies:
+        plan = plan.one_way(write=fault.write)
+    objects = plan.sets[fault.target]
+    name = posixpath.join(objects.location.path, printable(objects.name(fault.object)))
+    if isinstance(objects.objects, Listing):
+        size, changed = objects.objects.sizes[fault.object], "Measure data that is not changing."
+    else:
+        size, changed = objects.objects.size_bytes, _REWRITE
+    if copying:
+        changed = "Stage a source that is not changing. Another run copies what is still missing."
+    place = f"{name} at offset {fault.offset}"
+    if fault.cause == "conflict":
+        message = f"{name} got in the way while it was being copied, and is left as it is"
+        remedy = "Something else is writing there. Run again to copy the rest."
+    elif fault.cause == "changed":
+        message = f"{name} changed while it was being {'copied' if copying else 'read'}"
+        remedy = changed
+    elif copying and fault.status == 404 and not fault.write:
+        message, remedy = f"{name} was removed before it could be copied", changed
+    elif copying and fault.error_number in (errno.ENOSPC, errno.EDQUOT):
+        message = f"cannot write {name}: {os.strerror(fault.error_number)}"
+        remedy = "Free some space, and run again to copy the rest."
+    elif fault.server and (on_wire := explain_exchange(fault, fault.server)):
+        message, remedy = (
+            f"cannot {'put' if plan.write else 'get'} {name}: {on_wire[0]}",
+            on_wire[1],
+        )
+    elif fault.error_number > _core.CUDA_ERROR_BASE:
+        cause, remedy = explain_gpu_error(fault.error_number)
+        message = f"cannot move {place}: {cause}"
+    elif fault.cause == "wrong-bytes":
+        message = f"wrong bytes in {place}"
+        remedy = f"The storage returned other data than was written, or it was changed. {_REWRITE}"
+    elif fault.cause == "too-short":
+        message, remedy = (
+            f"{name} has no data at offset {fault.offset} of its {size} bytes",
+            changed,
+        )
+    elif fault.cause == "too-long":
+        message, remedy = f"{name} has grown past its {size} bytes", changed
+    elif fault.cause == "timeout":
+        message = f"no answer for {units.duration(plan.timeout_ns)} on {place}"
+        message += f" from {_server_name(fault.server)}" if fault.server else ""
+        remedy = "Check the storage, or raise --timeout."
+    else:
+        subject = place if fault.cause in ("read", "write") else name
+        message = f"cannot {fault.cause} {subject}: {os.strerror(fault.error_number)}"
+        remedy = changed if fault.error_number == errno.ENOENT else remedy_for(fault.error_number)
+    return Failure(
+        cause="cufile" if fault.error_number > _core.CUFILE_ERROR_BASE else fault.cause,
+        object=name,
+        offset=fault.offset,
+        message=message,
+        remedy=remedy,
+    )
+
+
+def failures_of(outcome: Outcome) -> list[Failure]:
+    plan = outcome.plan
+    return [_explain(fault, plan) for fault in outcome.counts.faults] + [
+        Failure(
+            cause="engine",
+            object=None,
+            offset=None,
+            message=f"{plan.engine} failed: {os.strerror(thread.loop_error)}",
+            remedy="Try the other --engine.",
+        )
+        for thread in outcome.threads
+        if thread.loop_error
+    ]

@@ -1,0 +1,81 @@
+"""Each target's, server's and GPU's part of a run."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from iobench.engine.locations import Server
+from iobench.engine.plan import Share, ThreadPlacement
+from iobench.memory.cuda import Device
+from iobench.results.model import AddressShare, EndpointShare, GpuShare, TargetShare
+from iobench.targets.base import Target
+from iobench.units import per
+
+
+def mean_latency_ns(shares: Sequence[Share]) -> float | None:
+    return per(sum(s.in_flight_ns for s in shares), sum(s.requests for s in shares)) or None
+
+
+def target_share(target: Target, share: Share) -> TargetShare:
+    return TargetShare(
+        target=target.name,
+        objects=share.objects,
+        requests=share.requests,
+        bytes=share.bytes,
+        seconds=share.elapsed_ns / 1e9,
+        bytes_per_second=per(share.bytes, share.elapsed_ns / 1e9),
+        mean_latency_ns=mean_latency_ns([share]),
+    )
+
+
+def _endpoint_share(endpoint: str, by_address: Mapping[str, Share]) -> EndpointShare:
+    shares = list(by_address.values())
+    size_bytes, seconds = sum(s.bytes for s in shares), max(s.elapsed_ns for s in shares) / 1e9
+    return EndpointShare(
+        endpoint=endpoint,
+        requests=sum(share.requests for share in shares),
+        bytes=size_bytes,
+        seconds=seconds,
+        bytes_per_second=per(size_bytes, seconds),
+        retries=sum(share.retries for share in shares),
+        mean_latency_ns=mean_latency_ns(shares),
+        per_address=[
+            AddressShare(
+                address=address,
+                requests=share.requests,
+                bytes=share.bytes,
+                retries=share.retries,
+                mean_latency_ns=mean_latency_ns([share]),
+            )
+            for address, share in by_address.items()
+        ],
+    )
+
+
+def _gpu_share(gpu: Device, shares: Sequence[Share]) -> GpuShare:
+    size_bytes, seconds = sum(s.bytes for s in shares), max(s.elapsed_ns for s in shares) / 1e9
+    return GpuShare(
+        device=str(gpu),
+        name=gpu.name,
+        requests=sum(share.requests for share in shares),
+        bytes=size_bytes,
+        seconds=seconds,
+        bytes_per_second=per(size_bytes, seconds),
+        mean_latency_ns=mean_latency_ns(shares),
+    )
+
+
+def gpu_shares(
+    gpus: Sequence[Device], stations: Sequence[ThreadPlacement], by_thread: Sequence[Share]
+) -> list[GpuShare]:
+    threads = list(zip(stations, by_thread, strict=True))
+    return [
+        _gpu_share(gpu, [share for station, share in threads if station.gpu == gpu.ordinal])
+        for gpu in gpus
+    ]
+
+
+def endpoint_shares(servers: Mapping[Server, Share]) -> list[EndpointShare]:
+    endpoints: dict[str, dict[str, Share]] = defaultdict(dict)
+    for server, share in servers.items():
+        endpoints[server.endpoint][server.address] = share
+    return [_endpoint_share(*item) for item in endpoints.items()]

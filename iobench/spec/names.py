@@ -1,0 +1,24 @@
+"""The fixed words that options choose from, and that results record."""
+
+from typing import Final
+
+AUTO: Final = "auto"
+ALL = "all"
+PATHS_IN_ALL = ("direct", "bounce", "pageable", "mapped")
+PATH_NAMES = (*PATHS_IN_ALL, "compat")
+NULL_TARGET = "null:"
+WARNING_CODES = (
+    "cached",
+    "reread",
+    "small-dataset",
+    "client-bound",
+    "underfilled",
+    "shared-host",
+    "straggler",
+    "short-run",
+    "unsteady",
+    "fallback-engine",
+    "unpinned",
+    "unverified-direct",
+    "retries",
+)

@@ -1,0 +1,35 @@
+"""What each operation is. Code that depends on the operation of a run asks this table."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Op:
+    """An operation. A run stores its `name` under the key `op`."""
+
+    name: str
+    reads: bool = False
+    writes: bool = False
+    verb: str = ""  # opens its line in the plan, where that is not the name
+    plain: bool = False  # it only transfers objects, so it can give a headline figure
+    checkpoint: bool = False  # it moves one whole checkpoint
+
+    @property
+    def title(self) -> str:
+        return self.name.upper()
+
+
+GET = Op("get", reads=True, plain=True)
+PUT = Op("put", writes=True, plain=True)
+MIXED = Op("mixed", reads=True, writes=True, verb="get")  # recorded as one GET and one PUT
+TRAIN = Op("train", reads=True, verb="train on")
+SAVE = Op("save", writes=True, checkpoint=True)
+RESTORE = Op("restore", reads=True, checkpoint=True)
+STAGE = Op("stage", writes=True)
+
+_BY_NAME = {op.name: op for op in (GET, PUT, MIXED, TRAIN, SAVE, RESTORE, STAGE)}
+
+
+def op_named(name: str) -> Op:
+    """Return the operation. A result from a later release may name one that is not known here."""
+    return _BY_NAME.get(name) or Op(name)

@@ -1,0 +1,16 @@
+"""What every measuring command is to those who run it."""
+
+from abc import ABC, abstractmethod
+
+from iobench.coordinator.runner import Runner
+
+
+class Workload(ABC):
+    """Making one plans it, and writes nothing. `run` measures it."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []  # the plan
+        self.skipped: list[str] = []
+
+    @abstractmethod
+    def run(self, runner: Runner) -> None: ...

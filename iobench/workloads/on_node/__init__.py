@@ -1,1 +1,0 @@
-"""What one client node does for a step: its shape, its Plan, and the Run that it makes."""
