@@ -17,18 +17,17 @@ from iobench.measuring import measure
 from iobench.results import files
 from iobench.results.diagnosis import Diagnosis
 from iobench.results.model import Result, Run
-from iobench.spec.commands import Command
-from iobench.spec.model import (
+from iobench.spec.keywords import (
     CheckpointOptions,
     ConnectionOptions,
     MixedOptions,
     Options,
+    PathName,
     StageOptions,
     SuiteOptions,
-    Target,
     TrainOptions,
 )
-from iobench.spec.parse import make_spec
+from iobench.spec.parse import TargetNames, make_spec
 from iobench.targets import clean as cleaning
 from iobench.targets.resolve import open_targets
 
@@ -56,7 +55,7 @@ __all__ = [
 _CONNECTION_NAMES = frozenset(ConnectionOptions.__annotations__)
 
 
-def get(*targets: Target | Sequence[Target], **options: Unpack[Options]) -> Result:
+def get(*targets: PathName | Sequence[PathName], **options: Unpack[Options]) -> Result:
     """Measures reading: of a dataset that it writes first, or of what exists (`existing=True`).
 
     The options are those of `iobench get`, with underscores for dashes. Each takes the text that
@@ -66,38 +65,40 @@ def get(*targets: Target | Sequence[Target], **options: Unpack[Options]) -> Resu
     return _measure("get", targets, options)
 
 
-def put(*targets: Target | Sequence[Target], **options: Unpack[Options]) -> Result:
+def put(*targets: PathName | Sequence[PathName], **options: Unpack[Options]) -> Result:
     """Measures writing. The options are those of `get`."""
     return _measure("put", targets, options)
 
 
-def mixed(*targets: Target | Sequence[Target], **options: Unpack[MixedOptions]) -> Result:
+def mixed(*targets: PathName | Sequence[PathName], **options: Unpack[MixedOptions]) -> Result:
     """Reads and writes at once, in the share `reads`. Each measurement is a get and a put run."""
     return _measure("mixed", targets, options)
 
 
-def train(*targets: Target | Sequence[Target], **options: Unpack[TrainOptions]) -> Result:
+def train(*targets: PathName | Sequence[PathName], **options: Unpack[TrainOptions]) -> Result:
     """Feeds emulated GPUs with real reads. Its runs have `gpu_utilization` and `training`."""
     return _measure("train", targets, options)
 
 
-def checkpoint(*targets: Target | Sequence[Target], **options: Unpack[CheckpointOptions]) -> Result:
+def checkpoint(
+    *targets: PathName | Sequence[PathName], **options: Unpack[CheckpointOptions]
+) -> Result:
     """Times a checkpoint of a `model`, or of `size`, as a save run and a restore run."""
     return _measure("checkpoint", targets, options)
 
 
-def stage(source: Target, dest: Target, **options: Unpack[StageOptions]) -> Result:
+def stage(source: PathName, dest: PathName, **options: Unpack[StageOptions]) -> Result:
     """Copies what is under `source` to `dest`, where it stays. Nothing is overwritten."""
     return _measure("stage", [[source, dest]], options)
 
 
-def suite(*targets: Target | Sequence[Target], **options: Unpack[SuiteOptions]) -> Result:
+def suite(*targets: PathName | Sequence[PathName], **options: Unpack[SuiteOptions]) -> Result:
     """Measures all that a report on a storage system needs. Options override its choices."""
     return _measure("suite", targets, options)
 
 
 def clean(
-    *targets: Target | Sequence[Target],
+    *targets: PathName | Sequence[PathName],
     dataset: str | None = None,
     dry_run: bool = False,
     **connection: Unpack[ConnectionOptions],
@@ -112,12 +113,12 @@ def clean(
         "get", targets, {"dataset": dataset, "dry_run": dry_run, "existing": True, **connection}
     )
     with open_targets(spec) as opened:
-        return list(cleaning.clean(opened, spec.dataset, spec.dry_run))
+        return list(cleaning.clean(opened, spec.data.dataset, spec.results.dry_run))
 
 
 def read_into(
     array: object,
-    source: Target,
+    source: PathName,
     offset: int = 0,
     size: int | None = None,
     **connection: Unpack[ConnectionOptions],
@@ -140,7 +141,7 @@ def _check_connection(function: str, connection: ConnectionOptions) -> None:
 
 
 def doctor(
-    *targets: Target | Sequence[Target], **connection: Unpack[ConnectionOptions]
+    *targets: PathName | Sequence[PathName], **connection: Unpack[ConnectionOptions]
 ) -> Diagnosis:
     """Describes this machine and the targets, with `system`, `ceilings` and `lacks`.
 
@@ -155,7 +156,5 @@ def load(path: str | os.PathLike[str]) -> Result:
     return files.read_result(Path(path))
 
 
-def _measure(
-    op: Command, targets: Sequence[Target | Sequence[Target]], options: Mapping[str, object]
-) -> Result:
-    return measure(make_spec(op, targets, options, job.membership().size), Listener())
+def _measure(command: str, targets: TargetNames, options: Mapping[str, object]) -> Result:
+    return measure(make_spec(command, targets, options, job.membership().size), Listener())

@@ -1,6 +1,6 @@
 """`iobench doctor`: the facts that a result carries, the ceilings, and what is lacking."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from iobench import __version__
@@ -9,29 +9,13 @@ from iobench.memory import cufile, gpu_survey
 from iobench.memory.cuda import visible_devices
 from iobench.node.ceilings import measure_ceilings
 from iobench.results.diagnosis import Diagnosis, Lack
-from iobench.results.model import TargetFacts
-from iobench.spec.model import Target
-from iobench.spec.parse import make_spec, parse_targets
-from iobench.spec.s3 import names_bucket
+from iobench.spec.parse import TargetNames, parse_targets
 from iobench.system.facts import describe_system
-from iobench.targets.resolve import open_targets
+from iobench.targets.resolve import describe_targets
 
 
-def _look_at(names: Sequence[str], connection: Mapping[str, object]) -> list[TargetFacts]:
-    with open_targets(make_spec("get", names, {"existing": True, **connection})) as opened:
-        return [target.facts() for target in opened]
-
-
-def diagnose(
-    targets: Sequence[Target | Sequence[Target]], connection: Mapping[str, object]
-) -> Diagnosis:
-    names = parse_targets(targets)
-    buckets = [name for name in names if names_bucket(name)]
-    paths = [name for name in names if name not in buckets]
-    if paths and buckets:  # they cannot share a load, but there is none here
-        facts = _look_at(paths, {}) + _look_at(buckets, connection)
-    else:
-        facts = _look_at(names, connection)
+def diagnose(targets: TargetNames, connection: Mapping[str, object]) -> Diagnosis:
+    facts = describe_targets(parse_targets(targets), connection)
     ceilings, cuda = measure_ceilings(["cuda"])
     assert cuda
     gpus = [] if cuda.refusal else gpu_survey.facts_of(visible_devices())

@@ -24,8 +24,8 @@ class _Saver(Listener):
     def __init__(self, spec: Spec, listener: Listener) -> None:
         self._spec, self._listener = spec, listener
         self._output = None
-        if (spec.output or listener.always_saves) and not spec.dry_run:
-            self._output = Output(spec.output, spec.op)
+        if (spec.results.output or listener.always_saves) and not spec.results.dry_run:
+            self._output = Output(spec.results.output, spec.command.name)
         self.result: Result | None = None
 
         self.noted, self.began = listener.noted, listener.began  # type: ignore[method-assign]
@@ -72,8 +72,10 @@ class _Saver(Listener):
                     _launch(spec, self._listener, self)
                 result = self.result
                 assert result
-                if not spec.dry_run:
-                    result.requirements = acceptance.judge(result.runs, spec.require, spec.fail_on)
+                if not spec.results.dry_run:
+                    result.requirements = acceptance.judge(
+                        result.runs, spec.results.require, spec.results.fail_on
+                    )
             finally:
                 if self.result:
                     self._conclude(self.result)
@@ -106,7 +108,9 @@ def _launch(spec: Spec, listener: Listener, ledger: Listener) -> None:
         elif event == "noted":
             listener.noted(content)
 
-    launch = Launch("iobench.rank", spec.nodes[-1], spec.hosts, spec.timeout, spec.folder)
+    launch = Launch(
+        "iobench.rank", spec.load.nodes[-1], spec.load.hosts, spec.connection.timeout, spec.folder
+    )
     ending = None
     try:
         ending = launch.follow(spec, handle, lambda: listener.stop_requested)
@@ -125,7 +129,9 @@ def _in_job(spec: Spec, listener: Listener, size: int) -> Result:
 
     if threading.current_thread() is not threading.main_thread():
         raise IobenchError("MPI can be used only from the main thread", "Call iobench from there.")
-    return take_part(size, spec.timeout, listener, lambda rpc: _Saver(spec, listener).settle(rpc))
+    return take_part(
+        size, spec.connection.timeout, listener, lambda rpc: _Saver(spec, listener).settle(rpc)
+    )
 
 
 def measure(spec: Spec, listener: Listener) -> Result:
@@ -133,7 +139,7 @@ def measure(spec: Spec, listener: Listener) -> Result:
     if (size := job.membership().size) > 1:
         return _in_job(spec, listener, size)
     saver = _Saver(spec, listener)
-    if spec.hosts or spec.nodes[-1] > 1:
+    if spec.load.hosts or spec.load.nodes[-1] > 1:
         return saver.settle(None)
     with closing(Node(listener)) as node:
         return saver.settle(Rpc(node))

@@ -9,9 +9,10 @@ from support.native import ROOT
 from support.scripted_s3 import scripted_s3
 from typer.testing import CliRunner
 
-from iobench.cli import commands, options
+from iobench.cli import commands, manual, options
 from iobench.cli.main import app
 from iobench.spec.names import WARNING_CODES
+from iobench.spec.options import GROUP_OF
 from iobench.spec.parse import make_spec
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -30,35 +31,37 @@ def commands_in(page):
     return [shlex.split(line) for line in lines]
 
 
-def shrunk(op, targets, given, ranks):
-    spec = make_spec(op, targets, given, ranks)
-    existing = spec.existing or op == "stage" or targets == ["data/file"]
-    workload = spec.workload and replace(
-        spec.workload, sample_bytes=4096, samples_per_file=1, batch=1
+def shrunk(command, targets, given, ranks):
+    spec = make_spec(command, targets, given, ranks)
+    existing = spec.data.existing or command == "stage" or targets == ["data/file"]
+    workload = spec.training.workload and replace(
+        spec.training.workload, sample_bytes=4096, samples_per_file=1, batch=1
     )
-    objects = None if op in ("checkpoint", "suite") or existing else 8
-    return replace(
-        spec,
-        size=() if existing else (8192,),
-        objects=objects,
-        duration=0.01 if spec.duration or op in ("train", "suite") else None,
-        step_time=0.001 if op == "train" else None,
-        working_set=8 << 20 if op == "suite" else None,
-        concurrency=(2,),
-        rate=(None,),
-        workload=workload,
-        model=None,
-        gpus=(1,),
-        warmup=0.0,
-        repeat=min(spec.repeat, 2),
-        hosts=(),
-        nodes=(1,),
-        device=("cpu",),
-        require=(),
-        fail_on=(),
-        dest_profile=None,
-        dry_run=op == "suite",  # which has tests of its own, and is slow even when small
-    )
+    small = {
+        "size": () if existing else (8192,),
+        "objects": None if command in ("checkpoint", "suite") or existing else 8,
+        "duration": 0.01 if spec.load.duration or command in ("train", "suite") else None,
+        "step_time": 0.001 if command == "train" else None,
+        "working_set": 8 << 20 if command == "suite" else None,
+        "concurrency": (2,),
+        "rate": (None,),
+        "workload": workload,
+        "model": None,
+        "gpus": (1,),
+        "warmup": 0.0,
+        "repeat": min(spec.load.repeat, 2),
+        "hosts": (),
+        "nodes": (1,),
+        "device": ("cpu",),
+        "require": (),
+        "fail_on": (),
+        "dest_profile": None,
+        "dry_run": command == "suite",  # which has tests of its own, and is slow even when small
+    }
+    for name, value in small.items():
+        group = replace(getattr(spec, GROUP_OF[name]), **{name: value})
+        spec = replace(spec, **{GROUP_OF[name]: group})
+    return spec
 
 
 @pytest.fixture
@@ -106,6 +109,12 @@ def test_every_option_and_warning_is_in_the_manual():
     for name in names - {"targets"}:
         assert f"--{name.replace('_', '-')}" in MANUAL
     assert all(f"| `{code}` |" in MANUAL for code in WARNING_CODES)
+
+
+def test_the_tables_of_options_are_those_that_the_declarations_give():
+    page = (ROOT / "docs/options.md").read_text()
+    assert "| `--objects N` |" in page
+    assert page == manual.with_tables(page), "run: python -m iobench.cli.manual docs/options.md"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

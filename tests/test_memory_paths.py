@@ -137,7 +137,7 @@ def test_drives_pair_with_their_nearest_gpu_and_threads_sit_on_its_node(tmp_path
     gpus = [Device(n, "", name, False, False) for n, name in enumerate(["10", "20", "80"])]
 
     def sites(drives, gpus, threads=2):
-        return [(s.node, s.targets) for s in Topology(drives, tmp_path).sites(gpus, threads)]
+        return [(s.node, s.targets) for s in Topology(drives, tmp_path).groups(gpus, threads)]
 
     assert sites(["81", "21", "11"], gpus) == [(0, (2,)), (0, (1,)), (1, (0,))]
     assert sites(["81", "21"], gpus) == [(0, (1,)), (0, (1,)), (1, (0,))]

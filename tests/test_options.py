@@ -1,15 +1,21 @@
 """Options as people type them."""
 
 import shlex
+import typing
 from datetime import timedelta
 
 import pytest
+import typer
 from hypothesis import given
 from hypothesis import strategies as st
+from typing_extensions import Unpack
 
 import iobench
 from iobench import units
-from iobench.spec.model import Options
+from iobench.cli.main import app
+from iobench.spec.commands import COMMANDS
+from iobench.spec.keywords import Options
+from iobench.spec.options import OPTIONS
 from iobench.spec.parse import make_spec, parse_option
 from iobench.spec.quantities import Rate
 
@@ -89,7 +95,7 @@ def test_any_value_is_read_or_refused_in_printable_words(name, value):
     except iobench.IobenchError as refusal:
         assert refusal.cause.isprintable() and refusal.remedy.isprintable()
     else:
-        assert spec.command.isprintable()
+        assert spec.command_line.isprintable()
 
 
 @given(st.integers(0, 2**50))
@@ -157,3 +163,21 @@ def test_the_recorded_command_reproduces_a_call(cli, target):
     again = cli(*shlex.split(result.command)[1:]).result
     assert (again["command"], again["notes"]) == (result.command, {"a": "it's $x"})
     assert [run["size"] for run in again["runs"]] == [run.size for run in result.runs]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_typed_keywords_of_a_function_are_the_options_of_its_command(command):
+    keywords = typing.get_type_hints(getattr(iobench, command), localns={"Unpack": Unpack})
+    (typed,) = typing.get_args(keywords["options"])
+    declared = {name for name, option in OPTIONS.items() if option.is_for(command)}
+    assert set(typed.__annotations__) == declared
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_examples_in_the_help_are_accepted(command):
+    for example in COMMANDS[command].examples:
+        parsed = (
+            typer.main.get_command(app).commands[command].make_context("", shlex.split(example))
+        )
+        given = {name: value for name, value in parsed.params.items() if name in OPTIONS}
+        assert make_spec(command, parsed.params["targets"], given).targets

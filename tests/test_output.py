@@ -14,7 +14,7 @@ from support.cli import contents, wait_for_progress
 
 import iobench
 from iobench.results.files import to_json
-from iobench.spec.model import Options
+from iobench.spec.keywords import Options
 
 DATA = Path(__file__).parent / "data"
 SMALL = ("--objects=4", "--size=64KiB")
@@ -164,6 +164,8 @@ def test_a_file_that_is_no_result_is_refused_with_its_name(tmp_path, change, cau
 def test_help_lists_every_option_and_loads_nothing_heavy(cli):
     text = cli("get", "--help").out
     assert all(f"--{name.replace('_', '-')} " in text for name in Options.__annotations__)
+    assert "Connection options:" in text and "iobench get /mnt/nvme" in text
+    assert "list[" not in text + cli("compare", "--help").out
     imports = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "iobench", "--help"],
         capture_output=True,

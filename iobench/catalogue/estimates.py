@@ -26,20 +26,20 @@ class StepTime:
         return cls(seconds, seconds, seconds, estimated=False)
 
     def times(self, factor: float) -> "StepTime":
-        """For a batch that many times as large, if time grows in proportion."""
+        """Return the time for a batch that many times as large, if time grows in proportion."""
         if factor == 1:
             return self
         return StepTime(self.seconds * factor, self.low * factor, self.high * factor, True)
 
 
 def step_time(workload: TrainingWorkload, gpu: GpuModel) -> StepTime:
-    """The published time, or else an estimate from the most similar GPU that has one."""
+    """Return the published time, or else an estimate from the most similar GPU that has one."""
     nearest = min(map(find_gpu, workload.step_seconds), key=lambda other: _distance(other, gpu))
     return scaled(workload.step_seconds[nearest.name], nearest, gpu)
 
 
 def scaled(seconds: float, measured_on: GpuModel, gpu: GpuModel) -> StepTime:
-    """What a step that takes `seconds` on one GPU may take on another."""
+    """Estimate what a step that takes `seconds` on one GPU takes on another."""
     if gpu == measured_on:
         return StepTime.known(seconds)
     ratios = _time_ratios(measured_on, gpu)

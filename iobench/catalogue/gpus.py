@@ -1,10 +1,7 @@
 """The GPUs that can be emulated."""
 
-import functools
 import re
 from dataclasses import dataclass
-
-import msgspec
 
 from iobench.catalogue.tables import find_row, read_table
 
@@ -26,17 +23,13 @@ class GpuModel:
     source: str
 
 
-@functools.cache
-def _by_name() -> dict[str, GpuModel]:
-    rows = msgspec.json.decode(read_table("gpus.json"), type=list[GpuModel])
-    return {row.name: row for row in rows}
-
-
 def all_gpus() -> list[GpuModel]:
-    """In order of generation."""
-    return list(_by_name().values())
+    """Return the GPUs in the order of their generations."""
+    return list(read_table("gpus.json", GpuModel).values())
 
 
 def find_gpu(text: str) -> GpuModel:
-    """Takes the driver's names too. A model's variants share a row, whose source names one."""
-    return find_row(_DESCRIPTION.sub("", text.replace("_", " ")), _by_name(), _ALIASES)
+    """Find a GPU by its name, or the driver's name for it. A model's variants share a row."""
+    model = _DESCRIPTION.sub("", text.replace("_", " "))
+    rows: dict[str, GpuModel] = read_table("gpus.json", GpuModel)
+    return find_row(model, rows, _ALIASES)

@@ -1,15 +1,23 @@
 """Reads a data file of the catalogue, and finds a row by its name as people type it."""
 
+import functools
 import re
 from collections.abc import Mapping
-from importlib import resources
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Row = TypeVar("Row")
 
 
-def read_table(file_name: str) -> bytes:
-    return resources.files("iobench.catalogue").joinpath(file_name).read_bytes()
+@functools.cache
+def read_table(file_name: str, row_type: type[Any]) -> dict[str, Any]:
+    """Return the rows of a data file, by name."""
+    from importlib import resources  # both are too slow to import for --help
+
+    import msgspec
+
+    content = resources.files("iobench.catalogue").joinpath(file_name).read_bytes()
+    rows = (msgspec.convert(row, row_type) for row in msgspec.json.decode(content))
+    return {row.name: row for row in rows}
 
 
 def find_row(text: str, rows: Mapping[str, Row], aliases: Mapping[str, str]) -> Row:

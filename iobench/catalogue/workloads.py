@@ -1,10 +1,7 @@
 """What well-known training jobs read, and what large models save."""
 
-import functools
 import re
 from dataclasses import dataclass, field
-
-import msgspec
 
 from iobench.catalogue.tables import find_row, read_table
 
@@ -32,16 +29,12 @@ class Checkpoint:
     source: str
 
 
-@functools.cache
 def _workloads() -> dict[str, TrainingWorkload]:
-    rows = msgspec.json.decode(read_table("workloads.json"), type=list[TrainingWorkload])
-    return {row.name: row for row in rows}
+    return read_table("workloads.json", TrainingWorkload)
 
 
-@functools.cache
 def _checkpoints() -> dict[str, Checkpoint]:
-    rows = msgspec.json.decode(read_table("checkpoints.json"), type=list[Checkpoint])
-    return {row.name: row for row in rows}
+    return read_table("checkpoints.json", Checkpoint)
 
 
 def all_workloads() -> list[TrainingWorkload]:

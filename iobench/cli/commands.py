@@ -12,7 +12,6 @@ from iobench.cli.signals import stop_on_signals
 from iobench.cluster import job
 from iobench.errors import IobenchError
 from iobench.reporting import doctor as doctor_report
-from iobench.spec.commands import Command
 from iobench.spec.parse import make_spec
 from iobench.targets.clean import Cleaned
 
@@ -32,14 +31,14 @@ def exit_status(action: Callable[[], int], display: Display | None = None) -> in
 
 
 def measure(
-    op: Command, targets: Sequence[str], options: Mapping[str, object], *, as_json: bool
+    command: str, targets: Sequence[str], options: Mapping[str, object], *, as_json: bool
 ) -> int:
     display = Display(as_json=as_json, dry_run=bool(options["dry_run"]))
 
     def action() -> int:
         place = job.membership()
         display.muted = place.rank > 0  # every rank has the same options to refuse
-        spec = make_spec(op, targets, options, place.size)
+        spec = make_spec(command, targets, options, place.size)
         display.muted = False
         # NumPy's idle threads spin for a while, which would count as the load's CPU time.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -1,14 +1,16 @@
 """The commands. Whatever they need beyond Typer is imported when one runs, to keep --help quick."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from iobench import __version__
 from iobench.cli import compare, options, report
-from iobench.spec.commands import Command
+from iobench.spec.commands import COMMANDS
 
 app = typer.Typer(
     add_completion=False,
@@ -17,6 +19,24 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+
+
+class _GroupedHelp(TyperCommand):
+    """Lists the options under the headings of their groups."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            if not (record := parameter.get_help_record(ctx)):
+                continue
+            if parameter.param_type_name == "argument":  # Typer would add its Python type
+                sections["Arguments"].append((parameter.metavar, record[1]))
+            else:
+                group = getattr(parameter, "rich_help_panel", None)
+                sections[f"{group or ''} options".strip().capitalize()].append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
 
 
 def _show_version(asked: bool) -> None:
@@ -43,7 +63,7 @@ def _root(
     """
 
 
-def _command(name: Command | Literal["clean", "doctor"]) -> Callable[..., None]:
+def _command(name: str) -> Callable[..., None]:
     def command(targets: list[str] | None, json: bool = False, **given: Any) -> None:
         from iobench.cli import commands
 
@@ -58,44 +78,15 @@ def _command(name: Command | Literal["clean", "doctor"]) -> Callable[..., None]:
     return command
 
 
-_MEASURING: dict[Command, tuple[str, str]] = {
-    "get": (
-        "Measure reading.",
-        "A dataset is written first, and removed afterwards. A file, a block device, or with "
-        "--existing a whole tree, is only read.",
-    ),
-    "put": (
-        "Measure writing.",
-        "Objects go into a new folder of their own, which is removed afterwards.",
-    ),
-    "mixed": (
-        "Measure reading and writing at once.",
-        "Reads and writes have datasets of their own, and are reported apart.",
-    ),
-    "train": (
-        "Find how many GPUs the storage keeps busy.",
-        "Emulated GPUs take batches of real, shuffled reads. Give --workload, or your own --size "
-        "(or --existing), --batch and --step-time. Without --objects, it runs for 30s.",
-    ),
-    "checkpoint": (
-        "Time saving and restoring a model.",
-        "Give --model, or the whole checkpoint's --size. Each rank has one shard.",
-    ),
-    "stage": (
-        "Copy data to a hot tier, and time it.",
-        "The copy stays. The source is never changed, nothing is overwritten, and a second run "
-        "copies only what is missing.",
-    ),
-    "suite": (
-        "Qualify a storage system, in one report.",
-        "PUT and GET by size, the concurrency knee, memory paths, node counts, mixed, train and "
-        "checkpoint. Options override its choices; --dry-run shows them.",
-    ),
-}
-for _name, (_brief, _more) in _MEASURING.items():
-    app.command(_name, short_help=_brief, help=f"{_brief} {_more}", epilog=options.LISTS)(
-        _command(_name)
-    )
+for _measuring in COMMANDS.values():
+    _examples = "".join(f"\niobench {_measuring.name} {words}" for words in _measuring.examples)
+    app.command(
+        _measuring.name,
+        short_help=_measuring.summary,
+        help=f"{_measuring.summary} {_measuring.details}\n\n\b{_examples}",
+        epilog="Options marked * take a comma list, and every combination is then measured. "
+        "Sizes: 64MiB or 64M is 2^26 bytes, 64MB is 64,000,000. Times: 500ms, 30s, 1m30s.",
+    )(_command(_measuring.name))
 report.register(app)
 compare.register(app)
 app.command(
@@ -110,6 +101,8 @@ app.command(
     help="Show the kernel's features, the drives under each target, the network, the GPUs and the "
     "memory bandwidth, and how to fix what is lacking. Nothing is written to a target.",
 )(_command("doctor"))
+for _registered in app.registered_commands:
+    _registered.cls = _GroupedHelp
 
 
 def main() -> None:

@@ -1,31 +1,34 @@
-"""The client nodes of one command, and whether their targets are the same ones."""
+"""The client nodes of one command. Every call to them goes through here."""
 
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
 from iobench.cluster.rpc import Rpc
 from iobench.errors import IobenchError
-from iobench.listener import Listener
-from iobench.node.node import Node
+from iobench.listener import Activity, Listener
+from iobench.node.config import RunConfig
+from iobench.node.node import Node, NodeResult
+from iobench.node.shards import Shard
 from iobench.spec.model import Spec
-from iobench.spec.parse import TEMPORARY_PREFIX
-from iobench.targets.base import Place
+from iobench.spec.names import TEMPORARY_PREFIX
+from iobench.targets.base import TargetState
 
 T = TypeVar("T")
+Calls = Sequence[tuple[object, ...]]  # the arguments for each of the first nodes
 
 _MOUNT_REMEDY = "Mount it at the same path on every node, or name a folder that is local on each."
 
 
-class _WholeCluster(Listener):
-    """What the first node's own load reports to, so that progress and stopping cover all."""
+class _ClusterListener(Listener):
+    """Listens to the first node, and makes its progress and its stopping cover all the nodes."""
 
     def __init__(self, rpc: Rpc[Node], listener: Listener) -> None:
         self._rpc, self._listener = rpc, listener
-        self.own_progress = 0, 0
+        self._own_progress = 0, 0
 
     @property
     def stop_requested(self) -> bool:  # type: ignore[override]
@@ -38,114 +41,147 @@ class _WholeCluster(Listener):
         self._listener.noted(text)
 
     def advanced(self, size_bytes: int, requests: int) -> None:
-        self.own_progress, others = (size_bytes, requests), self._rpc.others_progress()
+        self._own_progress, others = (size_bytes, requests), self._rpc.others_progress()
         self._listener.advanced(size_bytes + others[0], requests + others[1])
+
+    def follow_others(self) -> None:
+        """Keep progress and stopping going after the first node's own load has ended."""
+        if not self.stop_requested:
+            self.advanced(*self._own_progress)
 
 
 class Cluster:
-    def __init__(self, rpc: Rpc[Node], spec: Spec, listener: Listener) -> None:
-        self.rpc, self.listener = rpc, listener
-        self._whole = rpc.own.listener = _WholeCluster(rpc, listener)
-        self.nodes = self.ask(Node.open, spec)
-        self.targets = rpc.own.targets
-        self.lines: list[str] = []
+    """Opens the targets on every node, and finds out whether they are shared or local."""
+
+    def __init__(
+        self, rpc: Rpc[Node], spec: Spec, devices: tuple[str, ...], listener: Listener
+    ) -> None:
+        self._rpc, self.spec, self.devices, self.listener = rpc, spec, devices, listener
+        self.size, self.first = rpc.size, rpc.own
+        self.label, self.attributed = rpc.label, rpc.attributed
+        self._own_listener = self.first.listener = _ClusterListener(rpc, listener)
+        self.nodes = self.ask(Node.open, spec, devices)
+        self.targets = self.first.targets
+        self.backend = self.targets[0].backend
+        self.lines: list[str] = []  # for the plan
         self.local = False  # each node has folders of its own under the targets' names
-        if rpc.size > 1 and self.targets[0].protocol == "file" and spec.op != "stage":
-            self._find_sharing(spec)
+        if self.size > 1 and self.backend.may_be_local and not spec.command.copies:
+            self._find_sharing()
 
     def ask(
         self, method: Callable[..., T], *arguments: object, nodes: int = 0, brief: bool = True
     ) -> list[T]:
-        """The same of the first `nodes`, or of all."""
-        return self.rpc.ask(method, [arguments] * (nodes or self.rpc.size), brief=brief)
+        """Make one call on the first `nodes` nodes, or on all. See `Rpc.gather` for `brief`."""
+        return self.ask_each(method, [arguments] * (nodes or self.size), brief=brief)
+
+    def ask_each(self, method: Callable[..., T], calls: Calls, *, brief: bool = True) -> list[T]:
+        return self._rpc.ask(method, calls, brief=brief)
+
+    def gather(self, method: Callable[..., T], calls: Calls) -> list[T | IobenchError]:
+        """Return each node's answer or error, where the other calls raise the first error."""
+        return self._rpc.gather(method, calls)
+
+    def run(
+        self, config: RunConfig, shards: Sequence[Sequence[Shard]], title: str
+    ) -> list[list[NodeResult] | IobenchError]:
+        """Prepare a run on each node that has shards, and start them together."""
+        self.raise_if_stopped()
+        requests = sum(self.ask_each(Node.prepare, [(config, own) for own in shards]))
+        self.raise_if_stopped()
+        self.listener.began(Activity(title, None if config.duration else requests, config.duration))
+        try:
+            self.ask(Node.echo, nodes=len(shards))
+            return self._rpc.gather(
+                Node.run,
+                [()] * len(shards),
+                failed=lambda results: results[0].run.status != "ok",
+                meanwhile=self._own_listener.follow_others,
+            )
+        finally:
+            self.listener.ended()
 
     def owners(self, nodes: int) -> int:
-        """How many of these hold data of their own."""
+        """Return how many of the first nodes hold data of their own."""
         return nodes if self.local else 1
 
     def fewest_objects(self, nodes: int) -> int:
-        """So that every node, and every place that holds data, gets one."""
+        """Return the count at which every node, and every folder or bucket, gets one object."""
         return max(nodes, len(self.targets) * self.owners(nodes))
 
     def neighbours(self, nodes: int) -> list[int]:
-        """For each of the first nodes, how many of them are on its machine."""
+        """Return, for each of the first nodes, how many of them are on its machine."""
         machines = Counter(node.machine for node in self.nodes[:nodes])
         return [machines[node.machine] for node in self.nodes[:nodes]]
 
     def sharers(self, target: int, nodes: int) -> list[list[int]]:
-        """The first nodes, grouped by what they have under a target's name. It writes nothing."""
-        if self.targets[target].protocol == "s3" or not self._is_local(
-            target, self._evident(target)
-        ):
+        """Group the first nodes by what they have under a target's name. It writes nothing."""
+        may_be_local = self.targets[target].backend.may_be_local
+        if not may_be_local or not self._is_local(target, self._evident(target)):
             return [list(range(nodes))]
         groups = defaultdict(list)
         for rank, node in enumerate(self.nodes[:nodes]):
             groups[node.machine, node.identities[target]].append(rank)
         return list(groups.values())
 
-    def places(self, nodes: int, dataset: str | None) -> list[Place]:
-        """Where data goes, in the order of `own_portions`."""
-        by_node = self.ask(Node.places, dataset, nodes=self.owners(nodes))
+    def target_states(self, nodes: int, dataset: str | None) -> list[TargetState]:
+        """Return each folder or bucket that gets data, in the order of `own_portions`."""
+        by_node = self.ask(Node.target_states, dataset, nodes=self.owners(nodes))
         if not self.local:
             return by_node[0]
         return [
             replace(
-                place,
-                name=f"{node.system.host}:{place.name}",
-                space=place.space and replace(place.space, pool=(node.machine, place.space.pool)),
+                state,
+                name=f"{node.system.host}:{state.name}",
+                space=state.space and replace(state.space, pool=(node.machine, state.space.pool)),
             )
             for of_target in zip(*by_node, strict=True)
-            for node, place in zip(self.nodes, of_target, strict=False)
+            for node, state in zip(self.nodes, of_target, strict=False)
         ]
 
     def raise_if_stopped(self) -> None:
-        if self.listener.stop_requested or self.rpc.interrupted:
+        if self.listener.stop_requested or self._rpc.interrupted:
             raise KeyboardInterrupt
 
-    def keep_watch(self) -> None:
-        """While the first node waits for the others' loads."""
-        if not self._whole.stop_requested:
-            self._whole.advanced(*self._whole.own_progress)
-
-    def _find_sharing(self, spec: Spec) -> None:
+    def _find_sharing(self) -> None:
         seen = [self._evident(target) for target in range(len(self.targets))]
-        tried = self._try(spec) if None in seen else None
-        verdicts = []
+        tried = self._probe_sharing() if None in seen else None
+        are_local = []
         for index, (target, sees) in enumerate(zip(self.targets, seen, strict=True)):
             if sees is None and tried:
                 sees = [own[index] for own in tried]
-            verdicts.append(self._is_local(index, sees))
-            if verdicts[-1]:
+            are_local.append(self._is_local(index, sees))
+            if are_local[-1]:
                 self.lines.append(f"{target.name} is local: each client node has its own.")
             else:
                 how = "is" if sees else "is taken, from the kind of its filesystem, to be"
                 self.lines.append(f"{target.name} {how} shared by all the client nodes.")
-        if len(set(verdicts)) > 1:
+        if len(set(are_local)) > 1:
             raise IobenchError(
-                f"{self.targets[verdicts.index(True)].name} is local to each node, and "
-                f"{self.targets[verdicts.index(False)].name} is shared: they cannot share one load",
+                f"{self.targets[are_local.index(True)].name} is local to each node, and "
+                f"{self.targets[are_local.index(False)].name} is shared: they cannot share one load",
                 "Measure them apart.",
             )
-        self.local = verdicts[0]
+        self.local = are_local[0]
 
     def _evident(self, target: int) -> list[bool] | None:
-        """Which nodes see the first node's folder, where that is clear without writing."""
+        """Return which nodes see the first node's folder, if that is clear without writing."""
         places = [(node.machine, node.identities[target]) for node in self.nodes]
         if len(set(places)) == 1 or all(node.on_own_drives[target] for node in self.nodes):
             return [place == places[0] for place in places]
         return None
 
-    def _try(self, spec: Spec) -> list[list[bool]] | None:
-        """By an empty temporary dataset, under a name that no node can have cached as missing."""
-        if spec.dry_run or spec.existing or not all(t.holds_datasets for t in self.targets):
+    def _probe_sharing(self) -> list[list[bool]] | None:
+        """Return which nodes see a new, empty dataset. None can have cached it as missing."""
+        writes = not (self.spec.results.dry_run or self.spec.data.existing)
+        if not writes or not all(t.holds_datasets for t in self.targets):
             return None
-        own, name = self.rpc.own, TEMPORARY_PREFIX + secrets.token_hex(4)
+        own, name = self.first, TEMPORARY_PREFIX + secrets.token_hex(4)
         try:
             with suppress(IobenchError):  # what is only read need not be writable
-                own.hold(name, name, True, True)
+                own.acquire_dataset(name, name, True, True)
             return self.ask(Node.sees, name) if all(own.sees(name)) else None
         finally:
-            own.release(name, False)
+            own.release_dataset(name, False)
 
     def _is_local(self, target: int, sees: list[bool] | None) -> bool:
         if sees and all(sees):
@@ -157,7 +193,7 @@ class Cluster:
             odd = sees.index(False) if sees and len(hosts) > 1 else unlike.index(True)
             raise IobenchError(
                 f"{self.targets[target].name} is neither shared by all the nodes nor local to "
-                f"each: {self.rpc.label(odd)} has something else there than {self.rpc.label(0)}",
+                f"each: {self.label(odd)} has something else there than {self.label(0)}",
                 _MOUNT_REMEDY,
             )
         return sees is not None

@@ -1,4 +1,4 @@
-"""A command's dataset, over all nodes: the first holds a shared one, or each holds its own."""
+"""A command's dataset over all the nodes. The first holds a shared one, or each holds its own."""
 
 import secrets
 from collections.abc import Callable, Iterator
@@ -11,8 +11,8 @@ from iobench.coordinator.objects import ShardedObjects
 from iobench.errors import IobenchError
 from iobench.node.dataset import NodeDataset, clean_command
 from iobench.node.node import Node
-from iobench.node.shards import Shard, deal_generated, own_portions
-from iobench.spec.parse import TEMPORARY_PREFIX
+from iobench.node.shards import Shard, own_portions, split_generated
+from iobench.spec.names import TEMPORARY_PREFIX
 from iobench.targets.manifest import SetRecord
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ class ClusterDataset:
 
     def _ask(self, method: Callable[..., T], arguments: list[tuple[object, ...]]) -> list[T]:
         calls = [(self._name, method, *own) for own in arguments]
-        return self._cluster.rpc.ask(Node.on_custody, calls, brief=False)
+        return self._cluster.ask_each(Node.on_dataset, calls, brief=False)
 
     def _portions(self, total: int, nodes: int) -> list[list[int]]:
         owners, targets = self._cluster.owners(nodes), len(self._cluster.targets)
@@ -41,22 +41,22 @@ class ClusterDataset:
         records = self._ask(find, [(layout.size, counts) for counts in stored])
         if not self._cluster.local:
             return ShardedObjects(
-                lambda among: deal_generated(
+                lambda among: split_generated(
                     self._name, records[0], layout.stored, layout.objects, among, writers
                 )
             )
-        hands = [
-            [Shard(*part, dataset=self._name) for part in zip(*own, strict=True)]
+        shards = [
+            [Shard(*fields, dataset=self._name) for fields in zip(*own, strict=True)]
             for own in zip(records, stored, self._portions(layout.objects, nodes), strict=True)
         ]
-        return ShardedObjects(lambda _: hands)
+        return ShardedObjects(lambda _: shards)
 
     def begin(self, layout: Layout, nodes: int) -> ShardedObjects:
-        """Objects to be written, in place of any earlier ones of their size."""
+        """Return new objects to be written, in place of any earlier ones of their size."""
         return self._objects(NodeDataset.begin, layout, nodes, None)
 
     def finished(self, layout: Layout, writers: int) -> ShardedObjects:
-        """Objects to be read. In local folders, only those nodes can that wrote them."""
+        """Return objects to be read. In local folders, only the nodes that wrote them can."""
         return self._objects(NodeDataset.finished, layout, writers, writers)
 
     def complete(self, layout: Layout, nodes: int, *, flushed: bool) -> None:
@@ -71,11 +71,11 @@ class ClusterDataset:
 def _release(cluster: Cluster, name: str, owners: int, earlier: BaseException | None) -> None:
     arguments = [(name, earlier is not None and not rank) for rank in range(owners)]
     problems = []
-    for rank, answer in enumerate(cluster.rpc.gather(Node.release, arguments)):
+    for rank, answer in enumerate(cluster.gather(Node.release_dataset, arguments)):
         if isinstance(answer, IobenchError):
             advice = f"On that node, remove what is left with `iobench clean` ({name})."
             answer = [IobenchError(answer.cause, advice)]
-        problems += [cluster.rpc.attributed([(rank, problem)]) for problem in answer]
+        problems += [cluster.attributed([(rank, problem)]) for problem in answer]
     if problems and earlier is None:
         earlier = problems.pop(0)
         earlier.remedy += "".join(f"\n  {problem.remedy}" for problem in problems)
@@ -88,16 +88,16 @@ def _release(cluster: Cluster, name: str, owners: int, earlier: BaseException | 
 
 
 @contextmanager
-def hold(
+def open_dataset(
     cluster: Cluster, kept_name: str | None, nodes: int, *, change: bool
 ) -> Iterator[ClusterDataset]:
+    """Lock the kept dataset, or make a temporary one, and clean up when the block ends."""
     name, owners = kept_name or TEMPORARY_PREFIX + secrets.token_hex(4), cluster.owners(nodes)
     # Nodes on one host may have the same local folder.
     names = [name + (f"-{rank}" if rank and not kept_name else "") for rank in range(owners)]
     target = cluster.targets[0]
-    if (
-        change and cluster.rpc.size > 1 and target.stores_data
-    ):  # a launcher may leave no time to tidy
+    # A launcher that kills the job may leave no time to clean up.
+    if change and cluster.size > 1 and target.backend.stores_data:
         cluster.listener.noted(
             f"writing {target.dataset_path(name)}; if the job is killed, remove it"
             f"{' on each node' if cluster.local else ''} with: {clean_command(target, kept_name)}"
@@ -105,7 +105,7 @@ def hold(
     earlier = None
     try:
         calls = [(name, own, not kept_name, change) for own in names]
-        cluster.rpc.ask(Node.hold, calls)
+        cluster.ask_each(Node.acquire_dataset, calls)
         yield ClusterDataset(cluster, name)
     except BaseException as error:
         earlier = error

@@ -1,4 +1,4 @@
-"""Objects that runs are made on, and what this command has done with them so far."""
+"""The objects that runs are made on, and what this command has done with them so far."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -9,43 +9,43 @@ from iobench.node.shards import Shard
 
 
 class ShardedObjects:
-    def __init__(self, deal: Callable[[int], list[list[Shard]]]) -> None:
-        """`deal` gives, for a number of nodes, each one's part of each target."""
-        self._deal = deal
-        self._hands: list[list[Shard]] = []
+    def __init__(self, split: Callable[[int], list[list[Shard]]]) -> None:
+        """`split` takes a number of nodes, and returns each one's shard of each target."""
+        self._split = split
+        self._shards: list[list[Shard]] = []
         self._bytes_read: Counter[int] = Counter()
         self._passes: dict[tuple[int, int, int], float] = {}
         self.all_written = False
 
-    def hands(self, nodes: int) -> list[list[Shard]]:
-        if len(self._hands) != nodes:
-            self._hands = self._deal(nodes)
+    def shards(self, nodes: int) -> list[list[Shard]]:
+        if len(self._shards) != nodes:
+            self._shards = self._split(nodes)
         return [
             [
-                replace(part, start_passes=self._passes.get((nodes, node, target), 0.0))
-                for target, part in enumerate(hand)
+                replace(shard, start_passes=self._passes.get((nodes, node, target), 0.0))
+                for target, shard in enumerate(own)
             ]
-            for node, hand in enumerate(self._hands)
+            for node, own in enumerate(self._shards)
         ]
 
-    def note_read(self, accounts: Sequence[NodeResult]) -> float:
-        """Returns how many times the most-read target's data has now been read."""
+    def note_read(self, results: Sequence[NodeResult]) -> float:
+        """Count a run's reads. Return how often the most-read target's data has now been read."""
         stored: Counter[int] = Counter()
-        for node, account in enumerate(accounts):
-            for target, share in enumerate(account.shares):
+        for node, result in enumerate(results):
+            for target, share in enumerate(result.shares):
                 self._bytes_read[target] += share.bytes
-                stored[target] += account.stored_bytes[target]
+                stored[target] += result.stored_bytes[target]
                 # Timed runs go on from here, or each would reread the same beginning.
-                self._passes[len(accounts), node, target] = share.passes_claimed
+                self._passes[len(results), node, target] = share.passes_claimed
         return max(self._bytes_read[target] / (stored[target] or 1) for target in stored)
 
     def note_read_elsewhere(self, size_bytes: int) -> None:
-        """Of the first target, by a copy."""
+        """Count bytes of the first target that a copy has read."""
         self._bytes_read[0] += size_bytes
 
-    def note_written(self, accounts: Sequence[NodeResult]) -> None:
+    def note_written(self, results: Sequence[NodeResult]) -> None:
         self.all_written = all(
-            share.first_pass_objects == part.count
-            for account, hand in zip(accounts, self._hands, strict=False)
-            for share, part in zip(account.shares, hand, strict=True)
+            share.first_pass_objects == shard.count
+            for result, own in zip(results, self._shards, strict=False)
+            for share, shard in zip(result.shares, own, strict=True)
         )

@@ -1,181 +1,147 @@
-"""Measures steps one after another, on the nodes that each is for, and collects their runs."""
+"""Runs one configuration on its nodes, merges their runs into one, and keeps that."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from iobench import units
-from iobench.analysis import scaling, training, warnings
+from iobench.analysis.scaling import efficiency_of
+from iobench.analysis.warnings import warnings_for
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.merge import merge_nodes
 from iobench.coordinator.objects import ShardedObjects
 from iobench.engine.locations import PendingUploads
 from iobench.errors import IobenchError
-from iobench.listener import Activity
 from iobench.memory.cufile import CufileRefusal
 from iobench.node.config import RunConfig
 from iobench.node.dataset import NodeDataset
-from iobench.node.node import Node, NodeResult
+from iobench.node.node import NodeResult
 from iobench.node.shards import Shard
 from iobench.results.model import Failure, Run
-from iobench.results.workloads import Checkpointing
 from iobench.targets.manifest import SetRecord
 
+Amend = Callable[[Run], Run]
 
-def _title(step: RunConfig, several_nodes: bool) -> str:
-    size = "" if step.point.size is None else f" {units.size(step.point.size)}"
-    tried = (
-        units.counted(step.gpus, "GPU") if step.op == "train" else f"concurrency {step.concurrency}"
-    )
+
+def _title(config: RunConfig, several_nodes: bool) -> str:
+    point, phase = config.point, config.phase
+    size = "" if point.size is None else f" {units.size(point.size)}"
+    tried = units.counted(config.gpus, "GPU") if config.job else f"concurrency {config.concurrency}"
     detail = {
-        "measure": f" #{step.repeat}" if step.spec.repeat > 1 else "",
+        "measure": f" #{config.repeat}" if config.repeats > 1 else "",
         "search": f" (trying {tried})",
-    }.get(step.phase, f" ({step.phase})")
-    path = (
-        f" {step.point.memory_path}" if step.point.memory_path and step.phase != "dataset" else ""
-    )
-    detail += f" ({step.tier})" if step.tier else ""
-    nodes = f" on {units.counted(step.point.nodes, 'node')}" if several_nodes else ""
-    return f"{step.op}{size}{path}{nodes}{detail}"
-
-
-def _concluded(run: Run, step: RunConfig) -> Run:
-    """With the figures that its workload draws from all the nodes together."""
-    spec = step.spec
-    if run.training:
-        run = training.with_figures(run, spec.gpu_model)
-        if step.on_trial and run.status == "ok" and not training.keeps_gpus_busy(run):
-            return replace(run, phase="search")
-    if step.op in ("save", "restore"):
-        assert spec.objects and step.point.size
-        stalled = step.op == "save" and run.status == "ok"
-        checkpoint = Checkpointing(
-            model=run.requested.model,
-            ranks=spec.objects,
-            total_bytes=spec.objects * step.point.size,
-            every_seconds=spec.every,
-            training_lost=run.seconds / (spec.every + run.seconds)
-            if stalled and spec.every
-            else None,
-        )
-        return replace(run, checkpoint=checkpoint)
-    return run
+    }.get(phase, f" ({phase})")
+    detail += f" ({config.tier})" if config.tier else ""
+    path = f" {point.memory_path}" if point.memory_path and phase != "dataset" else ""
+    nodes = f" on {units.counted(point.nodes, 'node')}" if several_nodes else ""
+    return f"{config.op.name}{size}{path}{nodes}{detail}"
 
 
 class Runner:
-    def __init__(
-        self, cluster: Cluster, keep: Callable[[Run], None], add_to_plan: Callable[[str], None]
-    ) -> None:
-        self.cluster, self.add_to_plan, self._keep = cluster, add_to_plan, keep
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
         self._kept: list[Run] = []
 
     def run(
         self,
-        step: RunConfig,
+        config: RunConfig,
         objects: ShardedObjects,
         written: ShardedObjects | None = None,
-        conclude: Callable[[Run], Run] = lambda run: run,
+        *,
+        before_warnings: Amend = lambda run: run,
+        after_warnings: Amend = lambda run: run,
     ) -> Run:
-        """Warm-ups and searches are kept only when they end the command.
+        """Make one run, and raise if it did not end well. A warm-up or trial is kept only then.
 
         A mix reads `objects` and writes `written`. It keeps a run of each, and returns the first.
-        `conclude` adds to a run what only its workload knows.
+        The two functions add to a run what only its workload knows.
         """
-        sides, hands = [objects], objects.hands(step.point.nodes)
+        cluster, sides, shards = self._cluster, [objects], objects.shards(config.point.nodes)
         if written:
             sides.append(written)
-            for hand, parts in zip(hands, written.hands(step.point.nodes), strict=True):
-                hand += [replace(part, write=True) for part in parts]
-        answers = self._load(step, hands)
-        accounts = {rank: a for rank, a in enumerate(answers) if not isinstance(a, IobenchError)}
+            for own, to_write in zip(shards, written.shards(config.point.nodes), strict=True):
+                own += [replace(shard, write=True) for shard in to_write]
+        answers = cluster.run(config, shards, _title(config, cluster.size > 1))
+        results = {rank: a for rank, a in enumerate(answers) if not isinstance(a, IobenchError)}
         errors = [(rank, a) for rank, a in enumerate(answers) if isinstance(a, IobenchError)]
-        if step.writes and step.op != "stage":
-            self._hand_over_pending_uploads(hands[0][-1], answers)
-        if not accounts:
-            raise self.cluster.rpc.attributed(errors)
-        runs = [
-            self._merge(step, side, {rank: own[index] for rank, own in accounts.items()}, errors)
-            for index, side in enumerate(sides)
-        ]
-        runs = list(map(conclude, runs))
+        if config.op.writes:
+            self._hand_over_pending_uploads(shards[0][-1], answers)
+        if not results:
+            raise cluster.attributed(errors)
+        runs = []
+        for index, side in enumerate(sides):
+            by_rank = {rank: own[index] for rank, own in results.items()}
+            run = before_warnings(self._merge(config, side, by_rank, errors))
+            if run.requests or not run.staging:  # with nothing to copy, no figure is in doubt
+                run = replace(run, warnings=warnings_for(run, self._by_label(by_rank)))
+            run = replace(run, scaling_efficiency=efficiency_of(run, self._kept))
+            runs.append(after_warnings(run))
+        self._keep(config, runs)
+        if errors:
+            raise cluster.attributed(errors)
+        self._raise_unless_ok(runs)
+        return runs[0]
+
+    def _keep(self, config: RunConfig, runs: Sequence[Run]) -> None:
         failures = [failure for run in runs for failure in run.failures]
-        if step.optional and {failure.cause for failure in failures} == {"cufile"}:
+        if config.optional and {failure.cause for failure in failures} == {"cufile"}:
             raise CufileRefusal(failures[0].message, failures[0].remedy)
         for run in runs:
             if run.status != "ok" or run.phase not in ("warm-up", "search"):
                 self._kept.append(run)
-                self._keep(run)
-        if errors:
-            raise self.cluster.rpc.attributed(errors)
+                self._cluster.listener.run_kept(run)
+
+    def _raise_unless_ok(self, runs: Sequence[Run]) -> None:
         if runs[0].status != "ok":
-            self.cluster.raise_if_stopped()
-        if failures:
+            self._cluster.raise_if_stopped()
+        if failures := [failure for run in runs for failure in run.failures]:
             others = sum(run.errors for run in runs) - 1
             more = f" (and {units.counted(others, 'more error')})" if others else ""
             raise IobenchError(failures[0].message + more, failures[0].remedy)
         if runs[0].status == "interrupted":
             raise KeyboardInterrupt
-        return runs[0]
-
-    def _load(
-        self, step: RunConfig, hands: list[list[Shard]]
-    ) -> list[list[NodeResult] | IobenchError]:
-        cluster, rpc, duration = self.cluster, self.cluster.rpc, step.spec.duration
-        cluster.raise_if_stopped()
-        requests = sum(rpc.ask(Node.prepare, [(step, hand) for hand in hands]))
-        cluster.raise_if_stopped()
-        title = _title(step, rpc.size > 1)
-        cluster.listener.began(Activity(title, None if duration else requests, duration))
-        try:
-            cluster.ask(Node.echo, nodes=len(hands))
-            return rpc.gather(
-                Node.run,
-                [()] * len(hands),
-                failed=lambda accounts: accounts[0].run.status != "ok",
-                meanwhile=cluster.keep_watch,
-            )
-        finally:
-            cluster.listener.ended()
 
     def _hand_over_pending_uploads(
         self, written: Shard, answers: Sequence[list[NodeResult] | IobenchError]
     ) -> None:
-        """To the first node, which holds the dataset."""
-        record, targets = written.source, self.cluster.targets
-        unknown = [PendingUploads(used_multipart=True, unanswered_writes=True)] * len(targets)
-        assert isinstance(record, SetRecord) and written.dataset
-        for answer in answers if targets[0].protocol == "s3" else ():
-            ends = unknown if isinstance(answer, IobenchError) else answer[-1].pending_uploads
-            self.cluster.rpc.own.on_custody(written.dataset, NodeDataset.adopt, record.size, ends)
+        """Tell the first node, which holds the dataset, what each node has left unfinished."""
+        if not isinstance(record := written.source, SetRecord) or not written.dataset:
+            return
+        unknown = PendingUploads(used_multipart=True, unanswered_writes=True)
+        for answer in answers:
+            lost = [unknown] * len(self._cluster.targets)
+            pending = lost if isinstance(answer, IobenchError) else answer[-1].pending_uploads
+            self._cluster.first.on_dataset(
+                written.dataset, NodeDataset.adopt_uploads, record.size, pending
+            )
+
+    def _by_label(self, results: dict[int, NodeResult]) -> dict[str, Run]:
+        return {self._cluster.label(rank): result.run for rank, result in results.items()}
 
     def _merge(
         self,
-        step: RunConfig,
+        config: RunConfig,
         objects: ShardedObjects,
-        accounts: dict[int, NodeResult],
+        results: dict[int, NodeResult],
         errors: Sequence[tuple[int, IobenchError]],
     ) -> Run:
-        cluster, times_read = self.cluster, None
-        if next(iter(accounts.values())).run.writes:
-            objects.note_written(list(accounts.values()))
+        cluster, times_read = self._cluster, None
+        run = merge_nodes(self._by_label(results), [cluster.nodes[r].machine for r in results])
+        if run.writes:
+            objects.note_written(list(results.values()))
         else:
-            times_read = objects.note_read(list(accounts.values()))
-        by_label = {cluster.rpc.label(rank): account.run for rank, account in accounts.items()}
-        run = merge_nodes(by_label, [cluster.nodes[rank].machine for rank in accounts])
+            times_read = objects.note_read(list(results.values()))
         evidence = replace(run.evidence, times_read=times_read)
-        if step.spec.cache_size is not None:
-            evidence = replace(evidence, cache_size=step.spec.cache_size)
-        run = replace(run, evidence=evidence, nodes=step.point.nodes)
-        if cluster.rpc.size > 1:
+        if config.data.cache_size is not None:
+            evidence = replace(evidence, cache_size=config.data.cache_size)
+        run = replace(run, evidence=evidence, nodes=config.point.nodes)
+        if cluster.size > 1:
             run = replace(run, sharing="local" if cluster.local else "shared")
-        if errors:
-            lost = [_as_failure(cluster.rpc.attributed([error])) for error in errors]
-            run = replace(
-                run, status="failed", errors=run.errors + len(lost), failures=lost + run.failures
-            )
-        run = _concluded(run, step)
-        if run.requests or not run.staging:  # with nothing to copy, no figure is in doubt
-            run = replace(run, warnings=warnings.warnings_for(run, by_label))
-        return replace(run, scaling_efficiency=scaling.efficiency_of(run, self._kept))
+        if not errors:
+            return run
+        lost = [_as_failure(cluster.attributed([error])) for error in errors]
+        return replace(
+            run, status="failed", errors=run.errors + len(lost), failures=lost + run.failures
+        )
 
 
 def _as_failure(error: IobenchError) -> Failure:

@@ -1,13 +1,16 @@
 """Where a target's objects are, as the engine needs to know it."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 Header = tuple[str, str]
 
 
 @dataclass(frozen=True)
 class Folder:
+    protocol: ClassVar[str] = "file"
+    route: ClassVar[None] = None
+
     path: str
     fd: int
     alignment: int
@@ -27,10 +30,13 @@ class Server:
     address: str
     port: int
 
+    def __str__(self) -> str:
+        return self.endpoint + ("" if self.address == self.name else f" ({self.address})")
+
 
 @dataclass(frozen=True, repr=False)
 class Keys:
-    """All empty for unsigned requests."""
+    """S3 credentials. They are all empty for unsigned requests."""
 
     access_key: str = ""
     secret_key: str = ""
@@ -65,7 +71,7 @@ class Route:
 
 @dataclass
 class PendingUploads:
-    """What writing has left for the owner of the objects to deal with."""
+    """The uploads that a run left unfinished, which the dataset's owner must abort."""
 
     used_multipart: bool = False
     open_uploads: list[tuple[bytes, str]] = field(default_factory=list)  # names and ids
@@ -74,6 +80,10 @@ class PendingUploads:
 
 @dataclass(frozen=True)
 class Bucket:
+    protocol: ClassVar[str] = "s3"
+    alignment: ClassVar[int] = 1
+    no_direct_io: ClassVar[None] = None
+
     path: str  # s3://bucket/prefix/, to which an object's name is appended
     url_path: str
     route: Route
@@ -84,6 +94,11 @@ class Bucket:
 @dataclass(frozen=True)
 class Null:
     """No storage at all: every request completes at once."""
+
+    protocol: ClassVar[str] = "null"
+    alignment: ClassVar[int] = 1
+    no_direct_io: ClassVar[None] = None
+    route: ClassVar[None] = None
 
     path: str
 

@@ -77,6 +77,11 @@ class ObjectSet:
         return self.objects.name((self.first + index) % (self.total or self.count))
 
     @property
+    def locations(self) -> list[Location]:
+        """Return the objects' location, followed by that of their copies if they are copied."""
+        return [self.location, self.sink.location] if self.sink else [self.location]
+
+    @property
     def stored_bytes(self) -> int:
         if isinstance(self.objects, Generated):
             return self.count * self.objects.size_bytes
@@ -189,7 +194,7 @@ class Plan:
         )
         return replace(
             self,
-            protocol="file" if isinstance(sets[0].location, Folder) else "s3",
+            protocol=sets[0].location.protocol,
             write=write,
             sets=sets,
             request_bytes=self.request_bytes if write else min(self.request_bytes, self.slot_bytes),

@@ -8,8 +8,8 @@ from iobench.engine import _core
 from iobench.engine.loading import Item, LoaderPlan
 from iobench.engine.plan import Fault
 from iobench.errors import IobenchError, printable, remedy_for
-from iobench.node.execute import explain_gpu_error
-from iobench.node.failures import explain_exchange
+from iobench.memory.gpu_errors import explain_gpu_error
+from iobench.targets.s3.backend import S3Backend
 
 _LOWER_CONCURRENCY = "Use a Reader with a lower concurrency"
 _REMEDIES = {
@@ -73,7 +73,7 @@ def _explain(fault: Fault, item: Item, plan: LoaderPlan) -> tuple[str, str]:
             f"{fault.server.endpoint} did not return the range of {name} that was asked for",
             "The server, or a proxy before it, has to honour the Range header.",
         )
-    cause, remedy = explain_exchange(fault, fault.server) or (
+    cause, remedy = S3Backend().explain(fault) or (
         "the answer does not have the length that was stated",
         "See the server's log.",
     )

@@ -23,7 +23,7 @@ _S3_REQUESTS_PER_THREAD, _FILE_REQUESTS_PER_THREAD = 4, 8
 
 
 def _plan(spec: Spec, bucket: Bucket | None, gpu: int | None) -> LoaderPlan:
-    engine, concurrency = spec.engine[0], int(spec.concurrency[0])
+    engine, concurrency = spec.load.engine[0], int(spec.load.concurrency[0])
     if engine == AUTO:
         engine = "aio" if _core.uring_error() else "io_uring"
     least_depth = _S3_REQUESTS_PER_THREAD if bucket else _FILE_REQUESTS_PER_THREAD
@@ -32,11 +32,11 @@ def _plan(spec: Spec, bucket: Bucket | None, gpu: int | None) -> LoaderPlan:
         bucket=bucket,
         gpu=gpu,
         engine=engine,
-        threads=min(spec.threads[0] or threads, concurrency),
+        threads=min(spec.load.threads[0] or threads, concurrency),
         concurrency=concurrency,
         slot_bytes=_S3_SLOT_BYTES if bucket else _FILE_SLOT_BYTES,
-        timeout_ns=round(spec.timeout * 1e9),
-        retries=spec.retries,
+        timeout_ns=round(spec.connection.timeout * 1e9),
+        retries=spec.connection.retries,
     )
 
 

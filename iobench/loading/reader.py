@@ -13,14 +13,18 @@ from iobench.errors import IobenchError, printable
 from iobench.loading import arrays
 from iobench.loading.sources import place_of
 from iobench.loading.stores import Stores
-from iobench.spec.model import ConnectionOptions, Target, Time
+from iobench.spec.keywords import ConnectionOptions, PathName, Time
 from iobench.spec.names import AUTO
 from iobench.spec.parse import make_spec
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-Read = tuple[object, Target] | tuple[object, Target, int] | tuple[object, Target, int, int | None]
+Read = (
+    tuple[object, PathName]
+    | tuple[object, PathName, int]
+    | tuple[object, PathName, int, int | None]
+)
 
 _MOST_SHARED_READERS = 8
 
@@ -51,7 +55,12 @@ class Reader:
             )
         self._options = options
         self._spec = spec = make_spec("get", ["s3://any"], {"existing": True, **options})
-        if spec.concurrency[1:] or spec.threads[1:] or spec.engine[1:] or AUTO in spec.concurrency:
+        if (
+            spec.load.concurrency[1:]
+            or spec.load.threads[1:]
+            or spec.load.engine[1:]
+            or AUTO in spec.load.concurrency
+        ):
             raise IobenchError(
                 "a Reader takes one concurrency, one number of threads and one engine",
                 "To compare settings, use iobench.get with existing=True.",
@@ -78,7 +87,7 @@ class Reader:
         self._release()
 
     def read_into(
-        self, array: object, source: Target, offset: int = 0, size: int | None = None
+        self, array: object, source: PathName, offset: int = 0, size: int | None = None
     ) -> int:
         """Read a source, or a range of it, into the start of an array. See `iobench.read_into`."""
         return self.read_many([(array, source, offset, size)])[0]

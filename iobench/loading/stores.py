@@ -72,7 +72,9 @@ class Stores:
                 self._settings = Settings()
             if len(self._contacts) == _MOST_BUCKETS:
                 self._forget(next(iter(self._contacts)))
-            self._contacts[bucket] = Contact(self._spec, bucket, self._regions.get(bucket))
+            self._contacts[bucket] = Contact(
+                self._spec.connection, bucket, self._regions.get(bucket)
+            )
         return self._contacts[bucket]
 
     def _forget(self, *buckets: str | None) -> None:

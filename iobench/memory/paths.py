@@ -1,5 +1,6 @@
 """The ways between storage and memory, and which of them work here."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from iobench.errors import IobenchError
@@ -32,35 +33,33 @@ class MemoryPath:
     def has_destination(self) -> bool:
         return self.staged or self.by_cufile
 
-    def copies_per_byte(self, protocol: str, *, tls: bool) -> int:
-        """By construction: how often a byte is copied after a drive or a card has delivered it."""
-        in_kernel = protocol == "s3" or (protocol == "file" and self.buffered)
+    @property
+    def copies_per_byte(self) -> int:
+        """Return how often this path copies a byte, beyond the copies that the storage needs."""
         in_cufile = self.name == "compat"
         in_cuda = self.buffered and bool(self.gpus)  # the driver stages pageable memory once more
-        return in_kernel + self.staged + in_cufile + in_cuda + 2 * tls
+        return self.staged + in_cufile + in_cuda
 
 
 @dataclass(frozen=True)
-class Storage:
-    """What the targets allow."""
+class PathObstacles:
+    """The reasons for which the storage rules out some paths."""
 
-    protocol: str
-    no_direct_io: str | None  # why not
+    of_cufile: Mapping[str, str]  # by the path's name
+    no_direct_io: str | None
 
 
-def _obstacle(path: MemoryPath, storage: Storage) -> str | None:
+def _obstacle(path: MemoryPath, storage: PathObstacles) -> str | None:
     if path.name in ("mapped", "compat") and not path.gpus:
         return "it needs a GPU"
-    if path.name == "direct" and path.gpus and storage.protocol == "s3":
-        return "it would need S3 over RDMA, which iobench does not speak"
-    if path.by_cufile and storage.protocol != "file":
-        return "cuFile works only on files"
+    if path.by_cufile and path.name in storage.of_cufile:
+        return storage.of_cufile[path.name]
     if storage.no_direct_io and not path.buffered:
         return storage.no_direct_io
     return cufile.obstacle(compat=path.name == "compat") if path.by_cufile else None
 
 
-def path_for(device: str, name: str | None, storage: Storage) -> MemoryPath:
+def path_for(device: str, name: str | None, storage: PathObstacles) -> MemoryPath:
     """Never a substitute: the path that was named, or the device's default, or an error."""
     gpus = cuda.devices_named(device)
     path = MemoryPath(name or ("bounce" if gpus else "direct"), gpus)
@@ -77,7 +76,7 @@ def skipping(name: str, device: str, obstacle: str) -> str:
     return f"Skipping the memory path {name} on {device}: {obstacle}."
 
 
-def working_paths(device: str, storage: Storage) -> tuple[list[str], list[str]]:
+def working_paths(device: str, storage: PathObstacles) -> tuple[list[str], list[str]]:
     """The paths that `all` stands for, and a line for each that it leaves out."""
     gpus = cuda.devices_named(device)
     obstacles = {name: _obstacle(MemoryPath(name, gpus), storage) for name in PATHS_IN_ALL}

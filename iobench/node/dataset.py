@@ -1,9 +1,9 @@
-"""A node's own datasets: one on each target, held until the command ends and then tidied."""
+"""A node's dataset on each of its targets, which it locks for the command and then cleans up."""
 
 from collections.abc import Sequence
 from contextlib import closing
 
-from iobench.engine.locations import Bucket, PendingUploads
+from iobench.engine.locations import PendingUploads
 from iobench.errors import IobenchError
 from iobench.listener import Listener
 from iobench.targets.base import Dataset, DatasetInUse, Target
@@ -21,7 +21,7 @@ class NodeDataset:
         self._targets, self._listener, self._change = targets, listener, change
         self.datasets: list[Dataset] = []
 
-    def take(self, name: str, *, temporary: bool) -> None:
+    def acquire(self, name: str, *, temporary: bool) -> None:
         for target in self._targets:
             if self._change and (temporary or target.read_manifest(name) is None):
                 dataset = target.create_dataset(Manifest.new(name, temporary=temporary))
@@ -30,7 +30,7 @@ class NodeDataset:
             self.datasets.append(dataset)
 
     def begin(self, size: int, counts: Sequence[int]) -> list[SetRecord]:
-        """Objects to be written, in place of any earlier ones of their size."""
+        """Claim the names of new objects, in place of any earlier ones of their size."""
         return [d.add_set(size, count) for d, count in zip(self.datasets, counts, strict=True)]
 
     def finished(self, size: int, counts: Sequence[int]) -> list[SetRecord]:
@@ -51,25 +51,27 @@ class NodeDataset:
             if record := dataset.manifest.find(size):
                 dataset.remove_set(record)
 
-    def adopt(self, size: int, by_target: Sequence[PendingUploads]) -> None:
-        for dataset, ends in zip(self.datasets, by_target, strict=True):
-            record = dataset.manifest.find(size)
-            if record and isinstance(location := dataset.location(record), Bucket):
-                location.pending_uploads.used_multipart |= ends.used_multipart
-                location.pending_uploads.unanswered_writes |= ends.unanswered_writes
-                location.pending_uploads.open_uploads += ends.open_uploads
+    def adopt_uploads(self, size: int, by_target: Sequence[PendingUploads]) -> None:
+        for dataset, pending in zip(self.datasets, by_target, strict=True):
+            if record := dataset.manifest.find(size):
+                dataset.adopt_uploads(record, pending)
 
     def release(self, announce: bool) -> list[IobenchError]:
-        """Returns what kept it from tidying, which must not hide the failure that led here."""
+        """Clean up and unlock. Errors are returned, so that they cannot hide an earlier one."""
         problems = []
         while self.datasets:
             with closing(dataset := self.datasets.pop()):
                 manifest = dataset.manifest
-                if self._change and announce and manifest.sets and self._targets[0].stores_data:
+                if (
+                    self._change
+                    and announce
+                    and manifest.sets
+                    and self._targets[0].backend.stores_data
+                ):
                     self._listener.noted(f"stopped; tidying {dataset.where}")
                 try:
                     if self._change:
-                        self._tidy(dataset)
+                        self._clean_up(dataset)
                 except IobenchError as error:
                     kept_name = None if manifest.temporary else manifest.name
                     command = clean_command(self._targets[len(self.datasets)], kept_name)
@@ -77,7 +79,7 @@ class NodeDataset:
                     problems.append(IobenchError(error.cause, advice))
         return problems
 
-    def _tidy(self, dataset: Dataset) -> None:
+    def _clean_up(self, dataset: Dataset) -> None:
         manifest, note = dataset.manifest, self._listener.noted
         for record in [record for record in manifest.sets if not record.complete]:
             if not manifest.temporary:

@@ -1,4 +1,4 @@
-"""The counters behind a run's checks."""
+"""Gathers the counters from which a run's warnings are drawn."""
 
 from collections.abc import Sequence
 
@@ -6,10 +6,7 @@ from iobench.engine.plan import Plan
 from iobench.memory import cuda
 from iobench.node.execute import Outcome
 from iobench.node.resources import Resources
-from iobench.results.model import (
-    DirectProof,
-    Evidence,
-)
+from iobench.results.model import DirectProof, Evidence
 from iobench.system import machine, uring
 from iobench.targets.base import Target
 from iobench.units import per
@@ -22,7 +19,7 @@ def _checks_on_gpu(plan: Plan) -> bool:
 
 
 def evidence_of(
-    outcome: Outcome, shape: Resources, targets: Sequence[Target], proof: DirectProof | None
+    outcome: Outcome, resources: Resources, targets: Sequence[Target], proof: DirectProof | None
 ) -> Evidence:
     shares, threads, kernel = outcome.counts.shares, outcome.threads, outcome.kernel
     accounted = [
@@ -33,8 +30,7 @@ def evidence_of(
     ]
     moved = kernel.get("write_bytes" if outcome.plan.write else "read_bytes") if accounted else None
     device_seconds = kernel.get("device_request_seconds")  # stays 0 where iostats is off
-    # Sockets gain nothing from registration.
-    pin_error = outcome.plan.protocol == "file" and max(thread.pin_error for thread in threads)
+    pin_error = targets[0].backend.registers_buffers and max(thread.pin_error for thread in threads)
     buffer_bytes = sum(thread.buffer_bytes for thread in threads)
     destination_bytes = sum(
         s.destination.size_bytes for s in outcome.plan.stations if s.destination
@@ -69,5 +65,5 @@ def evidence_of(
         pin_refusal=uring.pin_refusal_cause(pin_error) if pin_error else None,
         registered_files=all(thread.registered_files for thread in threads),
         ring_flags=uring.ring_flag_names(threads[0].ring_flags),
-        io_uring_refusal=shape.io_uring_refusal,
+        io_uring_refusal=resources.io_uring_refusal,
     )

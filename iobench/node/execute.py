@@ -1,4 +1,4 @@
-"""Runs one Plan to its end, and gathers the kernel's account of it."""
+"""Runs one Plan to its end, and reads the kernel's counters around it."""
 
 import errno
 import math
@@ -12,7 +12,8 @@ from iobench.engine import _core
 from iobench.engine.plan import Counts, Plan, ThreadFacts
 from iobench.errors import IobenchError, remedy_for
 from iobench.listener import Listener
-from iobench.memory import cuda, cufile
+from iobench.memory import cufile
+from iobench.memory.gpu_errors import explain_gpu_error
 from iobench.system import counters, machine
 from iobench.system.filesystems import Filesystem
 
@@ -33,12 +34,6 @@ class Outcome:
     threads: list[ThreadFacts]
     kernel: dict[str, float]
     huge_page_bytes: int
-
-
-def explain_gpu_error(number: int) -> tuple[str, str]:
-    if number > _core.CUFILE_ERROR_BASE:
-        return cufile.error_name(number - _core.CUFILE_ERROR_BASE), cufile.REMEDY
-    return cuda.error_name(number - _core.CUDA_ERROR_BASE), "Check the GPU with nvidia-smi."
 
 
 def _read_counters(plan: Plan, filesystems: Sequence[Filesystem]) -> counters.Counters:
@@ -70,7 +65,7 @@ def _create_load(plan: Plan) -> _core.Load:
 
 
 def _follow(load: _core.Load, listener: Listener) -> tuple[bool, bool]:
-    """Returns whether the load finished, and whether it was interrupted."""
+    """Wait for the load. Return whether it finished, and whether it was interrupted."""
     interrupted, give_up_at = False, math.inf
     while True:
         try:
@@ -88,7 +83,7 @@ def _follow(load: _core.Load, listener: Listener) -> tuple[bool, bool]:
 
 
 class Execution:
-    """Once it is made, its threads and buffers are ready, and only wait for `run`."""
+    """A Plan whose threads and buffers are ready, and only wait for `run`."""
 
     def __init__(self, plan: Plan, filesystems: Sequence[Filesystem]) -> None:
         self.plan, self._filesystems = plan, filesystems
@@ -103,7 +98,7 @@ class Execution:
         self._load.__exit__(*exception)
 
     def run(self, listener: Listener) -> list[Outcome]:
-        """One, or where the plan both reads and writes, one for each in that order."""
+        """Return one outcome, or for a mix one of the reads and then one of the writes."""
         load, plan, filesystems = self._load, self.plan, self._filesystems
         sides: dict[bool | None, Plan] = {None: plan}
         if len(set(map(plan.writes, plan.sets))) > 1:

@@ -1,4 +1,4 @@
-"""The engine's faults, in words."""
+"""Puts the engine's faults into words, each with its remedy."""
 
 import errno
 import os
@@ -6,45 +6,14 @@ import posixpath
 
 from iobench import units
 from iobench.engine import _core
-from iobench.engine.locations import Server
 from iobench.engine.plan import Fault, Listing, Plan
 from iobench.errors import printable, remedy_for
-from iobench.node.execute import Outcome, explain_gpu_error
+from iobench.memory.gpu_errors import explain_gpu_error
+from iobench.node.execute import Outcome
 from iobench.results.model import Failure
-from iobench.targets.s3 import refusals
+from iobench.targets.backends import backend_of
 
 _REWRITE = "If it is a kept dataset, remove it with `iobench clean --dataset`, and run again."
-
-
-def _server_name(server: Server) -> str:
-    return server.endpoint + ("" if server.address == server.name else f" ({server.address})")
-
-
-def explain_exchange(fault: Fault, server: Server) -> tuple[str, str] | None:
-    """Return the cause and the remedy, if the fault is that of a connection or of a reply."""
-    who = _server_name(server)
-    if fault.cause == "refused":
-        cause, remedy = refusals.explain_refusal(
-            fault.status, fault.code, fault.request_id, fault.detail
-        )
-        return f"{who} answered {cause}", remedy
-    if fault.cause == "connection":
-        why = os.strerror(fault.error_number) if fault.error_number else "it hung up"
-        ours = fault.error_number == errno.EMFILE
-        remedy = remedy_for(fault.error_number) if ours else refusals.UNREACHABLE_REMEDY
-        return f"the connection to {who} failed: {why}", remedy
-    return {
-        "certificate": (
-            f"the certificate of {who} is not trusted ({fault.detail})",
-            refusals.UNTRUSTED_REMEDY,
-        ),
-        "tls": (f"TLS with {who} failed ({fault.detail})", refusals.NOT_HTTP_REMEDY),
-        "not-http": (f"the answer of {who} is not valid HTTP", refusals.NOT_HTTP_REMEDY),
-        "wrong-range": (
-            f"{who} did not return the range that was asked for (status {fault.status})",
-            "Leave out --request-size to read whole objects.",
-        ),
-    }.get(fault.cause)
 
 
 def _explain(fault: Fault, plan: Plan) -> Failure:
@@ -70,7 +39,7 @@ def _explain(fault: Fault, plan: Plan) -> Failure:
     elif copying and fault.error_number in (errno.ENOSPC, errno.EDQUOT):
         message = f"cannot write {name}: {os.strerror(fault.error_number)}"
         remedy = "Free some space, and run again to copy the rest."
-    elif fault.server and (on_wire := explain_exchange(fault, fault.server)):
+    elif on_wire := backend_of(objects.location).explain(fault):
         message, remedy = (
             f"cannot {'put' if plan.write else 'get'} {name}: {on_wire[0]}",
             on_wire[1],
@@ -90,7 +59,7 @@ def _explain(fault: Fault, plan: Plan) -> Failure:
         message, remedy = f"{name} has grown past its {size} bytes", changed
     elif fault.cause == "timeout":
         message = f"no answer for {units.duration(plan.timeout_ns)} on {place}"
-        message += f" from {_server_name(fault.server)}" if fault.server else ""
+        message += f" from {fault.server}" if fault.server else ""
         remedy = "Check the storage, or raise --timeout."
     else:
         subject = place if fault.cause in ("read", "write") else name

@@ -6,48 +6,48 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-from iobench.engine.locations import Bucket, PendingUploads
+from iobench.engine.locations import PendingUploads
 from iobench.engine.plan import Listing, ObjectSet, Share
 from iobench.errors import IobenchError
 from iobench.listener import Listener
 from iobench.memory import cuda, cufile, gpu_survey
 from iobench.memory.paths import CUFILE_PATHS, require_kernels
 from iobench.node.child import Child
-from iobench.node.config import RunConfig, make_plan, stock_of
+from iobench.node.config import RunConfig
 from iobench.node.dataset import NodeDataset
 from iobench.node.execute import Execution, Outcome
-from iobench.node.placement import Topology
-from iobench.node.record import Attempt, as_one_load, record
-from iobench.node.requests import ObjectStats
-from iobench.node.resources import Resources
+from iobench.node.placement import ThreadGroup, Topology
+from iobench.node.plan import make_plan
+from iobench.node.record import join_directions, record
+from iobench.node.resources import Resources, resources_for
 from iobench.node.shards import Shard, select
 from iobench.node.stager import Stager, Stopped
 from iobench.results.model import Run, System
 from iobench.spec.model import Spec
 from iobench.system import machine
 from iobench.system.facts import describe_system
-from iobench.targets.base import Dataset, Place, Target
-from iobench.targets.files.page_cache import drop_own_files
+from iobench.targets.backend import ObjectStats
+from iobench.targets.backends import stats_of
+from iobench.targets.base import Dataset, Target, TargetState
 from iobench.targets.manifest import SetRecord
 from iobench.targets.resolve import open_targets
-from iobench.workloads.describe import describe_pairing
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Introduction:
+class NodeFacts:
     system: System
-    machine: str
-    identities: list[Hashable]
+    machine: str  # equal for nodes that share one
+    identities: list[Hashable]  # of the targets
     on_own_drives: list[bool]
     lines: list[str]  # for the plan
 
 
 @dataclass(frozen=True)
-class Inventory:
-    counts: list[int]
-    stock: ObjectStats
+class ListingSummary:
+    counts: list[int]  # by target
+    stats: ObjectStats
     skipped: int
 
 
@@ -70,40 +70,41 @@ class Node:
         self._child_runs = False
         self.targets: list[Target] = []
         self.listed: list[ObjectSet] = []
-        self._custodies: dict[str, NodeDataset] = {}
+        self._datasets: dict[str, NodeDataset] = {}
         self._stager: Stager | None = None
         self._opened, self._prepared = ExitStack(), ExitStack()
 
-    def open(self, spec: Spec) -> Introduction:
-        self._spec = spec
+    def open(self, spec: Spec, devices: Sequence[str]) -> NodeFacts:
+        """Open the targets and the GPUs, and describe this node."""
+        self._spec, self._devices = spec, devices
         self._opened.callback(self._end_child)
         self.targets = targets = self._opened.enter_context(open_targets(spec))
-        if spec.op == "stage":
+        if spec.command.copies:
             self._stager = Stager(targets[0], targets[1], self._raise_if_stopped)
             self._opened.callback(self._stager.close)
-        groups = list(map(cuda.devices_named, spec.device))
-        for device in spec.device:
+        by_device = list(filter(None, map(cuda.devices_named, devices)))
+        for device in devices:
             require_kernels(device)
         system = describe_system([target.facts() for target in targets])
-        if gpus := list(dict.fromkeys(gpu for group in groups for gpu in group)):
+        if gpus := list(dict.fromkeys(gpu for named in by_device for gpu in named)):
             system = replace(system, cuda_gpus=gpu_survey.facts_of(gpus))
         self._topology = topology = Topology.of(system)
-        sites = dict.fromkeys(site for group in groups if group for site in topology.pair(group))
-        return Introduction(
+        pairs = dict.fromkeys(group for named in by_device for group in topology.pair(named))
+        return NodeFacts(
             system,
             machine.identity(),
             [target.identity for target in targets],
             [bool(target.filesystem and target.filesystem.local) for target in targets],
             [
-                *(describe_pairing(site, targets) for site in sites),
+                *(_describe_pairing(group, targets) for group in pairs),
                 *(line for target in targets for line in target.notices),
             ],
         )
 
     def close(self) -> None:
         with self._opened, self._prepared:
-            for name in list(self._custodies):
-                self.release(name, False)
+            for name in list(self._datasets):
+                self.release_dataset(name, False)
 
     def _raise_if_stopped(self) -> None:
         if self.listener.stop_requested:
@@ -116,12 +117,12 @@ class Node:
             return stopped
 
     def echo(self) -> None:
-        """A node that has just answered is watching closely for the next call."""
+        """Do nothing. A node that has just answered polls quickly, so all then start together."""
 
-    def places(self, dataset: str | None) -> list[Place]:
+    def target_states(self, dataset: str | None) -> list[TargetState]:
         return [
-            Place(target.name, target.space(), target.read_manifest(dataset) if dataset else None)
-            for target in self.targets
+            TargetState(each.name, each.space(), each.read_manifest(dataset) if dataset else None)
+            for each in self.targets
         ]
 
     def sees(self, dataset: str) -> list[bool]:
@@ -131,146 +132,140 @@ class Node:
         for target in self.targets:
             target.require_writable()
 
-    def list_existing(self, limits: Sequence[int | None]) -> Inventory:
+    def list_existing(self, limits: Sequence[int | None]) -> ListingSummary:
         found = [t.existing(limit) for t, limit in zip(self.targets, limits, strict=True)]
         self.listed = [objects for objects, _ in found]
         counts = [objects.count for objects in self.listed]
-        return Inventory(counts, stock_of(self.listed), sum(skipped for _, skipped in found))
+        return ListingSummary(counts, stats_of(self.listed), sum(skipped for _, skipped in found))
 
-    def shapes(
-        self, steps: Sequence[RunConfig], stock: ObjectStats, neighbours: int
+    def check_resources(
+        self, configs: Sequence[RunConfig], stats: ObjectStats, neighbours: int
     ) -> list[Resources]:
-        """`neighbours`: the nodes on this machine, which draw on the same memory."""
-        shapes = [step.shape(stock.per_node(step.point.nodes)) for step in steps]
-        for step, shape in zip(steps, shapes, strict=True):
-            shape.buffers.require_room(min(neighbours, step.point.nodes))
-        return shapes
+        """Refuse a run that could not start. `neighbours` nodes share this machine's memory."""
+        chosen = [resources_for(each, stats.per_node(each.point.nodes)) for each in configs]
+        for config, resources in zip(configs, chosen, strict=True):
+            resources.buffers.require_room(min(neighbours, config.point.nodes))
+        return chosen
 
-    def hold(self, key: str, name: str, temporary: bool, change: bool) -> None:
-        self._custodies[key] = NodeDataset(self.targets, self.listener, change=change)
-        self._custodies[key].take(name, temporary=temporary)
+    def acquire_dataset(self, key: str, name: str, temporary: bool, change: bool) -> None:
+        self._datasets[key] = NodeDataset(self.targets, self.listener, change=change)
+        self._datasets[key].acquire(name, temporary=temporary)
 
-    def on_custody(self, key: str, method: Callable[..., T], *arguments: object) -> T:
-        return method(self._custodies[key], *arguments)
+    def on_dataset(self, key: str, method: Callable[..., T], *arguments: object) -> T:
+        return method(self._datasets[key], *arguments)
 
-    def release(self, key: str, announce: bool) -> list[IobenchError]:
+    def release_dataset(self, key: str, announce: bool) -> list[IobenchError]:
         self._prepared.close()
         self._end_child()
-        custody = self._custodies.pop(key, None)
-        return custody.release(announce) if custody else []
+        dataset = self._datasets.pop(key, None)
+        return dataset.release(announce) if dataset else []
 
     def flush(self, dataset: str) -> None:
-        """What this node has written to another's dataset is in this node's cache."""
-        for target in self.targets if dataset not in self._custodies else []:
+        """Make durable what this node has written to a dataset that another node holds."""
+        for target in self.targets if dataset not in self._datasets else []:
             with closing(target.open_dataset(dataset, "visit")) as visited:
                 visited.flush()
 
     def _dataset(self, name: str, target: int) -> Dataset:
-        if name in self._custodies:
-            return self._custodies[name].datasets[target]
+        if name in self._datasets:
+            return self._datasets[name].datasets[target]
         return self._prepared.enter_context(
             closing(self.targets[target].open_dataset(name, "visit"))
         )
 
-    def _resolve(self, target: int, part: Shard) -> ObjectSet:
-        source, start = part.source, part.start_passes
+    def _object_set(self, target: int, shard: Shard) -> ObjectSet:
+        source, counts = shard.source, (shard.count, shard.transfers, shard.start_passes)
         if isinstance(source, SetRecord):
-            assert part.dataset
-            location = self._dataset(part.dataset, target).location(source)
+            assert shard.dataset
+            location = self._dataset(shard.dataset, target).location(source)
             return ObjectSet(
-                location,
-                source.generated,
-                part.count,
-                part.transfers,
-                start,
-                part.first,
-                part.total,
-                part.write,
+                location, source.generated, *counts, shard.first, shard.total, shard.write
             )
-        listing = source or self._listing(target, part)
-        return ObjectSet(self.listed[target].location, listing, part.count, part.transfers, start)
+        listing = source or self._listing(target, shard)
+        return ObjectSet(self.listed[target].location, listing, *counts)
 
-    def _listing(self, target: int, part: Shard) -> Listing:
+    def _listing(self, target: int, shard: Shard) -> Listing:
         own = self.listed[target]
         assert isinstance(own.objects, Listing)
-        return own.objects if part.count == own.count else select(own.objects, range(part.count))
+        return own.objects if shard.count == own.count else select(own.objects, range(shard.count))
 
-    def stock_of(self, parts: Sequence[Shard]) -> ObjectStats:
-        return stock_of([self._resolve(target, part) for target, part in enumerate(parts)])
+    def stats_of(self, shards: Sequence[Shard]) -> ObjectStats:
+        return stats_of([self._object_set(target, shard) for target, shard in enumerate(shards)])
 
-    def _targets_of(self, step: RunConfig) -> list[Target]:
-        return [self._stager.target_of(step)] if self._stager else self.targets
+    def _targets_of(self, config: RunConfig) -> list[Target]:
+        return [self._stager.target_of(config)] if self._stager else self.targets
 
-    def _needs_child(self, step: RunConfig) -> bool:
-        """cuFile keeps the mode in which a process first opened it."""
-        path, compat = step.point.memory_path, step.point.memory_path == "compat"
-        if self._is_child or step.point.device == "cpu" or path not in CUFILE_PATHS:
+    def _needs_child(self, config: RunConfig) -> bool:
+        """Return whether the run needs another mode of cuFile than this process has, or keeps."""
+        point, compat = config.point, config.point.memory_path == "compat"
+        if self._is_child or point.device == "cpu" or point.memory_path not in CUFILE_PATHS:
             return False
         if cufile.opened_in_compat is None:
-            return compat and "direct" in step.point.compared
+            return compat and "direct" in point.compared
         return cufile.opened_in_compat != compat
 
-    def _prepare_in_child(self, step: RunConfig, parts: Sequence[Shard]) -> int:
-        """The child is like one more node: it visits our datasets, and is dealt what we listed."""
+    def _prepare_in_child(self, config: RunConfig, shards: Sequence[Shard]) -> int:
+        """Prepare the run in a child, which uses our datasets and listings as another node does."""
         if not self._child:
             self._child = Child(partial(Node, is_child=True), self.listener)
-            self._child.call(Node.open, self._spec)
+            self._child.call(Node.open, self._spec, self._devices)
             if self.listed:
                 self._child.call(Node.list_existing, [1] * len(self.targets))
-        dealt = [
-            replace(part, source=self._listing(target, part)) if part.source is None else part
-            for target, part in enumerate(parts)
+        listed = [
+            replace(shard, source=self._listing(target, shard)) if shard.source is None else shard
+            for target, shard in enumerate(shards)
         ]
-        return self._child.call(Node.prepare, step, dealt)
+        return self._child.call(Node.prepare, config, listed)
 
     def _end_child(self) -> None:
         if child := self._child:
             self._child = None
             child.close()
 
-    def prepare(self, step: RunConfig, parts: Sequence[Shard]) -> int:
-        """Does all that comes before the clock starts. Returns the requests that it will make.
+    def prepare(self, config: RunConfig, shards: Sequence[Shard]) -> int:
+        """Do all that comes before the clock starts, and return the number of requests to make.
 
-        There is a part for each target, or for a mix one to read of each and then one to write.
+        There is a shard for each target. A mix has one to read for each, and then one to write.
         """
         self._prepared.close()
-        self._child_runs = self._needs_child(step)
+        self._child_runs = self._needs_child(config)
         if self._child_runs:
-            return self._prepare_in_child(step, parts)
-        stager, targets = self._stager, len(self._targets_of(step))
+            return self._prepare_in_child(config, shards)
+        stager, targets = self._stager, self._targets_of(config)
         sets = [
-            stager.resolve(step, part) if stager else self._resolve(index % targets, part)
-            for index, part in enumerate(parts)
+            stager.resolve(config, shard) if stager else self._object_set(n % len(targets), shard)
+            for n, shard in enumerate(shards)
         ]
         # Threads are limited by the objects that are written.
-        shape = step.shape(stock_of(sets[-targets:]))
-        stations = tuple(
-            replace(station, serves=b"\1" if stager else station.serves * (len(sets) // targets))
-            for station in self._topology.stations(shape)
+        resources = resources_for(config, stats_of(sets[-len(targets) :]))
+        placements = tuple(
+            replace(each, serves=b"\1" if stager else each.serves * (len(sets) // len(targets)))
+            for each in self._topology.place(resources)
         )
-        plan = replace(
-            make_plan(step, shape, sets, stations), bystander_clock=self._bystander_clock
-        )
-        for objects in plan.sets[:targets] if plan.buffered and step.reads else ():
-            for _ in drop_own_files(objects):
-                if self.listener.stop_requested:
-                    break
-        filesystems = [target.filesystem for target in self._targets_of(step) if target.filesystem]
+        plan = make_plan(config, self._spec.connection, resources, sets, placements)
+        plan = replace(plan, bystander_clock=self._bystander_clock)
+        if plan.buffered and config.op.reads:
+            for target, objects in zip(targets, plan.sets, strict=False):
+                for _ in target.backend.drop_from_cache(objects):
+                    if self.listener.stop_requested:
+                        break
+        filesystems = [target.filesystem for target in targets if target.filesystem]
         execution = self._prepared.enter_context(Execution(plan, filesystems))
-        self._ready = step, shape, execution
+        self._ready = config, resources, execution
         return sum(objects.requests(plan.request_bytes) for objects in plan.sets)
 
     def run(self) -> list[NodeResult]:
-        """One, or for a mix one of the reads and one of the writes."""
+        """Make the prepared run. A mix has a result for its reads, and one for its writes."""
         if self._child and self._child_runs:
             return self._child.call(Node.run, answers_interrupt=True)
-        step, shape, execution = self._ready
+        config, resources, execution = self._ready
         del self._ready  # it holds the buffers
         with self._prepared:
             outcomes = execution.run(self.listener)
-        runs = [record(Attempt(step, shape, each), self._targets_of(step)) for each in outcomes]
-        if self._stager and step.op == "stage":
-            runs = [replace(runs[0], staging=self._stager.settle(outcomes[0]))]
+        connection, targets = self._spec.connection, self._targets_of(config)
+        runs = [record(config, connection, resources, each, targets) for each in outcomes]
+        if self._stager and execution.plan.copies:
+            runs = [replace(runs[0], staging=self._stager.finish(outcomes[0]))]
         return [
             NodeResult(
                 run,
@@ -278,8 +273,15 @@ class Node:
                 [objects.stored_bytes for objects in outcome.plan.sets],
                 _pending_uploads(outcome),
             )
-            for run, outcome in zip(as_one_load(runs), outcomes, strict=True)
+            for run, outcome in zip(join_directions(runs), outcomes, strict=True)
         ]
+
+
+def _describe_pairing(group: ThreadGroup, targets: Sequence[Target]) -> str:
+    assert group.gpu
+    node = "" if group.node is None else f", NUMA node {group.node}"
+    names = ", ".join(targets[index].name for index in group.targets)
+    return f"{group.gpu} ({group.gpu.name}{node}) is paired with {names}."
 
 
 def _pending_uploads(outcome: Outcome) -> list[PendingUploads]:
@@ -295,5 +297,5 @@ def _pending_uploads(outcome: Outcome) -> list[PendingUploads]:
             unanswered_writes=bool(counts.abandoned) or not outcome.finished,
         )
         for target, objects in enumerate(plan.sets)
-        if plan.write and not plan.copies and isinstance(objects.location, Bucket)
+        if plan.write and not plan.copies
     ]

@@ -1,4 +1,4 @@
-"""Where each thread works: on which GPU and CPUs, and for which targets."""
+"""Places each thread on a GPU and on CPUs, and gives it the targets that are nearest."""
 
 import os
 import re
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from iobench.engine.plan import Destination, ThreadPlacement
+from iobench.engine.plan import ThreadPlacement
 from iobench.memory import arrays, cupy_arrays
 from iobench.memory.cuda import Device
 from iobench.node.resources import Resources
@@ -17,8 +17,8 @@ from iobench.system.machine import read_fact
 
 
 @dataclass(frozen=True)
-class Site:
-    """A GPU or a NUMA node, and the targets that its threads serve."""
+class ThreadGroup:
+    """The threads on one GPU or NUMA node, and the targets that they serve."""
 
     gpu: Device | None
     node: int | None
@@ -27,7 +27,7 @@ class Site:
 
 class Topology:
     def __init__(self, target_addresses: Sequence[str | None], root: Path = sysfs.ROOT) -> None:
-        """Takes the PCI address of each target's drive or network card, where that is known."""
+        """Take the PCI address of each target's drive or network card, where that is known."""
         self._addresses, self._root = target_addresses, root
 
     @classmethod
@@ -49,14 +49,14 @@ class Topology:
         return sysfs.count(self._folder(address) / "numa_node") if address else None
 
     def _distance(self, target: int, gpu: Device) -> tuple[bool, int]:
-        """Least where both are on one NUMA node, and share the most bridges."""
+        """Return a key that is least on the same NUMA node, with the most bridges shared."""
         if not (address := self._addresses[target]):
             return False, 0
         shared = Path(os.path.commonpath(map(self._folder, (address, gpu.pci_address))))
         return self._node(address) != self._node(gpu.pci_address), -len(shared.parts)
 
-    def pair(self, gpus: Sequence[Device]) -> list[Site]:
-        """Each target goes to its nearest GPU. A GPU that gets none shares its own nearest."""
+    def pair(self, gpus: Sequence[Device]) -> list[ThreadGroup]:
+        """Give each target to its nearest GPU. A GPU that gets none shares its own nearest."""
         targets = range(len(self._addresses))
         served: dict[Device, list[int]] = {gpu: [] for gpu in gpus}
         for target in targets:
@@ -66,51 +66,49 @@ class Topology:
         for gpu in (gpu for gpu in gpus if not served[gpu]):
             users = [sum(target in others for others in served.values()) for target in targets]
             served[gpu].append(min(targets, key=lambda t: (self._distance(t, gpu), users[t])))
-        return [Site(gpu, self._node(gpu.pci_address), tuple(served[gpu])) for gpu in gpus]
+        return [ThreadGroup(gpu, self._node(gpu.pci_address), tuple(served[gpu])) for gpu in gpus]
 
-    def sites(self, gpus: Sequence[Device], threads: int) -> list[Site]:
+    def groups(self, gpus: Sequence[Device], threads: int) -> list[ThreadGroup]:
         if gpus:
             return self.pair(gpus)
         nodes = list(map(self._node, self._addresses))
-        sites = [
-            Site(None, node, tuple(t for t, other in enumerate(nodes) if other == node))
+        groups = [
+            ThreadGroup(None, node, tuple(t for t, other in enumerate(nodes) if other == node))
             for node in dict.fromkeys(nodes)
         ]
         # Only where every target still gets an equal part of the threads.
-        if threads % len(sites) or len({len(site.targets) for site in sites}) > 1:
-            return [Site(None, None, tuple(range(len(nodes))))]
-        return sites
+        if threads % len(groups) or len({len(group.targets) for group in groups}) > 1:
+            return [ThreadGroup(None, None, tuple(range(len(nodes))))]
+        return groups
 
     def cpus(self, node: int | None, threads: int) -> tuple[int, ...]:
-        """The node's CPUs that we may use, or none if confining the threads would starve them."""
+        """Return the NUMA node's usable CPUs, or none if they are too few for these threads."""
         listed = read_fact(self._root / f"sys/devices/system/node/node{node}/cpulist")
         spans = re.findall(r"(\d+)(?:-(\d+))?", listed)
         cpus = {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
         usable = sorted(cpus & os.sched_getaffinity(0))
         return tuple(usable) if len(usable) >= threads else ()
 
-    def stations(
-        self, shape: Resources, destination: Destination | None = None
-    ) -> tuple[ThreadPlacement, ...]:
-        """`destination` is a caller's array, which all the threads fill."""
-        sites, buffers, stations = self.sites(shape.path.gpus, shape.threads), shape.buffers, []
-        for thread in range(shape.threads):
-            site, own = sites[thread % len(sites)], destination
-            if not own and (places := portion(buffers.places, thread, shape.threads)):
-                own = (
-                    cupy_arrays.new_destination(site.gpu, places, buffers.place_bytes)
-                    if site.gpu
+    def place(self, resources: Resources) -> tuple[ThreadPlacement, ...]:
+        """Return the placement of each thread, with the memory that it reads into allocated."""
+        threads, buffers, placements = resources.threads, resources.buffers, []
+        groups = self.groups(resources.path.gpus, threads)
+        threads_per_node = -(-threads // len({group.node for group in groups}))
+        for thread in range(threads):
+            group, destination = groups[thread % len(groups)], None
+            if places := portion(buffers.places, thread, threads):
+                destination = (
+                    cupy_arrays.new_destination(group.gpu, places, buffers.place_bytes)
+                    if group.gpu
                     else arrays.new_destination(places, buffers.place_bytes)
                 )
-            stations.append(
+            placements.append(
                 ThreadPlacement(
-                    destination=own,
-                    gpu=site.gpu.ordinal if site.gpu else None,
-                    kernels=cupy_arrays.kernel_addresses(site.gpu)
-                    if site.gpu and not destination
-                    else (),
-                    serves=bytes(t in site.targets for t in range(len(self._addresses))),
-                    cpus=self.cpus(site.node, -(-shape.threads // len({s.node for s in sites}))),
+                    destination=destination,
+                    gpu=group.gpu.ordinal if group.gpu else None,
+                    kernels=cupy_arrays.kernel_addresses(group.gpu) if group.gpu else (),
+                    serves=bytes(t in group.targets for t in range(len(self._addresses))),
+                    cpus=self.cpus(group.node, threads_per_node),
                 )
             )
-        return tuple(stations)
+        return tuple(placements)

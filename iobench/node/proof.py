@@ -1,4 +1,4 @@
-"""What cuFile's counters prove about the path that a run took."""
+"""Reads from cuFile's counters which path a run's bytes took."""
 
 from collections.abc import Mapping
 
@@ -20,7 +20,7 @@ def proof_of(counters: Mapping[str, float], size_bytes: int) -> DirectProof:
 
 
 def failures_in(proof: DirectProof | None, path: str) -> list[Failure]:
-    """A path that was asked for by name has no substitute."""
+    """Return a failure if any request took another path than the one that was asked for."""
     if not proof or not proof.counts:
         return []
     posix, direct = proof.counts["posix"], proof.counts["p2p"] + proof.counts["nvfs"]

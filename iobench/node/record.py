@@ -2,15 +2,15 @@
 
 import socket
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from iobench.engine.locations import Bucket, Folder
-from iobench.engine.plan import LatencyCounts, Plan
+from iobench.engine.plan import LatencyCounts
 from iobench.errors import printable
-from iobench.node.config import RunConfig, protocol_of, samples_in
+from iobench.node.config import RunConfig
 from iobench.node.evidence import evidence_of
 from iobench.node.execute import Outcome
 from iobench.node.failures import failures_of
+from iobench.node.plan import samples_in
 from iobench.node.proof import failures_in, proof_of
 from iobench.node.resources import Resources
 from iobench.node.shares import (
@@ -20,30 +20,15 @@ from iobench.node.shares import (
     target_share,
 )
 from iobench.results import latency
-from iobench.results.model import (
-    Latency,
-    NodeShare,
-    Pace,
-    Requested,
-    Run,
-    Timeline,
-)
+from iobench.results.model import Latency, NodeShare, Pace, Requested, Run, Timeline
 from iobench.results.workloads import Training
+from iobench.spec.ops import GET, PUT
+from iobench.spec.options import ConnectionSpec
 from iobench.spec.quantities import Rate
 from iobench.spec.s3 import header_to_show
+from iobench.targets.backends import backend_of
 from iobench.targets.base import Target
 from iobench.units import per
-
-
-@dataclass(frozen=True)
-class Attempt:
-    step: RunConfig
-    shape: Resources
-    outcome: Outcome
-
-    @property
-    def plan(self) -> Plan:
-        return self.outcome.plan
 
 
 def _pace(rate: Rate | None) -> Pace | None:
@@ -52,57 +37,58 @@ def _pace(rate: Rate | None) -> Pace | None:
     return Pace(requests_per_second=rate.per_second) if rate else None
 
 
-def _requested(step: RunConfig, *, write: bool) -> Requested:
-    spec, point = step.spec, step.point
+def _requested(config: RunConfig, connection: ConnectionSpec, *, write: bool) -> Requested:
+    point, data = config.point, config.data
+    uploads = not config.tier  # the headers of `stage` are for its copy alone
     common = Requested(
-        objects=spec.objects,
+        objects=config.objects,
         size=point.size,
         request_size=point.request_size,
         concurrency=point.concurrency,
         threads=point.threads,
-        duration=spec.duration,
-        warmup=spec.warmup,
-        order=spec.order,
+        duration=config.duration,
+        warmup=config.warmup,
+        order=config.order,
         rate=_pace(point.rate),
         device=point.device,
         memory_path=point.memory_path,
         nodes=point.nodes,
         engine=point.engine,
-        verify=spec.verify,
-        fsync=not spec.no_fsync if write else None,
-        working_set=spec.working_set,
-        existing=spec.existing,
-        sign_payload=spec.sign_payload,
-        headers=[header_to_show(":".join(header)) for header in spec.header],
-        reads=spec.reads if step.op == "mixed" else None,
-        model=spec.model.name if spec.model and step.op in ("save", "restore") else None,
-        tier=step.tier,
+        verify=data.verify,
+        fsync=not data.no_fsync if write else None,
+        working_set=data.working_set,
+        existing=data.existing,
+        sign_payload=connection.sign_payload and uploads,
+        headers=[header_to_show(":".join(header)) for header in connection.header if uploads],
+        reads=config.read_share,
+        model=config.model,
+        tier=config.tier,
     )
-    if step.op != "train":
+    if not (job := config.job):
         return common
     return replace(
         common,
-        workload=spec.workload.name if spec.workload else None,
-        gpu_model=spec.gpu_model.name if spec.gpu_model else None,
+        workload=job.asked.workload.name if job.asked.workload else None,
+        gpu_model=job.gpu_model.name if job.gpu_model else None,
         gpus=point.gpus,
         batch=point.batch,
-        step_time=spec.step_time,
+        step_time=job.asked.step_time,
         prefetch=point.prefetch,
     )
 
 
-def _training(attempt: Attempt) -> Training | None:
-    step, plan, steps = attempt.step, attempt.plan, attempt.outcome.counts.training
-    if not (steps and (job := step.spec.job)):
+def _training(config: RunConfig, requested: Requested, outcome: Outcome) -> Training | None:
+    plan, steps = outcome.plan, outcome.counts.training
+    if not (steps and (job := config.job)):
         return None
-    spec, time = step.spec, step.step_time
+    time, price = job.step_time(config.point.batch), job.asked.gpu_price
     stored = [replace(objects, transfers=objects.count) for objects in plan.sets]
     samples = sum(samples_in(each, plan.request_bytes, packed=job.packed) for each in stored)
     return Training(
-        workload=spec.workload.name if spec.workload else None,
-        gpu_model=spec.gpu_model.name if spec.gpu_model else None,
-        batch=step.batch,
-        prefetch=step.point.prefetch,
+        workload=requested.workload,
+        gpu_model=requested.gpu_model,
+        batch=config.point.batch,
+        prefetch=config.point.prefetch,
         step_seconds=time.seconds,
         estimated_step_range=(time.low, time.high) if time.estimated else None,
         threshold=job.threshold,
@@ -111,9 +97,9 @@ def _training(attempt: Attempt) -> Training | None:
         samples_read=steps.samples_read,
         compute_seconds=steps.compute_ns / 1e9,
         stall_seconds=steps.stall_ns / 1e9,
-        gpu_price=spec.gpu_price.amount if spec.gpu_price else None,
-        currency=spec.gpu_price.currency if spec.gpu_price else "",
-        gpu_search=list(step.gpu_search),
+        gpu_price=price.amount if price else None,
+        currency=price.currency if price else "",
+        gpu_search=list(config.gpu_search),
     )
 
 
@@ -127,23 +113,28 @@ def _latency(histogram: LatencyCounts) -> Latency:
     return latency.summarise(histogram.counts, histogram.min, histogram.max, histogram.sum)
 
 
-def _unsent(attempt: Attempt, size_bytes: int, requests: int) -> int | None:
-    """The requests that fell due in a timed, paced run but had not gone out when it ended."""
-    rate, duration = attempt.step.point.rate, attempt.step.spec.duration
-    if not rate or not duration or attempt.outcome.interrupted or attempt.outcome.counts.errors:
+def _unsent(config: RunConfig, outcome: Outcome, size_bytes: int, requests: int) -> int | None:
+    """Count the requests that fell due in a timed, paced run but had not gone out when it ended."""
+    rate, duration, plan = config.point.rate, config.duration, outcome.plan
+    if not rate or not duration or outcome.interrupted or outcome.counts.errors:
         return None
-    if attempt.plan.training:  # whose rate is a limit on supply, not a load that is offered
+    if plan.training:  # whose rate is a limit on supply, not a load that is offered
         return None
-    mean_bytes = per(size_bytes, requests) or attempt.plan.request_bytes
-    due = rate.requests(duration, mean_bytes)
-    if attempt.step.op == "mixed":
-        due *= 1 - attempt.plan.read_share if attempt.plan.write else attempt.plan.read_share
+    due = rate.requests(duration, per(size_bytes, requests) or plan.request_bytes)
+    if config.read_share:
+        due *= 1 - config.read_share if plan.write else config.read_share
     return max(0, int(due) - requests)
 
 
-def record(attempt: Attempt, targets: Sequence[Target]) -> Run:
-    """This node's run, without the warnings and what else depends on other nodes and runs."""
-    step, shape, plan, outcome = attempt.step, attempt.shape, attempt.plan, attempt.outcome
+def record(
+    config: RunConfig,
+    connection: ConnectionSpec,
+    resources: Resources,
+    outcome: Outcome,
+    targets: Sequence[Target],
+) -> Run:
+    """Return this node's run, without the warnings and all else that depends on other nodes."""
+    plan, is_mix = outcome.plan, config.op.reads and config.op.writes
     counts, seconds, failures = outcome.counts, outcome.seconds, failures_of(outcome)
     size_bytes = sum(share.bytes for share in counts.shares)
     requests = sum(share.requests for share in counts.shares)
@@ -151,41 +142,42 @@ def record(attempt: Attempt, targets: Sequence[Target]) -> Run:
     stored = sum(objects.count for objects in plan.sets)
     largest_bytes = max(objects.largest_bytes for objects in plan.sets)
     cpu_seconds = counts.cpu_ns / 1e9
-    proof = proof_of(outcome.kernel, size_bytes) if shape.path.by_cufile else None
-    failures += failures_in(proof, shape.path.name)
-    first = plan.sets[0]
-    places = [first.location, *([first.sink.location] if first.sink else [])]
-    routes = [place.route if isinstance(place, Bucket) else None for place in places]
-    route = routes[-1]  # of a copy, the destination's
-    uncached = not any(isinstance(place, Folder) and place.no_direct_io for place in places)
-    path = shape.path if uncached else replace(shape.path, name="pageable")
-    latency_ns, training = _latency(counts.latency), _training(attempt)
+    proof = proof_of(outcome.kernel, size_bytes) if resources.path.by_cufile else None
+    failures += failures_in(proof, resources.path.name)
+    locations = plan.sets[0].locations
+    routes = [location.route for location in locations if location.route]
+    route = locations[-1].route  # of a copy, the destination's
+    path = resources.path
+    if any(location.no_direct_io for location in locations):
+        path = replace(path, name="pageable")
+    requested = _requested(config, connection, write=plan.write)
+    latency_ns, training = _latency(counts.latency), _training(config, requested, outcome)
     return Run(
-        op=("put" if plan.write else "get") if step.op == "mixed" else step.op,
-        phase=step.phase,
+        op=((PUT if plan.write else GET) if is_mix else config.op).name,
+        phase=config.phase,
         status="failed" if failures else "interrupted" if outcome.interrupted else "ok",
         started=outcome.started.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
-        repeat=step.repeat,
-        requested=_requested(step, write=plan.write),
+        repeat=config.repeat,
+        requested=requested,
         targets=[target.name for target in targets],
         size=largest_bytes if largest_bytes * stored == stored_bytes else None,
-        request_size=shape.request_bytes,
+        request_size=resources.request_bytes,
         concurrency=plan.concurrency,
         threads=plan.threads,
         nodes=1,
-        device=step.point.device,
+        device=config.point.device,
         memory_path=path.name,
         copies_per_byte=sum(
-            path.copies_per_byte(protocol_of(place), tls=bool(each and each.tls))
-            for place, each in zip(places, routes, strict=True)
+            path.copies_per_byte + backend_of(each).copies_per_byte(each, buffered=path.buffered)
+            for each in locations
         ),
         engine=plan.engine,
-        order=step.spec.order,
-        rate=_pace(step.point.rate),
-        fsync=plan.durable if plan.write and protocol_of(places[-1]) == "file" else None,
-        tls=any(each.tls for each in routes if each) if any(routes) else None,
+        order=config.order,
+        rate=_pace(config.point.rate),
+        fsync=plan.durable if plan.write and backend_of(locations[-1]).has_fsync else None,
+        tls=any(each.tls for each in routes) if routes else None,
         signed_payload=route.sign_payload if route and plan.write else None,
-        unsent_requests=_unsent(attempt, size_bytes, requests),
+        unsent_requests=_unsent(config, outcome, size_bytes, requests),
         verify=None if plan.write else plan.check,
         working_set=stored_bytes,
         passes=size_bytes / stored_bytes if stored_bytes else per(requests, stored),
@@ -223,18 +215,18 @@ def record(attempt: Attempt, targets: Sequence[Target]) -> Run:
             )
         ],
         per_target=list(map(target_share, targets, counts.shares)),
-        per_gpu=gpu_shares(shape.path.gpus, plan.stations, counts.thread_shares),
+        per_gpu=gpu_shares(resources.path.gpus, plan.stations, counts.thread_shares),
         per_endpoint=endpoint_shares(counts.servers),
         # A mix is searched by its reads, to which its writes keep in proportion.
-        concurrency_search=[] if step.reads and plan.write else list(step.concurrency_search),
-        gpus=step.gpus if training else None,
+        concurrency_search=[] if is_mix and plan.write else list(config.concurrency_search),
+        gpus=config.gpus if training else None,
         training=training,
-        evidence=evidence_of(outcome, shape, targets, proof),
+        evidence=evidence_of(outcome, resources, targets, proof),
     )
 
 
-def as_one_load(runs: Sequence[Run]) -> list[Run]:
-    """The directions of a mix share their requests in flight, and a failure stops both."""
+def join_directions(runs: Sequence[Run]) -> list[Run]:
+    """Give the two runs of a mix their shared requests in flight, and their shared failure."""
     in_flight = sum(run.evidence.mean_in_flight for run in runs)
     failed = any(run.status == "failed" for run in runs)
     return [

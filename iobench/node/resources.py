@@ -1,4 +1,4 @@
-"""The threads, depth, memory and engine of a run: all that is known before there is any data."""
+"""Chooses a run's requests, threads, buffers and engine, which needs no data to exist yet."""
 
 import math
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from iobench.engine import _core
 from iobench.errors import IobenchError
 from iobench.memory.host import Buffers, size_buffers
 from iobench.memory.paths import MemoryPath, path_for
-from iobench.node.requests import ObjectStats, file_padding, request_bytes_for
-from iobench.spec.model import Point
+from iobench.node.config import Point, RunConfig
 from iobench.spec.names import AUTO
 from iobench.system import machine, uring
+from iobench.targets.backend import ObjectStats
 from iobench.units import PAGE_BYTES
 
 MOST_SEARCHED_CONCURRENCY = 1024
@@ -42,7 +42,7 @@ def _choose_engine(requested: str) -> tuple[str, str | None]:
 
 
 def _threads(point: Point, concurrency: int, path: MemoryPath, most: int) -> int:
-    """`most`: one thread writes each object, so one beyond that would sit idle with its depth."""
+    """Return the number of threads, which is a multiple of the GPUs and no more than `most`."""
     gpus = len(path.gpus) or 1
     default = min(
         math.ceil(machine.usable_cpus()),
@@ -58,24 +58,27 @@ def _threads(point: Point, concurrency: int, path: MemoryPath, most: int) -> int
     return threads - threads % gpus
 
 
-def shape_of(
-    point: Point, concurrency: int, stock: ObjectStats, *, read: bool, write: bool
-) -> Resources:
-    """A run that does both cuts its reads as it must cut its writes, so that they are alike."""
-    request_bytes = request_bytes_for(point.request_size, stock, write=write)
-    path = path_for(point.device, point.memory_path, stock.storage)
-    protocols = stock.protocol, stock.source_protocol
-    on_files = "file" in protocols
-    padding_bytes = file_padding(request_bytes, stock) if on_files and not path.buffered else 1
-    threads = _threads(point, concurrency, path, max(1, stock.objects) if write else concurrency)
+def resources_for(config: RunConfig, stats: ObjectStats) -> Resources:
+    point, op, concurrency = config.point, config.op, config.concurrency
+    # A mix cuts its reads as it must cut its writes, so that they are alike.
+    request_bytes = stats.backend.request_bytes(
+        point.request_size, stats.largest_bytes, write=op.writes
+    )
+    path = path_for(point.device, point.memory_path, stats.path_obstacles)
+    padding_bytes = 1
+    if not path.buffered:
+        padding_bytes = max(each.padding_bytes(request_bytes, stats) for each in stats.backends)
+    # One thread writes each object, so a further one would sit idle with its share of the depth.
+    most_threads = max(1, stats.objects) if op.writes else concurrency
+    threads = _threads(point, concurrency, path, most_threads)
     buffers = size_buffers(
         path,
         request_bytes,
         max(padding_bytes, PAGE_BYTES),
         concurrency,
         threads,
-        read=read,
-        headroom_bytes=_core.S3_SLOT_HEADROOM_BYTES if "s3" in protocols else 0,
+        read=op.reads,
+        headroom_bytes=max(backend.slot_headroom_bytes for backend in stats.backends),
     )
     engine, refusal = _choose_engine(point.engine)
     return Resources(

@@ -1,4 +1,4 @@
-"""Which objects each node takes."""
+"""Divides objects among the nodes and the targets."""
 
 from array import array
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ from iobench.targets.manifest import SetRecord
 
 @dataclass(frozen=True)
 class Shard:
-    """One node's work on one target: an ObjectSet, less the location that only the node knows."""
+    """One node's objects on one target. The node adds their location, to make an ObjectSet."""
 
     source: SetRecord | Listing | None  # None: the first `count` that the node itself has listed
     count: int
@@ -28,7 +28,7 @@ def portion(total: int, index: int, among: int) -> int:
 
 
 def own_portions(total: int, node: int, nodes: int, targets: int) -> list[int]:
-    """By target, where each node has folders of its own. Nodes differ by at most one."""
+    """Return a node's count on each of its local targets. Nodes differ by at most one object."""
     return [portion(total, target * nodes + node, nodes * targets) for target in range(targets)]
 
 
@@ -39,19 +39,19 @@ def select(listing: Listing, indexes: Iterable[int]) -> Listing:
     return chosen
 
 
-def deal_listed(listings: Sequence[Listing], nodes: int) -> list[list[Shard]]:
-    """In turn, since neighbours in a listing tend to be alike in size."""
-    hands: list[list[Shard]] = [[] for _ in range(nodes)]
-    dealt = 0
+def split_listed(listings: Sequence[Listing], nodes: int) -> list[list[Shard]]:
+    """Give objects to the nodes in turn, since neighbours in a listing tend to be alike in size."""
+    by_node: list[list[Shard]] = [[] for _ in range(nodes)]
+    assigned = 0
     for listing in listings:
-        for node, hand in enumerate(hands):
-            own = select(listing, range((node - dealt) % nodes, len(listing.sizes), nodes))
-            hand.append(Shard(own, len(own.sizes), len(own.sizes)))
-        dealt += len(listing.sizes)
-    return hands
+        for node, shards in enumerate(by_node):
+            own = select(listing, range((node - assigned) % nodes, len(listing.sizes), nodes))
+            shards.append(Shard(own, len(own.sizes), len(own.sizes)))
+        assigned += len(listing.sizes)
+    return by_node
 
 
-def deal_generated(
+def split_generated(
     dataset: str,
     records: Sequence[SetRecord],
     stored: int,
@@ -59,17 +59,17 @@ def deal_generated(
     nodes: int,
     writers: int | None,
 ) -> list[list[Shard]]:
-    """Each node gets a stretch of the objects, which are numbered across the targets in turn.
+    """Give each node a range of the objects, which are numbered across the targets in turn.
 
-    With `writers`, the stretches are moved on by what the first of those wrote, so that no node of
+    With `writers`, the ranges are shifted by what the first of those wrote, so that no node of
     several gets an object that it wrote itself.
     """
     start, turn = (portion(stored, 0, writers), 1) if writers and nodes > 1 else (0, 0)
-    targets, hands = len(records), []
+    targets, by_node = len(records), []
     totals = [portion(stored, target, targets) for target in range(targets)]
     for node in range(nodes):
-        place = (node + turn) % nodes
-        own = portion(stored, place, nodes)
+        position = (node + turn) % nodes
+        own = portion(stored, position, nodes)
         first, wrapped = start % stored, max(0, start % stored + own - stored)
         firsts = [portion(first, target, targets) for target in range(targets)]
         counts = [
@@ -78,8 +78,8 @@ def deal_generated(
             + portion(wrapped, target, targets)
             for target in range(targets)
         ]
-        again = _repeats(portion(transfers, place, nodes) - own, counts)
-        hands.append(
+        again = _repeats(portion(transfers, position, nodes) - own, counts)
+        by_node.append(
             [
                 Shard(
                     record, counts[t], counts[t] + again[t], firsts[t], totals[t], dataset=dataset
@@ -88,11 +88,11 @@ def deal_generated(
             ]
         )
         start += own
-    return hands
+    return by_node
 
 
 def _repeats(transfers: int, counts: Sequence[int]) -> list[int]:
-    """Shared among the targets that have objects; those with the fewest take the odd ones."""
+    """Divide further transfers among the targets with objects. The smallest get the remainder."""
     order = sorted((t for t, count in enumerate(counts) if count), key=counts.__getitem__)
     shares = {target: portion(transfers, turn, len(order)) for turn, target in enumerate(order)}
     return [shares.get(target, 0) for target in range(len(counts))]

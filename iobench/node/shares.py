@@ -1,4 +1,4 @@
-"""Each target's, server's and GPU's part of a run."""
+"""Describes each target's, server's and GPU's share of a run."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -65,11 +65,11 @@ def _gpu_share(gpu: Device, shares: Sequence[Share]) -> GpuShare:
 
 
 def gpu_shares(
-    gpus: Sequence[Device], stations: Sequence[ThreadPlacement], by_thread: Sequence[Share]
+    gpus: Sequence[Device], placements: Sequence[ThreadPlacement], by_thread: Sequence[Share]
 ) -> list[GpuShare]:
-    threads = list(zip(stations, by_thread, strict=True))
+    threads = list(zip(placements, by_thread, strict=True))
     return [
-        _gpu_share(gpu, [share for station, share in threads if station.gpu == gpu.ordinal])
+        _gpu_share(gpu, [share for placement, share in threads if placement.gpu == gpu.ordinal])
         for gpu in gpus
     ]
 

@@ -18,8 +18,8 @@ from iobench.reporting import content
 from iobench.reporting.content import Section
 from iobench.results.model import Run
 from iobench.results.workloads import Training
-from iobench.spec.model import MAX_GPUS
 from iobench.spec.names import AUTO
+from iobench.spec.options import MAX_GPUS
 
 _AT_THE_RATE = 0.9
 _SAME_SAMPLE = 0.1  # real files vary

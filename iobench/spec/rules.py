@@ -3,11 +3,13 @@
 import math
 
 from iobench.errors import IobenchError
-from iobench.spec import commands, hosts, s3
-from iobench.spec.model import ConnectionOptions, Spec
+from iobench.spec import hosts, s3
+from iobench.spec.declaration import flag_name
+from iobench.spec.keywords import ConnectionOptions
+from iobench.spec.model import Spec
 from iobench.spec.names import AUTO, NULL_TARGET
+from iobench.spec.options import MAX_RUNS, OPTIONS
 
-MAX_RUNS = 2000
 _S3_ONLY = (*ConnectionOptions.__annotations__, "create_bucket", "header", "sign_payload")
 _FOR_A_BUCKET_AS_DESTINATION = (
     *("dest_endpoint", "dest_profile", "dest_region"),
@@ -16,26 +18,23 @@ _FOR_A_BUCKET_AS_DESTINATION = (
 _CURRENCY_CODES = {"$": "USD", "€": "EUR", "£": "GBP", "₹": "INR", "₩": "KRW"}
 
 
-def flag_name(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def _check_command(spec: Spec) -> None:
+    command = spec.command
     for name in sorted(spec.given):
-        refusal = f"{spec.op} does not take {flag_name(name)}"
-        if spec.op not in (owners := commands.ONLY_FOR.get(name, (spec.op,))):
-            raise IobenchError(refusal, f"It is an option of {owners[0]}.")
-        if why := commands.NOT_FOR[spec.op].get(name):
+        refusal = f"{command.name} does not take {flag_name(name)}"
+        if not OPTIONS[name].is_for(command.name):
+            raise IobenchError(refusal, f"It is an option of {OPTIONS[name].commands[0]}.")
+        if why := command.refuses.get(name):
             raise IobenchError(f"{refusal}: {why[0]}", why[1])
-    for requirement in spec.require:
-        if requirement.metric == "utilization" and spec.op not in ("train", "suite"):
+    for requirement in spec.results.require:
+        if requirement.metric == "utilization" and not command.feeds_gpus:
             raise IobenchError(
-                f"{spec.op} feeds no GPUs, so it has no utilisation to require", "Use train."
+                f"{command.name} feeds no GPUs, so it has no utilisation to require", "Use train."
             )
 
 
 def _check_null(spec: Spec) -> None:
-    if spec.op == "stage":
+    if spec.command.copies:
         raise IobenchError(
             f"{NULL_TARGET} stores nothing, so stage can copy neither from it nor to it",
             "Name a folder or a bucket.",
@@ -53,29 +52,30 @@ def _check_null(spec: Spec) -> None:
 
 def _check_kind_of_target(spec: Spec) -> None:
     on_s3 = {s3.names_bucket(target) for target in spec.targets} or {False}
-    if len(on_s3) > 1 and spec.op != "stage":
+    if len(on_s3) > 1 and not spec.command.copies:
         raise IobenchError("S3 and files cannot share one load", "Measure them apart.")
-    if on_s3 == {False} and (name := next((n for n in _S3_ONLY if getattr(spec, n)), None)):
+    if on_s3 == {False} and (name := next((n for n in _S3_ONLY if spec.value_of(n)), None)):
         raise IobenchError(
             f"{flag_name(name)} is for S3, but the target is not", "Name it as s3://bucket/prefix."
         )
-    if on_s3 == {True} and spec.no_fsync:
+    if on_s3 == {True} and spec.data.no_fsync:
         raise IobenchError("--no-fsync is for files: S3 has no such choice", "Leave it out.")
-    if spec.sign_payload and spec.device != ("cpu",):
+    if spec.connection.sign_payload and spec.load.device != ("cpu",):
         raise IobenchError(
             "--sign-payload cannot hash bytes that are on a GPU", "Use --device cpu."
         )
-    if spec.insecure and spec.ca_bundle:
+    if spec.connection.insecure and spec.connection.ca_bundle:
         raise IobenchError("--insecure would ignore --ca-bundle", "Leave out one of the two.")
 
 
 def _check_lists(spec: Spec) -> None:
-    if spec.rate != (None,) and AUTO in spec.concurrency:
+    if spec.load.rate != (None,) and AUTO in spec.load.concurrency:
         raise IobenchError(
             "--concurrency auto seeks the highest throughput, which --rate would cap",
             "Leave out one of the two.",
         )
-    require_few_runs(math.prod(map(len, spec.axes)) * max(1, len(spec.size)) * spec.repeat)
+    lists = (spec.value_of(name) for name, option in OPTIONS.items() if option.sweeps)
+    require_few_runs(math.prod(len(values) or 1 for values in lists) * spec.load.repeat)
 
 
 def require_few_runs(runs: int) -> None:
@@ -87,8 +87,8 @@ def require_few_runs(runs: int) -> None:
 
 
 def currency_of(spec: Spec) -> str:
-    """That of the prices. One that is given without a currency is in the others'."""
-    prices = spec.gpu_price, spec.dest_price, spec.source_price
+    """Return the currency of the prices. A price without one is taken to be in the others'."""
+    prices = spec.training.gpu_price, spec.stage.dest_price, spec.stage.source_price
     named = [price.currency for price in prices if price and price.currency]
     if len({_CURRENCY_CODES.get(name, name) for name in named}) > 1:
         raise IobenchError(
@@ -100,11 +100,11 @@ def currency_of(spec: Spec) -> str:
 
 def _check_prices(spec: Spec) -> None:
     for name in ("source_price", "dest_price", "gpu_price", "gpus"):
-        if name in spec.given and not spec.compare_tiers:
+        if name in spec.given and not spec.stage.compare_tiers:
             raise IobenchError(
                 f"{flag_name(name)} is used only to compare the tiers", "Add --compare-tiers."
             )
-    if spec.source_price and not spec.dest_price:
+    if spec.stage.source_price and not spec.stage.dest_price:
         raise IobenchError(
             "--source-price alone does not say what the copy costs", "Give --dest-price too."
         )
@@ -118,18 +118,20 @@ def _check_stage(spec: Spec) -> None:
             "Write it like `iobench stage s3://lake/images /mnt/nvme/images`.",
         )
     for name in ("nodes", "request_size", "concurrency", "threads", "rate", "engine", "gpus"):
-        if (values := getattr(spec, name))[1:] or (name != "engine" and AUTO in values):
+        if (values := spec.value_of(name))[1:] or (name != "engine" and AUTO in values):
             raise IobenchError(
                 f"stage copies once, so {flag_name(name)} takes one value, not a list or auto",
                 "To compare settings, use `iobench get --existing` and `iobench put`.",
             )
     for name in _FOR_A_BUCKET_AS_DESTINATION:
-        if getattr(spec, name) and not s3.names_bucket(spec.targets[1]):
+        if spec.value_of(name) and not s3.names_bucket(spec.targets[1]):
             raise IobenchError(
                 f"{flag_name(name)} is for a destination on S3, but this one is not",
                 "Name it as s3://bucket/prefix, or leave that out.",
             )
-    if len(spec.header) >= s3.MAX_HEADERS or any("iobench" in name for name, _ in spec.header):
+    if len(spec.connection.header) >= s3.MAX_HEADERS or any(
+        "iobench" in name for name, _ in spec.connection.header
+    ):
         raise IobenchError(
             "stage marks each copy with a header of its own",
             f"Give at most {s3.MAX_HEADERS - 1} headers, and none with iobench in its name.",
@@ -138,16 +140,18 @@ def _check_stage(spec: Spec) -> None:
 
 
 def _check_nodes(spec: Spec, ranks: int) -> None:
-    if ranks > 1 and spec.hosts:
+    if ranks > 1 and spec.load.hosts:
         raise IobenchError(
             "--hosts would start a second MPI job from within this one",
             "Leave out --hosts, or run iobench without mpiexec or srun.",
         )
-    there = len(spec.hosts) or (ranks if ranks > 1 else hosts.MAX_NODES)
-    if spec.nodes[-1] > there:
-        have = f"--hosts names only {there:,}" if spec.hosts else f"this job has {ranks:,} ranks"
+    there = len(spec.load.hosts) or (ranks if ranks > 1 else hosts.MAX_NODES)
+    if spec.load.nodes[-1] > there:
+        have = (
+            f"--hosts names only {there:,}" if spec.load.hosts else f"this job has {ranks:,} ranks"
+        )
         raise IobenchError(
-            f"--nodes asks for {spec.nodes[-1]:,} client nodes, and {have}",
+            f"--nodes asks for {spec.load.nodes[-1]:,} client nodes, and {have}",
             "Lower --nodes, or add hosts.",
         )
 
@@ -156,7 +160,7 @@ def check(spec: Spec, job_ranks: int) -> None:
     _check_command(spec)
     if NULL_TARGET in spec.targets:
         _check_null(spec)
-    if spec.op == "stage":
+    if spec.command.copies:
         _check_stage(spec)
     _check_nodes(spec, job_ranks)
     _check_kind_of_target(spec)

@@ -6,11 +6,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from iobench.engine.locations import Bucket, Folder, Location
+from iobench.engine.locations import Bucket, Folder, Location, PendingUploads
 from iobench.engine.plan import Listing, ObjectSet
 from iobench.errors import IobenchError, printable
 from iobench.results.model import TargetFacts
 from iobench.system.filesystems import Filesystem
+from iobench.targets.backend import Backend
 from iobench.targets.copies import Leftover, Originals, Receiver
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest, SetRecord
 
@@ -35,8 +36,8 @@ class Space:
 
 
 @dataclass(frozen=True)
-class Place:
-    """A target, or one node's own folder of that name."""
+class TargetState:
+    """The room and the kept dataset on a target, or in one node's own folder of that name."""
 
     name: str
     space: Space | None
@@ -91,6 +92,9 @@ class Dataset(ABC):
     def flush(self) -> None:  # noqa: B027
         """Makes durable what this machine has written."""
 
+    def adopt_uploads(self, record: SetRecord, pending: PendingUploads) -> None:  # noqa: B027
+        """Take over the uploads that a node left unfinished, in order to abort them later."""
+
     @abstractmethod
     def location(self, record: SetRecord) -> Location: ...
 
@@ -125,12 +129,11 @@ class Dataset(ABC):
 
 
 class Target(ABC):
-    protocol: str
+    backend: Backend
     notices: Sequence[str] = ()  # for the plan
     name: str
     identity: Hashable
     holds_datasets: bool  # False for one existing object, which is only ever read
-    stores_data = True
     filesystem: Filesystem | None
 
     def dataset_path(self, name: str) -> str:
@@ -149,10 +152,6 @@ class Target(ABC):
     @abstractmethod
     def existing(self, limit: int | None) -> tuple[ObjectSet, int]:
         """Up to `limit` of the objects that are there, and how many entries were passed over."""
-
-    @abstractmethod
-    def one_object(self) -> ObjectSet:
-        """The target itself, which must be a single object."""
 
     @abstractmethod
     def originals(self, check_stop: Callable[[], None]) -> Originals:

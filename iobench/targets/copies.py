@@ -12,7 +12,7 @@ from typing import Literal
 
 from iobench.engine.plan import Listing, OpenUpload, Sink
 from iobench.errors import IobenchError, printable
-from iobench.spec.parse import TEMPORARY_PREFIX
+from iobench.spec.names import TEMPORARY_PREFIX
 from iobench.targets.manifest import FOLDER_PREFIX
 
 SECOND_NS = 10**9

@@ -7,9 +7,15 @@ from iobench.engine.locations import Null
 from iobench.errors import IobenchError
 from iobench.results.model import TargetFacts
 from iobench.spec.names import NULL_TARGET
+from iobench.targets.backend import Backend
 from iobench.targets.base import Access, Dataset, Removed, Target
 from iobench.targets.copies import Leftover
 from iobench.targets.manifest import Manifest, SetRecord
+
+
+class NullBackend(Backend):
+    protocol = Null.protocol
+    stores_data = False
 
 
 class NullDataset(Dataset):
@@ -47,14 +53,13 @@ class NullDataset(Dataset):
 
 
 class NullTarget(Target):
-    protocol = "null"
+    backend = NullBackend()
     name = identity = NULL_TARGET
     notices = (
         f"{NULL_TARGET} has no storage: requests complete at once, so the figures are the most "
         "that this client and memory path can do.",
     )
     holds_datasets = True
-    stores_data = False
     filesystem = None
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
@@ -63,7 +68,7 @@ class NullTarget(Target):
             "Name a folder or a bucket, or leave out --existing.",
         )
 
-    existing = one_object = originals = receiver = location_of = _refuse
+    existing = originals = receiver = location_of = _refuse
 
     def facts(self) -> TargetFacts:
         return TargetFacts(target=self.name)

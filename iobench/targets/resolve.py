@@ -1,27 +1,37 @@
-"""From the names that the user gave to open targets."""
+"""Opens the targets that the user named."""
 
 import os
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
 from iobench.errors import IobenchError
+from iobench.results.model import TargetFacts
 from iobench.spec.model import Spec
 from iobench.spec.names import NULL_TARGET
+from iobench.spec.options import ConnectionSpec
+from iobench.spec.parse import make_spec
 from iobench.spec.s3 import names_bucket
 from iobench.targets.base import Target
 from iobench.targets.files.target import PathTarget
 from iobench.targets.null import NullTarget
 
 
-def _open_target(name: str, spec: Spec, *, may_be_missing: bool = False) -> Target:
+def _open_target(
+    name: str,
+    spec: Spec,
+    connection: ConnectionSpec,
+    *,
+    only_read: bool,
+    may_be_missing: bool = False,
+) -> Target:
     if name == NULL_TARGET:
         return NullTarget()
     if names_bucket(name):
         from iobench.targets.s3.target import BucketTarget  # boto3 is slow to import
 
-        return BucketTarget(name, spec)
+        return BucketTarget(name, connection, only_read=only_read)
     if scheme := re.match(r"(\w+)://", name):
         raise IobenchError(
             f"iobench cannot measure {scheme[1]}:// targets",
@@ -31,16 +41,20 @@ def _open_target(name: str, spec: Spec, *, may_be_missing: bool = False) -> Targ
 
 
 def _open_tiers(spec: Spec, stack: ExitStack) -> list[Target]:
-    lake = replace(spec, existing=True, create_bucket=False, header=(), sign_payload=False)
-    tier = replace(
-        spec,
-        endpoint=spec.dest_endpoint or spec.endpoint,
-        profile=spec.dest_profile or spec.profile,
-        region=spec.dest_region or spec.region,
-        anonymous=spec.anonymous and not spec.dest_profile,
+    given, stage = spec.connection, spec.stage
+    to_source = replace(given, create_bucket=False, header=(), sign_payload=False)
+    to_destination = replace(
+        given,
+        endpoint=stage.dest_endpoint or given.endpoint,
+        profile=stage.dest_profile or given.profile,
+        region=stage.dest_region or given.region,
+        anonymous=given.anonymous and not stage.dest_profile,
     )
-    source = stack.enter_context(closing(_open_target(spec.targets[0], lake)))
-    destination = _open_target(spec.targets[1], tier, may_be_missing=True)
+    source = _open_target(spec.targets[0], spec, to_source, only_read=True)
+    stack.enter_context(closing(source))
+    destination = _open_target(
+        spec.targets[1], spec, to_destination, only_read=False, may_be_missing=True
+    )
     stack.enter_context(closing(destination))
     if not destination.holds_datasets:
         raise IobenchError(
@@ -53,14 +67,25 @@ def _open_tiers(spec: Spec, stack: ExitStack) -> list[Target]:
 @contextmanager
 def open_targets(spec: Spec) -> Iterator[list[Target]]:
     with ExitStack() as stack:
-        if spec.op == "stage":
+        if spec.command.copies:
             yield _open_tiers(spec, stack)
             return
         targets: dict[Hashable, Target] = {}
         for name in spec.targets or ["."]:
-            target = stack.enter_context(closing(_open_target(name, spec)))
+            target = _open_target(name, spec, spec.connection, only_read=spec.data.existing)
+            stack.enter_context(closing(target))
             if (twin := targets.setdefault(target.identity, target)) is not target:
                 raise IobenchError(
                     f"{twin.name} and {target.name} are the same target", "Name it once."
                 )
         yield list(targets.values())
+
+
+def describe_targets(names: Sequence[str], connection: Mapping[str, object]) -> list[TargetFacts]:
+    """Return the facts of each target. With no load to share, paths and buckets may be mixed."""
+    buckets = [name for name in names if names_bucket(name)]
+    paths = [name for name in names if name not in buckets]
+    if paths and buckets:
+        return describe_targets(paths, {}) + describe_targets(buckets, connection)
+    with open_targets(make_spec("get", names, {"existing": True, **connection})) as opened:
+        return [target.facts() for target in opened]

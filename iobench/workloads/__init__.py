@@ -1,1 +1,1 @@
-"""What each command measures, and in which order."""
+"""One file for each command, which says what runs to make and in what order."""

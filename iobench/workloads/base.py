@@ -1,4 +1,4 @@
-"""What every measuring command is to those who run it."""
+"""What every measuring command provides."""
 
 from abc import ABC, abstractmethod
 
@@ -6,7 +6,7 @@ from iobench.coordinator.runner import Runner
 
 
 class Workload(ABC):
-    """Making one plans it, and writes nothing. `run` measures it."""
+    """Making one plans it and refuses what cannot work, but writes nothing. `run` measures it."""
 
     def __init__(self) -> None:
         self.lines: list[str] = []  # the plan

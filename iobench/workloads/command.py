@@ -1,41 +1,62 @@
 """Plans a command and runs it, on the first node."""
 
+from collections.abc import Callable
+
 from iobench import __version__
 from iobench.cluster.rpc import Rpc
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.runner import Runner
+from iobench.errors import IobenchError
 from iobench.listener import Listener
-from iobench.node.ceilings import measure_ceilings
 from iobench.node.node import Node
 from iobench.results.model import Result
 from iobench.spec.model import Spec
-from iobench.workloads import suite
-from iobench.workloads.choose import plan_workload
+from iobench.workloads import checkpoint, get, mixed, put, stage, suite, train
+from iobench.workloads.base import Workload
+
+_WORKLOADS: dict[str, Callable[[Cluster], Workload]] = {
+    "get": get.plan,
+    "put": put.plan,
+    "mixed": mixed.plan,
+    "train": train.plan,
+    "checkpoint": checkpoint.plan,
+    "stage": stage.Stage,
+    "suite": suite.Suite,
+}
+
+
+def _require_folders(cluster: Cluster) -> None:
+    for target in cluster.targets:
+        if not target.holds_datasets:
+            raise IobenchError(
+                f"{target.name} is not a folder, and iobench never writes to a file or a device "
+                "that it did not make",
+                "Name a folder on that storage.",
+            )
 
 
 def run_command(spec: Spec, rpc: Rpc[Node], listener: Listener) -> None:
-    spec, about_devices = suite.with_devices(spec) if spec.op == "suite" else (spec, [])
-    cluster = Cluster(rpc, spec, listener)
-    workload, first = plan_workload(spec, cluster), cluster.nodes[0]
-    ceilings, cuda = None, None
-    if spec.op == "suite" and not spec.dry_run:
-        # Where no GPU could be used, the result still says why.
-        unchosen = "device" not in spec.given and spec.device == ("cpu",)
-        ceilings, cuda = measure_ceilings(["cuda"] if unchosen else spec.device)
+    is_suite, dry_run = spec.command.name == "suite", spec.results.dry_run
+    devices, about_devices = suite.choose_devices(spec) if is_suite else (spec.load.device, [])
+    cluster = Cluster(rpc, spec, devices, listener)
+    if "existing" in spec.command.refuses and not spec.command.copies:
+        _require_folders(cluster)
+    workload, first = _WORKLOADS[spec.command.name](cluster), cluster.nodes[0]
+    ceilings, cuda = suite.ceilings(cluster) if is_suite and not dry_run else (None, None)
     listener.result_opened(
         Result(
             iobench=__version__,
-            command=spec.command,
-            label=spec.label,
-            notes=dict(spec.note),
+            command=spec.command_line,
+            label=spec.results.label,
+            notes=dict(spec.results.note),
             system=first.system,
-            clients=[node.system for node in cluster.nodes] if rpc.size > 1 else [],
+            clients=[node.system for node in cluster.nodes] if cluster.size > 1 else [],
             mpi=rpc.mpi,
             ceilings=ceilings,
             cuda=cuda,
-            compare_gpus=spec.compare_gpus,
+            compare_gpus=spec.training.compare_gpus,
             plan=[*workload.lines, *workload.skipped, *about_devices, *cluster.lines, *first.lines],
         )
     )
-    if not spec.dry_run:
-        workload.run(Runner(cluster, listener.run_kept, listener.plan_extended))
+    if not dry_run:
+        workload.run(Runner(cluster))

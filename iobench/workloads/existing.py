@@ -1,4 +1,4 @@
-"""`get` or `train` on data that is already there, which is only ever read."""
+"""Reads data that is already there, and is never changed."""
 
 from dataclasses import replace
 from itertools import permutations
@@ -9,93 +9,100 @@ from iobench.coordinator.objects import ShardedObjects
 from iobench.coordinator.runner import Runner
 from iobench.engine.plan import Listing
 from iobench.errors import IobenchError
-from iobench.node.config import Op
-from iobench.node.node import Inventory, Node
-from iobench.node.shards import Shard, deal_listed, own_portions
-from iobench.spec.model import Spec
+from iobench.node.node import ListingSummary, Node
+from iobench.node.shards import Shard, own_portions, split_listed
+from iobench.spec.ops import GET
+from iobench.spec.options import DataSpec, LoadSpec
 from iobench.workloads.describe import describe
 from iobench.workloads.sweep import Sweep
 
-_NOT_READ = {"file": "Links, mounts and special files", "s3": "Folder markers and archived objects"}
+
+def reads_existing(cluster: Cluster) -> bool:
+    """Return whether --existing was given, or is implied since the targets are single files."""
+    single = [target for target in cluster.targets if not target.holds_datasets]
+    if single and not cluster.spec.data.existing and len(single) < len(cluster.targets):
+        raise IobenchError(
+            f"{single[0].name} can only be read, but the folders named with it would get a dataset",
+            "Add --existing to read what is in the folders, or measure them apart.",
+        )
+    return cluster.spec.data.existing or bool(single)
 
 
-class ReadExisting(Sweep):
-    def __init__(self, spec: Spec, cluster: Cluster, op: Op = "get") -> None:
-        super().__init__(replace(spec, existing=True), cluster, op)
+class GetExisting(Sweep):
+    op = GET
+
+    def __init__(self, cluster: Cluster, load: LoadSpec, data: DataSpec) -> None:
+        super().__init__(cluster, load, replace(data, existing=True))
         self._check_options()
-        self._inventories = self._list()
-        found, most_nodes = self._inventories[0], spec.nodes[-1]
-        self._stock = replace(found.stock, objects=sum(i.stock.objects for i in self._inventories))
-        if self._stock.objects < most_nodes:
+        self._listings = listings = self._list()
+        first, most_nodes = listings[0].stats, load.nodes[-1]
+        self._stats = replace(first, objects=sum(each.stats.objects for each in listings))
+        if self._stats.objects < most_nodes:
             raise IobenchError(
-                f"{self.where} has {units.counted(self._stock.objects, 'object')}, and "
+                f"{self.where} has {units.counted(self._stats.objects, 'object')}, and "
                 f"{most_nodes:,} client nodes need one each",
                 "Name a place with more objects, or lower --nodes.",
             )
-        self._objects = ShardedObjects(self._deal)
-        self._choose_paths(self._stock.storage)
-        shapes, sets = self._shapes(None, self._stock), cluster.rpc.own.listed
-        sizes = dict.fromkeys(max(1, shape.request_bytes) for _, shape in shapes)
+        self._choose_paths(self._stats.path_obstacles)
+        planned, sets = self._check_all(None, self._stats), cluster.first.listed
+        sizes = dict.fromkeys(max(1, resources.request_bytes) for _, resources in planned)
         requests = [sum(objects.requests(size) for objects in sets) for size in sizes]
         total = units.size(sum(objects.stored_bytes for objects in sets))
         whose = ", on the first node" if cluster.local else ""
-        what = f"{units.counted(found.stock.objects, 'existing object')} ({total}{whose})"
-        self.lines.append(describe(what, self.where, requests, shapes))
-        if skipped := sum(inventory.skipped for inventory in self._inventories):
-            self.lines.append(
-                f"{_NOT_READ[self._stock.protocol]} are not read: {skipped:,} of them."
-            )
-        if spec.verify:
+        what = f"{units.counted(first.objects, 'existing object')} ({total}{whose})"
+        self.lines.append(describe(f"{what} in {self.where}", requests, planned))
+        if skipped := sum(listing.skipped for listing in listings):
+            self.lines.append(f"{cluster.backend.not_read} are not read: {skipped:,} of them.")
+        if data.verify:
             self.lines.append("--verify cannot know existing data, and checks only its length.")
 
     def _wanted(self, owner: int, nodes: int) -> list[int] | None:
-        """Of each target."""
-        total, owners = self.spec.objects, self.cluster.owners(nodes)
-        return own_portions(total, owner, owners, len(self.targets)) if total else None
+        """Return a node's share of --objects on each target, or None to read all."""
+        total, owners = self.load.objects, self.cluster.owners(nodes)
+        return own_portions(total, owner, owners, len(self.cluster.targets)) if total else None
 
-    def _list(self) -> list[Inventory]:
-        counts, rpc, unlimited = self.spec.nodes, self.cluster.rpc, [None] * len(self.targets)
-        owners = self.cluster.owners(counts[-1])
+    def _list(self) -> list[ListingSummary]:
+        cluster, counts, targets = self.cluster, self.load.nodes, self.cluster.targets
+        owners = cluster.owners(counts[-1])
         # An owner has the most to read among the fewest nodes that include it.
         wanted = [self._wanted(o, next(n for n in counts if n > o)) for o in range(owners)]
+        unlimited = [None] * len(targets)
         limits = [(own or unlimited,) for own in wanted]
-        # The other nodes are dealt their objects, and only need to find the place.
-        limits += [([1] * len(self.targets),)] * (counts[-1] - owners)
-        inventories = rpc.ask(Node.list_existing, limits, brief=False)[:owners]
-        for rank, (inventory, own) in enumerate(zip(inventories, wanted, strict=True)):
-            for target, count, least in zip(
-                self.targets, inventory.counts, own or (), strict=False
-            ):
+        # The other nodes are sent their objects' names, and only need to find the place.
+        limits += [([1] * len(targets),)] * (counts[-1] - owners)
+        listings = cluster.ask_each(Node.list_existing, limits, brief=False)[:owners]
+        for rank, (listing, own) in enumerate(zip(listings, wanted, strict=True)):
+            for target, count, least in zip(targets, listing.counts, own or (), strict=False):
                 if count < least:
                     error = IobenchError(
                         f"{target.name} has {units.counted(count, 'object')}, not {least:,}",
                         "Leave out --objects to read them all, or cycle over them with --duration.",
                     )
-                    raise rpc.attributed([(rank, error)])
-        return inventories
+                    raise cluster.attributed([(rank, error)])
+        return listings
 
-    def _deal(self, nodes: int) -> list[list[Shard]]:
+    def _split(self, nodes: int) -> list[list[Shard]]:
         if nodes > 1 and not self.cluster.local:
-            listings = [objects.objects for objects in self.cluster.rpc.own.listed]
-            return deal_listed([each for each in listings if isinstance(each, Listing)], nodes)
+            listings = [objects.objects for objects in self.cluster.first.listed]
+            return split_listed([each for each in listings if isinstance(each, Listing)], nodes)
         return [
-            [Shard(None, count, count) for count in self._wanted(node, nodes) or inventory.counts]
-            for node, inventory in enumerate(self._inventories[:nodes])
+            [Shard(None, count, count) for count in self._wanted(node, nodes) or listing.counts]
+            for node, listing in enumerate(self._listings[:nodes])
         ]
 
     def _check_options(self) -> None:
-        spec = self.spec
+        cluster, load, data = self.cluster, self.load, self.data
         for flag, given, remedy in [
-            ("--size", spec.size, "For the size of each read, use --request-size."),
-            ("--working-set", spec.working_set, "To read less, use --objects or --duration."),
-            ("--dataset", spec.dataset, "To reuse a kept dataset, name its folder's parent alone."),
-            ("--no-fsync", spec.no_fsync, "Leave it out: nothing is written."),
+            ("--size", load.size, "For the size of each read, use --request-size."),
+            ("--working-set", data.working_set, "To read less, use --objects or --duration."),
+            ("--dataset", data.dataset, "To reuse a kept dataset, name its folder's parent alone."),
+            ("--no-fsync", data.no_fsync, "Leave it out: nothing is written."),
         ]:
             if given:
                 raise IobenchError(f"{flag} does not apply to data that already exists", remedy)
-        if spec.objects and spec.objects < len(self.targets) * self.cluster.owners(spec.nodes[-1]):
+        if load.objects and load.objects < len(cluster.targets) * cluster.owners(load.nodes[-1]):
             raise IobenchError("--objects is less than the number of targets", "Raise it.")
-        for outer, inner in permutations(self.targets, 2):
+        for outer, inner in permutations(cluster.targets, 2):
             if outer.contains(inner):
                 raise IobenchError(
                     f"{inner.name} is inside {outer.name}, so it would be read twice",
@@ -103,4 +110,5 @@ class ReadExisting(Sweep):
                 )
 
     def run(self, runner: Runner) -> None:
-        self._measure_all(runner, {None: self._stock}, lambda step: runner.run(step, self._objects))
+        objects = ShardedObjects(self._split)
+        self._measure_all({None: self._stats}, lambda config: self._run(runner, config, objects))

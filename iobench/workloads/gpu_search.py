@@ -1,4 +1,4 @@
-"""`--gpus auto`: the most GPUs on each node that stay above the workload's threshold."""
+"""`--gpus auto`: finds the most GPUs on each node that stay above the workload's threshold."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from iobench.analysis.training import are_close, lowest_utilization
 from iobench.node.config import RunConfig
 from iobench.results.model import Run
 from iobench.results.workloads import GpuProbe
-from iobench.spec.model import MAX_GPUS
+from iobench.spec.options import MAX_GPUS
 
 _PROBE_SECONDS, _PROBE_STEPS = 1.0, 6  # whichever is longer
 _GROWTH = 4
@@ -15,7 +15,7 @@ _MOST_TRIALS = 3
 
 
 def next_count(probes: Sequence[GpuProbe], threshold: float) -> int | None:
-    """None once the most that are fed and the fewest that starve are close."""
+    """Return the count to try next, or None once the fed and the starved counts are close."""
     fed = most_fed(probes, threshold)
     starved = [probe for probe in probes if probe.utilization < threshold]
     if not starved:
@@ -30,7 +30,7 @@ def next_count(probes: Sequence[GpuProbe], threshold: float) -> int | None:
 
 
 def most_fed(probes: Sequence[GpuProbe], threshold: float) -> int:
-    """Of those below every count that starved."""
+    """Return the largest count that was fed, below every count that starved."""
     starved = min((p.gpus for p in probes if p.utilization < threshold), default=MAX_GPUS + 1)
     return max((probe.gpus for probe in probes if probe.gpus < starved), default=0)
 
@@ -44,21 +44,22 @@ def _probe(run: Run) -> GpuProbe:
     )
 
 
-def measure_most(step: RunConfig, measure: Callable[[RunConfig], Run]) -> RunConfig:
-    """Searches briefly, then measures in full. Returns the step to repeat."""
-    assert step.spec.job and step.spec.duration
-    threshold = step.spec.job.threshold
+def measure_most(config: RunConfig, measure: Callable[[RunConfig], Run]) -> RunConfig:
+    """Search with brief trials, then measure in full. Return the configuration to repeat."""
+    assert config.job and config.duration
+    threshold = config.job.threshold
     probes: list[GpuProbe] = []
-    seconds = min(step.spec.duration, max(_PROBE_SECONDS, _PROBE_STEPS * step.step_time.seconds))
+    step_seconds = config.job.step_time(config.point.batch).seconds
+    seconds = min(config.duration, max(_PROBE_SECONDS, _PROBE_STEPS * step_seconds))
     while count := next_count(probes, threshold):
-        probes.append(_probe(measure(replace(step, gpus=count).lasting(seconds, "search"))))
+        probes.append(_probe(measure(replace(config, gpus=count).lasting(seconds, "search"))))
     count, trials = max(1, most_fed(probes, threshold)), 0
     while True:
-        step = replace(step, gpus=count, gpu_search=tuple(probes))
+        config = replace(config, gpus=count, gpu_search=tuple(probes))
         trials += 1
-        run = measure(replace(step, on_trial=count > 1 and trials < _MOST_TRIALS))
+        run = measure(replace(config, on_trial=count > 1 and trials < _MOST_TRIALS))
         if run.asked_for:
-            return step
+            return config
         # What held for a moment did not last.
         probes.append(_probe(run))
         # Aim at the threshold, but give the last trial the margin of being fully busy.

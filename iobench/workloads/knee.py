@@ -1,4 +1,4 @@
-"""`--concurrency auto`: the least concurrency beyond which throughput stops growing."""
+"""`--concurrency auto`: finds the least concurrency beyond which throughput stops growing."""
 
 from collections.abc import Callable, Sequence
 

@@ -10,38 +10,35 @@ from typing import TypeVar, cast
 from iobench import units
 from iobench.analysis import staging
 from iobench.coordinator.cluster import Cluster
-from iobench.coordinator.layout import USABLE_SHARE
 from iobench.coordinator.objects import ShardedObjects
 from iobench.coordinator.runner import Runner
+from iobench.coordinator.space import USABLE_SHARE
 from iobench.engine.plan import requests_in
 from iobench.errors import IobenchError
 from iobench.node.config import RunConfig, Tier
 from iobench.node.node import Node
-from iobench.node.requests import ObjectStats
 from iobench.node.shards import Shard, select
 from iobench.node.stager import Stager, Stopped
 from iobench.results.model import Failure, Run
 from iobench.results.staging import Staging
-from iobench.spec.model import Spec
+from iobench.spec.ops import GET, STAGE
 from iobench.spec.rules import currency_of
+from iobench.targets.backend import ObjectStats
 from iobench.targets.base import Space
 from iobench.targets.copies import MOST_NAMED_CONFLICTS, Survey
 from iobench.workloads.base import Workload
 from iobench.workloads.describe import describe
+from iobench.workloads.sweep import points_of
 
 T = TypeVar("T")
 
-_NOT_COPIED = {
-    "file": "Links, mounts, special files",
-    "s3": "Folder markers, archived objects",
-}
 _CONFLICTS_IN_PLAN = 10
 _OBJECT_COST_BYTES = 256 * units.KIB  # making an object takes about as long as moving this
 
 
 @dataclass(frozen=True)
 class _Copy:
-    """One destination, and the nodes that share it. The first of them looks after it."""
+    """One destination, and the nodes that share it. The first of them prepares it."""
 
     ranks: list[int]
     survey: Survey
@@ -50,15 +47,16 @@ class _Copy:
 
 
 class Stage(Workload):
-    def __init__(self, spec: Spec, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster) -> None:
         super().__init__()
+        spec = cluster.spec
         start, self._spec, self._cluster = time.monotonic(), spec, cluster
         self._source, self._destination = cluster.targets
-        self._nodes = spec.nodes[-1]
+        self._nodes = spec.load.nodes[-1]
         self._source.require_apart(self._destination)
         groups = self._groups()
         self._originals = originals = self._source.originals(cluster.raise_if_stopped)
-        self._source_stock = self._ask(Stager.find_source, [()] * self._nodes)[0]
+        self._source_stats = self._ask(Stager.find_source, [()] * self._nodes)[0]
         owners = {ranks[0] for ranks in groups}
         calls = [(originals if rank in owners else None,) for rank in range(self._nodes)]
         answers = self._ask(Stager.survey, calls)
@@ -66,14 +64,16 @@ class Stage(Workload):
         for copy in self._copies:
             self._require_room(copy)
         self._staging = self._summarise()
-        point = spec.points(None)[0]
-        self._fill = RunConfig("stage", "measure", spec, point, point.concurrency_or(1))
+        point = points_of(spec.load, None)[0]
+        self._fill = RunConfig(
+            op=STAGE, point=point, concurrency=point.concurrency_or(1), data=spec.data
+        )
         self._describe()
         self._overhead_seconds = time.monotonic() - start
 
     def _ask(self, method: Callable[..., T], arguments: Sequence[tuple[object, ...]]) -> list[T]:
         calls = [(method, *own) for own in arguments]
-        answers = self._cluster.rpc.ask(Node.on_stager, calls, brief=False)
+        answers = self._cluster.ask_each(Node.on_stager, calls, brief=False)
         if any(isinstance(answer, Stopped) for answer in answers):
             raise KeyboardInterrupt
         return cast(list[T], answers)
@@ -106,7 +106,7 @@ class Stage(Workload):
         else:
             return
         error = IobenchError(cause, "Free some space, or stage a part of the source.")
-        raise self._cluster.rpc.attributed([(copy.ranks[0], error)])
+        raise self._cluster.attributed([(copy.ranks[0], error)])
 
     def _summarise(self) -> Staging:
         originals, surveys = self._originals, [copy.survey for copy in self._copies]
@@ -122,74 +122,75 @@ class Stage(Workload):
             conflicts=sum(survey.conflicts for survey in surveys),
         )
 
-    def _part(self, indexes: Sequence[int]) -> Shard:
+    def _shard(self, indexes: Sequence[int]) -> Shard:
         marks = array("q", (self._originals.marks[index] for index in indexes))
         listing = select(self._originals.listing, indexes)
         return Shard(listing, len(indexes), len(indexes), marks=marks)
 
-    def _deal_missing(self, nodes: int) -> list[list[Shard]]:
-        """The largest first, each to the node that has least, so that all end together."""
-        hands: list[list[int]] = [[] for _ in range(nodes)]
+    def _split_missing(self, nodes: int) -> list[list[Shard]]:
+        """Give the largest objects first, each to the node with least, so that all end together."""
+        shards: list[list[int]] = [[] for _ in range(nodes)]
         sizes = self._originals.listing.sizes
         for copy in self._copies:
             loads = [(0, rank) for rank in copy.ranks]
             # By magnitude, so that objects of like size keep the order of their names.
             for index in sorted(copy.survey.missing, key=lambda index: -sizes[index].bit_length()):
                 load, rank = loads[0]
-                hands[rank].append(index)
+                shards[rank].append(index)
                 heapq.heapreplace(loads, (load + sizes[index] + _OBJECT_COST_BYTES, rank))
-        return [[self._part(hand)] for hand in hands]
+        return [[self._shard(own)] for own in shards]
 
-    def _deal_epoch(self, nodes: int) -> list[list[Shard]]:
-        return [[self._part(range(node, len(self._originals), nodes))] for node in range(nodes)]
+    def _split_epoch(self, nodes: int) -> list[list[Shard]]:
+        return [[self._shard(range(node, len(self._originals), nodes))] for node in range(nodes)]
 
-    def _stock(self, tier: Tier | None) -> ObjectStats:
-        """Of the objects that are copied, or else of all as one tier holds them."""
-        source, listing = self._source_stock, self._originals.listing
-        stock = replace(source, objects=len(listing.sizes), largest_bytes=listing.largest_bytes)
+    def _stats(self, tier: Tier | None) -> ObjectStats:
+        """Describe all the objects as one tier holds them, or with None those to be copied."""
+        source, listing = self._source_stats, self._originals.listing
+        stats = replace(source, objects=len(listing.sizes), largest_bytes=listing.largest_bytes)
         if tier == "source":
-            return stock
+            return stats
         no_direct_io = next(filter(None, (copy.no_direct_io for copy in self._copies)), None)
-        stock = replace(stock, protocol=self._destination.protocol, no_direct_io=no_direct_io)
+        stats = replace(stats, backend=self._destination.backend, no_direct_io=no_direct_io)
         if tier == "destination":
-            return stock
+            return stats
         sizes = [listing.sizes[index] for copy in self._copies for index in copy.survey.missing]
         return replace(
-            stock,
-            source_protocol=source.protocol,
+            stats,
+            source_backend=source.backend,
             no_direct_io=no_direct_io or source.no_direct_io,
             objects=len(sizes),
             largest_bytes=max(sizes, default=0),
         )
 
     def _reading(self, tier: Tier) -> RunConfig:
-        """Unpaced: --rate is there to spare the source while the copy is made."""
-        spec = replace(self._spec, existing=True, header=(), sign_payload=False)
-        path = "pageable" if self._stock(tier).no_direct_io else None
+        """Return a run that reads a tier. It is unpaced, since --rate is for the copy alone."""
+        data = replace(self._fill.data, existing=True)
+        path = "pageable" if self._stats(tier).no_direct_io else None
         point = replace(self._fill.point, rate=None, memory_path=path)
-        return replace(self._fill, op="get", spec=spec, point=point, tier=tier)
+        return replace(self._fill, op=GET, data=data, point=point, tier=tier)
 
     def _describe(self) -> None:
-        cluster, summary, stock = self._cluster, self._staging, self._stock(None)
+        cluster, summary, stats = self._cluster, self._staging, self._stats(None)
         source, destination, sizes = self._source, self._destination, self._originals.listing.sizes
         neighbours = cluster.neighbours(self._nodes)
-        steps = [(self._fill, stock)]
-        if self._spec.compare_tiers:
-            steps += [
-                (self._reading(tier), self._stock(tier)) for tier in ("source", "destination")
+        configs = [(self._fill, stats)]
+        if self._spec.stage.compare_tiers:
+            configs += [
+                (self._reading(tier), self._stats(tier)) for tier in ("source", "destination")
             ]
-        shape, *_ = [
-            cluster.rpc.ask(Node.shapes, [([step], own, count) for count in neighbours])[0][0]
-            for step, own in steps
+        resources, *_ = [
+            cluster.ask_each(
+                Node.check_resources, [([config], own, count) for count in neighbours]
+            )[0][0]
+            for config, own in configs
         ]
-        self._request_bytes = max(1, shape.request_bytes)
+        self._request_bytes = max(1, resources.request_bytes)
         missing = [sizes[index] for copy in self._copies for index in copy.survey.missing]
         if missing:
             amount = f"{units.counted(len(missing), 'object')} ({units.size(sum(missing))})"
             requests = sum(requests_in(size, self._request_bytes) for size in missing)
-            what, shapes = f"{amount} from {source.name}", [(self._fill, shape)]
-            line = describe(what, destination.name, [requests], shapes)
-            self.lines.append(line.replace(f"{what} in ", f"{what} to ", 1))
+            what = f"{amount} from {source.name} to {destination.name}"
+            self.lines.append(describe(what, [requests], [(self._fill, resources)]))
         else:
             self.lines.append(f"stage from {source.name} to {destination.name}: nothing to copy")
         if summary.copies > 1:
@@ -204,20 +205,20 @@ class Stage(Workload):
             )
         if summary.skipped:
             self.lines.append(
-                f"{_NOT_COPIED[source.protocol]} and iobench's temporary data are not copied: "
+                f"{source.backend.not_copied} and iobench's temporary data are not copied: "
                 f"{summary.skipped:,} of them."
             )
-        if stock.no_direct_io and missing:
-            self.lines.append(f"The page cache takes part: {stock.no_direct_io}.")
+        if stats.no_direct_io and missing:
+            self.lines.append(f"The page cache takes part: {stats.no_direct_io}.")
         named = self._conflicts()[:_CONFLICTS_IN_PLAN]
         self.lines += [f"Conflict: {failure.message}." for failure in named]
         if more := summary.conflicts - len(named):
             self.lines.append(f"And {units.counted(more, 'more conflict')}.")
-        if self._spec.compare_tiers and not summary.conflicts:
+        if self._spec.stage.compare_tiers and not summary.conflicts:
             self.lines.append("Then all of it is read once from each tier.")
 
     def _conflicts(self) -> list[Failure]:
-        label = self._cluster.rpc.label
+        label = self._cluster.label
         return [
             Failure(
                 cause="conflict",
@@ -235,14 +236,16 @@ class Stage(Workload):
         stamp, listing = self._originals.stamp, self._originals.listing
         missing = {c.ranks[0]: select(listing, c.survey.missing) for c in self._copies}
         ranks, owners = range(self._nodes), {r: c.ranks[0] for c in self._copies for r in c.ranks}
-        signs = self._ask(
+        tokens = self._ask(
             Stager.open, [(stamp, missing.get(r), self._request_bytes) for r in ranks]
         )
-        self._ask(Stager.join, [(stamp, None if r in missing else signs[owners[r]]) for r in ranks])
+        self._ask(
+            Stager.join, [(stamp, None if r in missing else tokens[owners[r]]) for r in ranks]
+        )
 
     def _conclude_fill(self, run: Run) -> Run:
         if run.status == "ok":
-            self._cluster.rpc.own.on_stager(Stager.note_all_copied)
+            self._cluster.first.on_stager(Stager.note_all_copied)
         # Each node has added the time that it took to flush.
         settling = run.staging.fill_seconds if run.staging else 0.0
         self._staging = summary = replace(
@@ -261,24 +264,24 @@ class Stage(Workload):
         )
 
     def run(self, runner: Runner) -> None:
-        start, missing = time.monotonic(), ShardedObjects(self._deal_missing)
+        start, missing = time.monotonic(), ShardedObjects(self._split_missing)
         self._open()
-        missing.hands(self._nodes)
+        missing.shards(self._nodes)
         self._overhead_seconds += time.monotonic() - start
-        by_etag = (self._source.protocol, self._destination.protocol) == ("s3", "file")
+        by_etag = self._source.backend.has_etags and self._destination.backend.marks_copies_by_etag
         if not by_etag and any(copy.survey.missing for copy in self._copies):
             time.sleep(max(0.0, self._originals.settled_at - time.monotonic()))
-        runner.run(self._fill, missing, conclude=self._conclude_fill)
-        if self._spec.compare_tiers:
+        runner.run(self._fill, missing, after_warnings=self._conclude_fill)
+        if self._spec.stage.compare_tiers:
             self._compare_tiers(runner)
 
     def _compare_tiers(self, runner: Runner) -> None:
-        spec, summary, lake = self._spec, self._staging, ShardedObjects(self._deal_epoch)
+        spec, summary, lake = self._spec, self._staging, ShardedObjects(self._split_epoch)
         lake.note_read_elsewhere(summary.copied_bytes)
         first = runner.run(self._reading("source"), lake)
         source, destination, gpu = (
             None if price is None else price.amount
-            for price in (spec.source_price, spec.dest_price, spec.gpu_price)
+            for price in (spec.stage.source_price, spec.stage.dest_price, spec.training.gpu_price)
         )
         prices = staging.Prices(
             currency=currency_of(spec), source=source, destination=destination, gpu=gpu
@@ -288,11 +291,11 @@ class Stage(Workload):
             if run.status != "ok":
                 return run
             cached = first.warns("cached") or run.warns("cached")
-            gpus = int(spec.gpus[0]) * self._nodes
+            gpus = int(spec.training.gpus[0]) * self._nodes
             seconds = first.seconds, run.seconds
             payoff = staging.payoff(summary, seconds, gpus, prices, cached=cached)
             return replace(run, staging=replace(summary, payoff=payoff))
 
         runner.run(
-            self._reading("destination"), ShardedObjects(self._deal_epoch), conclude=conclude
+            self._reading("destination"), ShardedObjects(self._split_epoch), after_warnings=conclude
         )

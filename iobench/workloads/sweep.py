@@ -1,148 +1,172 @@
-"""Measures every combination of a Spec's lists."""
+"""Measures every combination of the options that take lists."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 from iobench import units
 from iobench.coordinator.cluster import Cluster
+from iobench.coordinator.objects import ShardedObjects
 from iobench.coordinator.runner import Runner
 from iobench.errors import IobenchError
 from iobench.memory.cuda import devices_named
 from iobench.memory.cufile import CufileRefusal
-from iobench.memory.paths import Storage, skipping, working_paths
-from iobench.node.config import Op, RunConfig
+from iobench.memory.paths import PathObstacles, skipping, working_paths
+from iobench.node.config import Point, RunConfig
 from iobench.node.node import Node
-from iobench.node.requests import ObjectStats
-from iobench.node.resources import Resources
+from iobench.node.resources import Resources, resources_for
 from iobench.results.model import Probe, Run
-from iobench.spec.model import Point, Spec
 from iobench.spec.names import ALL, AUTO
-from iobench.workloads import gpu_search, knee
+from iobench.spec.ops import Op
+from iobench.spec.options import DataSpec, LoadSpec
+from iobench.targets.backend import ObjectStats
+from iobench.workloads import knee
 from iobench.workloads.base import Workload
-from iobench.workloads.jobs import require_steps
 
 Measure = Callable[[RunConfig], Run]
 
 
+def points_of(load: LoadSpec, size: int | None) -> list[Point]:
+    """Return every combination of the load's lists, for objects of this size."""
+    combinations = product(
+        load.nodes,
+        load.request_size,
+        load.concurrency,
+        load.threads,
+        load.rate,
+        load.device,
+        load.memory_path,
+        load.engine,
+    )
+    return [Point(size, *values) for values in combinations]
+
+
 class Sweep(Workload):
-    def __init__(self, spec: Spec, cluster: Cluster, op: Op) -> None:
+    """A workload that repeats one operation. `points` takes the place of every combination."""
+
+    op: Op
+
+    def __init__(
+        self, cluster: Cluster, load: LoadSpec, data: DataSpec, points: Sequence[Point] = ()
+    ) -> None:
         super().__init__()
-        self._op = op
-        self.spec, self.cluster, self.targets = spec, cluster, cluster.targets
-        self.where = ", ".join(
-            target.name + ("" if target.stores_data else " (no storage)") for target in self.targets
-        )
+        self.cluster, self.load, self.data, self._chosen_points = cluster, load, data, points
+        self.where = ", ".join(target.name for target in cluster.targets)
+        self.where += "" if cluster.backend.stores_data else " (no storage)"
         self._searches: dict[Point, list[Probe]] = {}
-        self._gpu_searches: dict[Point, RunConfig] = {}
         self._paths: dict[str, list[str]] = {}  # what `all` stands for, by device
         self._compared: dict[str, frozenset[str]] = {}  # stays, should a path be given up
 
-    def _choose_paths(self, storage: Storage) -> None:
-        for device in self.spec.device:
+    def _points(self, size: int | None) -> Iterable[Point]:
+        return self._chosen_points or points_of(self.load, size)
+
+    def _config(self, point: Point) -> RunConfig:
+        load = self.load
+        return RunConfig(
+            op=self.op,
+            point=point,
+            concurrency=point.concurrency_or(len(devices_named(point.device)) or 1),
+            data=self.data,
+            objects=load.objects,
+            duration=load.duration,
+            warmup=load.warmup,
+            order=load.order,
+            repeats=load.repeat,
+        )
+
+    def _check(self, config: RunConfig, resources: Resources, stats: ObjectStats) -> None:
+        rate, duration = config.point.rate, config.duration
+        if rate and rate.of_bytes and not resources.request_bytes:
+            raise IobenchError("empty objects have no bytes to pace", "Give --rate as in 50k/s.")
+        if rate and duration and rate.requests(duration, resources.request_bytes) < 1:
+            raise IobenchError(
+                f"at {rate}, not one request falls due in {units.seconds(duration)}",
+                "Raise --rate or --duration, or lower --request-size.",
+            )
+
+    def _run(self, runner: Runner, config: RunConfig, objects: ShardedObjects) -> Run:
+        return runner.run(config, objects, before_warnings=partial(self._add_figures, config))
+
+    def _add_figures(self, config: RunConfig, run: Run) -> Run:
+        """Return the run with the figures that this workload draws from all the nodes together."""
+        return run
+
+    def _measure_in_full(self, config: RunConfig, measure: Measure) -> None:
+        measure(config)
+
+    def _choose_paths(self, obstacles: PathObstacles) -> None:
+        for device in self.load.device:
             working: list[str] = []
-            if ALL in self.spec.memory_path:
-                working, skipped = working_paths(device, storage)
+            if ALL in self.load.memory_path:
+                working, skipped = working_paths(device, obstacles)
                 self.skipped += skipped
             self._paths[device] = working
-            self._compared[device] = frozenset(filter(None, [*working, *self.spec.memory_path]))
+            self._compared[device] = frozenset(filter(None, [*working, *self.load.memory_path]))
 
-    def _steps(self, size: int | None) -> list[RunConfig]:
+    def _configs(self, size: int | None) -> list[RunConfig]:
         optional: dict[Point, bool] = {}
-        for point in self.spec.points(size):
+        for point in self._points(size):
             working = self._paths[point.device]
             for name in working if point.memory_path == ALL else [point.memory_path]:
                 named = replace(point, memory_path=name, compared=self._compared[point.device])
                 optional[named] = optional.get(named, True) and point.memory_path == ALL
-        return [
-            RunConfig(
-                self._op,
-                "measure",
-                self.spec,
-                point,
-                point.concurrency_or(len(devices_named(point.device)) or 1),
-                optional=optional[point],
-                gpus=point.gpus if isinstance(point.gpus, int) else 1,
-            )
-            for point in optional
-        ]
+        return [replace(self._config(point), optional=optional[point]) for point in optional]
 
-    def _shapes(self, size: int | None, stock: ObjectStats) -> list[tuple[RunConfig, Resources]]:
-        """Refuses what could not run, so that it does not come to light after hours."""
-        steps = self._steps(size)
+    def _check_all(self, size: int | None, stats: ObjectStats) -> list[tuple[RunConfig, Resources]]:
+        """Refuse what could not run on some node, so that it does not come to light after hours."""
+        configs = self._configs(size)
         calls = [
-            ([step for step in steps if step.point.nodes > rank], stock, neighbours)
-            for rank, neighbours in enumerate(self.cluster.neighbours(self.spec.nodes[-1]))
+            ([config for config in configs if config.point.nodes > rank], stats, neighbours)
+            for rank, neighbours in enumerate(self.cluster.neighbours(self.load.nodes[-1]))
         ]
-        shapes = list(zip(steps, self.cluster.rpc.ask(Node.shapes, calls)[0], strict=True))
-        for step, shape in shapes:
-            _require_a_request(step, shape)
-            if step.op == "train":
-                require_steps(step, shape, stock)
-        return shapes
+        of_first_node = self.cluster.ask_each(Node.check_resources, calls)[0]
+        planned = list(zip(configs, of_first_node, strict=True))
+        for config, resources in planned:
+            self._check(config, resources, stats)
+        return planned
 
-    def _measure_all(
-        self, runner: Runner, stocks: dict[int | None, ObjectStats], measure: Measure
-    ) -> None:
-        """Repeats are interleaved, so that drift falls on every combination alike."""
-        for repeat, nodes in product(range(1, self.spec.repeat + 1), self.spec.nodes):
-            for size, stock in stocks.items():
-                for step in (step for step in self._steps(size) if step.point.nodes == nodes):
-                    try:
-                        self._measure_one(replace(step, repeat=repeat), stock, measure)
-                    except CufileRefusal as refusal:
-                        if not step.optional:
-                            raise
-                        self._give_up_direct(runner, step.point.device, refusal.cause)
+    def _measure_all(self, by_size: dict[int | None, ObjectStats], measure: Measure) -> None:
+        """Interleave the repeats, so that drift falls on every combination alike."""
+        for repeat, nodes, size in product(range(self.load.repeat), self.load.nodes, by_size):
+            for config in (each for each in self._configs(size) if each.point.nodes == nodes):
+                try:
+                    self._measure_one(replace(config, repeat=repeat + 1), by_size[size], measure)
+                except CufileRefusal as refusal:
+                    if not config.optional:
+                        raise
+                    self._give_up_direct(config.point.device, refusal.cause)
 
-    def _measure_one(self, step: RunConfig, stock: ObjectStats, measure: Measure) -> None:
-        if step.point.concurrency == AUTO:
-            if step.point not in self._searches:
-                self._searches[step.point] = _search(step, stock, measure, self.cluster)
-            probes = tuple(self._searches[step.point])
-            step = replace(step, concurrency=knee.knee_of(probes), concurrency_search=probes)
-        if self.spec.warmup:
-            measure(step.lasting(self.spec.warmup, "warm-up"))
-        if step.point.gpus != AUTO:
-            measure(step)
-        elif found := self._gpu_searches.get(step.point):
-            measure(replace(found, repeat=step.repeat))
-        else:
-            self._gpu_searches[step.point] = gpu_search.measure_most(step, measure)
+    def _measure_one(self, config: RunConfig, stats: ObjectStats, measure: Measure) -> None:
+        if config.point.concurrency == AUTO:
+            if config.point not in self._searches:
+                self._searches[config.point] = self._search_knee(config, stats, measure)
+            probes = tuple(self._searches[config.point])
+            config = replace(config, concurrency=knee.knee_of(probes), concurrency_search=probes)
+        if config.warmup:
+            measure(config.lasting(config.warmup, "warm-up"))
+        self._measure_in_full(config, measure)
 
-    def _give_up_direct(self, runner: Runner, device: str, cause: str) -> None:
-        """Only trying it shows whether cuFile serves this GPU and this filesystem."""
+    def _search_knee(self, config: RunConfig, stats: ObjectStats, measure: Measure) -> list[Probe]:
+        nodes = config.point.nodes
+
+        def probe(depth: int) -> Probe:
+            run = measure(replace(config, concurrency=depth).lasting(knee.PROBE_SECONDS, "search"))
+            return Probe(
+                concurrency=depth,
+                bytes_per_second=run.bytes_per_second,
+                requests_per_second=run.requests_per_second,
+            )
+
+        def fits(depth: int) -> bool:
+            resources = resources_for(replace(config, concurrency=depth), stats.per_node(nodes))
+            return resources.buffers.fit(max(self.cluster.neighbours(nodes)))
+
+        return knee.search(config.concurrency, probe, fits)
+
+    def _give_up_direct(self, device: str, cause: str) -> None:
+        """Drop the direct path from `all`. Only trying it shows whether cuFile serves it here."""
         if "direct" in self._paths[device]:
             self._paths[device].remove("direct")
-            runner.add_to_plan(line := skipping("direct", device, cause))
+            self.cluster.listener.plan_extended(line := skipping("direct", device, cause))
             self.cluster.listener.noted(line)
-
-
-def _require_a_request(step: RunConfig, shape: Resources) -> None:
-    rate, duration = step.point.rate, step.spec.duration
-    if rate and rate.of_bytes and not shape.request_bytes:
-        raise IobenchError("empty objects have no bytes to pace", "Give --rate as in 50k/s.")
-    if rate and duration and rate.requests(duration, shape.request_bytes) < 1:
-        raise IobenchError(
-            f"at {rate}, not one request falls due in {units.seconds(duration)}",
-            "Raise --rate or --duration, or lower --request-size.",
-        )
-
-
-def _search(step: RunConfig, stock: ObjectStats, measure: Measure, cluster: Cluster) -> list[Probe]:
-    stock, neighbours = stock.per_node(step.point.nodes), max(cluster.neighbours(step.point.nodes))
-
-    def probe(concurrency: int) -> Probe:
-        trial = replace(step, concurrency=concurrency).lasting(knee.PROBE_SECONDS, "search")
-        run = measure(trial)
-        return Probe(
-            concurrency=concurrency,
-            bytes_per_second=run.bytes_per_second,
-            requests_per_second=run.requests_per_second,
-        )
-
-    return knee.search(
-        step.concurrency,
-        probe,
-        lambda depth: replace(step, concurrency=depth).shape(stock).buffers.fit(neighbours),
-    )

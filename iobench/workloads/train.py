@@ -1,44 +1,123 @@
-"""`train`: shuffled reads that feed emulated GPUs, of a dataset or of data that exists."""
+"""`train`: shuffled reads that feed emulated GPUs, from a dataset or from data that exists."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import product
+
+from iobench.analysis import training
 from iobench.analysis.warnings import TRUSTED_DATASET
 from iobench.coordinator.cluster import Cluster
-from iobench.coordinator.layout import FEWEST_DEFAULT_OBJECTS, Fill
+from iobench.coordinator.layout import FEWEST_DEFAULT_OBJECTS, DatasetNeeds, Remedies, SizeGoal
 from iobench.errors import IobenchError
-from iobench.spec.model import Spec
-from iobench.workloads import jobs
-from iobench.workloads.existing import ReadExisting
-from iobench.workloads.generated import Get
-from iobench.workloads.sweep import Sweep
+from iobench.node.config import Point, RunConfig
+from iobench.node.resources import Resources
+from iobench.results.model import Run
+from iobench.spec.names import AUTO
+from iobench.spec.ops import TRAIN
+from iobench.spec.options import DataSpec, LoadSpec, TrainingSpec
+from iobench.targets.backend import ObjectStats
+from iobench.workloads import gpu_search, training_job
+from iobench.workloads.existing import GetExisting, reads_existing
+from iobench.workloads.get import Get
+from iobench.workloads.sweep import Measure, Sweep
 
 
-def trusted_bytes(spec: Spec, cluster: Cluster) -> int:
-    """A dataset so large that no cache can serve much of it."""
-    memory = {node.machine: node.system.memory_bytes for node in cluster.nodes[: spec.nodes[-1]]}
-    return TRUSTED_DATASET * (sum(memory.values()) if spec.cache_size is None else spec.cache_size)
+class _TrainingSweep(Sweep):
+    """What training adds to reading, whichever data is read."""
+
+    op = TRAIN
+
+    def _take_job(
+        self, cluster: Cluster, load: LoadSpec, asked: TrainingSpec, *, existing: bool
+    ) -> LoadSpec:
+        """Choose the job, and return the load that reads its samples."""
+        training_job.check_options(asked, load, cluster.spec.data.dataset, existing=existing)
+        self._job = training_job.choose(asked, cluster.nodes[0].system)
+        self._gpu_searches: dict[Point, RunConfig] = {}
+        return training_job.load_for(asked, load, existing=existing)
+
+    def _points(self, size: int | None) -> Iterable[Point]:
+        asked = self._job.asked
+        lists = super()._points(size), asked.gpus, training_job.batches(asked), asked.prefetch
+        for point, gpus, batch, prefetch in product(*lists):
+            yield replace(point, gpus=gpus, batch=batch, prefetch=prefetch)
+
+    def _config(self, point: Point) -> RunConfig:
+        gpus = point.gpus if isinstance(point.gpus, int) else 1
+        return replace(super()._config(point), job=self._job, gpus=gpus)
+
+    def _check(self, config: RunConfig, resources: Resources, stats: ObjectStats) -> None:
+        super()._check(config, resources, stats)
+        training_job.require_steps(config, resources, stats)
+
+    def _measure_in_full(self, config: RunConfig, measure: Measure) -> None:
+        if config.point.gpus != AUTO:
+            measure(config)
+        elif found := self._gpu_searches.get(config.point):
+            measure(replace(found, repeat=config.repeat))
+        else:
+            self._gpu_searches[config.point] = gpu_search.measure_most(config, measure)
+
+    def _add_figures(self, config: RunConfig, run: Run) -> Run:
+        if not run.training:
+            return run
+        run = training.with_figures(run, self._job.gpu_model)
+        starved = run.status == "ok" and not training.keeps_gpus_busy(run)
+        return replace(run, phase="search") if config.on_trial and starved else run
 
 
-def _fill(spec: Spec, cluster: Cluster) -> Fill:
-    if spec.workload:
-        return Fill(trusted_bytes(spec, cluster))
-    gpus = max(count if isinstance(count, int) else 1 for count in spec.gpus)
-    ahead = gpus * max(batch or 1 for batch in spec.batch) * (max(spec.prefetch) + 1)
-    objects = max(FEWEST_DEFAULT_OBJECTS, 2 * spec.nodes[-1] * ahead)
-    return Fill(objects * max(spec.size, default=0), most_objects=objects)
+class TrainOnExisting(_TrainingSweep, GetExisting):
+    def __init__(
+        self, cluster: Cluster, load: LoadSpec, data: DataSpec, asked: TrainingSpec
+    ) -> None:
+        super().__init__(cluster, self._take_job(cluster, load, asked, existing=True), data)
+        self.lines.append(training_job.describe(self._job))
 
 
-def plan_training(
-    spec: Spec, cluster: Cluster, *, existing: bool, fill: Fill | None = None
-) -> Sweep:
-    spec = jobs.settle(spec, cluster.nodes[0].system, existing=existing)
-    sweep = (
-        ReadExisting(spec, cluster, "train")
-        if existing
-        else Get(spec, cluster, "train", fill or _fill(spec, cluster))
-    )
-    if isinstance(sweep, Get) and sweep.to_write and not spec.size:
-        raise IobenchError(
-            f"dataset {spec.dataset} has to be written, and the size of its samples is not given",
-            "Check its name, or give --size or --workload.",
-        )
-    sweep.lines += jobs.describe(spec)
-    return sweep
+class Train(_TrainingSweep, Get):
+    def __init__(
+        self,
+        cluster: Cluster,
+        load: LoadSpec,
+        data: DataSpec,
+        asked: TrainingSpec,
+        goal: SizeGoal | None = None,
+    ) -> None:
+        self._size_was_given = bool(load.size)
+        load = self._take_job(cluster, load, asked, existing=False)
+        super().__init__(cluster, load, data, goal or _default_goal(cluster, load, asked))
+        if self.to_write and not load.size:
+            raise IobenchError(
+                f"dataset {data.dataset} has to be written, and the size of its samples is not "
+                "given",
+                "Check its name, or give --size or --workload.",
+            )
+        self.lines.append(training_job.describe(self._job))
+
+    def _needs(self) -> DatasetNeeds:
+        needs = replace(super()._needs(), grows=bool(self._job.asked.workload))
+        if self._size_was_given:
+            return needs
+        another = ", or choose another --workload" if self._job.asked.workload else ""
+        return replace(needs, remedies=Remedies(less_data=another, smaller_objects=another))
+
+
+def trusted_bytes(cluster: Cluster) -> int:
+    """Return the size of a dataset that is so large that no cache can serve much of it."""
+    nodes, stated = cluster.nodes[: cluster.spec.load.nodes[-1]], cluster.spec.data.cache_size
+    memory = {node.machine: node.system.memory_bytes for node in nodes}
+    return TRUSTED_DATASET * (sum(memory.values()) if stated is None else stated)
+
+
+def _default_goal(cluster: Cluster, load: LoadSpec, asked: TrainingSpec) -> SizeGoal:
+    if asked.workload:
+        return SizeGoal(trusted_bytes(cluster))
+    gpus = max(count if isinstance(count, int) else 1 for count in asked.gpus)
+    ahead = gpus * max(training_job.batches(asked)) * (max(asked.prefetch) + 1)
+    objects = max(FEWEST_DEFAULT_OBJECTS, 2 * load.nodes[-1] * ahead)
+    return SizeGoal(objects * max(load.size, default=0), most_objects=objects)
+
+
+def plan(cluster: Cluster) -> Sweep:
+    kind = TrainOnExisting if reads_existing(cluster) else Train
+    return kind(cluster, cluster.spec.load, cluster.spec.data, cluster.spec.training)

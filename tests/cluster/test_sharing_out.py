@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import iobench
 from iobench.coordinator.merge import merge_nodes
-from iobench.node.shards import deal_generated
+from iobench.node.shards import split_generated
 from iobench.results import latency
 from iobench.results.model import Timeline
 from iobench.spec.hosts import hosts
@@ -32,8 +32,8 @@ def objects_of(hand):
 def test_each_object_goes_to_one_node_which_did_not_write_it(nodes, more, targets, extra, again):
     writers = nodes + more
     stored, records = max(writers, targets) + extra, [SetRecord.new(1, 1, 1)] * targets
-    written = list(map(objects_of, deal_generated("d", records, stored, stored, writers, None)))
-    hands = deal_generated("d", records, stored, stored + again, nodes, writers)
+    written = list(map(objects_of, split_generated("d", records, stored, stored, writers, None)))
+    hands = split_generated("d", records, stored, stored + again, nodes, writers)
     read = list(map(objects_of, hands))
     everything = sorted((index % targets, index // targets) for index in range(stored))
     for dealt in (written, read):

@@ -89,8 +89,12 @@ def test_an_option_at_its_limit_is_planned_cheaply(target, op, options, words):
 def test_limits_that_would_need_a_cluster_to_try_are_accepted():
     options = {"hosts": "c[1-1024]", "endpoint": "http://127.0.0.1:{1...256}", "threads": 1024}
     spec = make_spec("put", ["s3://b"], options | {"header": headers(16), "size": "1PiB"})
-    assert (len(spec.hosts), len(spec.endpoint), len(spec.header)) == (1024, 256, 16)
-    assert (spec.threads, spec.size) == ((1024,), (2**50,))
+    assert (len(spec.load.hosts), len(spec.connection.endpoint), len(spec.connection.header)) == (
+        1024,
+        256,
+        16,
+    )
+    assert (spec.load.threads, spec.load.size) == ((1024,), (2**50,))
 
 
 def test_256_targets_are_planned_and_257_refused(target):

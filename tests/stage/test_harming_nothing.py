@@ -12,7 +12,7 @@ from support.scripted_s3 import error, scripted_s3
 from support.tiers import Tier, conflicts, connection, failed_stage, stage
 
 import iobench
-from iobench.spec.parse import TEMPORARY_PREFIX
+from iobench.spec.names import TEMPORARY_PREFIX
 from iobench.targets import copies
 from iobench.targets.files.receiver import _bears
 from iobench.units import MIB

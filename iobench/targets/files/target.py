@@ -17,6 +17,7 @@ from iobench.system.filesystems import Filesystem, filesystem_of
 from iobench.targets.base import Access, Dataset, Space, Target
 from iobench.targets.copies import SECOND_NS, Leftover, Originals, Receiver
 from iobench.targets.files import partials
+from iobench.targets.files.backend import FileBackend
 from iobench.targets.files.dataset import FolderDataset
 from iobench.targets.files.direct import direct_alignment, direct_refusal, new_file_alignment
 from iobench.targets.files.receiver import FolderReceiver
@@ -27,7 +28,7 @@ _KERNEL_TICK_NS = 10**7  # the coarsest by which Linux stamps files
 
 
 class PathTarget(Target):
-    protocol = "file"
+    backend = FileBackend()
     filesystem: Filesystem
 
     def __init__(self, path: str, *, may_be_missing: bool = False) -> None:
@@ -175,11 +176,6 @@ class PathTarget(Target):
     def leftovers(self, *, remove: bool) -> Iterator[Leftover]:
         if not self.missing:
             yield from partials.sweep(self.fd, self.name, remove=remove)
-
-    def one_object(self) -> ObjectSet:
-        if self.holds_datasets:
-            raise IobenchError(f"{self.name} is a folder", "Name one file.")
-        return self.existing(None)[0]
 
     def no_direct_io(self) -> str | None:
         return direct_refusal(new_file_alignment(self.fd), self.name, self.filesystem)

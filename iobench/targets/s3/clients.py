@@ -22,7 +22,7 @@ from botocore.utils import parse_timestamp
 
 from iobench.engine.locations import Keys
 from iobench.errors import IobenchError, printable
-from iobench.spec.model import Spec
+from iobench.spec.options import ConnectionSpec
 from iobench.targets.s3.errors import explained
 
 if TYPE_CHECKING:
@@ -124,19 +124,21 @@ def _economise(session: botocore.session.Session) -> None:
 class Clients:
     """One reading of the credential chain and the configuration."""
 
-    def __init__(self, spec: Spec) -> None:
-        self._spec = spec
+    def __init__(self, connection: ConnectionSpec) -> None:
+        self._connection = connection
         with explained("read the AWS configuration"):
-            region = spec.region or os.environ.get("AWS_REGION") or None  # boto3 ignores this one
-            self._session = boto3.Session(profile_name=spec.profile, region_name=region)
+            region = (
+                connection.region or os.environ.get("AWS_REGION") or None
+            )  # boto3 ignores this one
+            self._session = boto3.Session(profile_name=connection.profile, region_name=region)
             _economise(self._session._session)
-            self.ca_file = None if spec.insecure else self._find_ca_file()
-        if spec.insecure:
+            self.ca_file = None if connection.insecure else self._find_ca_file()
+        if connection.insecure:
             warnings.filterwarnings("ignore", "Unverified HTTPS request")
 
     def _find_ca_file(self) -> str:
         path = str(
-            self._spec.ca_bundle
+            self._connection.ca_bundle
             or self._session._session.get_config_variable("ca_bundle")
             or os.environ.get("REQUESTS_CA_BUNDLE")
             or get_cert_path(True)
@@ -149,7 +151,7 @@ class Clients:
         return path
 
     def keys(self) -> Keys:
-        if self._spec.anonymous:
+        if self._connection.anonymous:
             return Keys()
         try:
             with explained("get credentials"):
@@ -168,9 +170,11 @@ class Clients:
     def make(self, endpoint: str | None, region: str | None = None, *, patient: bool) -> S3Client:
         """A client that is not patient is for first contact, where a mistake should show soon."""
         config = Config(
-            signature_version=botocore.UNSIGNED if self._spec.anonymous else None,
+            signature_version=botocore.UNSIGNED if self._connection.anonymous else None,
             connect_timeout=_CONNECT_SECONDS,
-            read_timeout=max(self._spec.timeout, 10) if patient else max(self._spec.timeout / 4, 5),
+            read_timeout=max(self._connection.timeout, 10)
+            if patient
+            else max(self._connection.timeout / 4, 5),
             retries={"mode": "standard", "total_max_attempts": _ATTEMPTS if patient else 2},
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
@@ -192,7 +196,7 @@ class Clients:
     def _add_encryption(self, params: dict[str, Any], **_: object) -> None:
         # A policy that demands encryption demands it of the manifest too. A customer's key is left
         # out, so that `clean` works without it.
-        for name, value in self._spec.header:
+        for name, value in self._connection.header:
             encrypts = name.startswith("x-amz-server-side-encryption")
             if encrypts and not name.startswith(CUSTOMER_KEY_PREFIX):
                 params["headers"][name] = value

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from iobench.engine.locations import Access, Bucket, Keys, Route
 from iobench.errors import IobenchError, printable
-from iobench.spec.model import Spec
+from iobench.spec.options import ConnectionSpec
 from iobench.targets.s3 import clients
 from iobench.targets.s3.addresses import Addresses
 from iobench.targets.s3.errors import explained
@@ -29,12 +29,12 @@ class Contact:
 
     client: S3Client
 
-    def __init__(self, spec: Spec, bucket: str, region: str | None = None) -> None:
-        self.bucket, self._spec = bucket, spec
+    def __init__(self, connection: ConnectionSpec, bucket: str, region: str | None = None) -> None:
+        self.bucket, self._connection = bucket, connection
         self.missing = False
-        self._clients = clients.Clients(spec)
+        self._clients = clients.Clients(connection)
         self._clients.keys()
-        self._endpoints: list[str | None] = [*spec.endpoint] or [None]
+        self._endpoints: list[str | None] = [*connection.endpoint] or [None]
         self.destinations = [self._find(endpoint, region) for endpoint in self._endpoints]
         self.destination = self.destinations[0]
         self._connect()
@@ -52,7 +52,7 @@ class Contact:
         self._session: tuple[Keys, float] = Keys(), 0.0
 
     def _keys(self) -> Keys:
-        if not self.destination.express or self._spec.anonymous:
+        if not self.destination.express or self._connection.anonymous:
             return self._clients.keys()
         if self._session[1] - time.time() < _SESSION_MARGIN_SECONDS:
             with explained(f"start a session with {self.bucket}"):
@@ -66,7 +66,7 @@ class Contact:
         return Bucket(printable(f"s3://{self.bucket}/{prefix}"), url_path, self._route(), self)
 
     def _route(self) -> Route:
-        first, headers = self.destination, self._spec.header
+        first, headers = self.destination, self._connection.header
         always = tuple(h for h in headers if h[0].startswith(clients.CUSTOMER_KEY_PREFIX))
         return Route(
             region=first.region,
@@ -74,7 +74,7 @@ class Contact:
             token_header="x-amz-s3session-token" if first.express else "x-amz-security-token",
             tls=first.tls,
             ca_file=self._clients.ca_file,
-            sign_payload=self._spec.sign_payload,
+            sign_payload=self._connection.sign_payload,
             headers_always=always,
             headers_creating=tuple(header for header in headers if header not in always),
         )
@@ -93,7 +93,7 @@ class Contact:
         # What cannot be had now is asked for again; if the old runs out, requests will say so.
         with suppress(IobenchError):
             if self._expired:
-                self._expired, self._clients = False, clients.Clients(self._spec)
+                self._expired, self._clients = False, clients.Clients(self._connection)
                 self._connect()
             keys = keys if self.missing else self._keys()
         if time.monotonic() - self._resolved_at > _ADDRESSES_EVERY_SECONDS:

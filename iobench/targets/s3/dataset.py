@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 
 from iobench import units
-from iobench.engine.locations import Bucket
+from iobench.engine.locations import Bucket, PendingUploads
 from iobench.errors import IobenchError
 from iobench.targets import manifest as manifests
 from iobench.targets.base import Access, Dataset, DatasetInUse, Removed
@@ -99,6 +99,12 @@ class BucketDataset(Dataset):
     def location(self, record: SetRecord) -> Bucket:
         location = self._link.location(self._set_prefix(record))
         return self._locations.setdefault(record.seed, location)
+
+    def adopt_uploads(self, record: SetRecord, pending: PendingUploads) -> None:
+        ours = self.location(record).pending_uploads
+        ours.used_multipart |= pending.used_multipart
+        ours.unanswered_writes |= pending.unanswered_writes
+        ours.open_uploads += pending.open_uploads
 
     def count_objects(self, record: SetRecord) -> Removed:
         ours = self._is_of(record)

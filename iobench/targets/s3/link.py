@@ -10,7 +10,7 @@ from botocore.utils import get_environ_proxies
 
 from iobench.engine.locations import Access
 from iobench.errors import IobenchError
-from iobench.spec.model import Spec
+from iobench.spec.options import ConnectionSpec
 from iobench.targets.s3 import clients
 from iobench.targets.s3.contact import KEYS_EVERY_SECONDS, Contact
 from iobench.targets.s3.errors import Refused, explained
@@ -23,10 +23,12 @@ class Link(Contact):
     """Lists the bucket at once, so that a mistake shows before a run does. A thread of its own
     does whatever could block."""
 
-    def __init__(self, spec: Spec, bucket: str, prefix: str) -> None:
-        self._prefix = prefix
+    def __init__(
+        self, connection: ConnectionSpec, bucket: str, prefix: str, *, only_read: bool
+    ) -> None:
+        self._prefix, self._only_read = prefix, only_read
         self.notices: list[str] = []
-        super().__init__(spec, bucket)
+        super().__init__(connection, bucket)
         self._describe()
         self._wake, self._closed = threading.Event(), False
         threading.Thread(target=self._keep_fresh, name="iobench-link", daemon=True).start()
@@ -43,9 +45,9 @@ class Link(Contact):
                     reply = client.list_objects_v2(Bucket=self.bucket, Prefix=prefix, MaxKeys=1)
                 self.software = reply["ResponseMetadata"]["HTTPHeaders"].get("server")
             except Refused as refusal:
-                if refusal.code == "NoSuchBucket" and self._spec.existing:
+                if refusal.code == "NoSuchBucket" and self._only_read:
                     refusal.remedy = "Check its name."
-                if refusal.code != "NoSuchBucket" or not self._spec.create_bucket:
+                if refusal.code != "NoSuchBucket" or not self._connection.create_bucket:
                     raise
                 self.missing, self.software = True, None
             return clients.destination_of(client, self.bucket)
@@ -83,14 +85,16 @@ class Link(Contact):
             f"Bucket {self.bucket} {verb} at {first.endpoint}{more} ({addresses}), "
             f"in region {first.region}."
         )
-        if self._spec.region and self._spec.region != first.region:
-            self.notices.append(f"The server says that it is not in region {self._spec.region}.")
+        if self._connection.region and self._connection.region != first.region:
+            self.notices.append(
+                f"The server says that it is not in region {self._connection.region}."
+            )
         families = {":" in server.address for server in servers}
         if lost := sorted(
             s.address for s in self._addresses.unreachable if (":" in s.address) in families
         ):
             self.notices.append(f"Left out, for taking no connection: {', '.join(lost)}.")
-        if first.tls and self._spec.insecure:
+        if first.tls and self._connection.insecure:
             self.notices.append("Certificates are not checked (--insecure).")
         if get_environ_proxies(first.endpoint).get("https" if first.tls else "http"):
             self.notices.append("A proxy is set, but the measured requests do not go through it.")
@@ -98,7 +102,7 @@ class Link(Contact):
     @property
     def customer_key(self) -> dict[str, str]:
         """The --header values with which objects are encrypted, as boto3 takes them."""
-        given = dict(self._spec.header)
+        given = dict(self._connection.header)
         names = {"algorithm": "Algorithm", "key": "Key", "key-md5": "KeyMD5"}
         return {
             f"SSECustomer{argument}": value

@@ -11,7 +11,7 @@ from iobench.engine.locations import Bucket
 from iobench.engine.plan import Listing, ObjectSet
 from iobench.errors import IobenchError, printable
 from iobench.results.model import TargetFacts
-from iobench.spec.model import Spec
+from iobench.spec.options import ConnectionSpec
 from iobench.targets.base import Access, Dataset, Target
 from iobench.targets.copies import (
     MARK,
@@ -24,6 +24,7 @@ from iobench.targets.copies import (
 )
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest
 from iobench.targets.s3 import partials
+from iobench.targets.s3.backend import S3Backend
 from iobench.targets.s3.dataset import BucketDataset
 from iobench.targets.s3.errors import Refused
 from iobench.targets.s3.link import Link
@@ -53,15 +54,15 @@ def _has_data(entry: Entry) -> bool:
 
 
 class BucketTarget(Target):
-    protocol = "s3"
+    backend = S3Backend()
     holds_datasets = True
     filesystem = None
 
-    def __init__(self, url: str, spec: Spec) -> None:
+    def __init__(self, url: str, connection: ConnectionSpec, *, only_read: bool) -> None:
         bucket, path = split_url(url)
         self.name = self.identity = f"s3://{bucket}" + (f"/{path}" if path else "")
-        self._prefix, self._spec = f"{path}/" if path else "", spec
-        self._link = Link(spec, bucket, self._prefix)
+        self._prefix, self._connection = f"{path}/" if path else "", connection
+        self._link = Link(connection, bucket, self._prefix, only_read=only_read)
         self._store = Store(self._link)
         self.notices = self._link.notices
 
@@ -79,20 +80,20 @@ class BucketTarget(Target):
         )
 
     def clean_words(self) -> str:
-        spec, words = self._spec, [self.name]
+        connection, words = self._connection, [self.name]
         # One that came from the environment is spelled out: another shell may not have it.
         first = self._link.destination
-        endpoint = ",".join(spec.endpoint) or (
+        endpoint = ",".join(connection.endpoint) or (
             "" if ".amazonaws.com" in first.name else first.endpoint
         )
         for flag, value in [
             ("--endpoint", endpoint),
-            ("--region", spec.region),
-            ("--profile", spec.profile),
-            ("--ca-bundle", spec.ca_bundle),
+            ("--region", connection.region),
+            ("--profile", connection.profile),
+            ("--ca-bundle", connection.ca_bundle),
         ]:
             words += [flag, printable(value)] if value else []
-        words += ["--insecure"] * spec.insecure + ["--anonymous"] * spec.anonymous
+        words += ["--insecure"] * connection.insecure + ["--anonymous"] * connection.anonymous
         return shlex.join(words)
 
     def contains(self, other: Target) -> bool:
@@ -131,11 +132,6 @@ class BucketTarget(Target):
         (folder, slash, name), listing = key.rpartition("/"), Listing()
         listing.add(name.encode(), entry.size)
         return ObjectSet(self._link.location(folder + slash), listing, 1, 1)
-
-    def one_object(self) -> ObjectSet:
-        if not (found := self._find_key()):
-            raise IobenchError(f"there is no object {self.name}", "Name one as s3://bucket/key.")
-        return found
 
     def originals(self, check_stop: Callable[[], None]) -> Originals:
         originals = self._originals_among(self._prefix, self._entries(), check_stop)

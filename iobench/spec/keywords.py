@@ -1,0 +1,100 @@
+"""Types for the keyword arguments of the public functions. A test holds them to the options."""
+
+import os
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import TypedDict
+
+PathName = str | os.PathLike[str]
+Amount = int | str
+Time = float | str | timedelta
+
+
+class ConnectionOptions(TypedDict, total=False):
+    """How S3 is reached."""
+
+    endpoint: str | Sequence[str] | None
+    region: str | None
+    profile: str | None
+    ca_bundle: PathName | None
+    insecure: bool
+    anonymous: bool
+
+
+class Options(ConnectionOptions, total=False):
+    """Keyword arguments that the measuring functions share. None stands for the default."""
+
+    objects: Amount | None
+    size: Amount | Sequence[Amount] | None
+    duration: Time | None
+    warmup: Time | None
+    repeat: Amount | None
+    concurrency: Amount | Sequence[Amount] | None
+    threads: Amount | Sequence[Amount] | None
+    request_size: Amount | Sequence[Amount] | None
+    order: str | None
+    rate: str | Sequence[str] | None
+    device: str | Sequence[str] | None
+    memory_path: str | Sequence[str] | None
+    nodes: Amount | Sequence[Amount] | None
+    hosts: str | Sequence[str] | None
+    engine: str | Sequence[str] | None
+    verify: bool
+    no_fsync: bool
+    dataset: str | None
+    working_set: Amount | None
+    cache_size: Amount | None
+    existing: bool
+    timeout: Time | None
+    retries: Amount | None
+    create_bucket: bool
+    header: str | Sequence[str] | Mapping[str, str] | None
+    sign_payload: bool
+    label: str | None
+    note: str | Sequence[str] | Mapping[str, object] | None
+    require: str | Sequence[str] | None
+    fail_on: str | Sequence[str] | None
+    dry_run: bool
+    output: PathName | None
+
+
+class MixedOptions(Options, total=False):
+    reads: float | str | None
+
+
+class _GpuOptions(Options, total=False):
+    workload: str | None
+    gpu_model: str | None
+    gpus: Amount | Sequence[Amount] | None
+    prefetch: Amount | Sequence[Amount] | None
+    gpu_price: float | str | None
+
+
+class TrainOptions(_GpuOptions, total=False):
+    batch: Amount | Sequence[Amount] | None
+    step_time: Time | None
+    compare_gpus: bool
+
+
+class _ModelOptions(Options, total=False):
+    model: str | None
+    every: Time | None
+
+
+class CheckpointOptions(_ModelOptions, total=False):
+    ranks: Amount | None
+
+
+class StageOptions(Options, total=False):
+    dest_endpoint: str | Sequence[str] | None
+    dest_profile: str | None
+    dest_region: str | None
+    compare_tiers: bool
+    source_price: float | str | None
+    dest_price: float | str | None
+    gpus: Amount | None
+    gpu_price: float | str | None
+
+
+class SuiteOptions(MixedOptions, _GpuOptions, _ModelOptions, total=False):
+    quick: bool

@@ -1,0 +1,157 @@
+"""Parsers for the values of options. Each raises a ValueError that says what is wrong."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from iobench import units
+from iobench.errors import printable
+from iobench.spec import hosts, quantities, requirements, s3
+from iobench.spec.names import AUTO, TEMPORARY_PREFIX
+
+T = TypeVar("T")
+Parser = Callable[[object], T]
+
+MAX_SIZE = 1024 * units.TIB
+MAX_SECONDS = 7 * 86400
+
+
+def _between(
+    parse: Parser[Any], low: float, high: float, show: Callable[[Any], str]
+) -> Parser[Any]:
+    def bounded(value: object) -> Any:
+        if not low <= (parsed := parse(value)) <= high:
+            raise ValueError(f"is out of range: it must be from {show(low)} to {show(high)}")
+        return parsed
+
+    return bounded
+
+
+def count(low: int, high: int) -> Parser[int]:
+    return _between(quantities.count, low, high, "{:,}".format)
+
+
+def count_or_auto(high: int) -> Parser[int | str]:
+    return lambda value: AUTO if str(value).lower() == AUTO else count(1, high)(value)
+
+
+def size(low: int, high: int = MAX_SIZE) -> Parser[int]:
+    return _between(quantities.size, low, high, units.size)
+
+
+def time(low: float) -> Parser[float]:
+    return _between(quantities.seconds, low, MAX_SECONDS, "{:g}s".format)
+
+
+def choice(*names: str, **aliases: str) -> Parser[str]:
+    def choose(value: object) -> str:
+        word = str(value).strip().lower()
+        spellings = {re.sub("[-_]", "", name): name for name in names} | aliases
+        if not (name := spellings.get(re.sub("[-_]", "", word))):
+            raise ValueError(f"is not one of: {', '.join(names)}")
+        return name
+
+    return choose
+
+
+def list_of(parse: Parser[T], split: Parser[list[str]] = quantities.items) -> Parser[tuple[T, ...]]:
+    return lambda value: tuple(dict.fromkeys(map(parse, split(value))))
+
+
+def price(per: str) -> Parser[quantities.Price]:
+    return lambda value: quantities.price(value, per)
+
+
+def as_list(value: object) -> list[object]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def as_pairs(value: object, separator: str) -> list[str]:
+    if isinstance(value, Mapping):
+        return [f"{key}{separator}{text}" for key, text in value.items()]
+    return list(map(str, as_list(value)))
+
+
+def switch(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("is not True or False")
+    return value
+
+
+def text(value: object) -> str:
+    return str(value).strip()
+
+
+def label(value: object) -> str:
+    return printable(text(value))
+
+
+def path(value: object) -> str:
+    if not isinstance(value, str | os.PathLike) or not (name := os.fspath(value)) or "\0" in name:
+        raise ValueError("is not a path")
+    return os.path.expanduser(str(name))
+
+
+def read_share(value: object) -> float:
+    if not 0 < (share := quantities.share(value)) < 1:
+        raise ValueError("is not between 0% and 100%: for one direction alone, use get or put")
+    return share
+
+
+def rate(value: object) -> quantities.Rate:
+    if not (parsed := quantities.rate(value)).per_second:
+        raise ValueError("is zero: leave --rate out for no limit")
+    return parsed
+
+
+def device(value: object) -> str:
+    if str(value).startswith("/"):
+        raise ValueError(f"names a drive, but this option chooses memory: iobench get {value}")
+    name = str(value).lower().replace("gpu", "cuda").replace(" ", "")
+    match = re.fullmatch(r"cpu|cuda(?::(\d{1,3})(?:-(\d{1,3}))?)?", name)
+    if not match or (match[2] and int(match[2]) < int(match[1])):
+        raise ValueError("is not cpu, cuda, or GPUs as in cuda:1 or cuda:0-3")
+    return name
+
+
+def dataset_name(value: object) -> str:
+    name = str(value)
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name):
+        raise ValueError("is not a name of up to 100 letters, digits, dots, dashes and underscores")
+    if name.startswith(TEMPORARY_PREFIX):
+        raise ValueError(f"begins with '{TEMPORARY_PREFIX}', which marks temporary datasets")
+    return name
+
+
+def notes(value: object) -> tuple[tuple[str, str], ...]:
+    found: dict[str, str] = {}
+    for note in as_pairs(value, "="):
+        key, equals, content = (printable(part.strip()) for part in note.partition("="))
+        if not key or not equals:
+            raise ValueError("is not KEY=VALUE, as in drives='8 x NVMe'")
+        if key in found:
+            raise ValueError(f"gives '{key}' twice")
+        found[key] = content
+    return tuple(found.items())
+
+
+def requirement_list(value: object) -> tuple[requirements.Requirement, ...]:
+    texts = (item for part in as_list(value) for item in re.split(r",(?!\d)", str(part)))
+    return tuple(map(requirements.parse, texts))
+
+
+def node_counts(value: object) -> tuple[int, ...]:
+    return tuple(sorted(list_of(count(1, hosts.MAX_NODES))(value)))
+
+
+def host_list(value: object) -> tuple[str, ...]:
+    return hosts.hosts(map(str, as_list(value)))
+
+
+def endpoint_list(value: object) -> tuple[str, ...]:
+    return s3.endpoints(map(str, as_list(value)))
+
+
+def header_list(value: object) -> tuple[tuple[str, str], ...]:
+    return s3.headers(as_pairs(value, ":"))

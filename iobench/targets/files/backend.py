@@ -1,0 +1,57 @@
+"""The rules of direct I/O on files and block devices."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import ClassVar
+
+from iobench import units
+from iobench.engine.locations import Folder, Location
+from iobench.engine.plan import Generated, ObjectSet
+from iobench.errors import IobenchError
+from iobench.targets.backend import Backend, L, ObjectStats
+from iobench.units import PAGE_BYTES
+
+
+class FileBackend(Backend):
+    protocol = Folder.protocol
+    may_be_local = opens_objects = has_fsync = registers_buffers = marks_copies_by_etag = True
+    cufile_obstacles: ClassVar[Mapping[str, str]] = {}
+    not_read, not_copied = "Links, mounts and special files", "Links, mounts, special files"
+
+    def padding_bytes(self, request_bytes: int, stats: ObjectStats) -> int:
+        # Filesystems take a slow path for writes of less than a page, even where they allow them.
+        if request_bytes >= stats.largest_bytes or request_bytes % PAGE_BYTES == 0:
+            padding_bytes = max(stats.alignment, PAGE_BYTES)
+        else:
+            padding_bytes = stats.alignment
+        if request_bytes < stats.largest_bytes and request_bytes % padding_bytes:
+            nearest = max(stats.alignment, PAGE_BYTES, 1 << round(math.log2(request_bytes)))
+            raise IobenchError(
+                f"direct I/O cannot move requests of {request_bytes:,} bytes: "
+                f"they must be a multiple of {padding_bytes:,}",
+                f"Use --request-size {units.exact_size(nearest)}.",
+            )
+        return padding_bytes
+
+    def padded(self, location: L, padding_bytes: int) -> L:
+        assert isinstance(location, Folder)
+        return replace(location, alignment=padding_bytes)
+
+    def copies_per_byte(self, location: Location, *, buffered: bool) -> int:
+        return int(buffered)  # out of the page cache
+
+    def drop_from_cache(self, objects: ObjectSet) -> Iterator[None]:
+        assert isinstance(objects.location, Folder)
+        for index in range(objects.count if isinstance(objects.objects, Generated) else 0):
+            try:
+                flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+                fd = os.open(objects.name(index), flags, dir_fd=objects.location.fd)
+            except OSError:
+                continue  # the run will meet this too, and report it
+            try:
+                os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+            finally:
+                os.close(fd)
+            yield

@@ -1,0 +1,130 @@
+"""Plans a sweep on objects that iobench itself writes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from iobench import units
+from iobench.coordinator.cluster import Cluster
+from iobench.coordinator.dataset import ClusterDataset
+from iobench.coordinator.layout import DatasetNeeds, Layout, LayoutPlanner, SizeGoal
+from iobench.coordinator.objects import ShardedObjects
+from iobench.engine.plan import requests_in
+from iobench.errors import IobenchError
+from iobench.memory.host import MAX_SLOT_BYTES
+from iobench.node.config import Point, RunConfig
+from iobench.node.node import Node
+from iobench.results.model import Phase
+from iobench.spec.ops import Op
+from iobench.spec.options import DEFAULT_CONCURRENCY, DataSpec, LoadSpec
+from iobench.targets.backend import ObjectStats
+from iobench.workloads.describe import describe
+from iobench.workloads.sweep import Sweep
+
+_MOST_SUPPORT_BUFFER_BYTES = 256 * units.MIB
+
+
+class DatasetSweep(Sweep):
+    def __init__(
+        self,
+        cluster: Cluster,
+        load: LoadSpec,
+        data: DataSpec,
+        goal: SizeGoal | None = None,
+        points: Sequence[Point] = (),
+    ) -> None:
+        super().__init__(cluster, load, data, points)
+        self._aligned: set[int] = set()
+        node_counts = load.nodes if cluster.local else load.nodes[:1]
+        if data.dataset and node_counts[1:]:
+            raise IobenchError(
+                "a dataset that is kept in local folders fits only one node count",
+                "Give --nodes one count, or leave out --dataset.",
+            )
+        states = cluster.target_states(node_counts[0], data.dataset)
+        kept, needs = [state.kept for state in states], replace(self._needs(), goal=goal)
+        if not (all(kept) and needs.is_read):
+            cluster.ask(Node.require_writable)
+        planner = LayoutPlanner(cluster, load, needs, states)
+        chosen = planner.choose()
+        for nodes in node_counts[1:]:
+            on_more_nodes = cluster.target_states(nodes, None)
+            LayoutPlanner(cluster, load, needs, on_more_nodes).require_room(chosen)
+        self.layouts = {layout.size: layout for layout in chosen}
+        self.to_write = [layout for layout in chosen if not planner.reusable(layout)]
+        if self.to_write:
+            cluster.ask(Node.require_writable)
+        self._no_direct_io = next(filter(None, (t.no_direct_io() for t in cluster.targets)), None)
+        self.stats: dict[int | None, ObjectStats] = {
+            size: ObjectStats(
+                cluster.backend, each.stored, size, no_direct_io=self._no_direct_io, mean_bytes=size
+            )
+            for size, each in self.layouts.items()
+        }
+        self._choose_paths(self.stats[chosen[0].size].path_obstacles)
+        self.lines += [planner.notice] if planner.notice else []
+        self.lines += map(self._describe, chosen)
+        for layout in chosen if data.dataset else []:
+            earlier = any(manifest and manifest.find(layout.size) for manifest in kept)
+            fate = "replaced" if earlier else "written and kept"
+            fate = fate if layout in self.to_write else "reused"
+            self.lines.append(
+                f"Dataset {data.dataset}: its objects of {units.size(layout.size)} are {fate}."
+            )
+
+    @property
+    def configs(self) -> list[RunConfig]:
+        return [config for size in self.layouts for config in self._configs(size)]
+
+    @property
+    def runs(self) -> int:
+        return len(self.configs) * self.load.repeat
+
+    @property
+    def stored_bytes(self) -> int:
+        return sum(layout.size * layout.stored for layout in self.layouts.values())
+
+    def _needs(self) -> DatasetNeeds:
+        return DatasetNeeds(
+            sizes=self.load.size,
+            objects=self.load.objects,
+            working_set=self.data.working_set,
+            kept_name=self.data.dataset,
+            is_read=self.op.reads,
+        )
+
+    def _describe(self, layout: Layout) -> str:
+        planned = self._check_all(layout.size, self.stats[layout.size])
+        objects = layout.stored if self.load.duration else layout.objects
+        what = f"{objects:,} x {units.size(layout.size)} ({units.size(objects * layout.size)}"
+        if layout.stored < objects:
+            what += f", cycling over {units.size(layout.stored * layout.size)}"
+        requests = [objects * requests_in(layout.size, each.request_bytes) for _, each in planned]
+        return describe(f"{what}) in {self.where}", requests, planned)
+
+    def _support_config(self, op: Op, phase: Phase, layout: Layout, nodes: int) -> RunConfig:
+        """Return a run that writes or checks each stored object once, for the measured runs."""
+        points = list(self._points(layout.size))
+        depth = max(point.concurrency_or(DEFAULT_CONCURRENCY) for point in points)
+        depth = min(depth, _MOST_SUPPORT_BUFFER_BYTES // min(layout.size or 1, MAX_SLOT_BYTES))
+        # The default path, unless only buffered ones were asked for: direct I/O may not work here.
+        buffered = self.load.memory_path == ("pageable",) or self._no_direct_io
+        point = Point(
+            layout.size,
+            nodes,
+            concurrency=depth,
+            threads=max(self.load.threads, key=lambda count: count or 0),
+            memory_path="pageable" if buffered else None,
+            engine=points[0].engine,
+        )
+        objects, data = self.load.objects, self.data
+        return RunConfig(
+            op=op, phase=phase, point=point, concurrency=depth, objects=objects, data=data
+        )
+
+    def _begin(self, dataset: ClusterDataset, layout: Layout, nodes: int) -> ShardedObjects:
+        objects = dataset.begin(layout, nodes)
+        if layout.size not in self._aligned:  # the alignment is known only now
+            self._aligned.add(layout.size)
+            stats = self.cluster.first.stats_of(objects.shards(nodes)[0])
+            self._check_all(layout.size, replace(stats, objects=layout.stored))
+        return objects

@@ -1,0 +1,53 @@
+"""`get`: writes a dataset unless the data exists, and measures reading it."""
+
+from dataclasses import replace
+
+from iobench.coordinator.cluster import Cluster
+from iobench.coordinator.dataset import ClusterDataset, open_dataset
+from iobench.coordinator.objects import ShardedObjects
+from iobench.coordinator.runner import Runner
+from iobench.node.config import RunConfig
+from iobench.results.model import Run
+from iobench.spec.ops import GET, PUT
+from iobench.workloads.dataset_sweep import DatasetSweep
+from iobench.workloads.existing import GetExisting, reads_existing
+from iobench.workloads.sweep import Sweep
+
+
+class Get(DatasetSweep):
+    op = GET
+
+    def run(self, runner: Runner) -> None:
+        cluster, nodes = self.cluster, self.load.nodes[-1]
+        with open_dataset(cluster, self.data.dataset, nodes, change=bool(self.to_write)) as dataset:
+            stored: dict[int | None, ShardedObjects] = {}
+            written_for = None
+
+            def read(config: RunConfig) -> Run:
+                nonlocal stored, written_for
+                # Every rank writes shared data; local data is divided among those that read it.
+                writers = config.point.nodes if cluster.local else cluster.size
+                if writers != written_for:
+                    stored, written_for = self._write(runner, dataset, writers), writers
+                return self._run(runner, config, stored[config.point.size])
+
+            self._measure_all(self.stats, read)
+
+    def _write(
+        self, runner: Runner, dataset: ClusterDataset, writers: int
+    ) -> dict[int | None, ShardedObjects]:
+        for layout in self.to_write:
+            nodes = min(writers, layout.stored)
+            objects = self._begin(dataset, replace(layout, objects=layout.stored), nodes)
+            if self.cluster.backend.stores_data:
+                runner.run(self._support_config(PUT, "dataset", layout, nodes), objects)
+            dataset.complete(layout, nodes, flushed=not self.data.no_fsync)
+        return {
+            size: dataset.finished(layout, min(writers, layout.stored))
+            for size, layout in self.layouts.items()
+        }
+
+
+def plan(cluster: Cluster) -> Sweep:
+    kind = GetExisting if reads_existing(cluster) else Get
+    return kind(cluster, cluster.spec.load, cluster.spec.data)

@@ -1,0 +1,57 @@
+"""`put`: measures writing. Every run writes new objects, since overwriting is different work."""
+
+from dataclasses import replace
+
+from iobench.coordinator.cluster import Cluster
+from iobench.coordinator.dataset import ClusterDataset, open_dataset
+from iobench.coordinator.layout import Layout
+from iobench.coordinator.runner import Runner
+from iobench.errors import IobenchError
+from iobench.node.config import Point, RunConfig
+from iobench.results.model import Run
+from iobench.spec.ops import GET, PUT
+from iobench.workloads.dataset_sweep import DatasetSweep
+
+
+class Put(DatasetSweep):
+    op = PUT
+
+    def _config(self, point: Point) -> RunConfig:
+        is_read_later = self.data.dataset or self.data.verify or self.op.checkpoint
+        return replace(super()._config(point), fresh_passes=not is_read_later)
+
+    def run(self, runner: Runner) -> None:
+        nodes = self.load.nodes[-1]
+        with open_dataset(self.cluster, self.data.dataset, nodes, change=True) as dataset:
+            self._measure_all(self.stats, lambda config: self._write(runner, dataset, config))
+
+    def _read_back(self, config: RunConfig, layout: Layout) -> RunConfig | None:
+        if not self.data.verify:
+            return None
+        return self._support_config(GET, "read-back", layout, config.point.nodes)
+
+    def _write(self, runner: Runner, dataset: ClusterDataset, config: RunConfig) -> Run:
+        data, layout, nodes = self.data, self.layouts[config.point.size or 0], config.point.nodes
+        self.cluster.raise_if_stopped()
+        objects = self._begin(dataset, layout, nodes)
+        run = self._run(runner, config, objects)
+        read_back = self._read_back(config, layout) if run.asked_for else None
+        if read_back or (run.asked_for and data.dataset):
+            if not objects.all_written:
+                raise IobenchError(
+                    "time ran out before every object was written, so "
+                    + ("--verify cannot check them" if data.verify else "they cannot be kept"),
+                    "Raise --duration, or lower --objects.",
+                )
+            dataset.complete(layout, nodes, flushed=not data.no_fsync)
+        if read_back:
+            transfers = layout.objects if read_back.phase == "measure" else layout.stored
+            written = dataset.finished(replace(layout, objects=transfers), nodes)
+            self._run(runner, read_back, written)
+        if not data.dataset:
+            dataset.discard(layout, nodes)
+        return run
+
+
+def plan(cluster: Cluster) -> Put:
+    return Put(cluster, cluster.spec.load, cluster.spec.data)

@@ -1,0 +1,137 @@
+"""Works out the training job that `train`'s options describe, with the catalogue's help."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from iobench import units
+from iobench.catalogue import estimates
+from iobench.catalogue.estimates import StepTime
+from iobench.catalogue.gpus import GpuModel, find_gpu
+from iobench.catalogue.workloads import TrainingWorkload, all_workloads
+from iobench.engine.plan import requests_in
+from iobench.errors import IobenchError
+from iobench.node.config import RunConfig, TrainingJob
+from iobench.node.resources import Resources
+from iobench.results.model import System
+from iobench.spec.names import AUTO
+from iobench.spec.options import LoadSpec, TrainingSpec
+from iobench.targets.backend import ObjectStats
+from iobench.units import PAGE_BYTES
+
+DEFAULT_SECONDS = 30.0
+_DEFAULT_THRESHOLD = 0.9
+_DEFAULT_GPU = "H100"
+_FEWEST_STEPS = 2  # utilisation leaves out the first
+
+
+def check_options(
+    asked: TrainingSpec, load: LoadSpec, dataset: str | None, *, existing: bool
+) -> None:
+    if not asked.workload and not (asked.step_time and (load.size or existing or dataset)):
+        names = ", ".join(workload.name for workload in all_workloads())
+        own = "--batch and --step-time" if existing else "--size, --batch and --step-time"
+        raise IobenchError(
+            "train needs a workload", f"Give --workload ({names}), or your own {own}."
+        )
+    if AUTO in load.concurrency:
+        raise IobenchError(
+            "--concurrency auto seeks the highest throughput, which the GPUs' demand would cap",
+            "Give a list, as in --concurrency 8,32,128.",
+        )
+    if AUTO in asked.gpus and asked.gpus[1:]:
+        raise IobenchError("--gpus takes auto or counts, not both", "Measure them apart.")
+    if asked.compare_gpus and not (asked.workload or asked.gpu_model):
+        raise IobenchError(
+            "--compare-gpus needs to know which GPU this --step-time is for", "Give --gpu-model."
+        )
+
+
+def _default_gpu(workload: TrainingWorkload | None, system: System) -> GpuModel | None:
+    for real in system.cuda_gpus[:1]:
+        with suppress(ValueError):
+            return find_gpu(real.name)
+    if not workload:
+        return None
+    published = workload.step_seconds
+    return find_gpu(_DEFAULT_GPU if _DEFAULT_GPU in published else next(iter(published)))
+
+
+def whole_pages(size_bytes: int) -> int:
+    return -(-size_bytes // PAGE_BYTES) * PAGE_BYTES
+
+
+def choose(asked: TrainingSpec, system: System) -> TrainingJob:
+    workload, gpu = asked.workload, asked.gpu_model or _default_gpu(asked.workload, system)
+    if asked.step_time:
+        step, step_batch = StepTime.known(asked.step_time), None
+    else:
+        assert workload and gpu
+        step, step_batch = estimates.step_time(workload, gpu), workload.batch
+    packed = bool(workload and workload.samples_per_file > 1)
+    threshold = workload.threshold if workload else _DEFAULT_THRESHOLD
+    return TrainingJob(asked, gpu, step, step_batch, packed, threshold)
+
+
+def batches(asked: TrainingSpec) -> list[int]:
+    return [batch or (asked.workload.batch if asked.workload else 1) for batch in asked.batch]
+
+
+def load_for(asked: TrainingSpec, load: LoadSpec, *, existing: bool) -> LoadSpec:
+    """Return the load that reads the job's samples: shuffled, and in requests of their size."""
+    workload, sizes, request_sizes = asked.workload, load.size, load.request_size
+    if workload and workload.samples_per_file > 1:
+        if sizes or request_sizes != (None,):
+            raise IobenchError(
+                f"{workload.name} packs {workload.samples_per_file:,} samples into a file and "
+                "reads one in each request, so --size and --request-size do not apply",
+                "Leave them out, or describe your own workload in place of --workload.",
+            )
+        sample_bytes = whole_pages(workload.sample_bytes)  # for direct I/O
+        sizes = () if existing else (sample_bytes * workload.samples_per_file,)
+        request_sizes = (sample_bytes,)
+    elif workload and not existing:
+        sizes = sizes or (workload.sample_bytes,)
+    one_epoch = load.objects and AUTO not in asked.gpus
+    duration = load.duration or (None if one_epoch else DEFAULT_SECONDS)
+    return replace(load, size=sizes, request_size=request_sizes, order="random", duration=duration)
+
+
+def require_steps(config: RunConfig, resources: Resources, stats: ObjectStats) -> None:
+    """Refuse a batch that the GPU cannot hold, and an epoch too short to show utilisation."""
+    assert config.job
+    gpu, batch, nodes = config.job.gpu_model, config.point.batch, config.point.nodes
+    per_object = 1
+    if config.job.packed:
+        per_object = requests_in(int(stats.mean_bytes), resources.request_bytes)
+    sample_bytes = stats.mean_bytes / per_object
+    if gpu and batch * sample_bytes > gpu.memory_bytes:
+        raise IobenchError(
+            f"a batch of {batch:,} samples of {units.size(sample_bytes)} takes "
+            f"{units.size(batch * sample_bytes)}, and one {gpu.name} has "
+            f"{units.size(gpu.memory_bytes)}",
+            "Lower --batch, or choose another --gpu-model.",
+        )
+    objects, least = config.objects, _FEWEST_STEPS * config.gpus * batch
+    if objects and not config.duration and objects // nodes * per_object < least:
+        raise IobenchError(
+            f"{units.counted(objects, 'object')} cannot fill {_FEWEST_STEPS} steps of "
+            f"{units.counted(nodes * config.gpus * batch, 'sample')}",
+            f"Raise --objects to {nodes * -(-least // per_object):,} or more, or cycle over "
+            "them with --duration.",
+        )
+
+
+def describe(job: TrainingJob) -> str:
+    asked, time = job.asked, job.step
+    gpus = " / ".join("as many as stay busy" if n == AUTO else f"{n:,}" for n in asked.gpus)
+    step = f"steps of {units.seconds(time.seconds)}"
+    if time.estimated:
+        step += f" (an estimate, from {units.seconds(time.low)} to {units.seconds(time.high)})"
+    if job.step_batch and batches(asked) != [job.step_batch]:
+        step += f" for a batch of {job.step_batch:,}, estimated in proportion for others"
+    return (
+        f"Emulating {asked.workload.name if asked.workload else 'your workload'} on "
+        f"{job.gpu_model.name + ' ' if job.gpu_model else ''}GPUs ({gpus} per node): batches of "
+        f"{' / '.join(f'{batch:,}' for batch in batches(asked))}, {step}, "
+        f"{' / '.join(map(str, asked.prefetch))} batches read ahead."
+    )
