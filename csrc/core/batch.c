@@ -15,7 +15,7 @@ static struct item *claim_part(struct batch *batch, uint64_t *offset, uint64_t *
 }
 
 /* Parts go first, so that no more sources are open than there are requests. */
-static struct item *claim(struct batch *batch, uint64_t *offset, uint64_t *length) {
+static struct item *claim_next(struct batch *batch, uint64_t *offset, uint64_t *length) {
     struct item *item = NULL;
     pthread_mutex_lock(&batch->lock);
     if (batch->first_divided) {
@@ -32,18 +32,18 @@ static struct item *claim(struct batch *batch, uint64_t *offset, uint64_t *lengt
 struct request *batch_next(struct worker *worker) {
     struct batch *batch = worker->plan->batch;
     uint64_t offset, length;
-    struct item *item = claim(batch, &offset, &length);
+    struct item *item = claim_next(batch, &offset, &length);
     if (!item)
         return NULL;
-    struct place place = {.object = (uint64_t)(item - batch->items),
-                          .object_bytes = offset + length,
-                          .parts = 1,
-                          .offset = offset,
-                          .ends_visit = true};
+    struct extent extent = {.object = (uint64_t)(item - batch->items),
+                            .object_bytes = offset + length,
+                            .parts = 1,
+                            .offset = offset,
+                            .closes_object = true};
     struct request *request = worker_take_idle(worker);
-    request_prepare(request, worker_visit_object(worker, 0, &place), offset);
+    request_prepare(request, worker_object_for(worker, 0, &extent), offset);
     /* A source that has to fit into one request is asked for whole, and any other by range. */
-    if (item->seen)
+    if (item->size_known)
         request->object->size_bytes = item->source_bytes;
     else if (offset || item->size_bytes != TO_THE_END || request->length < length)
         request->object->size_bytes = UINT64_MAX;
@@ -52,7 +52,7 @@ struct request *batch_next(struct worker *worker) {
 
 bool item_note_source(struct item *item, uint64_t source_bytes, uint64_t version,
                       enum failure_cause *cause) {
-    if (item->seen) {
+    if (item->size_known) {
         *cause = FAILED_CHANGED;
         return source_bytes == item->source_bytes &&
                (version == item->version || !version || !item->version);
@@ -67,7 +67,7 @@ bool item_note_source(struct item *item, uint64_t source_bytes, uint64_t version
         return false;
     item->size_bytes = size_bytes;
     item->version = version;
-    item->seen = true;
+    item->size_known = true;
     return true;
 }
 
@@ -82,13 +82,13 @@ void batch_divide(struct batch *batch, struct item *item, uint64_t covered_bytes
     *(batch->first_divided ? &batch->last_divided->next_divided : &batch->first_divided) = item;
     batch->last_divided = item;
     pthread_mutex_unlock(&batch->lock);
-    batch->offer(batch, howmany(item->size_bytes - covered_bytes, part_bytes));
+    batch->on_work_ready(batch, howmany(item->size_bytes - covered_bytes, part_bytes));
 }
 
 bool batch_note_answer(struct request *request, uint64_t source_bytes, uint64_t version,
                        enum failure_cause *cause) {
     struct item *item = item_of(request);
-    bool first = !item->seen;
+    bool first = !item->size_known;
     if (!item_note_source(item, source_bytes, version, cause))
         return false;
     if (first) {

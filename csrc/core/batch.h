@@ -15,9 +15,9 @@ struct item {
     const char *name;
     uint8_t *destination;
     uint64_t capacity_bytes;
-    uint64_t offset, size_bytes; /* the size is within the capacity, or TO_THE_END until `seen` */
+    uint64_t offset, size_bytes; /* TO_THE_END until the source's size is known */
 
-    bool seen; /* its first request has set the next two, which then stay as they are */
+    bool size_known; /* set by its first request, with the next two, which then never change */
     uint64_t source_bytes, version;
 
     uint64_t unclaimed_offset, part_bytes;
@@ -25,7 +25,7 @@ struct item {
 
     /* For files. */
     int fd;
-    bool on_drive; /* the kernel takes direct reads of it without making anyone wait */
+    bool on_drive; /* the file takes direct reads, which do not block the submitter */
     _Atomic uint64_t unread_bytes;
 };
 
@@ -34,15 +34,15 @@ struct batch {
     struct item *items;
     uint64_t count, begun;
     struct item *first_divided, *last_divided; /* those with unclaimed parts */
-    /* Called when about this many requests have become ready. */
-    void (*offer)(struct batch *batch, uint64_t requests);
+    /* Called with roughly how many requests have become ready, so that threads can be woken. */
+    void (*on_work_ready)(struct batch *batch, uint64_t requests);
 };
 
 static inline struct item *item_of(const struct request *request) {
     return &request->worker->plan->batch->items[request->object->index];
 }
 
-/* With the lock held. */
+/* Call this with the batch's lock held. */
 static inline bool batch_has_work(const struct batch *batch) {
     return batch->first_divided || batch->begun < batch->count;
 }
@@ -50,15 +50,17 @@ static inline bool batch_has_work(const struct batch *batch) {
 /* Prepares one of the thread's idle requests. Returns NULL if nothing is ready just now. */
 struct request *batch_next(struct worker *worker);
 
-/* Takes the source's size and a digest of its version, which is 0 if it has none. Returns false,
- * with the cause, if the range does not fit or the source is not the one that was first seen. */
+/* Records the source's size and a digest of its version, which is 0 if it has none. Returns false,
+ * with the cause, if the range does not fit or the source has changed since it was recorded. */
 bool item_note_source(struct item *item, uint64_t source_bytes, uint64_t version,
                       enum failure_cause *cause);
 
-/* Offers all of an item that has been seen, but for its first `covered_bytes`. From any thread. */
+/* Queues the rest of an item, after its first `covered_bytes`, as parts that any thread may claim.
+ * The item's size must be known. Any thread may call this. */
 void batch_divide(struct batch *batch, struct item *item, uint64_t covered_bytes,
                   uint64_t part_bytes);
 
-/* Both of those, for a request that has already asked for its bytes. It is cut to what there is. */
+/* Calls item_note_source and batch_divide for a request that learns the size from its own reply.
+ * The request is shortened if it reaches past the end of the source. */
 bool batch_note_answer(struct request *request, uint64_t source_bytes, uint64_t version,
                        enum failure_cause *cause);

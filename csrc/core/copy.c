@@ -67,7 +67,7 @@ bool copy_source_goes_first(struct request *writer) {
     }
     if (writer->step == STEP_CLOSE && source->state == OBJECT_OPEN) {
         source->state = OBJECT_UNUSED;
-        writer->worker->lanes[source->target].share.objects += copy->parts_done == copy->parts;
+        writer->worker->targets[source->target].totals.objects += copy->parts_done == copy->parts;
         start_reader(writer, STEP_CLOSE, on_source_closed);
         return true;
     }

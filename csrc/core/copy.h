@@ -8,11 +8,11 @@
  * that has begun; the writer's step then begins again after it. */
 bool copy_source_goes_first(struct request *writer);
 void copy_fetch_piece(struct request *writer, payload_callback then);
-/* Ends whichever of these the reader was doing. */
+/* Ends the reader's open, read or close, and lets its writer go on. */
 void copy_reader_done(struct request *reader, bool ok);
 
 /* For protocols that read. Takes a digest of what tells the source's versions apart, and returns
  * whether the object is still the one that was first seen. */
 bool copy_source_is_unchanged(struct request *reader, uint64_t version);
-/* For those that write: the object now has its final name. */
+/* For protocols that write. Records that the object now has its final name. */
 void copy_note_complete(const struct request *writer);

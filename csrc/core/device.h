@@ -2,7 +2,7 @@
 #pragma once
 #include "core/request.h"
 
-/* Results at or below these are minus (the base plus the library's own code). */
+/* A CUDA or cuFile error is reported as -(base + the library's own code). */
 #define CUDA_ERROR_BASE 100000
 #define CUFILE_ERROR_BASE 200000
 
@@ -16,8 +16,8 @@ struct device_files {
 
 struct device {
     int (*create)(struct worker *worker);
-    /* Takes a piece that was read to its home, or makes one that is to be written and brings it to
-     * its slot. Each ends in one call of payload_moved. */
+    /* `deliver` takes a piece that was read to its destination. `load` generates a piece that is to
+     * be written and brings it to its slot. Each ends in one call of payload_moved. */
     void (*deliver)(struct request *request);
     void (*load)(struct request *request);
     /* Called in each turn of the loop, before it waits. Returns when it needs its next turn. */
@@ -26,7 +26,7 @@ struct device {
     const struct device_files *files; /* NULL unless the path is direct */
 };
 
-/* Bytes that pass no slot can be checked only on the device. */
+/* Bytes that bypass the slots can be checked only on the device. */
 static inline bool device_checks_ends(const struct plan *plan) {
     return plan->check == CHECK_ENDS && (plan->ends_on_device || plan->device->files);
 }

@@ -7,14 +7,14 @@
 #include "stats/clock.h"
 
 #define TICK_NS (100 * NS_PER_MS)
-/* The storage idles while a batch is being prepared, so a batch is kept small and brief. */
-#define LARGEST_BATCH 16
-#define LONGEST_BATCH_NS 50000
+/* The storage idles while requests are being prepared, so each burst is kept small and brief. */
+#define LARGEST_BURST 16
+#define LONGEST_BURST_NS 50000
 
 /* Returns when it next has something to issue, unless a completion comes first. */
 static uint64_t issue_due(struct worker *worker) {
-    uint64_t until_ns = worker->now_ns + LONGEST_BATCH_NS;
-    for (unsigned issued = 0; issued < LARGEST_BATCH && worker->now_ns < until_ns; issued++) {
+    uint64_t until_ns = worker->now_ns + LONGEST_BURST_NS;
+    for (unsigned issued = 0; issued < LARGEST_BURST && worker->now_ns < until_ns; issued++) {
         struct request *request = worker->not_yet_due;
         worker->not_yet_due = NULL;
         bool halted = worker_halted(worker);
@@ -25,7 +25,8 @@ static uint64_t issue_due(struct worker *worker) {
             if (!request && worker->plan->batch && worker->in_flight)
                 return UINT64_MAX; /* one of those may find that its source has more parts */
         }
-        if (worker->plan->training && request && !halted && !schedule_place(request)) {
+        if (worker->plan->training && request && !halted &&
+            !schedule_after_buffer_is_free(request)) {
             worker->not_yet_due = request;
             return UINT64_MAX;
         }
@@ -46,7 +47,7 @@ static uint64_t issue_due(struct worker *worker) {
     return worker->now_ns;
 }
 
-/* Ends the visits that were cut short or kept open. One that no request is using borrows one. */
+/* Closes the objects that were cut short or kept open. An idle request closes one with no users. */
 static void seal_objects(struct worker *worker) {
     for (; worker->objects_sealed < worker->object_count; worker->objects_sealed++) {
         struct object *object = &worker->objects[worker->objects_sealed];
@@ -91,8 +92,8 @@ static void handle_stall(struct request *request) {
     }
 }
 
-/* `away_ns`: how late this tick is. Time for which we were stopped is not the storage's. */
-static void look_over_requests(struct worker *worker, uint64_t away_ns) {
+/* `away_ns` is how late this tick is. Time that this process spent stopped is not a stall. */
+static void check_timeouts(struct worker *worker, uint64_t away_ns) {
     const struct plan *plan = worker->plan;
     bool halted = worker_halted(worker);
     for (unsigned i = 0; i < worker_all_requests(worker); i++) {
@@ -134,12 +135,12 @@ int worker_run(struct worker *worker, uint64_t start_ns) {
             return error;
         worker->now_ns = worker->reaped_ns = monotonic_ns();
         /* Completions that copy or make data take time, in which new requests should go out. */
-        until_ns = worker->now_ns + LONGEST_BATCH_NS;
+        until_ns = worker->now_ns + LONGEST_BURST_NS;
         for (struct io_op *op; worker->now_ns < until_ns && (op = io_list_take(&completed));)
             op->done(op);
 
         if (worker->reaped_ns >= tick_ns) {
-            look_over_requests(worker, worker->reaped_ns - tick_ns);
+            check_timeouts(worker, worker->reaped_ns - tick_ns);
             tick_ns = worker->reaped_ns + TICK_NS;
         }
     }

@@ -19,25 +19,24 @@ static void make_piece(struct request *request) {
     clockid_t clock =
         request->piece_bytes >= LARGE_PIECE_BYTES ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
     uint64_t before_ns = clock_ns(clock);
-    pattern_make(request->home ?: request->piece, request->piece_bytes,
+    pattern_make(request->destination ?: request->piece, request->piece_bytes,
                  request->object->pattern_origin, request->piece_offset);
     uint64_t after_ns = clock_ns(clock);
-    tally_of(request)->making_ns += after_ns - before_ns;
+    counters_of(request)->making_ns += after_ns - before_ns;
     worker->now_ns = clock == CLOCK_MONOTONIC ? after_ns : monotonic_ns();
-    if (request->home) /* after the clock is read: the copy is part of the request */
-        memcpy(request->piece, request->home, request->piece_bytes);
+    if (request->destination) /* after the clock is read: the copy is part of the request */
+        memcpy(request->piece, request->destination, request->piece_bytes);
 }
 
 void payload_seek(struct request *request, uint64_t offset) {
     struct worker *worker = request->worker;
-    const struct station *station = worker->station;
+    const struct thread_placement *placement = worker->placement;
     payload_release(request);
     request->piece = request->slot = slots_take(&worker->slots);
-    if (station->destination)
-        request->home =
-            station->places ? slots_take(&worker->places) : station->destination + offset;
+    if (placement->destination)
+        request->destination = slots_take(&worker->destination_slots);
     else if (worker->plan->batch)
-        request->home = item_of(request)->destination + (offset - item_of(request)->offset);
+        request->destination = item_of(request)->destination + (offset - item_of(request)->offset);
     request->piece_offset = offset;
     request->piece_bytes =
         MIN(worker->plan->slot_bytes, request->offset + request->length - offset);
@@ -51,8 +50,8 @@ void payload_release(struct request *request) {
         slots_return_for_next(&worker->slots, request->slot);
     else if (request->slot)
         slots_return(&worker->slots, request->slot);
-    if (request->slot && worker->station->places)
-        slots_return(&worker->places, request->home);
+    if (request->slot && worker->placement->destination)
+        slots_return(&worker->destination_slots, request->destination);
     request->slot = NULL;
 }
 
@@ -107,14 +106,14 @@ void payload_deliver(struct request *request, payload_callback then) {
     const struct plan *plan = worker->plan;
     if (!request->piece_bytes) {
         then(request, true);
-    } else if (request->home && !worker->station->places && worker_halted(worker)) {
-        then(request, false); /* the caller may have given up, and be using its array again */
+    } else if (plan->batch && worker_halted(worker)) {
+        then(request, false); /* the batch has failed, so leave the caller's array alone */
     } else if (!plan->device) {
-        if (request->home && request->home != request->piece) {
-            memcpy(request->home, request->piece, request->piece_bytes);
+        if (request->destination && request->destination != request->piece) {
+            memcpy(request->destination, request->piece, request->piece_bytes);
             worker->now_ns = worker->reaped_ns = monotonic_ns(); /* only now has it arrived */
         }
-        then(request, is_right(request, request->home ?: request->piece, plan->check));
+        then(request, is_right(request, request->destination ?: request->piece, plan->check));
     } else if (plan->check == CHECK_ENDS && !device_checks_ends(plan) &&
                !is_right(request, request->piece, CHECK_ENDS)) {
         then(request, false);

@@ -6,12 +6,13 @@
 void payload_seek(struct request *request, uint64_t offset);
 void payload_release(struct request *request);
 
-/* These call `then`, at once or later. Unless they are ok, the run has halted. The first gets a
- * piece ready to be written. The second takes one that was read to its home, and checks it. */
+/* payload_load gets a piece ready to be written. payload_deliver takes one that was read to its
+ * destination, and checks it. Both call `then`, at once or later. If `ok` is false, the run has
+ * halted. */
 void payload_load(struct request *request, payload_callback then);
 void payload_deliver(struct request *request, payload_callback then);
 
-/* For devices: ends either of those, with NULL if all is well. */
+/* A device calls this to end a load or a delivery. `failure` is NULL if it went well. */
 void payload_moved(struct request *request, const struct failure *failure);
 
 static inline bool payload_is_last(const struct request *request) {
@@ -22,7 +23,7 @@ static inline void payload_advance(struct request *request) {
     payload_seek(request, request->piece_offset + request->piece_bytes);
 }
 
-/* For another attempt. A request that is closing its object has no piece any more. */
+/* Returns to the first piece, for a retry. A request that is closing its object has no piece. */
 static inline void payload_rewind(struct request *request) {
     if (request->slot && request->piece_offset != request->offset)
         payload_seek(request, request->offset);

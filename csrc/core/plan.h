@@ -19,7 +19,7 @@ struct object_set {
 
     uint64_t count;
     uint64_t transfers;  /* objects to move, cycling if that is more than count; unless timed */
-    double start_passes; /* where a timed run takes up the cycle */
+    double start_passes; /* how many passes earlier runs made; a timed run starts there */
 
     uint64_t size_bytes, seed;
     unsigned folders;
@@ -30,8 +30,8 @@ struct object_set {
 
     void *location; /* where they are, in the protocol's terms */
 
-    /* For a set that is written as a copy: the same listing, in the place from which it is read.
-     * That is one of the plan's sets too, after all the copies, and has no work of its own. */
+    /* For a set that is written as a copy: the set from which it is read, with the same listing.
+     * Sources come after all the copies in the plan's sets, and have no work of their own. */
     const struct object_set *source;
     uint8_t *completed; /* a flag for each object, set once its copy has its final name */
 };
@@ -40,13 +40,13 @@ enum check { CHECK_LENGTH, CHECK_ENDS, CHECK_EVERY_BYTE };
 
 enum kernel { KERNEL_MAKE, KERNEL_CHECK, KERNEL_CHECK_ENDS, KERNEL_CONSUME, KERNEL_COUNT };
 
-/* Where one thread works. */
-struct station {
+/* The CPUs, GPU, memory and targets that one thread uses. */
+struct thread_placement {
     /* The memory that its bytes end up in, or start from; NULL if that is the slots themselves. */
     uint8_t *destination;
-    /* How many pieces that holds, used in rotation. With 0, it receives the run's only object. */
-    unsigned places;
-    uint64_t place_bytes; /* from one place to the next: at least the plan's slot_bytes */
+    /* The destination is divided into slots too, which are used in rotation. */
+    unsigned destination_slots;
+    uint64_t destination_slot_bytes; /* at least the plan's slot_bytes */
     int gpu;
     void *kernels[KERNEL_COUNT];
     const uint8_t *serves; /* a flag for each target, leaving out the sources of copies */
@@ -55,7 +55,7 @@ struct station {
 };
 
 /* Reads that feed emulated GPUs, which step together. The samples of all sets are shuffled as one,
- * whatever the sets' `transfers`, the stations' `serves` and the plan's `random` say. The first
+ * whatever the sets' `transfers`, the placements' `serves` and the plan's `random` say. The first
  * set's start_passes is the epoch at which to take up the order. */
 struct training {
     unsigned gpus, batch; /* a step takes `batch` samples for each GPU */
@@ -71,9 +71,9 @@ struct plan {
     const struct object_set *sets;
     unsigned set_count;
     const struct training *training; /* NULL for none */
-    struct batch *batch;             /* if set, this has the work, and the one set only its place */
-    /* With sets of both directions: the part of the requests that read, which each thread keeps to
-     * within one request for as long as it has work of both kinds. */
+    struct batch *batch; /* if set, it has the work, and the only set just gives the location */
+    /* With sets of both directions: the fraction of requests that are reads. Each thread keeps to
+     * it within one request, for as long as it has work of both kinds. */
     double read_share;
 
     unsigned threads, concurrency;
@@ -82,11 +82,11 @@ struct plan {
     unsigned servers;             /* how many may be told apart in the counts; 0 for files */
     unsigned slots;               /* at least `concurrency` */
 
-    const struct station *stations; /* one for each thread */
-    const struct device *device;    /* NULL for host memory */
-    bool consume;                   /* a kernel reads every byte that arrives */
-    bool ends_on_device;            /* a kernel makes the CHECK_ENDS, where the CPU could too */
-    bool register_each_place;       /* with cuFile; otherwise each thread's places are one buffer */
+    const struct thread_placement *placements; /* one for each thread */
+    const struct device *device;               /* NULL for host memory */
+    bool consume;                              /* a kernel reads every byte that arrives */
+    bool ends_on_device;     /* do CHECK_ENDS in a kernel even where the CPU could */
+    bool register_each_slot; /* with cuFile; otherwise a thread's destination is one buffer */
     bool buffered; /* as an ordinary loader: through the page cache, into unpinned memory */
 
     uint64_t duration_ns; /* 0: until every transfer is made */
@@ -100,7 +100,7 @@ struct plan {
     bool durable;      /* writes: flush each object before it counts */
     bool fresh_passes; /* writes: new bytes on each pass, which nobody will check */
 
-    clockid_t bystander_clock; /* of a thread whose CPU time is not the load's; 0 for none */
+    clockid_t excluded_cpu_clock; /* of a thread whose CPU time is not the load's; 0 for none */
 };
 
 /* The number in the name of a generated object. */
@@ -125,11 +125,12 @@ static inline bool plan_has(const struct plan *plan, enum direction direction) {
     return false;
 }
 
-/* A thread's part of something that is shared out, and the sum of the parts before it. */
+/* Returns a thread's part of `total` when that is divided evenly among the threads. */
 static inline unsigned plan_portion(unsigned total, unsigned thread, unsigned threads) {
     return total / threads + (thread < total % threads);
 }
 
+/* Returns the sum of the parts of the threads before this one. */
 static inline unsigned plan_portions_before(unsigned total, unsigned thread, unsigned threads) {
     return total / threads * thread + (thread < total % threads ? thread : total % threads);
 }

@@ -7,8 +7,8 @@
 #include "data/shuffle.h"
 
 /* Long enough that claims and opens are rare, short enough that threads stay near each other. */
-#define STRETCH_BYTES (UINT64_C(256) << 20)
-#define RANDOM_STRETCH_REQUESTS 32
+#define CLAIM_BYTES (UINT64_C(256) << 20)
+#define RANDOM_CLAIM_REQUESTS 32
 
 static uint64_t parts_of(const struct object_set *set, uint64_t object_bytes) {
     return object_bytes ? (object_bytes - 1) / set->request_bytes + 1 : 1;
@@ -50,19 +50,19 @@ void queue_destroy(struct queue *queue) {
     free(queue->versions);
 }
 
-inline void queue_find_object(const struct queue *queue, uint64_t object, struct place *place) {
+inline void queue_find_object(const struct queue *queue, uint64_t object, struct extent *extent) {
     const uint64_t *firsts = queue->first_requests;
-    place->object = object;
-    place->object_bytes = firsts ? queue->set->sizes[object] : queue->set->size_bytes;
-    place->parts = firsts ? firsts[object + 1] - firsts[object] : queue->parts_per_object;
+    extent->object = object;
+    extent->object_bytes = firsts ? queue->set->sizes[object] : queue->set->size_bytes;
+    extent->parts = firsts ? firsts[object + 1] - firsts[object] : queue->parts_per_object;
 }
 
 inline uint64_t queue_find_request(const struct queue *queue, uint64_t request,
-                                   struct place *place) {
+                                   struct extent *extent) {
     const uint64_t *firsts = queue->first_requests;
     if (!firsts) {
         uint64_t part = request % queue->parts_per_object;
-        queue_find_object(queue, request / queue->parts_per_object, place);
+        queue_find_object(queue, request / queue->parts_per_object, extent);
         return part;
     }
     uint64_t low = 0;
@@ -70,55 +70,55 @@ inline uint64_t queue_find_request(const struct queue *queue, uint64_t request,
         uint64_t middle = low + (high - low) / 2;
         *(firsts[middle] <= request ? &low : &high) = middle;
     }
-    queue_find_object(queue, low, place);
+    queue_find_object(queue, low, extent);
     return request - firsts[low];
 }
 
-static uint64_t stretch_length(const struct queue *queue, uint64_t start) {
+static uint64_t claim_length(const struct queue *queue, uint64_t start) {
     const struct plan *plan = queue->plan;
-    struct place place;
+    struct extent extent;
     if (queue->set->direction == PLAN_WRITE) { /* one thread creates, fills and flushes an object */
-        queue_find_request(queue, start % queue->requests_per_pass, &place);
-        return place.parts;
+        queue_find_request(queue, start % queue->requests_per_pass, &extent);
+        return extent.parts;
     }
-    /* Stretches shrink towards the end, so that the threads finish together. */
+    /* Claims shrink towards the end, so that the threads finish together. */
     uint64_t left = MIN(queue->end - start, queue->requests_per_pass);
     uint64_t fair = plan->threads == 1 ? left : MAX(1, left / (2 * plan->threads));
     if (plan->random)
-        return MIN(fair, RANDOM_STRETCH_REQUESTS);
-    uint64_t part = queue_find_request(queue, start % queue->requests_per_pass, &place);
-    return MIN(MIN(fair, place.parts - part), MAX(1, STRETCH_BYTES / queue->set->request_bytes));
+        return MIN(fair, RANDOM_CLAIM_REQUESTS);
+    uint64_t part = queue_find_request(queue, start % queue->requests_per_pass, &extent);
+    return MIN(MIN(fair, extent.parts - part), MAX(1, CLAIM_BYTES / queue->set->request_bytes));
 }
 
-static bool claim(struct queue *queue, struct stretch *stretch) {
+static bool claim_next(struct queue *queue, struct queue_claim *claim) {
     uint64_t start = atomic_load_explicit(&queue->cursor, memory_order_relaxed), end;
     do {
         if (start >= queue->end)
             return false;
-        end = start + stretch_length(queue, start);
+        end = start + claim_length(queue, start);
     } while (!atomic_compare_exchange_weak(&queue->cursor, &start, end));
-    *stretch = (struct stretch){start, end};
+    *claim = (struct queue_claim){start, end};
     return true;
 }
 
-bool queue_next(struct queue *queue, struct stretch *stretch, struct place *place) {
-    if (stretch->next == stretch->end && !claim(queue, stretch))
+bool queue_next(struct queue *queue, struct queue_claim *claim, struct extent *extent) {
+    if (claim->next == claim->end && !claim_next(queue, claim))
         return false;
     const struct plan *plan = queue->plan;
-    uint64_t position = stretch->next++, request = position % queue->requests_per_pass;
+    uint64_t position = claim->next++, request = position % queue->requests_per_pass;
     /* A last, partial pass is shuffled within itself, so that it too covers whole objects. */
     uint64_t pass_requests = MIN(queue->requests_per_pass, queue->end - (position - request));
     bool scattered = plan->random && queue->set->direction == PLAN_READ;
-    place->pass = position / queue->requests_per_pass;
-    place->ends_visit = scattered || stretch->next == stretch->end;
+    extent->pass = position / queue->requests_per_pass;
+    extent->closes_object = scattered || claim->next == claim->end;
     if (scattered)
-        request = shuffle(request, pass_requests, place->pass);
-    uint64_t part = queue_find_request(queue, request, place);
+        request = shuffle(request, pass_requests, extent->pass);
+    uint64_t part = queue_find_request(queue, request, extent);
     if (plan->random && !scattered) {
-        place->object = shuffle(place->object, pass_requests / place->parts, place->pass);
-        part = shuffle(part, place->parts, position / place->parts);
+        extent->object = shuffle(extent->object, pass_requests / extent->parts, extent->pass);
+        part = shuffle(part, extent->parts, position / extent->parts);
     }
-    place->offset = part * queue->set->request_bytes;
+    extent->offset = part * queue->set->request_bytes;
     return true;
 }
 

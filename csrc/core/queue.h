@@ -1,4 +1,4 @@
-/* One target's work, as a numbered sequence of requests from which all threads claim stretches. */
+/* One target's work, as a numbered sequence of requests from which threads claim ranges. */
 #pragma once
 #include <stdalign.h>
 #include <stdatomic.h>
@@ -14,30 +14,31 @@ struct queue {
     uint64_t parts_per_object;    /* generated objects */
     uint64_t *first_requests;     /* listed objects: where each begins in a pass */
     _Atomic uint64_t *parts_done; /* touched only for objects that were read piecemeal */
-    _Atomic uint64_t *versions;   /* of those too, as first seen; 0 until then */
+    _Atomic uint64_t *versions;   /* each such object's version when first read; 0 until then */
     alignas(64) _Atomic uint64_t cursor;
 };
 
-struct stretch {
+/* Consecutive requests of a queue that one thread has claimed. */
+struct queue_claim {
     uint64_t next, end;
 };
 
-/* What one request covers. */
-struct place {
+/* The part of an object that one request covers. */
+struct extent {
     uint64_t pass, object, object_bytes, parts, offset;
-    bool ends_visit; /* the stretch does not go on in this object */
+    bool closes_object; /* this is the claim's last request to the object */
 };
 
 int queue_init(struct queue *queue, const struct plan *plan, const struct object_set *set);
 void queue_destroy(struct queue *queue);
 
-/* Takes the next request of the thread's stretch, claiming another when that is used up. */
-bool queue_next(struct queue *queue, struct stretch *stretch, struct place *place);
+/* Takes the next request of the thread's claim, and claims more when that is used up. */
+bool queue_next(struct queue *queue, struct queue_claim *claim, struct extent *extent);
 
-/* These fill in a place's object, size and parts. The second takes the number of a request within a
- * pass, and returns which part of its object that is. */
-void queue_find_object(const struct queue *queue, uint64_t object, struct place *place);
-uint64_t queue_find_request(const struct queue *queue, uint64_t request, struct place *place);
+/* These fill in an extent's object, size and parts. queue_find_request takes the number of a
+ * request within a pass, and returns which part of its object that request covers. */
+void queue_find_object(const struct queue *queue, uint64_t object, struct extent *extent);
+uint64_t queue_find_request(const struct queue *queue, uint64_t request, struct extent *extent);
 
 /* Records parts of an object as read, and returns how many times that makes it whole. */
 uint64_t queue_credit(struct queue *queue, uint64_t object, uint64_t parts, uint64_t done);

@@ -10,15 +10,15 @@
 
 #define FIRST_BACK_OFF_NS (50 * NS_PER_MS)
 
-static void add_to_share(struct share *share, const struct request *request) {
+static void add_to_totals(struct io_totals *totals, const struct request *request) {
     const struct worker *worker = request->worker;
-    share->bytes += request->length;
-    share->requests++;
-    share->in_flight_ns += worker->reaped_ns - request->issued_ns;
-    share->elapsed_ns = worker->reaped_ns - worker->start_ns;
+    totals->bytes += request->length;
+    totals->requests++;
+    totals->in_flight_ns += worker->reaped_ns - request->issued_ns;
+    totals->elapsed_ns = worker->reaped_ns - worker->start_ns;
 }
 
-static struct share *server_share(const struct request *request, unsigned server) {
+static struct io_totals *server_totals(const struct request *request, unsigned server) {
     const struct object *object = request->object;
     bool has_servers = object->set->protocol->kind == PROTOCOL_S3;
     return has_servers ? &request->worker->servers[object->direction][server] : NULL;
@@ -27,18 +27,18 @@ static struct share *server_share(const struct request *request, unsigned server
 inline void request_count(const struct request *request) {
     struct worker *worker = request->worker;
     const struct object *object = request->object;
-    struct share *share = &worker->lanes[object->target].share;
-    struct share *server = server_share(request, request->served_by);
-    struct tally *tally = tally_of(request);
-    add_to_share(share, request);
+    struct io_totals *totals = &worker->targets[object->target].totals;
+    struct io_totals *server = server_totals(request, request->served_by);
+    struct counters *counters = counters_of(request);
+    add_to_totals(totals, request);
     if (server)
-        add_to_share(server, request);
+        add_to_totals(server, request);
     if (request->first_byte_ns)
-        histogram_record(&tally->first_byte, request->first_byte_ns - request->due_ns);
+        histogram_record(&counters->first_byte, request->first_byte_ns - request->due_ns);
     if (object->pass)
-        tally->later_pass_bytes += request->length;
-    histogram_record(&tally->latency, worker->reaped_ns - request->due_ns);
-    timeline_record(&tally->timeline, share->elapsed_ns, request->length);
+        counters->later_pass_bytes += request->length;
+    histogram_record(&counters->latency, worker->reaped_ns - request->due_ns);
+    timeline_record(&counters->timeline, totals->elapsed_ns, request->length);
     if (request->writer)
         return; /* progress is what has been written */
     __atomic_store_n(&worker->live.bytes, worker->live.bytes + request->length, __ATOMIC_RELAXED);
@@ -50,7 +50,7 @@ static void finish(struct request *request) {
     struct object *object = request->object;
     if (request->succeeded)
         request_count(request);
-    worker->lanes[object->target].in_flight--;
+    worker->targets[object->target].in_flight--;
     worker->in_flight--;
     request->step = STEP_IDLE;
     request->progress_ns = 0;
@@ -59,18 +59,18 @@ static void finish(struct request *request) {
 }
 
 static void count_object(struct worker *worker, const struct object *object) {
-    struct share *share = &worker->lanes[object->target].share;
+    struct io_totals *totals = &worker->targets[object->target].totals;
     if (object->direction == PLAN_READ) {
-        share->objects += queue_credit(&worker->shared->queues[object->target], object->index,
-                                       object->parts, object->parts_done);
+        totals->objects += queue_credit(&worker->shared->queues[object->target], object->index,
+                                        object->parts, object->parts_done);
     } else if (object->parts_done) {
-        share->elapsed_ns = worker->reaped_ns - worker->start_ns; /* the flush is work too */
-        share->objects += object->parts_done == object->parts;
-        share->first_pass_objects += object->parts_done == object->parts && !object->pass;
+        totals->elapsed_ns = worker->reaped_ns - worker->start_ns; /* the flush is work too */
+        totals->objects += object->parts_done == object->parts;
+        totals->first_pass_objects += object->parts_done == object->parts && !object->pass;
     }
 }
 
-static void finish_visit(struct request *request) {
+static void finish_object(struct request *request) {
     count_object(request->worker, request->object);
     finish(request);
     worker_release_object(request->worker, request->object);
@@ -99,7 +99,7 @@ static void leave_object(struct request *request) {
     if (--object->users || !object->sealed)
         finish(request);
     else if (object->state == OBJECT_NEW)
-        finish_visit(request);
+        finish_object(request);
     else
         request_begin_step(request, STEP_CLOSE);
 }
@@ -130,7 +130,7 @@ static void join_object(struct request *request, struct object *object) {
     request->first_byte_ns = 0;
     request->succeeded = request->timed_out = false;
     object->users++;
-    worker->lanes[object->target].in_flight++;
+    worker->targets[object->target].in_flight++;
     worker->in_flight++;
 }
 
@@ -170,13 +170,13 @@ void request_step_done(struct request *request) {
         request->served_by = request->server;
         request->object->parts_done += request->succeeded;
         if (worker->plan->training && request->succeeded)
-            steps_note_arrival(&worker->shared->steps, request->training_step, request->worth,
-                               worker->start_ns);
+            steps_note_arrival(&worker->shared->steps, request->training_step,
+                               request->sample_units, worker->start_ns);
         leave_object(request);
     } else if (request->step == STEP_OPEN) {
         finish_opening(request);
     } else {
-        finish_visit(request);
+        finish_object(request);
     }
 }
 
@@ -188,7 +188,7 @@ void request_drop(struct request *request) {
     } else if (request->step == STEP_CLOSE) {
         request->succeeded = false;
         request->object->parts_done = 0;
-        finish_visit(request);
+        finish_object(request);
     } else {
         leave_object(request);
     }
@@ -208,7 +208,7 @@ void request_record_failure(struct request *request, struct failure failure) {
     failure.target = request->object->target;
     failure.server = request->server;
     failure.object = request->object->index;
-    tally_failure(tally_of(request), &failure);
+    counters_add_failure(counters_of(request), &failure);
     atomic_store(&request->worker->shared->halted, true);
 }
 
@@ -230,8 +230,8 @@ void request_step_failed(struct request *request, struct failure failure, uint64
         worker->now_ns + MAX(back_off_ns(request), MIN(retry_after_ns, LONGEST_BACK_OFF_NS));
     request->progress_ns = 0;
     request->retries++;
-    worker->lanes[request->object->target].share.retries++;
-    struct share *server = server_share(request, request->server);
+    worker->targets[request->object->target].totals.retries++;
+    struct io_totals *server = server_totals(request, request->server);
     if (server)
         server->retries++;
     request->next = worker->backing_off;

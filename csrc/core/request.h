@@ -5,7 +5,7 @@
 #pragma once
 #include "core/queue.h"
 #include "io/io.h"
-#include "stats/tally.h"
+#include "stats/counters.h"
 
 #define LONGEST_BACK_OFF_NS UINT64_C(2000000000)
 #define NEVER_RETRY UINT64_MAX
@@ -14,7 +14,7 @@ struct worker;
 
 enum object_state { OBJECT_UNUSED, OBJECT_NEW, OBJECT_OPENING, OBJECT_OPEN };
 
-/* One thread's visit to an object. */
+/* An object as one thread uses it, from its open to its close. */
 struct object {
     const struct object_set *set;
     enum direction direction; /* the set's */
@@ -40,21 +40,22 @@ struct request {
     enum request_step step;
     unsigned number;            /* among the thread's requests, for the protocol's own state */
     unsigned retries;           /* of this step */
-    unsigned server, served_by; /* of this step; of the transfer */
+    unsigned server, served_by; /* the current step's server, and the transfer's */
     bool succeeded, timed_out;
     uint64_t offset, length;
 
     /* A request streams through memory in pieces of one slot each. */
     uint8_t *slot, *piece;         /* a protocol may move the piece up within the slot's headroom */
-    uint8_t *home;                 /* its place in the destination, if there is one */
+    uint8_t *destination;          /* where the piece belongs in the destination; NULL for none */
     payload_callback after_device; /* set while a device has the piece */
     uint64_t piece_offset, piece_bytes;
 
     uint64_t due_ns, issued_ns;
-    uint64_t first_byte_ns; /* 0 where there is no such thing */
+    uint64_t first_byte_ns; /* 0 unless the protocol measures it */
     uint64_t progress_ns;   /* when the storage last answered; 0 while it has not been asked */
     uint64_t resume_ns;
-    uint64_t training_step, worth; /* the step that waits for it, and how much of a sample it is */
+    uint64_t training_step; /* the step that waits for it */
+    uint64_t sample_units;  /* how much of a sample it reads: see samples.h */
     struct request *next;
 
     struct request *reader, *writer; /* in a copy, each has the other: see copy.h */
@@ -63,16 +64,16 @@ struct request {
 
 enum protocol_kind { PROTOCOL_FILE, PROTOCOL_S3, PROTOCOL_NULL, PROTOCOL_KINDS };
 
-/* What is spoken. Each step ends, at once or later, in one call of request_step_done or
- * request_step_failed. Close is called for every object that open was, whatever came of it. */
+/* A storage protocol. Each step ends, at once or later, in one call of request_step_done or
+ * request_step_failed. Every open is followed by a close, even if the open failed. */
 struct protocol {
     enum protocol_kind kind;
     int (*create)(struct worker *worker);
     void (*open)(struct request *request);
     void (*transfer)(struct request *request);
     void (*close)(struct request *request);
-    /* For I/O that can be given up; both or neither. The first hastens the end of a step after a
-     * halt. The second decides about one that has taken longer than the timeout. */
+    /* A protocol whose I/O can be aborted has both of these; others have neither. `cancel` makes a
+     * step end soon after a halt. `check_stall` decides what to do with one that has timed out. */
     void (*cancel)(struct request *request);
     void (*check_stall)(struct request *request);
     void (*destroy)(struct worker *worker);

@@ -48,8 +48,9 @@ size_t run_buffer_bytes(unsigned threads, unsigned slots, size_t slot_bytes) {
 /* The whole process, kernel workers included, less the caller, which only draws progress. */
 static uint64_t load_cpu_ns(const struct run *run) {
     uint64_t caller_ns = clock_ns(run->caller_clock);
-    uint64_t bystander_ns = run->plan->bystander_clock ? clock_ns(run->plan->bystander_clock) : 0;
-    return clock_ns(CLOCK_PROCESS_CPUTIME_ID) - caller_ns - bystander_ns;
+    uint64_t excluded_ns =
+        run->plan->excluded_cpu_clock ? clock_ns(run->plan->excluded_cpu_clock) : 0;
+    return clock_ns(CLOCK_PROCESS_CPUTIME_ID) - caller_ns - excluded_ns;
 }
 
 static uint64_t cpu_since_start_ns(const struct run *run) {
@@ -156,7 +157,7 @@ static void *allocate_cache_aligned(size_t bytes) {
     return memory ? memset(memory, 0, bytes) : NULL;
 }
 
-static int share_out_work(struct shared *shared, const struct plan *plan) {
+static int init_shared_work(struct shared *shared, const struct plan *plan) {
     int error = 0;
     for (unsigned i = 0; !error && i < plan->set_count; i++)
         error = queue_init(&shared->queues[i], plan, &plan->sets[i]);
@@ -182,7 +183,7 @@ int run_create(struct run **created, const struct plan *plan) {
 
     run->threads = allocate_cache_aligned(plan->threads * sizeof *run->threads);
     run->shared.queues = allocate_cache_aligned(plan->set_count * sizeof(struct queue));
-    int error = run->threads && run->shared.queues ? share_out_work(&run->shared, plan) : -ENOMEM;
+    int error = run->threads && run->shared.queues ? init_shared_work(&run->shared, plan) : -ENOMEM;
     if (error || (error = start_threads(run))) {
         run_destroy(run);
         return error;
@@ -226,27 +227,27 @@ struct progress run_progress(const struct run *run) {
     return sum;
 }
 
-void run_tally(const struct run *run, unsigned directions, struct tally *tally) {
-    memset(tally, 0, sizeof *tally);
+void run_counters(const struct run *run, unsigned directions, struct counters *counters) {
+    memset(counters, 0, sizeof *counters);
     for (unsigned i = 0; i < run->threads_started; i++)
         for (unsigned direction = 0; direction < DIRECTIONS; direction++)
             if (directions >> direction & 1)
-                tally_merge(tally, &run->threads[i].worker.tallies[direction]);
+                counters_merge(counters, &run->threads[i].worker.counters[direction]);
 }
 
-struct share run_share(const struct run *run, unsigned target) {
-    struct share sum = {0};
+struct io_totals run_target_totals(const struct run *run, unsigned target) {
+    struct io_totals sum = {0};
     for (unsigned i = 0; i < run->threads_started; i++)
-        share_merge(&sum, &run->threads[i].worker.lanes[target].share);
+        io_totals_merge(&sum, &run->threads[i].worker.targets[target].totals);
     return sum;
 }
 
-struct share run_server_share(const struct run *run, unsigned directions, unsigned server) {
-    struct share sum = {0};
+struct io_totals run_server_totals(const struct run *run, unsigned directions, unsigned server) {
+    struct io_totals sum = {0};
     for (unsigned i = 0; i < run->threads_started; i++)
         for (unsigned direction = 0; direction < DIRECTIONS; direction++)
             if (directions >> direction & 1)
-                share_merge(&sum, &run->threads[i].worker.servers[direction][server]);
+                io_totals_merge(&sum, &run->threads[i].worker.servers[direction][server]);
     return sum;
 }
 
@@ -254,11 +255,11 @@ const struct worker *run_worker(const struct run *run, unsigned thread) {
     return &run->threads[thread].worker;
 }
 
-struct share run_thread_share(const struct run *run, unsigned directions, unsigned thread) {
-    struct share sum = {0};
+struct io_totals run_thread_totals(const struct run *run, unsigned directions, unsigned thread) {
+    struct io_totals sum = {0};
     for (unsigned i = 0; i < run->plan->set_count; i++)
         if (directions >> run->plan->sets[i].direction & 1)
-            share_merge(&sum, &run->threads[thread].worker.lanes[i].share);
+            io_totals_merge(&sum, &run->threads[thread].worker.targets[i].totals);
     return sum;
 }
 
@@ -267,8 +268,8 @@ double run_passes_claimed(const struct run *run, unsigned target) {
                                : queue_passes_claimed(&run->shared.queues[target]);
 }
 
-struct step_tally run_steps(struct run *run) {
-    return steps_tally(&run->shared.steps);
+struct step_counters run_steps(struct run *run) {
+    return steps_counters(&run->shared.steps);
 }
 
 struct thread_facts run_thread_facts(struct run *run, unsigned thread) {

@@ -6,7 +6,7 @@
 
 struct run;
 
-/* What a thread got, and how hard it worked. */
+/* The resources that a thread obtained, and how busy it was. */
 struct thread_facts {
     uintptr_t buffer_address;
     size_t buffer_bytes;
@@ -28,13 +28,13 @@ struct progress run_progress(const struct run *run);
 
 /* Results. For a run that is stuck on its storage, they are what has been counted so far.
  * `directions` has a bit for each direction to be included. */
-void run_tally(const struct run *run, unsigned directions, struct tally *tally);
-struct share run_share(const struct run *run, unsigned target);
-struct share run_server_share(const struct run *run, unsigned directions, unsigned server);
+void run_counters(const struct run *run, unsigned directions, struct counters *counters);
+struct io_totals run_target_totals(const struct run *run, unsigned target);
+struct io_totals run_server_totals(const struct run *run, unsigned directions, unsigned server);
 const struct worker *run_worker(const struct run *run, unsigned thread);
-struct share run_thread_share(const struct run *run, unsigned directions, unsigned thread);
+struct io_totals run_thread_totals(const struct run *run, unsigned directions, unsigned thread);
 double run_passes_claimed(const struct run *run, unsigned target);
-struct step_tally run_steps(struct run *run);
+struct step_counters run_steps(struct run *run);
 struct thread_facts run_thread_facts(struct run *run, unsigned thread);
 uint64_t run_cpu_ns(struct run *run);
 

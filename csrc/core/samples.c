@@ -13,20 +13,20 @@ static uint64_t samples_in(const struct queue *queue) {
 
 static unsigned first_on_same_gpu(const struct plan *plan, unsigned thread) {
     unsigned first = 0;
-    while (plan->device && plan->stations[first].gpu != plan->stations[thread].gpu)
+    while (plan->device && plan->placements[first].gpu != plan->placements[thread].gpu)
         first++;
     return first;
 }
 
-static unsigned crews_before(const struct plan *plan, unsigned thread) {
-    unsigned crews = 0;
+static unsigned gpu_groups_before(const struct plan *plan, unsigned thread) {
+    unsigned gpu_groups = 0;
     for (unsigned i = 0; i < thread; i++)
-        crews += first_on_same_gpu(plan, i) == i;
-    return crews;
+        gpu_groups += first_on_same_gpu(plan, i) == i;
+    return gpu_groups;
 }
 
-unsigned samples_crew_of(const struct plan *plan, unsigned thread) {
-    return crews_before(plan, first_on_same_gpu(plan, thread));
+unsigned samples_gpu_group_of(const struct plan *plan, unsigned thread) {
+    return gpu_groups_before(plan, first_on_same_gpu(plan, thread));
 }
 
 int samples_init(struct samples *samples, const struct plan *plan, const struct queue *queues) {
@@ -34,7 +34,7 @@ int samples_init(struct samples *samples, const struct plan *plan, const struct 
     *samples = (struct samples){.plan = plan,
                                 .queues = queues,
                                 .per_step = (uint64_t)training->gpus * training->batch,
-                                .crew_count = crews_before(plan, plan->threads)};
+                                .gpu_group_count = gpu_groups_before(plan, plan->threads)};
     if (!samples->per_step || !(training->steps || plan->duration_ns))
         return -EINVAL;
     for (unsigned i = 0; i < plan->set_count; i++) {
@@ -46,70 +46,70 @@ int samples_init(struct samples *samples, const struct plan *plan, const struct 
     if (!training->steps ||
         __builtin_mul_overflow(training->steps, samples->per_step, &samples->end))
         samples->end = UINT64_MAX;
-    size_t bytes = samples->crew_count * sizeof *samples->crews;
-    if (!(samples->crews = aligned_alloc(alignof(struct crew), bytes)))
+    size_t bytes = samples->gpu_group_count * sizeof *samples->gpu_groups;
+    if (!(samples->gpu_groups = aligned_alloc(alignof(struct gpu_group), bytes)))
         return -ENOMEM;
-    memset(samples->crews, 0, bytes);
+    memset(samples->gpu_groups, 0, bytes);
     return 0;
 }
 
 void samples_destroy(struct samples *samples) {
-    free(samples->crews);
+    free(samples->gpu_groups);
 }
 
 /* Describes the whole of the run's nth sample. */
-static void find_sample(const struct samples *samples, uint64_t nth, struct helping *helping) {
-    struct place *place = &helping->place;
+static void find_sample(const struct samples *samples, uint64_t nth, struct sample_claim *claim) {
+    struct extent *extent = &claim->extent;
     const struct queue *queue = samples->queues;
     uint64_t position = samples->first + nth;
-    place->pass = position / samples->count;
-    uint64_t sample = shuffle(position % samples->count, samples->count, place->pass);
+    extent->pass = position / samples->count;
+    uint64_t sample = shuffle(position % samples->count, samples->count, extent->pass);
     for (; sample >= samples_in(queue); queue++)
         sample -= samples_in(queue);
     bool packed = samples->plan->training->packed;
     uint64_t part = 0;
     if (packed)
-        part = queue_find_request(queue, sample, place);
+        part = queue_find_request(queue, sample, extent);
     else
-        queue_find_object(queue, sample, place);
-    place->offset = part * queue->set->request_bytes;
-    helping->target = (unsigned)(queue - samples->queues);
-    helping->requests = packed ? 1 : place->parts;
-    helping->step = nth / samples->per_step;
+        queue_find_object(queue, sample, extent);
+    extent->offset = part * queue->set->request_bytes;
+    claim->target = (unsigned)(queue - samples->queues);
+    claim->requests = packed ? 1 : extent->parts;
+    claim->step = nth / samples->per_step;
 }
 
 /* A sample is split only where a step has too few to keep every thread busy. */
-static uint64_t largest_helping(const struct samples *samples, uint64_t parts) {
+static uint64_t largest_claim(const struct samples *samples, uint64_t parts) {
     const struct plan *plan = samples->plan;
-    if (plan->threads == samples->crew_count)
+    if (plan->threads == samples->gpu_group_count)
         return parts;
     return MAX(plan->concurrency / plan->threads, parts * samples->per_step / (2 * plan->threads));
 }
 
-bool samples_claim(struct samples *samples, unsigned crew, struct helping *helping) {
-    _Atomic uint64_t *cursor = &samples->crews[crew].cursor;
+bool samples_claim(struct samples *samples, unsigned gpu_group, struct sample_claim *claim) {
+    _Atomic uint64_t *cursor = &samples->gpu_groups[gpu_group].cursor;
     uint64_t start = atomic_load_explicit(cursor, memory_order_relaxed), part;
     uint64_t whole = UINT64_C(1) << samples->part_bits;
     do {
-        uint64_t nth = (start >> samples->part_bits) * samples->crew_count + crew;
+        uint64_t nth = (start >> samples->part_bits) * samples->gpu_group_count + gpu_group;
         if (nth >= samples->end || !samples->count)
             return false;
-        find_sample(samples, nth, helping);
+        find_sample(samples, nth, claim);
         part = start & (whole - 1);
-        uint64_t left = helping->requests - part;
-        helping->requests = MIN(left, largest_helping(samples, helping->requests));
-        helping->worth = helping->requests == left ? whole - part : helping->requests;
-    } while (!atomic_compare_exchange_weak(cursor, &start, start + helping->worth));
-    uint64_t request_bytes = samples->plan->sets[helping->target].request_bytes;
-    helping->place.offset += part * request_bytes;
-    helping->bytes =
-        MIN(helping->requests * request_bytes, helping->place.object_bytes - helping->place.offset);
+        uint64_t left = claim->requests - part;
+        claim->requests = MIN(left, largest_claim(samples, claim->requests));
+        claim->sample_units = claim->requests == left ? whole - part : claim->requests;
+    } while (!atomic_compare_exchange_weak(cursor, &start, start + claim->sample_units));
+    uint64_t request_bytes = samples->plan->sets[claim->target].request_bytes;
+    claim->extent.offset += part * request_bytes;
+    claim->bytes =
+        MIN(claim->requests * request_bytes, claim->extent.object_bytes - claim->extent.offset);
     return true;
 }
 
 double samples_epochs_claimed(const struct samples *samples) {
     uint64_t claimed = samples->first;
-    for (unsigned i = 0; i < samples->crew_count; i++)
-        claimed += samples->crews[i].cursor >> samples->part_bits;
+    for (unsigned i = 0; i < samples->gpu_group_count; i++)
+        claimed += samples->gpu_groups[i].cursor >> samples->part_bits;
     return samples->count ? (double)claimed / (double)samples->count : 0;
 }

@@ -3,10 +3,10 @@
 #pragma once
 #include "core/queue.h"
 
-/* The threads that feed one real GPU, or all of them where there is none. Crews take the samples in
- * turn, so that a GPU on a slow link cannot leave its part to the others. */
-struct crew {
-    alignas(64) _Atomic uint64_t cursor; /* its next turn, above the part of that sample */
+/* The threads that feed one real GPU, or all threads where there is none. Samples are dealt to the
+ * groups in turn, so that a GPU on a slow link cannot leave its part to the others. */
+struct gpu_group {
+    alignas(64) _Atomic uint64_t cursor; /* samples claimed << part_bits, plus units of the next */
 };
 
 struct samples {
@@ -14,22 +14,22 @@ struct samples {
     const struct queue *queues;
     uint64_t count, per_step;
     uint64_t first, end; /* how many an earlier run took; how many this one may */
-    unsigned part_bits;  /* a sample is worth 1 << part_bits, shared among its requests */
-    struct crew *crews;
-    unsigned crew_count;
+    unsigned part_bits;  /* a sample is 1 << part_bits units, divided among its requests */
+    struct gpu_group *gpu_groups;
+    unsigned gpu_group_count;
 };
 
 /* Consecutive requests of one sample, which one thread makes. */
-struct helping {
+struct sample_claim {
     unsigned target;
-    struct place place; /* of the next of them */
-    uint64_t step, requests, bytes, worth;
+    struct extent extent; /* of the next request */
+    uint64_t step, requests, bytes, sample_units;
 };
 
 int samples_init(struct samples *samples, const struct plan *plan, const struct queue *queues);
 void samples_destroy(struct samples *samples);
 
-unsigned samples_crew_of(const struct plan *plan, unsigned thread);
+unsigned samples_gpu_group_of(const struct plan *plan, unsigned thread);
 /* Returns false when the last step's samples have all been claimed. */
-bool samples_claim(struct samples *samples, unsigned crew, struct helping *helping);
+bool samples_claim(struct samples *samples, unsigned gpu_group, struct sample_claim *claim);
 double samples_epochs_claimed(const struct samples *samples);

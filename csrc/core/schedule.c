@@ -9,14 +9,14 @@ static uint64_t paced_units(const struct plan *plan, uint64_t requests, uint64_t
     return plan->ns_per_byte != 0 ? bytes : requests;
 }
 
-/* Takes the next turn at the rate, for this much work. */
+/* Reserves this much of the offered rate, which all threads share. */
 static void reserve_rate(struct worker *worker, uint64_t requests, uint64_t bytes) {
     if (worker->paced)
         worker->paid_units = atomic_fetch_add(&worker->shared->paced_units,
                                               paced_units(worker->plan, requests, bytes));
 }
 
-/* A request falls due once the rate has paid for it, so a run never shows more than was offered. */
+/* A request is due once the rate allows all of it, so a run never shows more than was offered. */
 static uint64_t due_time(struct worker *worker, uint64_t bytes) {
     const struct plan *plan = worker->plan;
     if (!worker->paced)
@@ -26,34 +26,36 @@ static uint64_t due_time(struct worker *worker, uint64_t bytes) {
     return worker->start_ns + (uint64_t)MIN(paid_ns, 0x1p62);
 }
 
-static struct request *prepare(struct worker *worker, unsigned target, const struct place *place) {
+static struct request *prepare(struct worker *worker, unsigned target,
+                               const struct extent *extent) {
     struct request *request = worker_take_idle(worker);
-    request_prepare(request, worker_visit_object(worker, target, place), place->offset);
+    request_prepare(request, worker_object_for(worker, target, extent), extent->offset);
     return request;
 }
 
 /* The target with the fewest requests in flight, so that a slow one cannot collect them all. */
-static struct lane *emptiest_lane(struct worker *worker, enum direction direction) {
+static struct target_state *least_busy_target(struct worker *worker, enum direction direction) {
     unsigned count = worker->plan->set_count;
-    struct lane *best = NULL;
-    for (unsigned i = 0, at = worker->next_lanes[direction]; i < count;
+    struct target_state *best = NULL;
+    for (unsigned i = 0, at = worker->next_targets[direction]; i < count;
          i++, at = at + 1 < count ? at + 1 : 0) {
-        struct lane *lane = &worker->lanes[at];
-        if (!lane->exhausted && worker->plan->sets[at].direction == direction &&
-            (!best || lane->in_flight < best->in_flight)) {
-            best = lane;
-            worker->next_lanes[direction] = at + 1 < count ? at + 1 : 0;
+        struct target_state *state = &worker->targets[at];
+        if (!state->exhausted && worker->plan->sets[at].direction == direction &&
+            (!best || state->in_flight < best->in_flight)) {
+            best = state;
+            worker->next_targets[direction] = at + 1 < count ? at + 1 : 0;
         }
     }
     return best;
 }
 
 static inline struct request *next_of_queues(struct worker *worker, enum direction direction) {
-    for (struct lane *lane; (lane = emptiest_lane(worker, direction)); lane->exhausted = true) {
-        unsigned target = (unsigned)(lane - worker->lanes);
-        struct place place;
-        if (queue_next(&worker->shared->queues[target], &lane->stretch, &place)) {
-            struct request *request = prepare(worker, target, &place);
+    for (struct target_state *state; (state = least_busy_target(worker, direction));
+         state->exhausted = true) {
+        unsigned target = (unsigned)(state - worker->targets);
+        struct extent extent;
+        if (queue_next(&worker->shared->queues[target], &state->claim, &extent)) {
+            struct request *request = prepare(worker, target, &extent);
             reserve_rate(worker, 1, request->length);
             return request;
         }
@@ -61,7 +63,7 @@ static inline struct request *next_of_queues(struct worker *worker, enum directi
     return NULL;
 }
 
-/* By the count of requests made, whichever direction completes them faster. */
+/* The mix counts requests issued, so it holds whichever direction completes them faster. */
 static struct request *next_of_mix(struct worker *worker) {
     worker->reads_owed += worker->plan->read_share;
     bool reads = worker->reads_owed >= 1;
@@ -71,19 +73,19 @@ static struct request *next_of_mix(struct worker *worker) {
 }
 
 static struct request *next_of_samples(struct worker *worker) {
-    struct helping *helping = &worker->helping;
-    if (!helping->requests) {
-        if (!samples_claim(&worker->shared->samples, worker->crew, helping))
+    struct sample_claim *claim = &worker->claim;
+    if (!claim->requests) {
+        if (!samples_claim(&worker->shared->samples, worker->gpu_group, claim))
             return NULL;
-        /* All at once, or later steps would take turns at the rate with this one. */
-        reserve_rate(worker, helping->requests, helping->bytes);
+        /* Reserve the whole claim at once, or reads for later steps would get in between. */
+        reserve_rate(worker, claim->requests, claim->bytes);
     }
-    helping->place.ends_visit = !--helping->requests;
-    struct request *request = prepare(worker, helping->target, &helping->place);
-    request->training_step = helping->step;
-    request->worth = helping->requests ? 1 : helping->worth;
-    helping->worth -= request->worth;
-    helping->place.offset += request->length;
+    claim->extent.closes_object = !--claim->requests;
+    struct request *request = prepare(worker, claim->target, &claim->extent);
+    request->training_step = claim->step;
+    request->sample_units = claim->requests ? 1 : claim->sample_units;
+    claim->sample_units -= request->sample_units;
+    claim->extent.offset += request->length;
     return request;
 }
 
@@ -98,34 +100,34 @@ struct request *schedule_next(struct worker *worker) {
     return request;
 }
 
-static void on_place_known(struct io_op *op) {
-    CONTAINER_OF(op, struct worker, waiter.op)->awaits_place = false;
+static void on_buffer_known(struct io_op *op) {
+    CONTAINER_OF(op, struct worker, waiter.op)->awaits_buffer = false;
 }
 
-static void await_place(struct worker *worker, uint64_t step) {
-    if (worker->awaits_place)
+static void await_buffer(struct worker *worker, uint64_t step) {
+    if (worker->awaits_buffer)
         return;
-    worker->awaits_place = true;
+    worker->awaits_buffer = true;
     worker->waiter =
-        (struct step_waiter){.op = {.kind = IO_AWAIT, .done = on_place_known}, .step = step};
+        (struct step_waiter){.op = {.kind = IO_AWAIT, .done = on_buffer_known}, .step = step};
     worker_submit(worker, &worker->waiter.op);
-    steps_await_place(&worker->shared->steps, &worker->waiter);
+    steps_await_buffer(&worker->shared->steps, &worker->waiter);
 }
 
 /* A timed run goes on until the step that is under way at its deadline has all its bytes, or a
  * stall at the end would hide. Reading ahead of that step stops at the deadline. */
-bool schedule_place(struct request *request) {
+bool schedule_after_buffer_is_free(struct request *request) {
     struct worker *worker = request->worker;
     struct steps *steps = &worker->shared->steps;
     bool over = steps->over;
     uint64_t free_ns;
-    bool known = steps_place_free(steps, request->training_step, &free_ns);
+    bool known = steps_buffer_free_time(steps, request->training_step, &free_ns);
     if (known)
         request->due_ns = MAX(request->due_ns, worker->start_ns + free_ns);
     if (over && (!known || MAX(request->due_ns, worker->now_ns) >=
                                worker->start_ns + worker->plan->duration_ns))
         request->due_ns = NEVER_DUE;
     else if (!known)
-        await_place(worker, request->training_step);
+        await_buffer(worker, request->training_step);
     return known || over;
 }

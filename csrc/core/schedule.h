@@ -7,6 +7,6 @@
 /* Prepares one of the thread's idle requests. Returns NULL when there is no more work. */
 struct request *schedule_next(struct worker *worker);
 
-/* Training: puts the due time off until the request's step has a place. Returns false while that
- * time is unknown; the loop is woken when it is known. */
-bool schedule_place(struct request *request);
+/* For training: delays the request's due time until its step has a free prefetch buffer. Returns
+ * false while that time is unknown; the loop is woken when it is known. */
+bool schedule_after_buffer_is_free(struct request *request);

@@ -17,9 +17,9 @@ struct slots {
 /* The memory that `count` slots take. */
 size_t slots_memory_bytes(unsigned count, size_t slot_bytes);
 int slots_init(struct slots *slots, unsigned count, size_t slot_bytes, bool huge_pages);
-/* In memory that stays the caller's. */
+/* Divides memory that the caller owns into slots. */
 int slots_init_within(struct slots *slots, uint8_t *memory, unsigned count, size_t slot_bytes);
-/* So that no page is first touched on the clock, and each lies near the calling thread. */
+/* Faults the pages in before the run is timed, on the calling thread's NUMA node. */
 void slots_touch(uint8_t *memory, size_t bytes);
 void slots_destroy(struct slots *slots);
 
@@ -37,7 +37,7 @@ static inline void slots_return(struct slots *slots, uint8_t *slot) {
         slots->return_at = 0;
 }
 
-/* Instead of that: the slot is the next to be used, so that no more are touched than are needed. */
+/* Returns a slot so that it is the next one taken, and no more are touched than are needed. */
 static inline void slots_return_for_next(struct slots *slots, uint8_t *slot) {
     slots->take_at = (slots->take_at ?: slots->count) - 1;
     slots->free[slots->take_at] = slot;

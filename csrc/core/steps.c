@@ -9,41 +9,41 @@
 
 #define FEWEST_TIMED_STEPS 2 /* utilisation leaves out the first */
 
-int steps_init(struct steps *steps, const struct plan *plan, uint64_t batch_worth) {
+int steps_init(struct steps *steps, const struct plan *plan, uint64_t units_per_step) {
     *steps = (struct steps){.plan = plan,
-                            .places = (uint64_t)plan->training->prefetch + 1,
-                            .batch_worth = batch_worth,
+                            .buffer_count = (uint64_t)plan->training->prefetch + 1,
+                            .units_per_step = units_per_step,
                             .lock = PTHREAD_MUTEX_INITIALIZER};
-    size_t bytes = steps->places * sizeof *steps->batches;
-    if (!(steps->batches = aligned_alloc(alignof(struct step_batch), bytes)))
+    size_t bytes = steps->buffer_count * sizeof *steps->buffers;
+    if (!(steps->buffers = aligned_alloc(alignof(struct prefetch_buffer), bytes)))
         return -ENOMEM;
-    memset(steps->batches, 0, bytes);
+    memset(steps->buffers, 0, bytes);
     return 0;
 }
 
 void steps_destroy(struct steps *steps) {
-    free(steps->batches);
+    free(steps->buffers);
 }
 
-static struct step_batch *batch_of(const struct steps *steps, uint64_t step) {
-    return &steps->batches[step % steps->places];
+static struct prefetch_buffer *buffer_of(const struct steps *steps, uint64_t step) {
+    return &steps->buffers[step % steps->buffer_count];
 }
 
-static bool place_is_known(const struct steps *steps, uint64_t step) {
-    return step < atomic_load_explicit(&steps->timed, memory_order_acquire) + steps->places;
+static bool buffer_is_known(const struct steps *steps, uint64_t step) {
+    return step < atomic_load_explicit(&steps->timed, memory_order_acquire) + steps->buffer_count;
 }
 
 /* The time cannot change under the caller, whose own read the step is still waiting for. */
-bool steps_place_free(const struct steps *steps, uint64_t step, uint64_t *free_ns) {
-    if (!place_is_known(steps, step))
+bool steps_buffer_free_time(const struct steps *steps, uint64_t step, uint64_t *free_ns) {
+    if (!buffer_is_known(steps, step))
         return false;
-    *free_ns = batch_of(steps, step)->free_ns;
+    *free_ns = buffer_of(steps, step)->free_ns;
     return true;
 }
 
 static void wake_waiters(struct steps *steps) {
     for (struct step_waiter **link = &steps->waiters, *waiter; (waiter = *link);) {
-        if (steps->over || place_is_known(steps, waiter->step)) {
+        if (steps->over || buffer_is_known(steps, waiter->step)) {
             *link = waiter->next;
             io_complete_awaited(&waiter->op, 0);
         } else {
@@ -52,7 +52,7 @@ static void wake_waiters(struct steps *steps) {
     }
 }
 
-void steps_await_place(struct steps *steps, struct step_waiter *waiter) {
+void steps_await_buffer(struct steps *steps, struct step_waiter *waiter) {
     pthread_mutex_lock(&steps->lock);
     waiter->next = steps->waiters;
     steps->waiters = waiter;
@@ -60,42 +60,44 @@ void steps_await_place(struct steps *steps, struct step_waiter *waiter) {
     pthread_mutex_unlock(&steps->lock);
 }
 
-static void time_step(struct steps *steps, struct step_batch *batch) {
+static void time_step(struct steps *steps, struct prefetch_buffer *buffer) {
     const struct plan *plan = steps->plan;
-    struct step_tally *tally = &steps->tally;
-    uint64_t start_ns = MAX(tally->last_end_ns, batch->whole_ns);
+    struct step_counters *counters = &steps->counters;
+    uint64_t start_ns = MAX(counters->last_end_ns, buffer->full_ns);
     uint64_t end_ns = start_ns + plan->training->step_ns;
-    if (tally->steps++) {
-        tally->stall_ns += start_ns - tally->last_end_ns;
-        tally->compute_ns += plan->training->step_ns;
+    if (counters->steps++) {
+        counters->stall_ns += start_ns - counters->last_end_ns;
+        counters->compute_ns += plan->training->step_ns;
     } else {
-        tally->first_end_ns = end_ns;
+        counters->first_end_ns = end_ns;
     }
-    tally->last_end_ns = batch->free_ns = end_ns;
-    batch->whole_ns = 0;
-    atomic_store_explicit(&batch->arrived, 0, memory_order_relaxed);
-    atomic_store_explicit(&steps->timed, tally->steps, memory_order_release);
-    if (!plan->training->steps && end_ns >= plan->duration_ns && tally->steps >= FEWEST_TIMED_STEPS)
+    counters->last_end_ns = buffer->free_ns = end_ns;
+    buffer->full_ns = 0;
+    atomic_store_explicit(&buffer->arrived, 0, memory_order_relaxed);
+    atomic_store_explicit(&steps->timed, counters->steps, memory_order_release);
+    if (!plan->training->steps && end_ns >= plan->duration_ns &&
+        counters->steps >= FEWEST_TIMED_STEPS)
         steps->over = true;
 }
 
-void steps_note_arrival(struct steps *steps, uint64_t step, uint64_t worth, uint64_t start_ns) {
-    struct step_batch *batch = batch_of(steps, step);
-    if (atomic_fetch_add(&batch->arrived, worth) + worth < steps->batch_worth)
+void steps_note_arrival(struct steps *steps, uint64_t step, uint64_t sample_units,
+                        uint64_t start_ns) {
+    struct prefetch_buffer *buffer = buffer_of(steps, step);
+    if (atomic_fetch_add(&buffer->arrived, sample_units) + sample_units < steps->units_per_step)
         return;
     /* Read afresh: this thread's own idea of now may be older than another's last arrival. */
-    uint64_t whole_ns = MAX(monotonic_ns() - start_ns, 1);
+    uint64_t full_ns = MAX(monotonic_ns() - start_ns, 1);
     pthread_mutex_lock(&steps->lock);
-    batch->whole_ns = whole_ns;
-    while (!steps->over && (batch = batch_of(steps, steps->tally.steps))->whole_ns)
-        time_step(steps, batch);
+    buffer->full_ns = full_ns;
+    while (!steps->over && (buffer = buffer_of(steps, steps->counters.steps))->full_ns)
+        time_step(steps, buffer);
     wake_waiters(steps);
     pthread_mutex_unlock(&steps->lock);
 }
 
-struct step_tally steps_tally(struct steps *steps) {
+struct step_counters steps_counters(struct steps *steps) {
     pthread_mutex_lock(&steps->lock);
-    struct step_tally tally = steps->tally;
+    struct step_counters counters = steps->counters;
     pthread_mutex_unlock(&steps->lock);
-    return tally;
+    return counters;
 }

@@ -33,7 +33,7 @@ static unsigned kept_open(const struct plan *plan, unsigned target) {
 
 static int allocate_objects(struct worker *worker) {
     const struct plan *plan = worker->plan;
-    /* Each request may hold one, and each lane one more that no request is using just now. */
+    /* Each request may hold one, and each target one more that no request is using just now. */
     unsigned passing = worker->depth + plan->set_count;
     worker->object_count = passing;
     for (unsigned i = 0; i < plan->set_count; i++)
@@ -46,56 +46,57 @@ static int allocate_objects(struct worker *worker) {
         worker_release_object(worker, &worker->objects[i]);
     struct object *kept = worker->objects + passing;
     for (unsigned i = 0; i < plan->set_count; kept += kept_open(plan, i++))
-        worker->lanes[i].kept_open = kept_open(plan, i) ? kept : NULL;
+        worker->targets[i].kept_open = kept_open(plan, i) ? kept : NULL;
     return 0;
 }
 
 /* Before any memory is touched, so that it is allocated on the same NUMA node. */
-static void move_to_station(const struct station *station) {
+static void set_affinity(const struct thread_placement *placement) {
     cpu_set_t cpus;
     CPU_ZERO(&cpus);
-    for (unsigned i = 0; i < station->cpu_count; i++)
-        CPU_SET(station->cpus[i], &cpus);
-    if (station->cpu_count)
+    for (unsigned i = 0; i < placement->cpu_count; i++)
+        CPU_SET(placement->cpus[i], &cpus);
+    if (placement->cpu_count)
         sched_setaffinity(0, sizeof cpus, &cpus);
 }
 
 static int allocate_buffers(struct worker *worker, unsigned thread) {
     const struct plan *plan = worker->plan;
-    const struct station *station = worker->station;
+    const struct thread_placement *placement = worker->placement;
     int error = slots_init(&worker->slots, plan_portion(plan->slots, thread, plan->threads),
                            plan->slot_bytes + plan->slot_headroom_bytes, !plan->buffered);
     /* A batch is on no clock, and may never need most of its slots. */
     if (!error && (!plan->batch || plan->device))
         slots_touch(worker->slots.memory, worker->slots.memory_bytes);
-    if (error || !station->places)
+    if (error || !placement->destination_slots)
         return error;
     if (!plan->device)
-        slots_touch(station->destination, station->places * station->place_bytes);
-    return slots_init_within(&worker->places, station->destination, station->places,
-                             station->place_bytes);
+        slots_touch(placement->destination,
+                    placement->destination_slots * placement->destination_slot_bytes);
+    return slots_init_within(&worker->destination_slots, placement->destination,
+                             placement->destination_slots, placement->destination_slot_bytes);
 }
 
 int worker_init(struct worker *worker, unsigned thread) {
     const struct plan *plan = worker->plan;
     worker->depth = plan_portion(plan->concurrency, thread, plan->threads);
-    worker->station = &plan->stations[thread];
-    move_to_station(worker->station);
-    worker->crew = plan->training ? samples_crew_of(plan, thread) : 0;
+    worker->placement = &plan->placements[thread];
+    set_affinity(worker->placement);
+    worker->gpu_group = plan->training ? samples_gpu_group_of(plan, thread) : 0;
     worker->first_request = plan_portions_before(plan->concurrency, thread, plan->threads);
-    if (!(worker->lanes = calloc(plan->set_count, sizeof *worker->lanes)))
+    if (!(worker->targets = calloc(plan->set_count, sizeof *worker->targets)))
         return -ENOMEM;
     for (unsigned i = 0; plan->servers && i < DIRECTIONS; i++)
-        if (!(worker->servers[i] = calloc(plan->servers, sizeof(struct share))))
+        if (!(worker->servers[i] = calloc(plan->servers, sizeof(struct io_totals))))
             return -ENOMEM;
-    worker->next_lanes[PLAN_READ] = worker->next_lanes[PLAN_WRITE] = thread % plan->set_count;
+    worker->next_targets[PLAN_READ] = worker->next_targets[PLAN_WRITE] = thread % plan->set_count;
     worker->paced = plan->ns_per_byte + plan->ns_per_request != 0;
     worker->mixes = !plan_copies(plan) && plan_has(plan, PLAN_READ) && plan_has(plan, PLAN_WRITE);
     /* Staggered, so that the threads' roundings cancel out. */
     worker->reads_owed = (thread + 0.5) / plan->threads;
     for (unsigned i = 0; i < plan->set_count; i++) {
         bool is_source = plan_copies(plan) && !plan->sets[i].source;
-        worker->lanes[i].exhausted = is_source || !worker->station->serves[i];
+        worker->targets[i].exhausted = is_source || !worker->placement->serves[i];
         worker->protocols[plan->sets[i].protocol->kind] = plan->sets[i].protocol;
     }
     /* A device's own library needs a descriptor that it can use, and so does fstat in a copy. */
@@ -124,20 +125,20 @@ void worker_destroy(struct worker *worker) {
     if (worker->io)
         worker->plan->engine->destroy(worker->io);
     slots_destroy(&worker->slots);
-    slots_destroy(&worker->places);
+    slots_destroy(&worker->destination_slots);
     free(worker->objects);
-    free(worker->lanes);
+    free(worker->targets);
     for (unsigned i = 0; i < DIRECTIONS; i++)
         free(worker->servers[i]);
     free(worker->requests);
 }
 
-struct object *worker_visit_object(struct worker *worker, unsigned target,
-                                   const struct place *place) {
-    struct lane *lane = &worker->lanes[target];
+struct object *worker_object_for(struct worker *worker, unsigned target,
+                                 const struct extent *extent) {
+    struct target_state *state = &worker->targets[target];
     /* An object of one request is always opened for it: that is what fetching it costs. */
-    bool kept = lane->kept_open && place->parts > 1;
-    struct object *object = kept ? &lane->kept_open[place->object] : lane->visiting;
+    bool kept = state->kept_open && extent->parts > 1;
+    struct object *object = kept ? &state->kept_open[extent->object] : state->current_object;
     if (!object) {
         object = worker->unused_objects;
         worker->unused_objects = object->next_unused;
@@ -145,25 +146,25 @@ struct object *worker_visit_object(struct worker *worker, unsigned target,
     if (object->state == OBJECT_UNUSED) {
         const struct object_set *set = &worker->plan->sets[target];
         bool fresh = worker->plan->fresh_passes && set->direction == PLAN_WRITE;
-        uint64_t earlier = fresh ? place->pass * set->total : 0;
-        uint64_t number = earlier + object_number(set, place->object);
+        uint64_t earlier = fresh ? extent->pass * set->total : 0;
+        uint64_t number = earlier + object_number(set, extent->object);
         *object = (struct object){
             .set = set,
             .direction = set->direction,
             .state = OBJECT_NEW,
             .number = object->number,
             .target = target,
-            .index = place->object,
-            .pass = place->pass,
-            .size_bytes = place->object_bytes,
-            .parts = place->parts,
-            .first_offset = place->offset,
+            .index = extent->object,
+            .pass = extent->pass,
+            .size_bytes = extent->object_bytes,
+            .parts = extent->parts,
+            .first_offset = extent->offset,
             .pattern_origin = pattern_origin(set->seed, number, set->size_bytes),
         };
     }
     if (!kept) {
-        object->sealed = place->ends_visit;
-        lane->visiting = place->ends_visit ? NULL : object;
+        object->sealed = extent->closes_object;
+        state->current_object = extent->closes_object ? NULL : object;
     }
     return object;
 }

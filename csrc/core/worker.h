@@ -17,14 +17,14 @@ struct shared {
     struct steps steps;
 };
 
-/* A thread's dealings with one target. */
-struct lane {
-    struct stretch stretch;
-    struct object *visiting;
-    struct object *kept_open; /* one for each of the target's objects, under plan->keep_open */
+/* What a thread keeps for one target. */
+struct target_state {
+    struct queue_claim claim;
+    struct object *current_object; /* that the next request of the claim joins; or NULL */
+    struct object *kept_open;      /* one for each of the target's objects, under plan->keep_open */
     unsigned in_flight;
     bool exhausted;
-    struct share share;
+    struct io_totals totals;
 };
 
 struct progress {
@@ -35,11 +35,11 @@ struct worker {
     const struct plan *plan;
     struct shared *shared;
     struct io *io;
-    const struct station *station;
+    const struct thread_placement *placement;
     const struct protocol *protocols[PROTOCOL_KINDS]; /* those in use */
     void *protocol_states[PROTOCOL_KINDS], *device_state;
     int device_pin_error;
-    struct slots slots, places; /* the places are this thread's part of the destination */
+    struct slots slots, destination_slots;
 
     struct request *requests, *idle, *backing_off;
     struct request *not_yet_due;
@@ -49,23 +49,23 @@ struct worker {
     struct object *objects, *unused_objects;
     unsigned object_count, objects_sealed;
 
-    struct share *servers[DIRECTIONS]; /* NULL for files */
-    struct lane *lanes;
-    unsigned next_lanes[DIRECTIONS];
+    struct io_totals *servers[DIRECTIONS]; /* NULL for files */
+    struct target_state *targets;
+    unsigned next_targets[DIRECTIONS];
     bool issuing, paced;
     bool mixes;          /* the plan has sets of both directions */
-    double reads_owed;   /* to its read_share, by the requests so far */
+    double reads_owed;   /* how far the reads so far lag behind the plan's read_share */
     uint64_t paid_units; /* where the last request stood among the shared paced_units */
 
-    unsigned crew; /* these are for training */
-    struct helping helping;
+    unsigned gpu_group; /* these are for training */
+    struct sample_claim claim;
     struct step_waiter waiter;
-    bool awaits_place;
+    bool awaits_buffer;
 
     uint64_t start_ns, deadline_ns, now_ns;
     uint64_t reaped_ns;   /* when the completions in hand were collected */
     struct progress live; /* read by other threads, with relaxed atomics */
-    struct tally tallies[DIRECTIONS];
+    struct counters counters[DIRECTIONS];
 };
 
 /* Functions that return int give 0 or minus an errno. Destroy is safe after a failed init. */
@@ -74,8 +74,9 @@ int worker_init(struct worker *worker, unsigned thread);
 int worker_run(struct worker *worker, uint64_t start_ns);
 void worker_destroy(struct worker *worker);
 
-struct object *worker_visit_object(struct worker *worker, unsigned target,
-                                   const struct place *place);
+/* Returns the thread's object for an extent: the one that it is already using, or a new one. */
+struct object *worker_object_for(struct worker *worker, unsigned target,
+                                 const struct extent *extent);
 void worker_release_object(struct worker *worker, struct object *object);
 
 /* In a copy, the requests are followed by their readers, and the objects by their sources. */
@@ -93,8 +94,8 @@ static inline struct request *worker_take_idle(struct worker *worker) {
     return request;
 }
 
-static inline struct tally *tally_of(const struct request *request) {
-    return &request->worker->tallies[request->object->direction];
+static inline struct counters *counters_of(const struct request *request) {
+    return &request->worker->counters[request->object->direction];
 }
 
 static inline bool worker_halted(const struct worker *worker) {

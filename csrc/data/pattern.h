@@ -5,7 +5,7 @@
 
 #define PATTERN_BLOCK_BYTES 512
 
-/* A dataset is one stream of numbered blocks, in which each object has a stretch of its own. */
+/* A dataset is one stream of numbered blocks, in which each object has a range of its own. */
 static inline uint64_t pattern_origin(uint64_t seed, uint64_t object, uint64_t object_bytes) {
     return seed + object * ((object_bytes + PATTERN_BLOCK_BYTES - 1) / PATTERN_BLOCK_BYTES);
 }

@@ -14,7 +14,7 @@ int64_t call_device(struct io_op *op) {
 }
 
 void call_fail(struct call *call, enum failure_cause cause) {
-    bool transient = file_error_may_pass(-call->op.result);
+    bool transient = file_error_is_transient(-call->op.result);
     request_step_failed(call->request, failure_of(&call->op, cause),
                         transient && cause != FAILED_ALLOCATE ? 0 : NEVER_RETRY);
 }

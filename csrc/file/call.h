@@ -1,4 +1,4 @@
-/* What the files of this protocol share. */
+/* State and helpers that the source files of the file protocol share. */
 #pragma once
 #include "core/device.h"
 #include "core/worker.h"
@@ -15,7 +15,7 @@ struct call {
     struct io_op op;
     struct request *request;
     uint64_t moved;           /* of the piece */
-    bool spoiled;             /* the object cannot count, and is only being closed */
+    bool incomplete;          /* the object cannot count, and is only being closed */
     enum failure_cause cause; /* of a call that takes several steps in the pool */
     uint64_t version;         /* of a copy's source */
     char name[GENERATED_NAME_BYTES];
@@ -93,7 +93,8 @@ void file_open(struct request *request);
 void file_transfer(struct request *request);
 void file_close(struct request *request);
 
-/* For copies. The first is for a source, and the last closes a sink that has all its bytes. */
+/* For copies. file_end_step_if_unchanged is for a source, and file_publish closes a sink that has
+ * all its bytes. */
 void file_end_step_if_unchanged(struct call *call);
 const char *file_partial_name(struct call *call);
 void file_publish(struct call *call);

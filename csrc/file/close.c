@@ -17,7 +17,7 @@ static bool leaves_cache_for_next_pass(const struct request *request) {
 static void close_from(struct call *call, enum io_kind first) {
     struct request *request = call->request;
     const struct object *object = request->object;
-    bool finishing = request_writes(request) && !call->spoiled;
+    bool finishing = request_writes(request) && !call->incomplete;
     bool flushing = finishing && request->worker->plan->durable;
     if (file_of(request)->device_handle) {
         call_submit(call, IO_CALL, on_closing_step);
@@ -55,14 +55,14 @@ static void on_closing_step(struct io_op *op) {
                                    : op->kind == IO_CLOSE  ? FAILED_CLOSE
                                                            : FAILED_SYNC;
         request_record_failure(call->request, failure_of(op, cause));
-        call->spoiled = true;
+        call->incomplete = true;
     }
     if (op->kind != IO_CLOSE) {
         close_from(call, op->kind + 1);
         return;
     }
     op->file->fd = -1;
-    if (call->spoiled || call->request->timed_out)
+    if (call->incomplete || call->request->timed_out)
         request_drop(call->request);
     else
         request_step_done(call->request);
@@ -72,10 +72,10 @@ void file_close(struct request *request) {
     struct call *call = call_for(request);
     call->op.offset = 0;
     bool lacks_parts = request->reader && request->object->parts_done < request->object->parts;
-    call->spoiled = lacks_parts || (request_writes(request) && worker_halted(request->worker));
+    call->incomplete = lacks_parts || (request_writes(request) && worker_halted(request->worker));
     if (file_of(request)->file.fd < 0)
         request_drop(request);
-    else if (request->reader && !call->spoiled)
+    else if (request->reader && !call->incomplete)
         file_publish(call);
     else
         close_from(call, IO_TRUNCATE);

@@ -89,7 +89,7 @@ static bool finish_partial(struct call *call, int fd) {
     return !request->worker->plan->durable || !fsync(fd);
 }
 
-/* All in one visit to the pool, since most of it has no other way. */
+/* This is one call in the pool, since most of its steps have no asynchronous form. */
 static int64_t finish_and_publish(struct io_op *op) {
     struct call *call = call_of(op);
     const struct request *request = call->request;

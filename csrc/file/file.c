@@ -25,7 +25,7 @@ static int files_create(struct worker *worker) {
     for (unsigned i = 0; i < worker_all_requests(worker); i++)
         files->calls[i].request = &worker->requests[i];
     for (unsigned i = 0; i < worker_all_objects(worker); i++)
-        files->open[i].file = (struct io_file){.fd = -1, .place = i};
+        files->open[i].file = (struct io_file){.fd = -1, .table_index = i};
     return 0;
 }
 

@@ -27,7 +27,7 @@ int64_t file_direct_alignment(int fd);
 /* A digest of what tells a file's versions apart. */
 uint64_t file_version(const struct stat *facts);
 
-/* Whether another attempt may go better. */
-static inline bool file_error_may_pass(int64_t error) {
+/* Whether a retry may succeed after this errno. */
+static inline bool file_error_is_transient(int64_t error) {
     return error == EAGAIN || error == EINTR || error == ETIMEDOUT || error == EBUSY;
 }

@@ -44,7 +44,7 @@ static void on_opened(struct io_op *op) {
         return;
     }
     op->file->fd = (int)op->result;
-    tally_of(request)->opens++;
+    counters_of(request)->opens++;
     file_of(request)->allocated = object->pass > 0;
     /* Writes that extend a file run one at a time, which matters unless there is only one. */
     if (request_writes(request) && !object->pass && object->size_bytes > request->piece_bytes) {

@@ -13,7 +13,7 @@ static void move_rest_of_piece(struct call *call) {
     struct io_op *op = &call->op;
     /* Even an empty file is read, to see that it is empty. */
     uint64_t length = padded(request, MAX(request->piece_bytes, 1));
-    op->buffer = (device_files(request) ? request->home : request->piece) + call->moved;
+    op->buffer = (device_files(request) ? request->destination : request->piece) + call->moved;
     op->offset = request->piece_offset + call->moved;
     op->length = length - call->moved;
     call_submit(call, request_writes(request) ? IO_WRITE : IO_READ, on_moved);
@@ -64,7 +64,7 @@ static void on_moved(struct io_op *op) {
         return;
     }
     call->moved += (uint64_t)op->result;
-    request->worker->lanes[request->object->target].share.block_bytes +=
+    request->worker->targets[request->object->target].totals.block_bytes +=
         roundup((uint64_t)op->result, folder_of(request)->device_block_bytes);
     if (call->moved > request->piece_bytes && !request_writes(request))
         call_fail_at(call, FAILED_TOO_LONG, request->object->size_bytes);

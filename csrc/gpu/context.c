@@ -31,22 +31,23 @@ int gpu_create(struct worker *worker) {
     if (!cuda)
         return cuda_error(CUDA_LIBRARY_MISSING);
     struct gpu *gpu = worker->device_state = calloc(1, sizeof *gpu);
-    if (!gpu || !(gpu->jobs = calloc(worker->depth, sizeof *gpu->jobs)))
+    if (!gpu || !(gpu->calls = calloc(worker->depth, sizeof *gpu->calls)))
         return -ENOMEM;
     gpu->cuda = cuda;
     pthread_mutex_init(&gpu->copying, NULL);
     for (unsigned i = 0; i < worker->depth; i++)
-        gpu->jobs[i].request = &worker->requests[i];
+        gpu->calls[i].request = &worker->requests[i];
     cuda_result result;
-    if ((result = enter_context(gpu, worker->station->gpu)) ||
+    if ((result = enter_context(gpu, worker->placement->gpu)) ||
         (result = cuda->cuStreamCreate(&gpu->stream, CUDA_STREAM_NON_BLOCKING)) ||
+        (result = cuda->cuMemHostAlloc((void **)&gpu->check_results,
+                                       worker->depth * sizeof *gpu->check_results,
+                                       CUDA_HOST_DEVICE_MAP)) ||
         (result =
-             cuda->cuMemHostAlloc((void **)&gpu->verdicts, worker->depth * sizeof *gpu->verdicts,
-                                  CUDA_HOST_DEVICE_MAP)) ||
-        (result = cuda->cuMemHostGetDevicePointer_v2(&gpu->verdicts_on_gpu, gpu->verdicts, 0)))
+             cuda->cuMemHostGetDevicePointer_v2(&gpu->check_results_on_gpu, gpu->check_results, 0)))
         return cuda_error(result);
     for (unsigned i = 0; i < worker->depth; i++)
-        if ((result = cuda->cuEventCreate(&gpu->jobs[i].event, CUDA_EVENT_DISABLE_TIMING)))
+        if ((result = cuda->cuEventCreate(&gpu->calls[i].event, CUDA_EVENT_DISABLE_TIMING)))
             return cuda_error(result);
     if (worker->plan->device->files)
         return gpu_files_create(worker);
@@ -60,15 +61,15 @@ void gpu_destroy(struct worker *worker) {
         cuda->cuStreamSynchronize(gpu->stream);
         cuda->cuStreamDestroy_v2(gpu->stream);
     }
-    for (unsigned i = 0; gpu->jobs && i < worker->depth && gpu->jobs[i].event; i++)
-        cuda->cuEventDestroy_v2(gpu->jobs[i].event);
+    for (unsigned i = 0; gpu->calls && i < worker->depth && gpu->calls[i].event; i++)
+        cuda->cuEventDestroy_v2(gpu->calls[i].event);
     gpu_files_destroy(worker);
     if (gpu->slots_pinned)
         cuda->cuMemHostUnregister(worker->slots.memory);
-    if (gpu->verdicts)
-        cuda->cuMemFreeHost(gpu->verdicts);
+    if (gpu->check_results)
+        cuda->cuMemFreeHost(gpu->check_results);
     if (gpu->context)
         cuda->cuDevicePrimaryCtxRelease_v2(gpu->device);
-    free(gpu->jobs);
+    free(gpu->calls);
     free(gpu);
 }

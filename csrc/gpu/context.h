@@ -7,17 +7,17 @@
 #include "gpu/gpu.h"
 
 /* A request's work on the GPU. */
-struct job {
+struct gpu_call {
     struct io_op op;
     struct request *request;
     uint64_t queued_ns;
-    cuda_event event; /* if it was recorded, it stands for the jobs before this one too */
+    cuda_event event; /* once recorded, it also covers the calls before this one */
     bool recorded;
     cuda_result record_result;
 };
 
 /* Written by kernels, in host memory. */
-struct verdict {
+struct check_result {
     uint64_t wrong_offset_plus_one, scratch;
 };
 
@@ -26,13 +26,13 @@ struct gpu {
     int device;
     cuda_context context;
     cuda_stream stream;
-    pthread_mutex_t
-        copying; /* the driver waits by spinning: let one thread do it, as in a loader */
-    struct job *jobs;
+    /* The driver spins during a blocking copy, so only one thread makes one at a time. */
+    pthread_mutex_t copying;
+    struct gpu_call *calls;
     struct io_list waiting; /* for the stream, in its order */
-    uint64_t bytes_since_event, ask_at_ns;
-    struct verdict *verdicts;
-    cuda_address verdicts_on_gpu, slots_on_gpu;
+    uint64_t bytes_since_event, next_poll_ns;
+    struct check_result *check_results;
+    cuda_address check_results_on_gpu, slots_on_gpu;
     bool slots_pinned;
     unsigned registered_buffers; /* with cuFile */
 };

@@ -9,20 +9,23 @@ static int cufile_error(cufile_status status) {
 }
 
 static uint64_t registered_bytes(const struct worker *worker) {
-    const struct station *station = worker->station;
-    return (worker->plan->register_each_place ? 1 : station->places) * station->place_bytes;
+    const struct thread_placement *placement = worker->placement;
+    return (worker->plan->register_each_slot ? 1 : placement->destination_slots) *
+           placement->destination_slot_bytes;
 }
 
 int gpu_files_create(struct worker *worker) {
-    const struct station *station = worker->station;
+    const struct thread_placement *placement = worker->placement;
     struct gpu *gpu = worker->device_state;
     if (!cufile_library())
         return cuda_error(CUDA_LIBRARY_MISSING);
     uint64_t bytes = registered_bytes(worker);
     int error = 0;
-    for (uint64_t at = 0; !error && at < station->places * station->place_bytes; at += bytes) {
-        error =
-            cufile_error(cufile_library()->cuFileBufRegister(station->destination + at, bytes, 0));
+    for (uint64_t at = 0;
+         !error && at < placement->destination_slots * placement->destination_slot_bytes;
+         at += bytes) {
+        error = cufile_error(
+            cufile_library()->cuFileBufRegister(placement->destination + at, bytes, 0));
         gpu->registered_buffers += !error;
     }
     return error;
@@ -31,7 +34,7 @@ int gpu_files_create(struct worker *worker) {
 void gpu_files_destroy(struct worker *worker) {
     const struct gpu *gpu = worker->device_state;
     for (unsigned i = 0; i < gpu->registered_buffers; i++)
-        cufile_library()->cuFileBufDeregister(worker->station->destination +
+        cufile_library()->cuFileBufDeregister(worker->placement->destination +
                                               i * registered_bytes(worker));
 }
 
@@ -51,8 +54,8 @@ static int64_t attach(const struct worker *worker, int fd, void **handle) {
 
 static int64_t move(const struct worker *worker, void *handle, const struct io_op *op) {
     const struct cufile *cufile = cufile_library();
-    /* Only the very address that was registered takes the direct way; the rest is an offset. */
-    uint8_t *base = op->buffer - (uint64_t)(op->buffer - worker->station->destination) %
+    /* cuFile uses DMA only if given the exact address that was registered, plus an offset. */
+    uint8_t *base = op->buffer - (uint64_t)(op->buffer - worker->placement->destination) %
                                      registered_bytes(worker);
     int error = enter(worker);
     if (error)

@@ -11,14 +11,14 @@ static struct gpu *gpu_of(const struct request *request) {
     return request->worker->device_state;
 }
 
-static struct job *job_of(const struct request *request) {
-    return &gpu_of(request)->jobs[request->number];
+static struct gpu_call *call_for(const struct request *request) {
+    return &gpu_of(request)->calls[request->number];
 }
 
 /* Where kernels find the piece. */
 static cuda_address address_of(const struct request *request) {
     if (request->worker->plan->device != &gpu_mapped)
-        return (uintptr_t)request->home;
+        return (uintptr_t)request->destination;
     return gpu_of(request)->slots_on_gpu + (size_t)(request->piece - request->worker->slots.memory);
 }
 
@@ -26,40 +26,40 @@ static cuda_result launch(const struct request *request, enum kernel kernel) {
     const struct gpu *gpu = gpu_of(request);
     uint64_t values[] = {address_of(request), request->piece_bytes, request->object->pattern_origin,
                          request->piece_offset,
-                         gpu->verdicts_on_gpu + request->number * sizeof(struct verdict)};
+                         gpu->check_results_on_gpu + request->number * sizeof(struct check_result)};
     void *arguments[] = {&values[0], &values[1], &values[2], &values[3], &values[4]};
     uint64_t blocks = kernel == KERNEL_CHECK_ENDS
                           ? 1
                           : howmany(request->piece_bytes, BLOCK_THREADS * BYTES_PER_THREAD);
-    return gpu->cuda->cuLaunchKernel(request->worker->station->kernels[kernel], (unsigned)blocks, 1,
-                                     1, BLOCK_THREADS, 1, 1, 0, gpu->stream, arguments, NULL);
+    return gpu->cuda->cuLaunchKernel(request->worker->placement->kernels[kernel], (unsigned)blocks,
+                                     1, 1, BLOCK_THREADS, 1, 1, 0, gpu->stream, arguments, NULL);
 }
 
 static int64_t copy_blocking(struct io_op *op) {
-    const struct request *request = CONTAINER_OF(op, struct job, op)->request;
+    const struct request *request = CONTAINER_OF(op, struct gpu_call, op)->request;
     struct gpu *gpu = gpu_of(request);
     const struct cuda *cuda = gpu->cuda;
-    cuda_address home = (uintptr_t)request->home;
+    cuda_address destination = (uintptr_t)request->destination;
     cuda_result result = cuda->cuCtxSetCurrent(gpu->context);
     pthread_mutex_lock(&gpu->copying);
     if (!result && request_writes(request))
-        result = cuda->cuMemcpyDtoH_v2(request->piece, home, request->piece_bytes);
+        result = cuda->cuMemcpyDtoH_v2(request->piece, destination, request->piece_bytes);
     else if (!result) /* the copy returns once it is staged, which is before it has arrived */
-        result = cuda->cuMemcpyHtoD_v2(home, request->piece, request->piece_bytes)
+        result = cuda->cuMemcpyHtoD_v2(destination, request->piece, request->piece_bytes)
                      ?: cuda->cuStreamSynchronize(NULL);
     pthread_mutex_unlock(&gpu->copying);
     return cuda_error(result);
 }
 
 static void copy_in_pool(struct request *request, void (*done)(struct io_op *)) {
-    struct job *job = job_of(request);
-    job->op = (struct io_op){.kind = IO_CALL, .call = copy_blocking, .done = done};
-    worker_submit(request->worker, &job->op);
+    struct gpu_call *call = call_for(request);
+    call->op = (struct io_op){.kind = IO_CALL, .call = copy_blocking, .done = done};
+    worker_submit(request->worker, &call->op);
 }
 
 static void on_finished(struct io_op *op) {
-    struct request *request = CONTAINER_OF(op, struct job, op)->request;
-    uint64_t wrong = gpu_of(request)->verdicts[request->number].wrong_offset_plus_one;
+    struct request *request = CONTAINER_OF(op, struct gpu_call, op)->request;
+    uint64_t wrong = gpu_of(request)->check_results[request->number].wrong_offset_plus_one;
     struct failure failure = {.cause = op->result ? FAILED_GPU : FAILED_WRONG_BYTES,
                               .error_number = (int)-op->result,
                               .offset = op->result ? request->piece_offset : wrong - 1};
@@ -87,17 +87,17 @@ static void on_copied_in(struct io_op *op) {
     if (op->result)
         on_finished(op);
     else
-        examine(CONTAINER_OF(op, struct job, op)->request, 0, false);
+        examine(CONTAINER_OF(op, struct gpu_call, op)->request, 0, false);
 }
 
 static void gpu_deliver(struct request *request) {
     struct gpu *gpu = gpu_of(request);
-    gpu->verdicts[request->number].wrong_offset_plus_one = 0;
+    gpu->check_results[request->number].wrong_offset_plus_one = 0;
     if (request->worker->plan->device != &gpu_copied)
         examine(request, 0, false);
     else if (gpu->slots_pinned)
         examine(request,
-                gpu->cuda->cuMemcpyHtoDAsync_v2((uintptr_t)request->home, request->piece,
+                gpu->cuda->cuMemcpyHtoDAsync_v2((uintptr_t)request->destination, request->piece,
                                                 request->piece_bytes, gpu->stream),
                 true);
     else
@@ -110,16 +110,16 @@ static void on_made(struct io_op *op) {
     if (op->result)
         on_finished(op);
     else
-        copy_in_pool(CONTAINER_OF(op, struct job, op)->request, on_finished);
+        copy_in_pool(CONTAINER_OF(op, struct gpu_call, op)->request, on_finished);
 }
 
 static void gpu_load(struct request *request) {
     struct gpu *gpu = gpu_of(request);
     bool copies = request->worker->plan->device == &gpu_copied;
-    gpu->verdicts[request->number].wrong_offset_plus_one = 0;
+    gpu->check_results[request->number].wrong_offset_plus_one = 0;
     cuda_result result = launch(request, KERNEL_MAKE);
     if (!result && copies && gpu->slots_pinned)
-        result = gpu->cuda->cuMemcpyDtoHAsync_v2(request->piece, (uintptr_t)request->home,
+        result = gpu->cuda->cuMemcpyDtoHAsync_v2(request->piece, (uintptr_t)request->destination,
                                                  request->piece_bytes, gpu->stream);
     gpu_await_stream(request, result, copies && !gpu->slots_pinned ? on_made : on_finished);
 }

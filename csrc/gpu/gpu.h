@@ -1,4 +1,4 @@
-/* The paths to a GPU. Each thread has a stream of its own, on its station's GPU. */
+/* The paths to a GPU. Each thread has a stream of its own, on its placement's GPU. */
 #pragma once
 #include "core/device.h"
 

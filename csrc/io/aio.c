@@ -13,7 +13,7 @@
 #include "io/sockets.h"
 #include "stats/clock.h"
 
-#define BATCH 128
+#define MOST_PER_SYSCALL 128
 
 /* Any other event is that of a socket, and carries the address of its io_file. */
 enum source { FROM_DISK, FROM_POOL, FROM_TIMER };
@@ -84,9 +84,10 @@ static void aio_submit(struct io *io, struct io_op *op) {
 
 static void issue_queued(struct aio *aio, struct io_list *completed) {
     while (aio->queued.first) {
-        struct iocb blocks[BATCH], *pointers[BATCH];
+        struct iocb blocks[MOST_PER_SYSCALL], *pointers[MOST_PER_SYSCALL];
         long count = 0;
-        for (struct io_op *op = aio->queued.first; op && count < BATCH; op = op->next, count++) {
+        for (struct io_op *op = aio->queued.first; op && count < MOST_PER_SYSCALL;
+             op = op->next, count++) {
             blocks[count] = (struct iocb){
                 .aio_data = (uintptr_t)op,
                 .aio_lio_opcode = op->kind == IO_READ ? IOCB_CMD_PREAD : IOCB_CMD_PWRITE,
@@ -110,16 +111,17 @@ static void issue_queued(struct aio *aio, struct io_list *completed) {
 }
 
 static int collect_disk(struct aio *aio, struct io_list *completed) {
-    struct io_event events[BATCH];
+    struct io_event events[MOST_PER_SYSCALL];
     long count;
     do {
-        count = syscall(SYS_io_getevents, aio->context, 0, BATCH, events, &(struct timespec){0});
+        count = syscall(SYS_io_getevents, aio->context, 0, MOST_PER_SYSCALL, events,
+                        &(struct timespec){0});
         for (long i = 0; i < count; i++) {
             struct io_op *op = (struct io_op *)(uintptr_t)events[i].data;
             op->result = events[i].res;
             io_list_append(completed, op);
         }
-    } while (count == BATCH || (count < 0 && errno == EINTR));
+    } while (count == MOST_PER_SYSCALL || (count < 0 && errno == EINTR));
     return count < 0 ? -errno : 0;
 }
 
@@ -137,8 +139,8 @@ static int aio_wait(struct io *io, uint64_t now_ns, uint64_t until_ns, struct io
             return -errno;
         aio->timer_ns = until_ns;
     }
-    struct epoll_event events[BATCH];
-    int count = epoll_wait(aio->epoll_fd, events, BATCH, may_sleep ? -1 : 0);
+    struct epoll_event events[MOST_PER_SYSCALL];
+    int count = epoll_wait(aio->epoll_fd, events, MOST_PER_SYSCALL, may_sleep ? -1 : 0);
     int error = count < 0 && errno != EINTR ? -errno : 0;
     for (int i = 0; i < count; i++) {
         if (events[i].data.u64 == FROM_DISK)

@@ -12,8 +12,8 @@
 /* In the order of a file's life. */
 enum io_kind {
     IO_NOP,   /* completes in the next wait */
-    IO_CALL,  /* nothing but `call` */
-    IO_AWAIT, /* nothing at all, until io_complete_awaited */
+    IO_CALL,  /* only runs `call` */
+    IO_AWAIT, /* does nothing, and completes when io_complete_awaited is called */
     IO_OPEN,
     IO_READ,
     IO_WRITE,
@@ -36,9 +36,9 @@ enum io_kind {
 };
 
 struct io_file {
-    int fd;          /* negative while closed */
-    unsigned place;  /* the caller's choice, below the `files` given to create */
-    bool registered; /* fd is that place in the ring's own table, and means nothing outside it */
+    int fd;               /* negative while closed */
+    unsigned table_index; /* the caller's choice, below the `files` given to create */
+    bool registered;      /* fd is that index in the ring's file table, not a real descriptor */
     struct io_op *parked; /* epoll: what waits for this socket to be ready */
 };
 

@@ -54,9 +54,9 @@ static void complete(struct pool *pool, struct io_op *op) {
 
 static void *serve(void *argument);
 
-/* Calls one thread at a time, which calls the next if work is left when it arrives. Quick calls
- * thus share a thread, and slow ones get one each. Returns an errno. */
-static int call_thread(struct pool *pool) {
+/* Wakes or starts one thread at a time, which wakes the next if work is left when it arrives. Quick
+ * calls thus share a thread, and slow ones get one each. Returns an errno. */
+static int wake_thread(struct pool *pool) {
     if (pool->thread_coming)
         return 0;
     if (pool->asleep) {
@@ -91,7 +91,7 @@ static void *serve(void *argument) {
             continue;
         }
         if (pool->queued.first)
-            call_thread(pool);
+            wake_thread(pool);
         pthread_mutex_unlock(&pool->lock);
         int64_t result = op->call ? op->call(op) : perform(op);
         op->result = result < 0 && !op->call ? -errno : result;
@@ -126,7 +126,7 @@ void pool_submit(struct pool *pool, struct io_op *op) {
     if (op->kind == IO_AWAIT)
         return;
     pthread_mutex_lock(&pool->lock);
-    int error = call_thread(pool);
+    int error = wake_thread(pool);
     if (pool->started) {
         io_list_append(&pool->queued, op);
     } else {

@@ -77,7 +77,7 @@ int ring_init(struct ring *ring, unsigned depth) {
         return -EOPNOTSUPP;
     ring->flags = params.flags;
     ring->has_direct_descriptors = params.features & FEATURE_LINKED_FILE;
-    ring->has_socket_hints = params.flags; /* each of our choices is as new as they are */
+    ring->has_socket_hints = params.flags; /* any kernel with these flags has the hints too */
 
     size_t submit_end = params.sq_off.array + params.sq_entries * sizeof(unsigned);
     size_t complete_end = params.cq_off.cqes + params.cq_entries * sizeof(struct io_uring_cqe);

@@ -37,7 +37,7 @@ struct ring_entry {
     uint32_t length, op_flags;
     uint64_t user_data;
     uint16_t buffer_index, personality;
-    uint32_t file_place; /* counted from one */
+    uint32_t file_index; /* counted from one */
     uint64_t unused[2];
 };
 
@@ -45,8 +45,8 @@ struct ring {
     int fd;
     unsigned flags;
     bool has_direct_descriptors;
-    bool has_socket_hints; /* RING_POLL_FIRST, RING_ENTRY_SKIP_SUCCESS, and sends that wait for all
-                            */
+    /* The kernel has RING_POLL_FIRST, RING_ENTRY_SKIP_SUCCESS, and MSG_WAITALL for sends. */
+    bool has_socket_hints;
     unsigned *submit_head, *submit_tail, submit_mask, prepared_tail;
     unsigned *complete_head, *complete_tail, complete_mask;
     struct ring_entry *entries;

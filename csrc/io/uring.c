@@ -88,7 +88,7 @@ static void prepare_open(const struct uring *uring, struct ring_entry *entry, st
         .address = (uintptr_t)op->path,
         .length = 0644,
         .op_flags = (uint32_t)(op->open_flags | (op->file->registered ? 0 : O_CLOEXEC)),
-        .file_place = op->file->registered ? op->file->place + 1 : 0,
+        .file_index = op->file->registered ? op->file->table_index + 1 : 0,
     };
 }
 
@@ -139,7 +139,7 @@ static void prepare(const struct uring *uring, struct ring_entry *entry, struct 
         break;
     case IO_CLOSE:
         if (file->registered)
-            *entry = (struct ring_entry){.file_place = file->place + 1};
+            *entry = (struct ring_entry){.file_index = file->table_index + 1};
         entry->opcode = RING_CLOSE;
         break;
     case IO_READ:
@@ -216,7 +216,7 @@ static int uring_wait(struct io *io, uint64_t now_ns, uint64_t until_ns,
         struct io_op *op = (struct io_op *)(uintptr_t)completion.user_data;
         op->result = completion.res;
         if (op->kind == IO_OPEN && op->file->registered && !op->result)
-            op->result = op->file->place;
+            op->result = op->file->table_index;
         io_list_append(completed, op);
     }
     return error;

@@ -20,8 +20,8 @@ struct file_call {
 };
 
 struct file_calls {
-    bool met_drive;    /* the last file was on one, so opening the next is unlikely to block */
-    int refused_flags; /* O_NOATIME, once a file of another owner has been met */
+    bool last_was_on_drive; /* if so, opening the next file is unlikely to block */
+    int refused_flags;      /* O_NOATIME, once a file of another owner has been met */
     struct file_call all[];
 };
 
@@ -68,11 +68,11 @@ static void on_delivered(struct request *request, bool ok) {
 }
 
 static void end_step(struct file_call *call, enum outcome outcome) {
-    bool may_pass = outcome == READ_FAILED && file_error_may_pass(call->failure.error_number);
+    bool transient = outcome == READ_FAILED && file_error_is_transient(call->failure.error_number);
     if (outcome == READ_DONE)
         payload_deliver(call->request, on_delivered);
     else
-        request_step_failed(call->request, call->failure, may_pass ? 0 : NEVER_RETRY);
+        request_step_failed(call->request, call->failure, transient ? 0 : NEVER_RETRY);
 }
 
 /* In the pool */
@@ -82,16 +82,16 @@ static int64_t read_blocking(struct io_op *op) {
     struct request *request = call->request;
     const struct plan *plan = request->worker->plan;
     struct item *item = item_of(request);
-    if (!item->seen) {
+    if (!item->size_known) {
         if (!begin_item(call))
             return READ_FAILED;
         if (only_opens(request))
             return READ_DONE;
         item->on_drive = plan->engine == &uring_engine && source_is_on_drive(item);
     }
-    uint8_t *piece =
-        source_read(item, request->offset, request->length, plan->device ? NULL : request->home,
-                    (struct iovec){request->slot, plan->slot_bytes}, &call->failure);
+    uint8_t *piece = source_read(item, request->offset, request->length,
+                                 plan->device ? NULL : request->destination,
+                                 (struct iovec){request->slot, plan->slot_bytes}, &call->failure);
     if (!piece)
         return READ_FAILED;
     request->piece = piece;
@@ -102,7 +102,7 @@ static void on_read_in_pool(struct io_op *op) {
     struct file_call *call = CONTAINER_OF(op, struct file_call, op);
     if (op->result < 0) /* the pool has no thread, and cannot start one */
         call->failure = (struct failure){.cause = FAILED_READ, .error_number = (int)-op->result};
-    calls_of(call->request)->met_drive = item_of(call->request)->on_drive;
+    calls_of(call->request)->last_was_on_drive = item_of(call->request)->on_drive;
     end_step(call, op->result < 0 ? READ_FAILED : (enum outcome)op->result);
 }
 
@@ -111,7 +111,7 @@ static void read_in_pool(struct file_call *call) {
     worker_submit(call->request->worker, &call->op);
 }
 
-/* Through the ring. Whatever does not go plainly is left to the pool, which knows what to do. */
+/* Through io_uring. After an error or a short read, the pool does the request again. */
 
 static void on_read_by_ring(struct io_op *op) {
     struct file_call *call = CONTAINER_OF(op, struct file_call, op);
@@ -130,10 +130,10 @@ static void read_by_ring(struct file_call *call) {
     uint64_t skipped = request->offset % PART_ALIGNMENT_BYTES;
     uint64_t span = roundup(skipped + request->length, PART_ALIGNMENT_BYTES);
     bool in_place = !request->worker->plan->device && span == request->length &&
-                    source_lines_up(request->home, request->offset);
+                    source_is_page_aligned(request->destination, request->offset);
     call->op = (struct io_op){.kind = IO_READ,
                               .file = &call->file,
-                              .buffer = in_place ? request->home : request->slot,
+                              .buffer = in_place ? request->destination : request->slot,
                               .offset = request->offset - skipped,
                               .length = span,
                               .done = on_read_by_ring};
@@ -159,7 +159,7 @@ static void on_opened_by_ring(struct io_op *op) {
 static void files_transfer(struct request *request) {
     struct file_call *call = &calls_of(request)->all[request->number];
     call->request = request;
-    if (item_of(request)->seen || !calls_of(request)->met_drive) {
+    if (item_of(request)->size_known || !calls_of(request)->last_was_on_drive) {
         read_in_pool(call);
         return;
     }

@@ -1,6 +1,7 @@
-/* The protocol for a batch of files. A request is one visit to the pool, so that page faults,
- * copies and the page cache are spread over threads, whatever the engine and the filesystem. Small
- * files on a drive go through io_uring instead, since waking a thread for each would cost most. */
+/* The protocol for a batch of files. A request is one blocking call in the thread pool, so that
+ * page faults and copies are spread over threads, whatever the engine and the filesystem. Small
+ * files on a drive go through io_uring instead, since waking a thread would cost more than the
+ * read. */
 #pragma once
 #include "core/batch.h"
 
@@ -9,6 +10,5 @@
 
 extern const struct protocol batch_file_protocol;
 
-/* For an item that has been opened: offers it in parts if it is large, and returns whether it is.
- */
+/* Divides an open item into parts if it is large, and returns whether it did. */
 bool files_divide(const struct plan *plan, struct item *item);

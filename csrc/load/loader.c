@@ -9,7 +9,7 @@
 
 #include "core/device.h"
 #include "load/files.h"
-#include "load/solo.h"
+#include "load/inline_read.h"
 #include "load/source.h"
 #include "stats/clock.h"
 
@@ -17,17 +17,17 @@ struct loader_thread {
     struct loader *loader;
     pthread_t id;
     pthread_cond_t woken;
-    bool started, called;
+    bool started, active;
 };
 
-/* The batch's lock guards `called`, `busy`, `closing` and `outcome` too. */
+/* The batch's lock guards `active`, `busy`, `closing` and `outcome` too. */
 struct loader {
     struct shared shared;
     struct queue queue; /* stays empty: the batch has the work */
     struct batch batch;
     const struct plan *plan;
-    struct solo solo;
-    bool reads_solo; /* the batch is with the caller's thread */
+    struct inline_read inline_read;
+    bool reads_inline; /* the caller's own thread is reading the batch */
 
     pthread_cond_t all_idle;
     unsigned busy;
@@ -70,12 +70,12 @@ static int run_worker(struct loader_thread *thread, struct worker **kept) {
 }
 
 static void collect_outcome(struct batch_outcome *outcome, struct worker *worker) {
-    struct tally *tally = &worker->tallies[PLAN_READ];
-    if (tally->errors && !outcome->failed) {
+    struct counters *counters = &worker->counters[PLAN_READ];
+    if (counters->errors && !outcome->failed) {
         outcome->failed = true;
-        outcome->failure = tally->failures[0];
+        outcome->failure = counters->failures[0];
     }
-    tally->errors = 0;
+    counters->errors = 0;
     outcome->device_pin_error = outcome->device_pin_error ?: worker->device_pin_error;
 }
 
@@ -88,7 +88,7 @@ static void *thread_main(void *argument) {
     prctl(PR_SET_TIMERSLACK, 1); /* a GPU's copies are awaited in very short sleeps */
     pthread_mutex_lock(lock);
     while (!loader->closing) {
-        if (!thread->called) {
+        if (!thread->active) {
             pthread_cond_wait(&thread->woken, lock);
         } else if (batch_has_work(&loader->batch) && !loader->shared.halted &&
                    !loader->outcome.error) {
@@ -100,7 +100,7 @@ static void *thread_main(void *argument) {
             else
                 collect_outcome(&loader->outcome, worker);
         } else {
-            thread->called = false;
+            thread->active = false;
             if (!--loader->busy) {
                 pthread_mutex_unlock(lock); /* or the caller would wake only to wait for it */
                 pthread_cond_signal(&loader->all_idle);
@@ -123,28 +123,28 @@ static int start_thread(struct loader_thread *thread) {
     return -error;
 }
 
-/* With the lock held. Returns whether the thread was idle, and is now to be woken. */
-static bool call_thread(struct loader *loader, struct loader_thread *thread) {
-    if (thread->called || loader->outcome.error)
+/* Call this with the lock held. Returns whether the thread was idle, and must now be signalled. */
+static bool activate_thread(struct loader *loader, struct loader_thread *thread) {
+    if (thread->active || loader->outcome.error)
         return false;
     if (!thread->started && (loader->outcome.error = start_thread(thread))) {
         loader_halt(loader);
         return false;
     }
-    thread->called = true;
+    thread->active = true;
     loader->busy++;
     return true;
 }
 
-/* The first threads are called first, so that small batches keep meeting the same connections. */
-static void call_threads(struct batch *batch, uint64_t requests) {
+/* The first threads are woken first, so that small batches keep meeting the same connections. */
+static void wake_threads(struct batch *batch, uint64_t requests) {
     struct loader *loader = CONTAINER_OF(batch, struct loader, batch);
     const struct plan *plan = loader->plan;
     for (unsigned i = 0; requests && i < plan->threads; i++) {
         pthread_mutex_lock(&batch->lock);
-        bool called = call_thread(loader, &loader->threads[i]);
+        bool active = activate_thread(loader, &loader->threads[i]);
         pthread_mutex_unlock(&batch->lock);
-        if (called) {
+        if (active) {
             pthread_cond_signal(&loader->threads[i].woken);
             requests -= MIN(requests, plan_portion(plan->concurrency, i, plan->threads));
         }
@@ -160,7 +160,8 @@ struct loader *loader_create(struct plan *plan) {
     memset(loader, 0, bytes);
     loader->plan = plan;
     loader->shared.queues = &loader->queue;
-    loader->batch = (struct batch){.lock = PTHREAD_MUTEX_INITIALIZER, .offer = call_threads};
+    loader->batch =
+        (struct batch){.lock = PTHREAD_MUTEX_INITIALIZER, .on_work_ready = wake_threads};
     plan->batch = &loader->batch;
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
@@ -169,49 +170,53 @@ struct loader *loader_create(struct plan *plan) {
     for (unsigned i = 0; i < plan->threads; i++)
         loader->threads[i] =
             (struct loader_thread){.loader = loader, .woken = PTHREAD_COND_INITIALIZER};
-    if (plan->sets->protocol == &batch_file_protocol && !plan->device && solo_init(&loader->solo)) {
+    if (plan->sets->protocol == &batch_file_protocol && !plan->device &&
+        inline_read_init(&loader->inline_read)) {
         loader_destroy(loader);
         return NULL;
     }
     return loader;
 }
 
-static void offer_all(struct loader *loader) {
+static void hand_to_threads(struct loader *loader) {
     loader->batch.begun = 0;
-    call_threads(&loader->batch, loader->batch.count);
+    wake_threads(&loader->batch, loader->batch.count);
 }
 
-static void follow_solo(struct loader *loader, enum solo_state state) {
-    loader->reads_solo = state == SOLO_READING;
-    if (state == SOLO_FAILED)
-        loader->outcome = (struct batch_outcome){.failed = true, .failure = loader->solo.failure};
-    else if (state == SOLO_GIVEN_UP) /* the threads can wait and try again */
-        offer_all(loader);
+static void follow_inline_read(struct loader *loader, enum inline_read_state state) {
+    loader->reads_inline = state == INLINE_READING;
+    if (state == INLINE_FAILED)
+        loader->outcome =
+            (struct batch_outcome){.failed = true, .failure = loader->inline_read.failure};
+    else if (state == INLINE_RETRY_ON_THREADS) /* the threads can wait and try again */
+        hand_to_threads(loader);
 }
 
 void loader_start(struct loader *loader, struct item *items, uint64_t count) {
     struct batch *batch = &loader->batch;
     for (uint64_t i = 0; i < count; i++) {
-        items[i].seen = items[i].on_drive = false;
+        items[i].size_known = items[i].on_drive = false;
         items[i].fd = -1;
     }
-    /* No thread looks at these until it is called. */
+    /* No thread looks at these until it is activated. */
     loader->shared.halted = false;
     loader->outcome = (struct batch_outcome){0};
     batch->items = items;
     batch->count = batch->begun = count;
     batch->first_divided = NULL;
-    loader->reads_solo = false;
-    if (count == 1 && loader->solo.slot.memory)
-        follow_solo(loader, solo_begin(&loader->solo, loader->plan, items));
+    loader->reads_inline = false;
+    if (count == 1 && loader->inline_read.slot.memory)
+        follow_inline_read(loader, inline_read_begin(&loader->inline_read, loader->plan, items));
     else
-        offer_all(loader);
+        hand_to_threads(loader);
 }
 
 bool loader_wait(struct loader *loader, uint64_t timeout_ns) {
-    if (loader->reads_solo)
-        follow_solo(loader, loader->shared.halted ? SOLO_OVER : solo_advance(&loader->solo));
-    if (loader->reads_solo)
+    if (loader->reads_inline)
+        follow_inline_read(loader, loader->shared.halted
+                                       ? INLINE_DONE
+                                       : inline_read_advance(&loader->inline_read));
+    if (loader->reads_inline)
         return false;
     struct timespec until = timespec_of(monotonic_ns() + timeout_ns);
     pthread_mutex_lock(&loader->batch.lock);
@@ -241,6 +246,6 @@ void loader_destroy(struct loader *loader) {
     for (unsigned i = 0; i < loader->plan->threads; i++)
         if (loader->threads[i].started)
             pthread_join(loader->threads[i].id, NULL);
-    solo_destroy(&loader->solo);
+    inline_read_destroy(&loader->inline_read);
     free(loader);
 }

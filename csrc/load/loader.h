@@ -16,12 +16,12 @@ struct batch_outcome {
 struct loader *loader_create(struct plan *plan);
 
 void loader_start(struct loader *loader, struct item *items, uint64_t count);
-/* Returns whether the batch is over. Only then is nothing more written to its arrays.
- * These two may themselves read a single file, however long that takes: see solo.h. */
+/* Returns whether the batch is over. Only then is nothing more written to its arrays. loader_start
+ * and loader_wait may themselves read a single file, past the timeout: see inline_read.h. */
 bool loader_wait(struct loader *loader, uint64_t timeout_ns);
 void loader_halt(struct loader *loader);
-/* Once for each batch that is over. */
+/* Call this once for each batch, when it is over. */
 struct batch_outcome loader_finish(struct loader *loader);
 
-/* Between batches, and only in the process that created it. */
+/* Call this between batches, and only in the process that created the loader. */
 void loader_destroy(struct loader *loader);

@@ -61,10 +61,10 @@ bool source_is_on_drive(const struct item *item) {
 }
 
 /* One call for the pages that hold a range. With `in_place`, those that lie wholly within the range
- * go straight to `home`, and only the first and the last may pass through the slot. Returns how
- * many bytes of the range have arrived, or minus an errno. */
-static int64_t read_pages(int fd, uint64_t offset, uint64_t length, uint8_t *home, uint8_t *slot,
-                          bool in_place) {
+ * go straight to `destination`, and only the first and the last may pass through the slot. Returns
+ * how many bytes of the range have arrived, or minus an errno. */
+static int64_t read_pages(int fd, uint64_t offset, uint64_t length, uint8_t *destination,
+                          uint8_t *slot, bool in_place) {
     uint64_t skipped = offset & PAGE_MASK, span = (skipped + length + PAGE_MASK) & ~PAGE_MASK;
     uint64_t head = in_place ? MIN(length, -offset & PAGE_MASK) : length;
     uint64_t middle = (length - head) & ~PAGE_MASK;
@@ -74,30 +74,32 @@ static int64_t read_pages(int fd, uint64_t offset, uint64_t length, uint8_t *hom
     if (head)
         parts[count++] = (struct iovec){slot, head_span};
     if (middle)
-        parts[count++] = (struct iovec){home + head, middle};
+        parts[count++] = (struct iovec){destination + head, middle};
     if (head + middle < length)
         parts[count++] = (struct iovec){slot + head_span, span - head_span - middle};
     ssize_t result = preadv(fd, parts, count, (off_t)(offset - skipped));
     if (result < 0)
         return -errno;
     uint64_t arrived = MIN(length, (uint64_t)result - MIN((uint64_t)result, skipped));
-    if (home)
-        memcpy(home, slot + skipped, MIN(arrived, head));
-    if (home && arrived > head + middle)
-        memcpy(home + head + middle, slot + head_span, arrived - head - middle);
+    if (destination)
+        memcpy(destination, slot + skipped, MIN(arrived, head));
+    if (destination && arrived > head + middle)
+        memcpy(destination + head + middle, slot + head_span, arrived - head - middle);
     return (int64_t)arrived;
 }
 
-uint8_t *source_read(const struct item *item, uint64_t offset, uint64_t length, uint8_t *home,
-                     struct iovec slot, struct failure *failure) {
+uint8_t *source_read(const struct item *item, uint64_t offset, uint64_t length,
+                     uint8_t *destination, struct iovec slot, struct failure *failure) {
     uint8_t *pages = slot.iov_base;
-    bool in_place = home && source_lines_up(home, offset), gave_up_direct = false;
+    bool in_place = destination && source_is_page_aligned(destination, offset),
+         gave_up_direct = false;
     for (uint64_t done = 0; done < length;) {
         uint64_t wanted = in_place ? length - done : MIN(length - done, slot.iov_len);
-        /* What stays in the slot is carried on, after a short read, in the page where it ended. */
-        uint64_t kept = home ? 0 : ((offset & PAGE_MASK) + done) & ~PAGE_MASK;
-        int64_t result = read_pages(item->fd, offset + done, wanted, home ? home + done : NULL,
-                                    pages + kept, in_place);
+        /* Without a destination, a short read resumes in the page of the slot where it ended. */
+        uint64_t kept = destination ? 0 : ((offset & PAGE_MASK) + done) & ~PAGE_MASK;
+        int64_t result =
+            read_pages(item->fd, offset + done, wanted, destination ? destination + done : NULL,
+                       pages + kept, in_place);
         if (result > 0) {
             done += (uint64_t)result;
         } else if (result == -EFAULT && in_place) {
@@ -110,7 +112,7 @@ uint8_t *source_read(const struct item *item, uint64_t offset, uint64_t length, 
             return NULL;
         }
     }
-    return home ?: pages + (offset & PAGE_MASK);
+    return destination ?: pages + (offset & PAGE_MASK);
 }
 
 bool source_finish(struct item *item, uint64_t length, struct failure *failure) {

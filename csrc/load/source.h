@@ -1,5 +1,5 @@
-/* A file or block device as an item's source. These block, unless the item is `on_drive`; even then
- * opening and reading do. Those that return bool give false with the failure filled in. */
+/* A file or block device as an item's source. source_open and source_read may block, and so may the
+ * others unless the item is `on_drive`. Those that return bool fill in the failure when false. */
 #pragma once
 #include <fcntl.h>
 #include <sys/uio.h>
@@ -9,24 +9,26 @@
 /* O_NONBLOCK, or a FIFO would wait for a writer before it could be refused. */
 #define SOURCE_OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOATIME | O_DIRECT)
 
-/* Opens the item unless it has its `fd`, without whichever flags are refused. It is then `seen`. */
+/* Opens the item unless it has its `fd`, dropping any flag that is refused, and records its size.
+ */
 bool source_open(struct item *item, struct failure *failure);
 
 /* Whether an open item takes direct reads of whole pages, as a drive does. */
 bool source_is_on_drive(const struct item *item);
 
-/* Whether the pages of the source fall on pages of the memory, as direct I/O into that needs. */
-static inline bool source_lines_up(const uint8_t *home, uint64_t offset) {
-    return ((uintptr_t)home - offset) % PART_ALIGNMENT_BYTES == 0;
+/* Whether page boundaries in the source and in memory coincide, as direct I/O needs. */
+static inline bool source_is_page_aligned(const uint8_t *destination, uint64_t offset) {
+    return ((uintptr_t)destination - offset) % PART_ALIGNMENT_BYTES == 0;
 }
 
-/* Reads a range of the item into host memory at `home`, or if that is NULL into the slot, where it
- * must then fit. Returns where the bytes are, or NULL. The slot has its headroom too. */
-uint8_t *source_read(const struct item *item, uint64_t offset, uint64_t length, uint8_t *home,
-                     struct iovec slot, struct failure *failure);
+/* Reads a range of the item into host memory at `destination`. If that is NULL, the range must fit
+ * into the slot, and stays there. Returns where the bytes are, or NULL. The slot must be followed
+ * by SLOT_HEADROOM_BYTES, for the partial pages at either end. */
+uint8_t *source_read(const struct item *item, uint64_t offset, uint64_t length,
+                     uint8_t *destination, struct iovec slot, struct failure *failure);
 
 /* Counts bytes as read. After the last, checks that the source is unchanged, and closes it. */
 bool source_finish(struct item *item, uint64_t length, struct failure *failure);
 
-/* Does nothing unless it is open. */
+/* Closes the item's file, if it is open. */
 void source_close(struct item *item);

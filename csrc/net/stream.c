@@ -9,7 +9,7 @@
 #include "stats/clock.h"
 
 /* The smallest send buffer takes this whole, so the kernel is done with it before any answer. */
-#define LONGEST_QUESTION_BYTES 4096
+#define LONGEST_SILENT_SEND_BYTES 4096
 
 void stream_submit(struct stream *stream, enum io_kind kind, void (*done)(struct io_op *)) {
     stream->op.kind = kind;
@@ -96,16 +96,16 @@ void stream_send(struct stream *stream, struct iovec first, struct iovec second)
         send_rest(stream);
 }
 
-bool stream_ask(struct stream *stream, struct iovec question) {
-    if (stream->ssl || !stream->io->silent_sends || question.iov_len > LONGEST_QUESTION_BYTES)
+bool stream_send_silently(struct stream *stream, struct iovec silent_send) {
+    if (stream->ssl || !stream->io->silent_sends || silent_send.iov_len > LONGEST_SILENT_SEND_BYTES)
         return false;
-    struct io_op *op = &stream->question;
+    struct io_op *op = &stream->silent_send;
     op->kind = IO_SEND_SILENTLY;
     op->file = &stream->socket;
-    op->buffer = question.iov_base;
-    op->length = question.iov_len;
+    op->buffer = silent_send.iov_base;
+    op->length = silent_send.iov_len;
     stream->engine->submit(stream->io, op);
-    stream->just_asked = true;
+    stream->sent_silently = true;
     return true;
 }
 
@@ -124,8 +124,8 @@ void stream_receive(struct stream *stream, uint8_t *into, size_t length, bool wa
     } else {
         stream->op.buffer = into;
         stream->op.length = length;
-        enum io_kind kind = stream->just_asked ? IO_RECEIVE_LATER : IO_RECEIVE;
-        stream->just_asked = false;
+        enum io_kind kind = stream->sent_silently ? IO_RECEIVE_LATER : IO_RECEIVE;
+        stream->sent_silently = false;
         stream_submit(stream, wait_for_all ? IO_RECEIVE_ALL : kind, on_received);
     }
 }

@@ -31,8 +31,8 @@ struct stream {
     const char *problem;
 
     struct io_file socket;
-    struct io_op op, question;
-    bool just_asked;
+    struct io_op op, silent_send;
+    bool sent_silently;
     union address address;
     enum { STREAM_IDLE, STREAM_CONNECTING, STREAM_SENDING, STREAM_RECEIVING } task;
     uint64_t active_ns;
@@ -51,8 +51,9 @@ struct stream {
 void stream_connect(struct stream *stream, const union address *address,
                     const struct tls_options *tls);
 void stream_send(struct stream *stream, struct iovec first, struct iovec second);
-/* Sends a few bytes as the first part of the receive that must follow, if that can be done here. */
-bool stream_ask(struct stream *stream, struct iovec question);
+/* Sends a short message with no completion of its own; a receive must follow at once. Returns
+ * false, having sent nothing, if the engine or the connection cannot do that. */
+bool stream_send_silently(struct stream *stream, struct iovec silent_send);
 void stream_receive(struct stream *stream, uint8_t *into, size_t length, bool wait_for_all);
 
 /* Makes the task in hand end soon, by an error or by the end of the stream. */

@@ -112,9 +112,10 @@ static void on_wire_received(struct io_op *op) {
 }
 
 static void fail(struct stream *stream) {
-    long verdict = SSL_get_verify_result(stream->ssl);
-    bool untrusted = verdict != X509_V_OK && SSL_get_verify_mode(stream->ssl) == SSL_VERIFY_PEER;
-    stream->problem = untrusted ? X509_verify_cert_error_string(verdict)
+    long verify_result = SSL_get_verify_result(stream->ssl);
+    bool untrusted =
+        verify_result != X509_V_OK && SSL_get_verify_mode(stream->ssl) == SSL_VERIFY_PEER;
+    stream->problem = untrusted ? X509_verify_cert_error_string(verify_result)
                                 : ERR_reason_error_string(ERR_peek_error());
     ERR_clear_error();
     finish(stream, untrusted ? STREAM_UNTRUSTED : STREAM_TLS_FAILED);

@@ -62,7 +62,7 @@ void connections_open(struct connections *pool, struct connection *connection) {
         .send_buffer_bytes = direction == PLAN_WRITE ? body_bytes : TLS_RECORD_BYTES,
         .receive_buffer_bytes = direction == PLAN_READ ? body_bytes : TLS_RECORD_BYTES,
     };
-    pool->worker->tallies[direction].opens++;
+    pool->worker->counters[direction].opens++;
     stream_connect(&connection->stream, &connection->server.address, &tls);
 }
 
@@ -82,7 +82,7 @@ int connections_open_ahead(struct connections *pools, unsigned count) {
     struct worker *worker = pools->worker;
     unsigned pending = 0;
     for (unsigned i = 0; i < worker_all_requests(worker); i++) {
-        struct connections *pool = &pools[(worker->next_lanes[PLAN_READ] + i) % count];
+        struct connections *pool = &pools[(worker->next_targets[PLAN_READ] + i) % count];
         if (!pool->bucket)
             continue;
         struct connection *connection = make_connection(pool);

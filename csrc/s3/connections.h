@@ -15,7 +15,7 @@ struct connection {
 
 struct connections {
     struct worker *worker;
-    struct bucket *bucket; /* NULL where the target is none */
+    struct bucket *bucket; /* NULL if the target is not on S3 */
     struct connection *all, *first_idle, *last_idle;
     unsigned target, made;
 };

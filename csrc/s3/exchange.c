@@ -46,7 +46,7 @@ void exchange_lose_connection(struct exchange *exchange, int64_t result) {
     }
     /* Servers close idle connections, and ours may have crossed that with a request. */
     if (exchange->reused && !exchange->answered && !exchange->aborted) {
-        tally_of(exchange->request)->resent++;
+        counters_of(exchange->request)->resent++;
         exchange->resent = true;
         payload_rewind(exchange->request);
         exchange_start(exchange);
@@ -102,7 +102,7 @@ static void send_request(struct request *request, bool loaded) {
         exchange_fail(exchange, failure, NEVER_RETRY);
     } else if (!loaded || worker_halted(request->worker)) {
         request_drop(request);
-    } else if (exchange->operation == GET_OBJECT && stream_ask(stream, first)) {
+    } else if (exchange->operation == GET_OBJECT && stream_send_silently(stream, first)) {
         exchange_receive_reply(exchange);
     } else {
         stream->done = on_sent;
@@ -188,7 +188,7 @@ void exchange_check_stall(struct exchange *exchange) {
     uint64_t now_ns = request->worker->now_ns;
     request->progress_ns = stream_last_active_ns(&exchange->connection->stream, now_ns);
     if (request->progress_ns + request->worker->plan->timeout_ns < now_ns) {
-        tally_of(request)->abandoned += !exchange->aborted && is_write_sent_whole(exchange);
+        counters_of(request)->abandoned += !exchange->aborted && is_write_sent_whole(exchange);
         abort_exchange(exchange);
     }
 }

@@ -1,5 +1,5 @@
-/* Receiving a reply. That of a GET goes into its slot, head and all, and stays where it lands.
- * A batch's goes on into the caller's array, if that is in host memory. */
+/* Receiving a reply. A GET's reply goes into its slot, head included, and the body is not moved.
+ * For a batch in host memory, the body is received straight into the caller's array. */
 #include <sys/param.h>
 
 #include "core/batch.h"
@@ -24,7 +24,7 @@ static void receive(struct exchange *exchange, size_t length, bool wait_for_all,
                    wait_for_all);
 }
 
-static void close_unless_in_step(struct exchange *exchange) {
+static void close_unless_reusable(struct exchange *exchange) {
     const struct http_body *body = &exchange->body;
     if (!body->complete || body->surplus || body->framing == FRAMED_BY_CLOSE ||
         exchange->head.closes || exchange->send_error || exchange->aborted)
@@ -82,12 +82,12 @@ static void on_delivered(struct request *request, bool ok) {
         stream_close(&exchange->connection->stream);
         request_drop(request);
     } else if (payload_is_last(request)) {
-        close_unless_in_step(exchange);
+        close_unless_reusable(exchange);
         exchange_succeed(exchange);
     } else {
         payload_advance(request);
         if (lands_in_array(exchange))
-            request->piece = request->home;
+            request->piece = request->destination;
         exchange->buffer = request->piece;
         exchange->filled = 0;
         continue_payload(exchange);
@@ -157,7 +157,7 @@ bool exchange_note_object(struct exchange *exchange, uint64_t size_bytes) {
 static bool accept_for_item(struct exchange *exchange) {
     const struct item *item = item_of(exchange->request);
     struct http_head *head = &exchange->head;
-    uint64_t size_bytes = stated_size(head, item->seen ? item->source_bytes : UINT64_MAX);
+    uint64_t size_bytes = stated_size(head, item->size_known ? item->source_bytes : UINT64_MAX);
     if (size_bytes == UINT64_MAX) { /* nothing is written until it is known to fit */
         stream_close(&exchange->connection->stream);
         exchange->operation = HEAD_OBJECT;
@@ -233,7 +233,7 @@ static void continue_text(struct exchange *exchange) {
         return;
     }
     exchange->text = (struct span){(char *)exchange->buffer, exchange->filled};
-    close_unless_in_step(exchange);
+    close_unless_reusable(exchange);
     exchange->replied(exchange);
 }
 
@@ -263,7 +263,8 @@ static void begin_body(struct exchange *exchange, size_t head_bytes) {
         if (must_be_aligned(exchange->request))
             exchange->buffer = memmove(exchange->request->slot, exchange->buffer, exchange->filled);
         else if (lands_in_array(exchange))
-            exchange->buffer = memcpy(exchange->request->home, exchange->buffer, exchange->filled);
+            exchange->buffer =
+                memcpy(exchange->request->destination, exchange->buffer, exchange->filled);
         exchange->request->piece = exchange->buffer;
         continue_payload(exchange);
     } else {

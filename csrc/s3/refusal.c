@@ -38,7 +38,7 @@ static bool lacks_deciding_code(const struct exchange *exchange) {
 void refusal_report(struct exchange *exchange) {
     int status = exchange->head.status;
     uint64_t retry_after_ns = NEVER_RETRY;
-    tally_of(exchange->request)->throttled += status == 429 || status == 503;
+    counters_of(exchange->request)->throttled += status == 429 || status == 503;
     /* A 200 gets here when its body reports an error or is cut off, which is as good as a 500. */
     if (status == 200 || status == 429 || status == 500 || (status >= 502 && status <= 504)) {
         retry_after_ns = MIN(exchange->head.retry_after_seconds, 60) * NS_PER_SECOND;

@@ -135,7 +135,7 @@ static void on_reply(struct exchange *exchange) {
 static void on_reply_for_item(struct exchange *exchange) {
     struct request *request = exchange->request;
     const struct http_head *head = &exchange->head;
-    if (head->status == 416 && item_of(request)->seen) {
+    if (head->status == 416 && item_of(request)->size_known) {
         exchange_fail(exchange, (struct failure){.cause = FAILED_CHANGED}, NEVER_RETRY);
     } else if (head->status == 416 && exchange->operation == GET_OBJECT) {
         start(request, HEAD_OBJECT);

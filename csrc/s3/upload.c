@@ -9,7 +9,7 @@
 #define OPENING "<CompleteMultipartUpload xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\">"
 #define CLOSING "</CompleteMultipartUpload>"
 
-/* The first place is for the opening tag, and the last for the closing one. */
+/* The first element is for the opening tag, and the last for the closing one. */
 int upload_init(struct upload *upload, uint64_t parts) {
     *upload = (struct upload){.parts = malloc((parts + 2) * PART_BYTES)};
     return upload->parts ? 0 : -ENOMEM;
@@ -46,8 +46,8 @@ struct span upload_document(struct upload *upload, uint64_t parts) {
     if (!upload->document_bytes) {
         memcpy(upload->parts, OPENING, sizeof OPENING);
         memcpy(upload->parts + (parts + 1) * PART_BYTES, CLOSING, sizeof CLOSING);
-        for (uint64_t place = 0; place < parts + 2; place++) {
-            const char *element = upload->parts + place * PART_BYTES;
+        for (uint64_t index = 0; index < parts + 2; index++) {
+            const char *element = upload->parts + index * PART_BYTES;
             size_t length = strlen(element);
             memmove(upload->parts + upload->document_bytes, element, length);
             upload->document_bytes += length;

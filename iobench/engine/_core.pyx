@@ -77,23 +77,23 @@ cdef describe_objects(csrc.object_set *into, source, plan):
         into.first, into.total = source.first, source.total or source.count
 
 
-cdef describe_station(csrc.station *into, station, list kept):
-    cdef bytes cpus = array("I", station.cpus).tobytes()
+cdef describe_placement(csrc.thread_placement *into, placement, list kept):
+    cdef bytes cpus = array("I", placement.cpus).tobytes()
     kept.append(cpus)
-    into.cpus, into.cpu_count = <const unsigned *><char *>cpus, len(station.cpus)
-    into.serves, into.gpu = <bytes>station.serves, station.gpu or 0
-    for i, address in enumerate(station.kernels[: csrc.KERNEL_COUNT]):
+    into.cpus, into.cpu_count = <const unsigned *><char *>cpus, len(placement.cpus)
+    into.serves, into.gpu = <bytes>placement.serves, placement.gpu or 0
+    for i, address in enumerate(placement.kernels[: csrc.KERNEL_COUNT]):
         into.kernels[i] = <void *><uintptr_t>address
-    if station.destination:
-        into.destination = <uint8_t *><uintptr_t>station.destination.address
-        into.places = station.destination.places
-        into.place_bytes = station.destination.size_bytes // (into.places or 1)
+    if placement.destination:
+        into.destination = <uint8_t *><uintptr_t>placement.destination.address
+        into.destination_slots = placement.destination.places
+        into.destination_slot_bytes = placement.destination.size_bytes // into.destination_slots
 
 
 cdef require_plain_copy(plan):
     if (
         plan.duration_ns or plan.training or plan.random or plan.keep_open or plan.check != "length"
-        or plan.gpu_path or any([station.destination for station in plan.stations])
+        or plan.gpu_path or any([placement.destination for placement in plan.stations])
     ):
         raise ValueError("a copy is one pass, in order, through the slots alone")
     for objects in plan.sets:
@@ -119,7 +119,7 @@ cdef describe_work(csrc.plan *into, plan):
     into.ns_per_byte, into.ns_per_request = plan.ns_per_byte, plan.ns_per_request
     into.check, into.random, into.keep_open = CHECKS[plan.check], plan.random, plan.keep_open
     into.buffered, into.consume = plan.buffered, plan.consume
-    into.ends_on_device, into.register_each_place = plan.ends_on_gpu, plan.register_each_place
+    into.ends_on_device, into.register_each_slot = plan.ends_on_gpu, plan.register_each_place
     if plan.by_cufile:
         into.device = &csrc.gpu_direct
     elif plan.gpu_path == "mapped":
@@ -127,7 +127,7 @@ cdef describe_work(csrc.plan *into, plan):
     elif plan.gpu_path:
         into.device = &csrc.gpu_copied
     into.durable, into.fresh_passes = plan.durable, plan.fresh_passes
-    into.bystander_clock = plan.bystander_clock
+    into.excluded_cpu_clock = plan.bystander_clock
 
 
 cdef class Load:
@@ -136,7 +136,7 @@ cdef class Load:
     cdef csrc.training training
     cdef csrc.object_set *sets
     cdef object source  # owns the listings that `sets` point into
-    cdef csrc.station *stations
+    cdef csrc.thread_placement *placements
     cdef list locations, cpu_lists, completed
     cdef dict server_numbers
     cdef bint started
@@ -152,10 +152,12 @@ cdef class Load:
                 self.add_sink(objects)
         for objects in plan.sets:
             self.add_set(objects, objects.location, plan.writes(objects) and not plan.copies)
-        self.plan.stations = self.stations = <csrc.station *>allocate(plan.threads, sizeof(csrc.station))
+        self.plan.placements = self.placements = <csrc.thread_placement *>allocate(
+            plan.threads, sizeof(csrc.thread_placement)
+        )
         self.cpu_lists = []
         for i in range(plan.threads):
-            describe_station(&self.stations[i], plan.stations[i], self.cpu_lists)
+            describe_placement(&self.placements[i], plan.stations[i], self.cpu_lists)
         describe_work(&self.plan, plan)
         if plan.training:
             describe_training(&self.training, plan.training)
@@ -164,20 +166,20 @@ cdef class Load:
             error = csrc.run_create(&self.run, &self.plan)
         check(error)
 
-    cdef csrc.object_set *add_set(self, objects, place, bint write) except NULL:
+    cdef csrc.object_set *add_set(self, objects, where, bint write) except NULL:
         cdef csrc.object_set *into = &self.sets[len(self.locations)]
         cdef Location location
         plan = self.source
         describe_objects(into, objects, plan)
         into.direction = csrc.PLAN_WRITE if write else csrc.PLAN_READ
-        if isinstance(place, Folder):
+        if isinstance(where, Folder):
             # One side of a copy may lack direct I/O while the other has it.
-            location = FolderLocation(place, plan.buffered or (plan.copies and place.no_direct_io))
+            location = FolderLocation(where, plan.buffered or (plan.copies and where.no_direct_io))
             into.protocol = &csrc.file_protocol
-        elif isinstance(place, Null):
+        elif isinstance(where, Null):
             location, into.protocol = Location(), &csrc.null_protocol
         else:
-            location = BucketLocation(place, self.server_numbers)
+            location = BucketLocation(where, self.server_numbers)
             into.protocol = &csrc.s3_protocol
             self.plan.servers, self.plan.slot_headroom_bytes = MAX_SERVERS, S3_SLOT_HEADROOM_BYTES
         self.locations.append(location)
@@ -196,7 +198,7 @@ cdef class Load:
         if self.run:
             csrc.run_destroy(self.run)
         PyMem_Free(self.sets)
-        PyMem_Free(self.stations)
+        PyMem_Free(self.placements)
 
     def __enter__(self):
         return self

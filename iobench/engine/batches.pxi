@@ -5,7 +5,7 @@ cdef uint64_t LARGEST_OFFSET = 1 << 62
 
 cdef class Batch:
     cdef csrc.item *items
-    cdef size_t count, room
+    cdef size_t count, capacity
     cdef list positions  # of each item in the caller's list
     cdef list kept  # what the items point into
     cdef readonly set streams
@@ -18,11 +18,11 @@ cdef class Batch:
 
     cdef add(self, csrc.item *item, Py_ssize_t position, bytes name, owner):
         cdef void *larger
-        if self.count == self.room:
-            larger = PyMem_Realloc(self.items, (2 * self.room + 1) * sizeof(csrc.item))
+        if self.count == self.capacity:
+            larger = PyMem_Realloc(self.items, (2 * self.capacity + 1) * sizeof(csrc.item))
             if not larger:
                 raise MemoryError
-            self.items, self.room = <csrc.item *>larger, 2 * self.room + 1
+            self.items, self.capacity = <csrc.item *>larger, 2 * self.capacity + 1
         self.kept += name, owner
         self.positions.append(position)
         item.name = name
@@ -67,7 +67,7 @@ cdef uint64_t count_of_bytes(value, str what) except? 0:
     return number
 
 
-cdef tuple plain_place_of(source):
+cdef tuple plain_bucket_and_name(source):
     """Return the bucket (None for a file) and the name, or None if the source is unusual."""
     cdef bytes text
     cdef const char *start
@@ -99,7 +99,7 @@ def batches_of(list reads, memory_of, place_of):
                 f"item {position} of the list is not an array and a source",
                 "Give each as (array, source), or as (array, source, offset, size).",
             )
-        bucket, name = plain_place_of(read[1]) or place_of(read[1])
+        bucket, name = plain_bucket_and_name(read[1]) or place_of(read[1])
         item.offset = count_of_bytes(read[2], "offset") if len(read) > 2 else 0
         item.size_bytes = csrc.TO_THE_END
         if len(read) > 3 and read[3] is not None:

@@ -49,50 +49,50 @@ cdef steps_of(csrc.run *run, const csrc.plan *plan, list shares):
 
 
 cdef counts_of(csrc.run *run, const csrc.plan *plan, list sets, list servers, set reached):
-    """Of the given sets, which are all those of one direction or of both."""
-    cdef csrc.tally tally
+    """Return the counts of `sets`, which must be all the sets of one direction, or of both."""
+    cdef csrc.counters counters
     cdef unsigned directions = 0
     for i in sets:
         directions |= 1 << <int>plan.sets[i].direction
-    csrc.run_tally(run, directions, &tally)
+    csrc.run_counters(run, directions, &counters)
     shares = [
-        Share(**<dict>csrc.run_share(run, i), passes_claimed=csrc.run_passes_claimed(run, i))
+        Share(**<dict>csrc.run_target_totals(run, i), passes_claimed=csrc.run_passes_claimed(run, i))
         for i in sets
     ]
     return Counts(
         thread_shares=[
-            Share(**<dict>csrc.run_thread_share(run, directions, i)) for i in range(plan.threads)
+            Share(**<dict>csrc.run_thread_totals(run, directions, i)) for i in range(plan.threads)
         ],
         servers={
-            server: Share(**<dict>csrc.run_server_share(run, directions, i))
+            server: Share(**<dict>csrc.run_server_totals(run, directions, i))
             for i, server in enumerate(servers[:MAX_SERVERS])
             if server in reached
         },
         shares=shares,
         training=steps_of(run, plan, shares),
         cpu_ns=csrc.run_cpu_ns(run),
-        making_ns=tally.making_ns,
-        opens=tally.opens,
-        throttled=tally.throttled,
-        resent=tally.resent,
-        abandoned=tally.abandoned,
-        errors=tally.errors,
-        later_pass_bytes=tally.later_pass_bytes,
+        making_ns=counters.making_ns,
+        opens=counters.opens,
+        throttled=counters.throttled,
+        resent=counters.resent,
+        abandoned=counters.abandoned,
+        errors=counters.errors,
+        later_pass_bytes=counters.later_pass_bytes,
         faults=[
-            fault_of(&tally.failures[i], plan, sets, servers)
-            for i in range(min(tally.errors, <uint64_t>csrc.FAILURES_KEPT))
+            fault_of(&counters.failures[i], plan, sets, servers)
+            for i in range(min(counters.errors, <uint64_t>csrc.FAILURES_KEPT))
         ],
-        latency=histogram_of(&tally.latency),
-        first_byte=histogram_of(&tally.first_byte),
+        latency=histogram_of(&counters.latency),
+        first_byte=histogram_of(&counters.first_byte),
         open_uploads=open_uploads_of(run, plan, sets),
-        interval_ns=csrc.timeline_interval_ns(&tally.timeline),
-        interval_bytes=[tally.timeline.bytes[i] for i in range(tally.timeline.used)],
-        interval_requests=[tally.timeline.requests[i] for i in range(tally.timeline.used)],
+        interval_ns=csrc.timeline_interval_ns(&counters.timeline),
+        interval_bytes=[counters.timeline.bytes[i] for i in range(counters.timeline.used)],
+        interval_requests=[counters.timeline.requests[i] for i in range(counters.timeline.used)],
     )
 
 
 cdef counts_of_copy(reads, writes):
-    """Each byte counts once, as it is written. Trouble counts on either side."""
+    """Count each byte once, as it is written, and the retries and errors of both sides."""
     return replace(
         writes,
         shares=[

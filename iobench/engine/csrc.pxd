@@ -54,10 +54,10 @@ cdef extern from "core/plan.h":
         CHECK_LENGTH, CHECK_ENDS, CHECK_EVERY_BYTE
     enum:
         KERNEL_COUNT
-    struct station:
+    struct thread_placement:
         uint8_t *destination
-        unsigned places, cpu_count
-        uint64_t place_bytes
+        unsigned destination_slots, cpu_count
+        uint64_t destination_slot_bytes
         int gpu
         void *kernels[KERNEL_COUNT]
         const uint8_t *serves
@@ -68,7 +68,7 @@ cdef extern from "core/plan.h":
         bint packed
     struct plan:
         const training *training
-        const station *stations
+        const thread_placement *placements
         const device *device
         const io_engine *engine
         const object_set *sets
@@ -77,10 +77,10 @@ cdef extern from "core/plan.h":
         double ns_per_byte, ns_per_request, read_share
         check check
         bint consume, buffered, random, keep_open, durable, fresh_passes
-        bint ends_on_device, register_each_place
-        int bystander_clock
+        bint ends_on_device, register_each_slot
+        int excluded_cpu_clock
 
-cdef extern from "stats/tally.h" nogil:
+cdef extern from "stats/counters.h" nogil:
     enum:
         FAILURES_KEPT, HISTOGRAM_BUCKETS, TIMELINE_POINTS
     struct histogram:
@@ -100,10 +100,10 @@ cdef extern from "stats/tally.h" nogil:
         char code[64]
         char request_id[64]
         char detail[96]
-    struct share:
+    struct io_totals:
         uint64_t bytes, requests, objects, first_pass_objects, in_flight_ns, elapsed_ns
         uint64_t retries, block_bytes
-    struct tally:
+    struct counters:
         uint64_t opens, throttled, resent, abandoned, errors, later_pass_bytes, making_ns
         failure failures[FAILURES_KEPT]
         histogram latency, first_byte
@@ -128,19 +128,19 @@ cdef extern from "core/run.h" nogil:
         bint registered_files, pinned
         int pin_error, loop_error, device_pin_error
         uint64_t busy_ns
-    struct step_tally:
+    struct step_counters:
         uint64_t steps, compute_ns, stall_ns, first_end_ns, last_end_ns
-    step_tally run_steps(run *)
+    step_counters run_steps(run *)
     int run_create(run **, const plan *)
     void run_start(run *)
     bint run_wait(run *, uint64_t timeout_ns)
     void run_halt(run *)
     bint run_halted(const run *)
     progress run_progress(const run *)
-    void run_tally(const run *, unsigned directions, tally *)
-    share run_share(const run *, unsigned target)
-    share run_server_share(const run *, unsigned directions, unsigned server)
-    share run_thread_share(const run *, unsigned directions, unsigned thread)
+    void run_counters(const run *, unsigned directions, counters *)
+    io_totals run_target_totals(const run *, unsigned target)
+    io_totals run_server_totals(const run *, unsigned directions, unsigned server)
+    io_totals run_thread_totals(const run *, unsigned directions, unsigned thread)
     const worker *run_worker(const run *, unsigned thread)
     double run_passes_claimed(const run *, unsigned target)
     thread_facts run_thread_facts(run *, unsigned thread)

@@ -12,7 +12,7 @@ cdef class Loader:
     cdef csrc.loader *loader
     cdef csrc.plan plan
     cdef csrc.object_set objects
-    cdef csrc.station *stations
+    cdef csrc.thread_placement *placements
     cdef BucketLocation location
     cdef dict server_numbers
     cdef pid_t pid
@@ -27,9 +27,11 @@ cdef class Loader:
             self.location = BucketLocation(plan.bucket, self.server_numbers)
             self.objects.protocol, self.objects.location = &csrc.s3_protocol, self.location.pointer
             self.objects.request_bytes, self.plan.servers = S3_PART_BYTES, MAX_SERVERS
-        self.plan.stations = self.stations = <csrc.station *>allocate(plan.threads, sizeof(csrc.station))
+        self.plan.placements = self.placements = <csrc.thread_placement *>allocate(
+            plan.threads, sizeof(csrc.thread_placement)
+        )
         for i in range(plan.threads):
-            self.stations[i].serves, self.stations[i].gpu = <const uint8_t *>b"\1", plan.gpu or 0
+            self.placements[i].serves, self.placements[i].gpu = <const uint8_t *>b"\1", plan.gpu or 0
         if plan.gpu is not None:
             self.plan.device = &csrc.gpu_copied
         self.plan.engine = engine_named(plan.engine)
@@ -51,7 +53,7 @@ cdef class Loader:
 
     def __dealloc__(self):
         self.destroy()
-        PyMem_Free(self.stations)
+        PyMem_Free(self.placements)
 
     def close(self):
         self.destroy()
@@ -61,7 +63,7 @@ cdef class Loader:
             self.location.feed.refresh()
             self.location.refresh()
 
-    cdef csrc.batch_outcome carry_out(self, Batch batch) except *:
+    cdef csrc.batch_outcome run_batch(self, Batch batch) except *:
         cdef csrc.batch_outcome outcome
         cdef bint over = False
         with nogil:
@@ -88,7 +90,7 @@ cdef class Loader:
         if not self.loader or self.pid != getpid():
             raise ValueError("the loader is closed, or is another process's")
         self.refresh()
-        cdef csrc.batch_outcome outcome = self.carry_out(batch)
+        cdef csrc.batch_outcome outcome = self.run_batch(batch)
         self.device_pin_error = outcome.device_pin_error
         if outcome.error:
             raise LoaderError(-outcome.error, os.strerror(-outcome.error))

@@ -109,27 +109,27 @@ static struct bucket *make_bucket(void) {
     return bucket;
 }
 
-static void ignore_offer(struct batch *batch, uint64_t requests) {
+static void ignore_ready_work(struct batch *batch, uint64_t requests) {
 }
 
 static void check_outcome(const struct worker *worker, const struct work *work) {
     uint64_t errors = 0;
     for (unsigned i = 0; i < DIRECTIONS; i++) {
-        const struct failure *first = worker->tallies[i].failures;
-        errors += worker->tallies[i].errors;
+        const struct failure *first = worker->counters[i].failures;
+        errors += worker->counters[i].errors;
         assert(memchr(first->code, 0, sizeof first->code) &&
                memchr(first->request_id, 0, sizeof first->request_id) &&
                memchr(first->detail, 0, sizeof first->detail));
     }
-    const struct share *share = &worker->lanes->share;
+    const struct io_totals *totals = &worker->targets->totals;
     const struct item *item = worker->plan->batch ? worker->plan->batch->items : NULL;
     if (item) {
-        assert(errors || (item->seen && share->bytes == item->size_bytes));
-        assert(share->bytes <= item->capacity_bytes);
+        assert(errors || (item->size_known && totals->bytes == item->size_bytes));
+        assert(totals->bytes <= item->capacity_bytes);
         return;
     }
-    assert(errors ? share->bytes < work->size_bytes && !share->objects
-                  : share->bytes == work->size_bytes && share->objects == 1);
+    assert(errors ? totals->bytes < work->size_bytes && !totals->objects
+                  : totals->bytes == work->size_bytes && totals->objects == 1);
     assert(*worker->plan->sets->completed == (work->copies && !errors));
     struct open_upload upload;
     for (unsigned position = 0; s3_next_open_upload(worker, &position, &upload);)
@@ -160,8 +160,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     sets->source = work->copies ? &sets[1] : NULL;
     struct item item = work->item;
     item.destination = malloc(item.capacity_bytes); /* as for the slot */
-    struct batch batch = {
-        .lock = PTHREAD_MUTEX_INITIALIZER, .items = &item, .count = 1, .offer = ignore_offer};
+    struct batch batch = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                          .items = &item,
+                          .count = 1,
+                          .on_work_ready = ignore_ready_work};
     struct plan plan = {
         .batch = item.name ? &batch : NULL,
         .engine =
@@ -175,7 +177,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         .slot_bytes = SLOT_BYTES,
         .slot_headroom_bytes = SLOT_HEADROOM_BYTES,
         .servers = 1,
-        .stations = &(struct station){.serves = &(uint8_t){1}},
+        .placements = &(struct thread_placement){.serves = &(uint8_t){1}},
         .timeout_ns = 3600 * NS_PER_SECOND,
     };
     struct queue queues[2];

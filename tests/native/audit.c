@@ -41,7 +41,7 @@ static void audit_slots(const struct slots *slots) {
 static void audit_worker(const struct worker *worker) {
     unsigned idle = 0, unused = 0;
     audit_slots(&worker->slots);
-    audit_slots(&worker->places);
+    audit_slots(&worker->destination_slots);
     for (const struct request *request = worker->idle; request; request = request->next)
         EXPECT(!request->slot && idle++ < worker->depth);
     EXPECT(idle == worker->depth && !worker->in_flight && !worker->backing_off);
@@ -53,29 +53,29 @@ static void audit_worker(const struct worker *worker) {
         EXPECT(unused++ < worker->object_count);
     EXPECT(unused >= worker->depth + world.plan.set_count);
     for (unsigned i = 0; i < world.plan.set_count; i++)
-        EXPECT(!worker->lanes[i].in_flight);
+        EXPECT(!worker->targets[i].in_flight);
 }
 
 /* Every way of counting gives the same sum. */
-static void audit_sums(const struct run *run, const struct tally *tally) {
-    struct share all = {0}, on_s3 = {0}, by_server = {0}, progress = {0}, timeline = {0};
+static void audit_sums(const struct run *run, const struct counters *counters) {
+    struct io_totals all = {0}, on_s3 = {0}, by_server = {0}, progress = {0}, timeline = {0};
     for (unsigned i = 0; i < world.plan.set_count; i++) {
-        struct share share = run_share(run, i);
-        share_merge(&all, &share);
+        struct io_totals totals = run_target_totals(run, i);
+        io_totals_merge(&all, &totals);
         if (world.sets[i].protocol == &s3_protocol)
-            share_merge(&on_s3, &share);
+            io_totals_merge(&on_s3, &totals);
         if (world.workload != COPY || world.sets[i].source)
-            share_merge(&progress, &share);
+            io_totals_merge(&progress, &totals);
     }
     for (unsigned i = 0; i < world.plan.servers; i++) {
-        struct share share = run_server_share(run, BOTH_DIRECTIONS, i);
-        share_merge(&by_server, &share);
+        struct io_totals totals = run_server_totals(run, BOTH_DIRECTIONS, i);
+        io_totals_merge(&by_server, &totals);
     }
-    for (unsigned i = 0; i < tally->timeline.used; i++) {
-        timeline.bytes += tally->timeline.bytes[i];
-        timeline.requests += tally->timeline.requests[i];
+    for (unsigned i = 0; i < counters->timeline.used; i++) {
+        timeline.bytes += counters->timeline.bytes[i];
+        timeline.requests += counters->timeline.requests[i];
     }
-    EXPECT(tally->latency.count == all.requests && tally->latency.max < world.now_ns);
+    EXPECT(counters->latency.count == all.requests && counters->latency.max < world.now_ns);
     EXPECT(timeline.bytes == all.bytes && timeline.requests == all.requests);
     EXPECT(by_server.bytes == on_s3.bytes && by_server.retries == on_s3.retries);
     EXPECT(run_progress(run).bytes == progress.bytes);
@@ -83,35 +83,35 @@ static void audit_sums(const struct run *run, const struct tally *tally) {
 }
 
 /* `finished`: nothing has halted the run. */
-static void audit_store(const struct store *store, struct share share, bool finished) {
+static void audit_store(const struct store *store, struct io_totals totals, bool finished) {
     const struct object_set *set = store->set;
     struct truth truth = truth_of(store);
     bool on_s3 = set->protocol == &s3_protocol, cycles = plan_cycles(&world.plan, set);
-    EXPECT(on_s3 || !finished || share.retries == store->failed_calls);
+    EXPECT(on_s3 || !finished || totals.retries == store->failed_calls);
     if (world.workload == COPY && !set->source) {
-        EXPECT(share.bytes <= store->bytes_read && (!finished || share.objects == set->count));
+        EXPECT(totals.bytes <= store->bytes_read && (!finished || totals.objects == set->count));
         return;
     }
-    EXPECT(share.requests <= truth.requests && share.bytes <= truth.bytes);
-    EXPECT(truth.requests - share.requests <= (finished ? 0 : world.plan.concurrency));
-    EXPECT(share.objects <= truth.objects_read && (!finished || share.bytes == truth.bytes));
+    EXPECT(totals.requests <= truth.requests && totals.bytes <= truth.bytes);
+    EXPECT(truth.requests - totals.requests <= (finished ? 0 : world.plan.concurrency));
+    EXPECT(totals.objects <= truth.objects_read && (!finished || totals.bytes == truth.bytes));
     if (set->direction == PLAN_READ)
-        EXPECT(!finished || share.objects == truth.objects_read);
+        EXPECT(!finished || totals.objects == truth.objects_read);
     else if (finished || !cycles) /* a later pass that is halted leaves its padding */
-        EXPECT(share.first_pass_objects <= truth.objects_stored);
+        EXPECT(totals.first_pass_objects <= truth.objects_stored);
     if (!finished)
         return;
     for (unsigned i = 0; on_s3 && i < set->count; i++)
         EXPECT(store->items[i].version_served != 3 || item_parts(&store->items[i]) == 1);
     if (world.plan.duration_ns || world.plan.training)
         return;
-    EXPECT(share.objects == set->transfers);
+    EXPECT(totals.objects == set->transfers);
     EXPECT(truth.fewest_turns == set->transfers / set->count);
     EXPECT(truth.most_turns == howmany(set->transfers, set->count));
-    EXPECT(set->direction == PLAN_READ || share.first_pass_objects == set->count);
+    EXPECT(set->direction == PLAN_READ || totals.first_pass_objects == set->count);
 }
 
-static void audit_copies(const struct store *sink, struct share share, bool finished) {
+static void audit_copies(const struct store *sink, struct io_totals totals, bool finished) {
     uint64_t completed = 0;
     for (const struct item *item = sink->items; item < sink->items + sink->set->count; item++) {
         bool flagged = sink->completed[item->index], ours = item->final.exists && !item->foreign;
@@ -121,7 +121,7 @@ static void audit_copies(const struct store *sink, struct share share, bool fini
         EXPECT(flagged || !finished);
         completed += flagged;
     }
-    EXPECT(share.objects == completed);
+    EXPECT(totals.objects == completed);
 }
 
 static void audit_uploads(const struct run *run) {
@@ -141,7 +141,7 @@ static void audit_uploads(const struct run *run) {
 
 static void audit_steps(struct run *run, bool finished) {
     const struct training *training = &world.training;
-    struct step_tally steps = run_steps(run);
+    struct step_counters steps = run_steps(run);
     uint64_t samples = 0, fewest = UINT64_MAX, most = 0;
     uint64_t per_step = (uint64_t)training->gpus * training->batch;
     uint64_t last_read_ns = 0;
@@ -150,7 +150,7 @@ static void audit_steps(struct run *run, bool finished) {
         samples += training->packed ? truth.requests : truth.objects_read;
         fewest = MIN(fewest, truth.fewest_turns);
         most = MAX(most, truth.most_turns);
-        last_read_ns = MAX(last_read_ns, run_share(run, i).elapsed_ns);
+        last_read_ns = MAX(last_read_ns, run_target_totals(run, i).elapsed_ns);
     }
     EXPECT(samples >= steps.steps * per_step);
     EXPECT(samples <= (steps.steps + training->prefetch + 1) * per_step);
@@ -169,28 +169,28 @@ static void audit_steps(struct run *run, bool finished) {
 
 static void audit_mix(const struct run *run) {
     for (unsigned thread = 0; thread < world.plan.threads; thread++) {
-        double reads = (double)run_thread_share(run, 1 << PLAN_READ, thread).requests;
-        double all = (double)run_thread_share(run, BOTH_DIRECTIONS, thread).requests;
+        double reads = (double)run_thread_totals(run, 1 << PLAN_READ, thread).requests;
+        double all = (double)run_thread_totals(run, BOTH_DIRECTIONS, thread).requests;
         EXPECT(fabs(reads - all * world.plan.read_share) <= 1);
     }
 }
 
 bool audit_run(struct run *run) {
-    static struct tally tally;
-    run_tally(run, BOTH_DIRECTIONS, &tally);
+    static struct counters counters;
+    run_counters(run, BOTH_DIRECTIONS, &counters);
     bool finished = !run_halted(run), in_the_way = false;
     for (unsigned i = 0; i < world.sets->count; i++)
         in_the_way |= world.stores->items[i].foreign;
-    EXPECT(finished == (!tally.errors && !world.halted));
-    EXPECT(!tally.errors || world.must_fail || world.may_fail || in_the_way);
+    EXPECT(finished == (!counters.errors && !world.halted));
+    EXPECT(!counters.errors || world.must_fail || world.may_fail || in_the_way);
     EXPECT(!finished || !(world.must_fail || in_the_way));
     for (unsigned i = 0; i < world.plan.threads; i++)
         audit_worker(run_worker(run, i));
-    audit_sums(run, &tally);
+    audit_sums(run, &counters);
     for (unsigned i = 0; i < world.plan.set_count; i++) {
-        audit_store(&world.stores[i], run_share(run, i), finished);
+        audit_store(&world.stores[i], run_target_totals(run, i), finished);
         if (world.sets[i].source)
-            audit_copies(&world.stores[i], run_share(run, i), finished);
+            audit_copies(&world.stores[i], run_target_totals(run, i), finished);
     }
     audit_uploads(run);
     if (world.workload == TRAINING)
@@ -204,7 +204,7 @@ bool audit_run(struct run *run) {
         sockets += world.descriptors[i].kind == OF_SOCKET;
     }
     EXPECT(sockets <= world.plan.concurrency * world.plan.set_count);
-    return tally.errors;
+    return counters.errors;
 }
 
 void audit_remains(void) {

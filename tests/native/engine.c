@@ -143,7 +143,7 @@ static void check_buffer(const struct io_op *op) {
 static uint64_t due_time(const struct io_op *op) {
     if (op->kind == IO_AWAIT)
         return NEVER;
-    if (op->kind < IO_CONNECT && one_in(8) && disaster_strikes())
+    if (op->kind < IO_CONNECT && one_in(8) && fatal_fault_strikes())
         return world.now_ns + 2 * TIMEOUT_NS;
     return world.now_ns + below(one_in(100) ? TIMEOUT_NS / 2 : ONE_OF(1000, 100000, 2000000));
 }

@@ -17,7 +17,7 @@ static struct store *store_at(int folder_fd) {
     return &world.stores[(folder_fd - FIRST_FOLDER_FD) / 2];
 }
 
-static int64_t mishap(struct store *store) {
+static int64_t transient_error(struct store *store) {
     store->failed_calls++;
     return -ONE_OF(EAGAIN, EINTR, EBUSY, ETIMEDOUT);
 }
@@ -31,10 +31,10 @@ static int64_t open_file(const struct io_op *op) {
     EXPECT(op->folder_fd == files_folder_fd(store, store->set->source));
     if (store->of_another_owner && op->open_flags & O_NOATIME)
         return -EPERM;
-    if (disaster_strikes())
+    if (fatal_fault_strikes())
         return -ONE_OF(ENOENT, EMFILE, EACCES);
-    if (mishap_strikes())
-        return mishap(store);
+    if (transient_fault_strikes())
+        return transient_error(store);
     if (content->exists && op->open_flags & O_EXCL)
         return -EEXIST;
     content->exists |= writes;
@@ -47,10 +47,10 @@ static int64_t transfer(const struct io_op *op, struct descriptor *file) {
     uint64_t unit = file->flags & O_DIRECT ? SECTOR_BYTES : 1, bytes = op->length;
     EXPECT(bytes && ((uintptr_t)op->buffer | op->offset | bytes) % unit == 0);
     EXPECT(op->offset < MAX(item->size_bytes, 1));
-    if (disaster_strikes())
+    if (fatal_fault_strikes())
         return item->size_bytes ? -ONE_OF(EIO, ENOSPC, 0) : -EIO;
-    if (mishap_strikes())
-        return mishap(item->store);
+    if (transient_fault_strikes())
+        return transient_error(item->store);
     if (op->kind == IO_READ)
         bytes = MIN(bytes, item->size_bytes - op->offset);
     if (bytes > unit && one_in(4))
@@ -67,7 +67,7 @@ static int64_t transfer(const struct io_op *op, struct descriptor *file) {
 }
 
 static int resize(int fd, uint64_t length) {
-    if (disaster_strikes())
+    if (fatal_fault_strikes())
         return -ENOSPC;
     bytes_resize(&descriptor_of(fd)->content->bytes, length);
     descriptor_of(fd)->content->flushed = false;
@@ -75,7 +75,7 @@ static int resize(int fd, uint64_t length) {
 }
 
 static int flush(int fd) {
-    if (disaster_strikes())
+    if (fatal_fault_strikes())
         return -EIO;
     descriptor_of(fd)->content->flushed = true;
     return 0;
@@ -84,7 +84,7 @@ static int flush(int fd) {
 static int close_any(int fd) {
     bool is_file = descriptor_of(fd)->kind == OF_FILE;
     descriptor_close(fd);
-    return is_file && disaster_strikes() ? -EIO : 0;
+    return is_file && fatal_fault_strikes() ? -EIO : 0;
 }
 
 int64_t files_perform(struct io_op *op) {
@@ -102,7 +102,7 @@ int64_t files_perform(struct io_op *op) {
     case IO_SYNC:
         return flush(fd);
     case IO_SYNC_FOLDER:
-        return like_nfs ? -EINVAL : disaster_strikes() ? -EIO : 0;
+        return like_nfs ? -EINVAL : fatal_fault_strikes() ? -EIO : 0;
     case IO_DROP_CACHE:
         return 0;
     case IO_CLOSE:
@@ -131,7 +131,7 @@ int __wrap_fsync(int fd) {
 }
 
 int __wrap_futimens(int fd, const struct timespec times[2]) {
-    descriptor_of(fd)->content->marked = !disaster_strikes();
+    descriptor_of(fd)->content->marked = !fatal_fault_strikes();
     return as_system_call(descriptor_of(fd)->content->marked ? 0 : -EPERM);
 }
 
@@ -140,20 +140,20 @@ int __wrap_fstat(int fd, struct stat *facts) {
     *facts = (struct stat){.st_size = (off_t)item->size_bytes,
                            .st_mtim.tv_nsec = item->keeps_mtime ? 0 : item->version,
                            .st_ctim.tv_nsec = item->version};
-    return as_system_call(disaster_strikes() ? -ESTALE : 0);
+    return as_system_call(fatal_fault_strikes() ? -ESTALE : 0);
 }
 
 int __wrap_openat(int folder_fd, const char *name, int flags, ...) {
     EXPECT(flags & O_NOFOLLOW && !strchr(name, '/'));
     struct descriptor subfolder = {.kind = OF_SUBFOLDER};
-    return as_system_call(disaster_strikes() ? -ENOTDIR : descriptor_open(subfolder));
+    return as_system_call(fatal_fault_strikes() ? -ENOTDIR : descriptor_open(subfolder));
 }
 
 int __wrap_linkat(int from_fd, const char *from, int to_fd, const char *to, int flags) {
     struct item *item = item_named(store_at(from_fd), from);
     EXPECT(item == item_named(item->store, to) && descriptor_of(to_fd)->kind == OF_SUBFOLDER);
     EXPECT(item->partial.marked && (item->partial.flushed || !world.plan.durable));
-    if (item->final.exists || disaster_strikes())
+    if (item->final.exists || fatal_fault_strikes())
         return as_system_call(item->final.exists ? -EEXIST : -EIO);
     item_store(item, &item->partial);
     return as_system_call(0);

@@ -12,7 +12,7 @@ static uint64_t draw_size(uint64_t request_bytes) {
     return below(request_bytes * (one_in(4) ? MOST_PARTS / 2 : 2));
 }
 
-static void place_in_bucket(struct store *store) {
+static void keep_in_bucket(struct store *store) {
     struct bucket *bucket = store->set->location = bucket_create();
     struct credentials credentials;
     struct server servers[SERVERS] = {0};
@@ -31,7 +31,7 @@ static void place_in_bucket(struct store *store) {
     world.plan.slot_headroom_bytes = SLOT_HEADROOM_BYTES;
 }
 
-static void place_in_folder(struct store *store) {
+static void keep_in_folder(struct store *store) {
     bool buffered = one_in(4);
     store->folder = (struct folder){
         .fd = files_folder_fd(store, false),
@@ -73,7 +73,7 @@ static struct store *add_store(enum direction direction, bool listed, const stru
         set->name_starts = store->name_starts;
         set->sizes = store->sizes;
     }
-    (one_in(2) ? place_in_bucket : place_in_folder)(store);
+    (one_in(2) ? keep_in_bucket : keep_in_folder)(store);
     return store;
 }
 
@@ -121,30 +121,31 @@ static void draw_work(void) {
     };
 }
 
-static void draw_stations(void) {
+static void draw_placements(void) {
     const struct plan *plan = &world.plan;
     bool apart = plan->threads > 1 && world.workload != MIXED && one_in(4);
     bool has_destination = world.workload != COPY && one_in(4);
     for (unsigned i = 0; i < plan->threads; i++) {
-        struct station *station = &world.stations[i];
+        struct thread_placement *placement = &world.placements[i];
         for (unsigned target = 0; target < MOST_STORES; target++)
             world.serves[i][target] = !apart || target % 2 == i % 2;
-        station->serves = world.serves[i];
-        station->places = has_destination ? plan->concurrency : 0;
-        station->place_bytes = SLOT_BYTES;
-        station->destination = has_destination ? malloc(station->places * SLOT_BYTES) : NULL;
+        placement->serves = world.serves[i];
+        placement->destination_slots = has_destination ? plan->concurrency : 0;
+        placement->destination_slot_bytes = SLOT_BYTES;
+        placement->destination =
+            has_destination ? malloc(placement->destination_slots * SLOT_BYTES) : NULL;
     }
 }
 
 static void draw_faults(void) {
-    world.mishaps_left = world.plan.retries = one_in(5) ? 0 : 1 + (unsigned)below(12);
-    world.mishap_odds = (unsigned)ONE_OF(2, 8, 30);
+    world.transient_faults_left = world.plan.retries = one_in(5) ? 0 : 1 + (unsigned)below(12);
+    world.transient_fault_odds = (unsigned)ONE_OF(2, 8, 30);
     if (one_in(10)) {
         world.plan.retries = (unsigned)below(2);
         world.may_fail = true;
     }
     world.objects_change = one_in(5);
-    world.until_disaster = one_in(4) ? 1 + (unsigned)below(ONE_OF(10, 60)) : 0;
+    world.until_fatal_fault = one_in(4) ? 1 + (unsigned)below(ONE_OF(10, 60)) : 0;
     world.until_halt = one_in(4) ? 1 + (unsigned)below(ONE_OF(30, 200, 800)) : 0;
 }
 
@@ -158,7 +159,7 @@ void scenario_create(uint64_t seed) {
     struct plan *plan = &world.plan;
     *plan = (struct plan){.engine = &simulated_engine,
                           .sets = world.sets,
-                          .stations = world.stations,
+                          .placements = world.placements,
                           .slot_bytes = SLOT_BYTES,
                           .timeout_ns = TIMEOUT_NS};
     plan->threads = 1 + (unsigned)below(MOST_THREADS);
@@ -167,7 +168,7 @@ void scenario_create(uint64_t seed) {
     plan->durable = one_in(2);
     plan->ns_per_request = one_in(5) ? 400000 : 0;
     draw_work();
-    draw_stations();
+    draw_placements();
     draw_faults();
 }
 
@@ -183,5 +184,5 @@ void scenario_destroy(void) {
     for (unsigned i = 0; i < world.upload_count; i++)
         free(world.uploads[i].content.bytes.start);
     for (unsigned i = 0; i < world.plan.threads; i++)
-        free(world.stations[i].destination);
+        free(world.placements[i].destination);
 }

@@ -146,7 +146,7 @@ static void complete(struct peer *peer, const struct http_request *request, stru
         /* Where an earlier pass may have stored the object, nothing tells whether this one did. */
         world.may_fail |= plan_cycles(&world.plan, request->item->store->set);
         refuse(peer, request, 404, "NoSuchUpload");
-    } else if (mishap_strikes()) {
+    } else if (transient_fault_strikes()) {
         refuse(peer, request, 200, "InternalError");
     } else if ((upload->completed = store(peer, request, &upload->content))) {
         say_body(peer, result, strlen(result));
@@ -224,14 +224,14 @@ void server_consider(struct peer *peer) {
     EXPECT(request.body.length <= stated_bytes);
     peer->reply.length = peer->reply_taken = 0;
     if (request.body.length == stated_bytes) {
-        if (!disaster_strikes())
-            (mishap_strikes() ? answer_badly : answer)(peer, &request);
+        if (!fatal_fault_strikes())
+            (transient_fault_strikes() ? answer_badly : answer)(peer, &request);
         else if (one_in(4))
             say(peer, "SSH-2.0\r\n");
         else
             refuse(peer, &request, (int)ONE_OF(301, 403, 507), "No");
         peer->request.length = 0;
-    } else if (one_in(4) && mishap_strikes()) {
+    } else if (one_in(4) && transient_fault_strikes()) {
         refuse(peer, &request, 503, "SlowDown");
         peer->hung_up = true;
     }

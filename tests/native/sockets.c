@@ -65,7 +65,7 @@ int64_t sockets_perform(struct io_op *op) {
     const struct msghdr *message = (struct msghdr *)op->buffer;
     if (peer->shut_down || peer->reset)
         return op->kind >= IO_RECEIVE ? 0 : -EPIPE;
-    if (!peer->ends_by_close && one_in(2) && mishap_strikes()) {
+    if (!peer->ends_by_close && one_in(2) && transient_fault_strikes()) {
         peer->reset = true;
         return op->kind == IO_CONNECT ? -ECONNREFUSED : -ECONNRESET;
     }
@@ -88,12 +88,12 @@ void sockets_send_silently(const struct io_op *op) {
 }
 
 int __wrap_socket(int family, int type, int protocol) {
-    if (world.run && disaster_strikes()) {
+    if (world.run && fatal_fault_strikes()) {
         errno = EMFILE;
         return -1;
     }
-    return descriptor_open(
-        (struct descriptor){.kind = OF_SOCKET, .peer.silent = one_in(4) && mishap_strikes()});
+    return descriptor_open((struct descriptor){
+        .kind = OF_SOCKET, .peer.silent = one_in(4) && transient_fault_strikes()});
 }
 
 int __wrap_shutdown(int fd, int how) {

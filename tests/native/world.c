@@ -24,17 +24,17 @@ bool one_in(unsigned odds) {
     return !below(odds);
 }
 
-bool mishap_strikes(void) {
-    bool strikes = world.mishaps_left && one_in(world.mishap_odds);
-    world.mishaps_left -= strikes;
+bool transient_fault_strikes(void) {
+    bool strikes = world.transient_faults_left && one_in(world.transient_fault_odds);
+    world.transient_faults_left -= strikes;
     return strikes;
 }
 
-bool disaster_strikes(void) {
-    if (!world.until_disaster || --world.until_disaster)
+bool fatal_fault_strikes(void) {
+    if (!world.until_fatal_fault || --world.until_fatal_fault)
         return false;
     world.must_fail = true;
-    world.mishaps_left = 0; /* one could swallow the bad news */
+    world.transient_faults_left = 0; /* one could swallow the bad news */
     return true;
 }
 
@@ -90,7 +90,7 @@ void item_read(struct item *item, uint8_t *into, uint64_t offset, uint64_t lengt
         item->version = 1;
     }
     pattern_make(into, length, origin_of(item, item->version), offset);
-    if (is_checked && length && disaster_strikes())
+    if (is_checked && length && fatal_fault_strikes())
         into[below(length)] ^= 1;
     item->store->bytes_read += length;
 }
@@ -117,11 +117,11 @@ void item_store(struct item *item, struct content *content) {
 
 /* The lowest number is used again, as by the kernel, so that a stale one does harm. */
 int descriptor_open(struct descriptor descriptor) {
-    unsigned place = 0;
-    while (world.descriptors[place].kind != UNUSED)
-        EXPECT(++place < LENGTH(world.descriptors));
-    world.descriptors[place] = descriptor;
-    return FIRST_FD + (int)place;
+    unsigned index = 0;
+    while (world.descriptors[index].kind != UNUSED)
+        EXPECT(++index < LENGTH(world.descriptors));
+    world.descriptors[index] = descriptor;
+    return FIRST_FD + (int)index;
 }
 
 struct descriptor *descriptor_of(int fd) {

@@ -98,12 +98,12 @@ extern struct world {
     struct training training;
     struct object_set sets[MOST_STORES];
     struct store stores[MOST_STORES];
-    struct station stations[MOST_THREADS];
+    struct thread_placement placements[MOST_THREADS];
     uint8_t serves[MOST_THREADS][MOST_STORES];
     struct run *run; /* once it has started */
 
-    unsigned mishaps_left, mishap_odds;  /* faults that a retry cures */
-    unsigned until_disaster, until_halt; /* countdowns; 0 for never */
+    unsigned transient_faults_left, transient_fault_odds; /* faults that a retry cures */
+    unsigned until_fatal_fault, until_halt;               /* countdowns; 0 for never */
     bool objects_change;
     bool halted, must_fail, may_fail;
     uint64_t operations;
@@ -117,8 +117,8 @@ extern struct world {
 _Noreturn void give_up(const char *expected, const char *file, int line);
 uint64_t below(uint64_t limit);
 bool one_in(unsigned odds);
-bool mishap_strikes(void);
-bool disaster_strikes(void);
+bool transient_fault_strikes(void);
+bool fatal_fault_strikes(void);
 void perhaps_halt(void);
 void bytes_put(struct bytes *bytes, size_t offset, const void *data, size_t length);
 void bytes_resize(struct bytes *bytes, size_t length);

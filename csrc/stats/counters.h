@@ -1,4 +1,4 @@
-/* What a thread has counted. Threads count apart, and their tallies are merged afterwards. */
+/* What a thread has counted. Threads count apart, and their counters are merged afterwards. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
@@ -46,7 +46,7 @@ struct failure {
 };
 
 /* The work that went to one target, or to one server. */
-struct share {
+struct io_totals {
     uint64_t bytes, requests, objects;
     uint64_t first_pass_objects, retries;
     uint64_t block_bytes;  /* files: what was moved, in whole blocks of the device */
@@ -54,12 +54,12 @@ struct share {
     uint64_t elapsed_ns;   /* from the start to the last completion */
 };
 
-struct tally {
+struct counters {
     uint64_t opens; /* files or connections */
     uint64_t errors, throttled;
     uint64_t resent; /* requests that met a connection which the server had closed */
-    uint64_t
-        abandoned; /* writes that were sent whole and never answered, and may yet take effect */
+    /* Writes that were sent whole and never answered, and may yet take effect. */
+    uint64_t abandoned;
     uint64_t later_pass_bytes;
     uint64_t making_ns;
     struct failure failures[FAILURES_KEPT];
@@ -68,6 +68,6 @@ struct tally {
 };
 
 const char *failure_name(const struct failure *failure);
-void share_merge(struct share *into, const struct share *other);
-void tally_failure(struct tally *tally, const struct failure *failure);
-void tally_merge(struct tally *into, const struct tally *other);
+void io_totals_merge(struct io_totals *into, const struct io_totals *other);
+void counters_add_failure(struct counters *counters, const struct failure *failure);
+void counters_merge(struct counters *into, const struct counters *other);

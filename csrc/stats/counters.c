@@ -1,4 +1,4 @@
-#include "stats/tally.h"
+#include "stats/counters.h"
 
 const char *failure_name(const struct failure *failure) {
     static const char *const names[] = {
@@ -18,7 +18,7 @@ const char *failure_name(const struct failure *failure) {
     return names[failure->cause];
 }
 
-void share_merge(struct share *into, const struct share *other) {
+void io_totals_merge(struct io_totals *into, const struct io_totals *other) {
     into->bytes += other->bytes;
     into->requests += other->requests;
     into->objects += other->objects;
@@ -30,13 +30,13 @@ void share_merge(struct share *into, const struct share *other) {
         into->elapsed_ns = other->elapsed_ns;
 }
 
-void tally_failure(struct tally *tally, const struct failure *failure) {
-    if (tally->errors < FAILURES_KEPT)
-        tally->failures[tally->errors] = *failure;
-    tally->errors++;
+void counters_add_failure(struct counters *counters, const struct failure *failure) {
+    if (counters->errors < FAILURES_KEPT)
+        counters->failures[counters->errors] = *failure;
+    counters->errors++;
 }
 
-void tally_merge(struct tally *into, const struct tally *other) {
+void counters_merge(struct counters *into, const struct counters *other) {
     for (uint64_t i = 0; i < other->errors && into->errors + i < FAILURES_KEPT; i++)
         into->failures[into->errors + i] = other->failures[i];
     into->errors += other->errors;
