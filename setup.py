@@ -1,6 +1,7 @@
 """Builds the C engine.
 
 IOBENCH_WERROR=1 turns warnings in csrc/ into errors. IOBENCH_SANITIZE is passed to -fsanitize.
+Either of them turns on the assertions in csrc/, which are otherwise compiled out.
 """
 
 import os
@@ -32,13 +33,14 @@ class BuildEngine(build_ext):
     def build_extension(self, extension: Extension) -> None:
         self.check_prerequisites()
         strict_flags = STRICT_FLAGS if os.environ.get("IOBENCH_WERROR") else []
+        assertion_flags = ["-UNDEBUG" if strict_flags or SANITIZERS else "-DNDEBUG"]
         # Compiled apart from Cython's output, which is not ours to hold to the strict flags.
         extension.extra_objects = self.compiler.compile(
             sorted(map(str, Path("csrc").rglob("*.c"))),
             output_dir=self.build_temp,
             include_dirs=extension.include_dirs,
             macros=extension.define_macros,
-            extra_postargs=FLAGS + strict_flags + SANITIZE_FLAGS,
+            extra_postargs=FLAGS + strict_flags + assertion_flags + SANITIZE_FLAGS,
         )
         super().build_extension(extension)
 

@@ -9,6 +9,7 @@ static struct item *claim_part(struct batch *batch, uint64_t *offset, uint64_t *
     *offset = item->unclaimed_offset;
     item->unclaimed_offset = MIN(end, item_end);
     *length = item->unclaimed_offset - *offset;
+    assert(*length && *length <= item->part_bytes && item_covers(item, *offset, *length));
     if (item->unclaimed_offset == item_end)
         batch->first_divided = item->next_divided;
     return item;
@@ -73,6 +74,7 @@ bool item_note_source(struct item *item, uint64_t source_bytes, uint64_t version
 
 void batch_divide(struct batch *batch, struct item *item, uint64_t covered_bytes,
                   uint64_t part_bytes) {
+    assert(item_covers(item, item->offset, covered_bytes));
     if (covered_bytes == item->size_bytes)
         return;
     item->unclaimed_offset = item->offset + covered_bytes;

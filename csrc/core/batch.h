@@ -42,6 +42,12 @@ static inline struct item *item_of(const struct request *request) {
     return &request->worker->plan->batch->items[request->object->index];
 }
 
+/* Whether these bytes of the source were asked for, and so have room in the destination. */
+static inline bool item_covers(const struct item *item, uint64_t offset, uint64_t length) {
+    return item->size_known && item->size_bytes <= item->capacity_bytes && offset >= item->offset &&
+           offset + length <= item->offset + item->size_bytes;
+}
+
 /* Call this with the batch's lock held. */
 static inline bool batch_has_work(const struct batch *batch) {
     return batch->first_divided || batch->begun < batch->count;

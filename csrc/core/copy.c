@@ -8,6 +8,8 @@ static struct object *source_of(const struct request *writer) {
 
 static void start_reader(struct request *writer, enum request_step step, payload_callback then) {
     struct request *reader = writer->reader;
+    REQUEST_TRANSITION(writer, REQUEST_ISSUED, REQUEST_AWAITING_READER);
+    REQUEST_TRANSITION(reader, REQUEST_IDLE, REQUEST_SCHEDULED);
     reader->object = source_of(writer);
     reader->slot = reader->piece = step == STEP_TRANSFER ? writer->slot : NULL;
     reader->offset = reader->piece_offset = writer->piece_offset;
@@ -22,6 +24,8 @@ static void start_reader(struct request *writer, enum request_step step, payload
 
 void copy_reader_done(struct request *reader, bool ok) {
     struct request *writer = reader->writer;
+    REQUEST_TRANSITION(reader, REQUEST_ISSUED, REQUEST_IDLE);
+    REQUEST_TRANSITION(writer, REQUEST_AWAITING_READER, REQUEST_ISSUED);
     if (ok && reader->step == STEP_TRANSFER) {
         reader->served_by = reader->server;
         request_count(reader);

@@ -123,8 +123,10 @@ int worker_run(struct worker *worker, uint64_t start_ns) {
         uint64_t issue_ns = worker->issuing ? issue_due(worker) : UINT64_MAX;
         if (!worker->issuing) {
             seal_objects(worker);
-            if (!worker->in_flight)
+            if (!worker->in_flight) {
+                assert(!worker->backing_off && !worker->not_yet_due);
                 return 0;
+            }
         }
 
         uint64_t device_ns = plan->device ? plan->device->poll(worker) : UINT64_MAX;
@@ -137,7 +139,7 @@ int worker_run(struct worker *worker, uint64_t start_ns) {
         /* Completions that copy or make data take time, in which new requests should go out. */
         until_ns = worker->now_ns + LONGEST_BURST_NS;
         for (struct io_op *op; worker->now_ns < until_ns && (op = io_list_take(&completed));)
-            op->done(op);
+            io_finish(op);
 
         if (worker->reaped_ns >= tick_ns) {
             check_timeouts(worker, worker->reaped_ns - tick_ns);

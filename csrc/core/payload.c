@@ -46,6 +46,8 @@ void payload_seek(struct request *request, uint64_t offset) {
 
 void payload_release(struct request *request) {
     struct worker *worker = request->worker;
+    ASSERT_REQUEST_IS(request, REQUEST_BETWEEN_STEPS);
+    assert(!request->writer); /* a reader only borrows its writer's slot */
     if (request->slot && worker->plan->batch)
         slots_return_for_next(&worker->slots, request->slot);
     else if (request->slot)
@@ -57,6 +59,7 @@ void payload_release(struct request *request) {
 
 void payload_moved(struct request *request, const struct failure *failure) {
     payload_callback then = request->after_device;
+    REQUEST_TRANSITION(request, REQUEST_AWAITING_DEVICE, REQUEST_ISSUED);
     request->after_device = NULL;
     if (failure)
         request_record_failure(request, *failure);
@@ -65,6 +68,7 @@ void payload_moved(struct request *request, const struct failure *failure) {
 
 static void hand_to_device(struct request *request, void (*work)(struct request *),
                            payload_callback then) {
+    REQUEST_TRANSITION(request, REQUEST_ISSUED, REQUEST_AWAITING_DEVICE);
     request->after_device = then;
     request->progress_ns = request->worker->now_ns;
     work(request);
@@ -72,6 +76,7 @@ static void hand_to_device(struct request *request, void (*work)(struct request 
 
 void payload_load(struct request *request, payload_callback then) {
     const struct device *device = request->worker->plan->device;
+    ASSERT_REQUEST_IS(request, REQUEST_ISSUED);
     if (request->reader)
         copy_fetch_piece(request, then);
     else if (device && request->piece_bytes)
@@ -104,6 +109,9 @@ static bool is_right(struct request *request, const uint8_t *piece, enum check c
 void payload_deliver(struct request *request, payload_callback then) {
     struct worker *worker = request->worker;
     const struct plan *plan = worker->plan;
+    ASSERT_REQUEST_IS(request, REQUEST_ISSUED);
+    assert(!plan->batch ||
+           item_covers(item_of(request), request->piece_offset, request->piece_bytes));
     if (!request->piece_bytes) {
         then(request, true);
     } else if (plan->batch && worker_halted(worker)) {

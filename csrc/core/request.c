@@ -48,6 +48,9 @@ inline void request_count(const struct request *request) {
 static void finish(struct request *request) {
     struct worker *worker = request->worker;
     struct object *object = request->object;
+    REQUEST_TRANSITION(request, REQUEST_BETWEEN_STEPS, REQUEST_IDLE);
+    assert(!request->slot);
+    assert(worker->in_flight && worker->targets[object->target].in_flight);
     if (request->succeeded)
         request_count(request);
     worker->targets[object->target].in_flight--;
@@ -79,6 +82,9 @@ static void finish_object(struct request *request) {
 inline void request_begin_step(struct request *request, enum request_step step) {
     struct worker *worker = request->worker;
     const struct protocol *protocol = request->object->set->protocol;
+    REQUEST_TRANSITION(request, REQUEST_BETWEEN_STEPS, REQUEST_ISSUED);
+    assert(step != STEP_TRANSFER || (request->slot && request->object->state == OBJECT_OPEN));
+    assert(step != STEP_CLOSE || !request->object->users);
     if (step != request->step)
         request->retries = 0;
     request->step = step;
@@ -95,6 +101,7 @@ inline void request_begin_step(struct request *request, enum request_step step) 
 
 static void leave_object(struct request *request) {
     struct object *object = request->object;
+    assert(object->users);
     payload_release(request);
     if (--object->users || !object->sealed)
         finish(request);
@@ -114,6 +121,7 @@ static void transfer_unless_halted(struct request *request) {
 /* A failed open has halted the run, so those who waited for it leave. */
 static void finish_opening(struct request *request) {
     struct object *object = request->object;
+    assert(object->state == OBJECT_OPENING);
     request->next = object->first_waiting;
     object->first_waiting = NULL;
     object->state = OBJECT_OPEN;
@@ -125,6 +133,8 @@ static void finish_opening(struct request *request) {
 
 static void join_object(struct request *request, struct object *object) {
     struct worker *worker = request->worker;
+    REQUEST_TRANSITION(request, REQUEST_IDLE, REQUEST_SCHEDULED);
+    assert(object->state != OBJECT_UNUSED && worker->in_flight < worker->depth);
     request->object = object;
     request->step = STEP_SCHEDULED;
     request->first_byte_ns = 0;
@@ -136,6 +146,7 @@ static void join_object(struct request *request, struct object *object) {
 
 void request_prepare(struct request *request, struct object *object, uint64_t offset) {
     join_object(request, object);
+    assert(offset <= object->size_bytes);
     request->offset = offset;
     request->length = MIN(object->set->request_bytes, object->size_bytes - offset);
     payload_seek(request, offset);
@@ -143,14 +154,17 @@ void request_prepare(struct request *request, struct object *object, uint64_t of
 
 void request_issue(struct request *request) {
     struct object *object = request->object;
+    ASSERT_REQUEST_IS(request, REQUEST_SCHEDULED);
     request->issued_ns = request->worker->now_ns;
     if (object->state == OBJECT_OPEN) {
         request_begin_step(request, STEP_TRANSFER);
     } else if (object->state == OBJECT_OPENING) {
+        REQUEST_TRANSITION(request, REQUEST_SCHEDULED, REQUEST_AWAITING_OPEN);
         request->next = NULL;
         *(object->first_waiting ? &object->last_waiting->next : &object->first_waiting) = request;
         object->last_waiting = request;
     } else {
+        assert(object->state == OBJECT_NEW);
         object->state = OBJECT_OPENING;
         request_begin_step(request, STEP_OPEN);
     }
@@ -163,6 +177,7 @@ void request_close_object(struct request *request, struct object *object) {
 
 void request_step_done(struct request *request) {
     struct worker *worker = request->worker;
+    ASSERT_REQUEST_IS(request, REQUEST_ISSUED);
     if (request->writer) {
         copy_reader_done(request, !request->timed_out);
     } else if (request->step == STEP_TRANSFER) {
@@ -181,6 +196,7 @@ void request_step_done(struct request *request) {
 }
 
 void request_drop(struct request *request) {
+    ASSERT_REQUEST_IS(request, REQUEST_SCHEDULED | REQUEST_ISSUED);
     if (request->writer) {
         copy_reader_done(request, false);
     } else if (request->step == STEP_OPEN) {
@@ -195,6 +211,7 @@ void request_drop(struct request *request) {
 }
 
 void request_resume(struct request *request) {
+    REQUEST_TRANSITION(request, REQUEST_BACKING_OFF, REQUEST_ISSUED);
     if (worker_halted(request->worker)) {
         request_drop(request);
         return;
@@ -221,11 +238,13 @@ static uint64_t back_off_ns(const struct request *request) {
 
 void request_step_failed(struct request *request, struct failure failure, uint64_t retry_after_ns) {
     struct worker *worker = request->worker;
+    ASSERT_REQUEST_IS(request, REQUEST_ISSUED);
     if (retry_after_ns == NEVER_RETRY || request->retries >= worker->plan->retries) {
         request_record_failure(request, failure);
         request_drop(request);
         return;
     }
+    REQUEST_TRANSITION(request, REQUEST_ISSUED, REQUEST_BACKING_OFF);
     request->resume_ns =
         worker->now_ns + MAX(back_off_ns(request), MIN(retry_after_ns, LONGEST_BACK_OFF_NS));
     request->progress_ns = 0;

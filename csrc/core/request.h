@@ -31,6 +31,27 @@ struct object {
 
 enum request_step { STEP_IDLE, STEP_SCHEDULED, STEP_OPEN, STEP_TRANSFER, STEP_CLOSE };
 
+/* Who has the request. These are bits, so that an assertion can name several. */
+enum request_state {
+    REQUEST_IDLE = 1,
+    REQUEST_SCHEDULED = 2,        /* the loop, until it is due */
+    REQUEST_AWAITING_OPEN = 4,    /* its object, which another request is opening */
+    REQUEST_ISSUED = 8,           /* its protocol */
+    REQUEST_BACKING_OFF = 16,     /* the loop, until its retry is due */
+    REQUEST_AWAITING_DEVICE = 32, /* the GPU */
+    REQUEST_AWAITING_READER = 64, /* the other half of a copy */
+    REQUEST_BETWEEN_STEPS = REQUEST_SCHEDULED | REQUEST_AWAITING_OPEN | REQUEST_ISSUED,
+};
+
+/* Only a request with no operation in flight may move on, since that operation may use its slot. */
+#define ASSERT_REQUEST_IS(request, states)                                                         \
+    assert(((request)->state & (states)) && !(request)->has_io)
+#define REQUEST_TRANSITION(request, from, to)                                                      \
+    do {                                                                                           \
+        ASSERT_REQUEST_IS(request, from);                                                          \
+        FOR_ASSERTIONS((request)->state = (to));                                                   \
+    } while (0)
+
 struct request;
 typedef void (*payload_callback)(struct request *request, bool ok);
 
@@ -38,10 +59,12 @@ struct request {
     struct worker *worker;
     struct object *object;
     enum request_step step;
+    enum request_state state;   /* for assertions */
     unsigned number;            /* among the thread's requests, for the protocol's own state */
     unsigned retries;           /* of this step */
     unsigned server, served_by; /* the current step's server, and the transfer's */
     bool succeeded, timed_out;
+    bool has_io; /* for assertions: one of its operations is in flight */
     uint64_t offset, length;
 
     /* A request streams through memory in pieces of one slot each. */

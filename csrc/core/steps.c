@@ -83,7 +83,10 @@ static void time_step(struct steps *steps, struct prefetch_buffer *buffer) {
 void steps_note_arrival(struct steps *steps, uint64_t step, uint64_t sample_units,
                         uint64_t start_ns) {
     struct prefetch_buffer *buffer = buffer_of(steps, step);
-    if (atomic_fetch_add(&buffer->arrived, sample_units) + sample_units < steps->units_per_step)
+    assert(step >= steps->timed && buffer_is_known(steps, step));
+    uint64_t arrived = atomic_fetch_add(&buffer->arrived, sample_units) + sample_units;
+    assert(arrived <= steps->units_per_step);
+    if (arrived < steps->units_per_step)
         return;
     /* Read afresh: this thread's own idea of now may be older than another's last arrival. */
     uint64_t full_ns = MAX(monotonic_ns() - start_ns, 1);

@@ -14,7 +14,7 @@ static int allocate_requests(struct worker *worker) {
     if (!requests)
         return -ENOMEM;
     for (unsigned i = 0; i < count; i++)
-        requests[i] = (struct request){.worker = worker, .number = i};
+        requests[i] = (struct request){.worker = worker, .state = REQUEST_IDLE, .number = i};
     for (unsigned i = depth; i--;) {
         requests[i].next = worker->idle;
         worker->idle = &requests[i];
@@ -141,6 +141,7 @@ struct object *worker_object_for(struct worker *worker, unsigned target,
     struct object *object = kept ? &state->kept_open[extent->object] : state->current_object;
     if (!object) {
         object = worker->unused_objects;
+        assert(object && object->state == OBJECT_UNUSED);
         worker->unused_objects = object->next_unused;
     }
     if (object->state == OBJECT_UNUSED) {
@@ -170,6 +171,7 @@ struct object *worker_object_for(struct worker *worker, unsigned target,
 }
 
 void worker_release_object(struct worker *worker, struct object *object) {
+    assert(!object->users && !object->first_waiting);
     object->state = OBJECT_UNUSED;
     object->next_unused = worker->unused_objects;
     worker->unused_objects = object;

@@ -90,6 +90,7 @@ static inline unsigned worker_all_objects(const struct worker *worker) {
 
 static inline struct request *worker_take_idle(struct worker *worker) {
     struct request *request = worker->idle;
+    assert(request && request->state == REQUEST_IDLE);
     worker->idle = request->next;
     return request;
 }
@@ -103,5 +104,13 @@ static inline bool worker_halted(const struct worker *worker) {
 }
 
 static inline void worker_submit(struct worker *worker, struct io_op *op) {
+    io_set_in_flight(op, true);
     worker->plan->engine->submit(worker->io, op);
+}
+
+/* Submits an operation on a request's behalf. The request keeps its slot until that completes. */
+static inline void request_submit(struct request *request, struct io_op *op) {
+    ASSERT_REQUEST_IS(request, REQUEST_ISSUED | REQUEST_AWAITING_DEVICE);
+    FOR_ASSERTIONS(op->owner_has_io = &request->has_io);
+    worker_submit(request->worker, op);
 }

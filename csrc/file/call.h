@@ -82,7 +82,7 @@ static inline void call_submit(struct call *call, enum io_kind kind, void (*done
                          (kind == IO_WRITE && extends_file(request));
     call->op.file = &file_of(request)->file;
     request->progress_ns = request->worker->now_ns;
-    worker_submit(request->worker, &call->op);
+    request_submit(request, &call->op);
 }
 
 /* Fails the step for the operation's result, until a retry if that may help. */

@@ -18,7 +18,7 @@ static void run_in_pool(struct call *call, int64_t (*work)(struct io_op *),
     call->op.call = work;
     call->op.done = done;
     call->request->progress_ns = call->request->worker->now_ns;
-    worker_submit(call->request->worker, &call->op);
+    request_submit(call->request, &call->op);
 }
 
 /* Sources */

@@ -54,7 +54,7 @@ static int64_t copy_blocking(struct io_op *op) {
 static void copy_in_pool(struct request *request, void (*done)(struct io_op *)) {
     struct gpu_call *call = call_for(request);
     call->op = (struct io_op){.kind = IO_CALL, .call = copy_blocking, .done = done};
-    worker_submit(request->worker, &call->op);
+    request_submit(request, &call->op);
 }
 
 static void on_finished(struct io_op *op) {

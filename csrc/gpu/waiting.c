@@ -28,7 +28,10 @@ static void record_event(struct gpu *gpu) {
 void gpu_await_stream(struct request *request, cuda_result so_far, void (*done)(struct io_op *)) {
     struct gpu *gpu = request->worker->device_state;
     struct gpu_call *call = &gpu->calls[request->number];
+    ASSERT_REQUEST_IS(request, REQUEST_AWAITING_DEVICE);
     call->op = (struct io_op){.result = cuda_error(so_far), .done = done};
+    FOR_ASSERTIONS(call->op.owner_has_io = &request->has_io);
+    io_set_in_flight(&call->op, true);
     call->recorded = false;
     call->queued_ns = request->worker->now_ns;
     if (!gpu->waiting.first)
@@ -78,6 +81,6 @@ uint64_t gpu_poll(struct worker *worker) {
         return gpu->next_poll_ns;
     worker->reaped_ns = now_ns;
     for (struct io_op *op; (op = io_list_take(&ended));)
-        op->done(op);
+        io_finish(op);
     return now_ns;
 }

@@ -4,6 +4,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "debug/assertions.h"
+
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 /* The kernel registers at most this much as one buffer, and no operation may cross two. */
@@ -45,7 +47,9 @@ struct io_file {
 /* The caller owns an operation, and leaves it and its buffer alone until wait has returned it. */
 struct io_op {
     enum io_kind kind;
-    bool may_block; /* the kernel might make the submitting thread wait for this */
+    bool may_block;     /* the kernel might make the submitting thread wait for this */
+    bool in_flight;     /* for assertions */
+    bool *owner_has_io; /* for assertions: its request's `has_io`, or NULL */
     struct io_file *file;
     uint8_t *buffer;
     uint64_t offset, length;
@@ -59,7 +63,21 @@ struct io_op {
     struct io_op *next;
 };
 
-/* From any thread. */
+static inline void io_set_in_flight(struct io_op *op, bool in_flight) {
+    assert(op->in_flight != in_flight);
+    /* A request has one operation at a time. */
+    assert(!op->owner_has_io || *op->owner_has_io != in_flight);
+    FOR_ASSERTIONS(op->in_flight = in_flight);
+    FOR_ASSERTIONS(op->owner_has_io && (*op->owner_has_io = in_flight));
+}
+
+/* Hands an operation that has completed back to its owner. */
+static inline void io_finish(struct io_op *op) {
+    io_set_in_flight(op, false);
+    op->done(op);
+}
+
+/* Completes an IO_AWAIT. Any thread may call this. */
 void io_complete_awaited(struct io_op *op, int64_t result);
 
 struct io_list {

@@ -108,7 +108,7 @@ static void on_read_in_pool(struct io_op *op) {
 
 static void read_in_pool(struct file_call *call) {
     call->op = (struct io_op){.kind = IO_CALL, .call = read_blocking, .done = on_read_in_pool};
-    worker_submit(call->request->worker, &call->op);
+    request_submit(call->request, &call->op);
 }
 
 /* Through io_uring. After an error or a short read, the pool does the request again. */
@@ -137,7 +137,8 @@ static void read_by_ring(struct file_call *call) {
                               .offset = request->offset - skipped,
                               .length = span,
                               .done = on_read_by_ring};
-    worker_submit(request->worker, &call->op);
+    assert(item_covers(item_of(request), request->offset, request->length));
+    request_submit(request, &call->op);
 }
 
 static void on_opened_by_ring(struct io_op *op) {
@@ -169,7 +170,7 @@ static void files_transfer(struct request *request) {
                               .folder_fd = AT_FDCWD,
                               .open_flags = SOURCE_OPEN_FLAGS & ~calls_of(request)->refused_flags,
                               .done = on_opened_by_ring};
-    worker_submit(request->worker, &call->op);
+    request_submit(request, &call->op);
 }
 
 static int files_create(struct worker *worker) {

@@ -32,6 +32,7 @@ struct loader {
     pthread_cond_t all_idle;
     unsigned busy;
     bool closing;
+    bool has_batch; /* for assertions: between loader_start and loader_finish */
     struct batch_outcome outcome;
     struct loader_thread threads[];
 };
@@ -100,6 +101,7 @@ static void *thread_main(void *argument) {
             else
                 collect_outcome(&loader->outcome, worker);
         } else {
+            assert(loader->busy);
             thread->active = false;
             if (!--loader->busy) {
                 pthread_mutex_unlock(lock); /* or the caller would wake only to wait for it */
@@ -131,6 +133,7 @@ static bool activate_thread(struct loader *loader, struct loader_thread *thread)
         loader_halt(loader);
         return false;
     }
+    assert(loader->has_batch && loader->busy < loader->plan->threads);
     thread->active = true;
     loader->busy++;
     return true;
@@ -194,6 +197,8 @@ static void follow_inline_read(struct loader *loader, enum inline_read_state sta
 
 void loader_start(struct loader *loader, struct item *items, uint64_t count) {
     struct batch *batch = &loader->batch;
+    assert(!loader->has_batch && !loader->busy);
+    FOR_ASSERTIONS(loader->has_batch = true);
     for (uint64_t i = 0; i < count; i++) {
         items[i].size_known = items[i].on_drive = false;
         items[i].fd = -1;
@@ -212,6 +217,7 @@ void loader_start(struct loader *loader, struct item *items, uint64_t count) {
 }
 
 bool loader_wait(struct loader *loader, uint64_t timeout_ns) {
+    assert(loader->has_batch);
     if (loader->reads_inline)
         follow_inline_read(loader, loader->shared.halted
                                        ? INLINE_DONE
@@ -232,6 +238,10 @@ void loader_halt(struct loader *loader) {
 }
 
 struct batch_outcome loader_finish(struct loader *loader) {
+    assert(loader->has_batch && !loader->busy && !loader->reads_inline);
+    /* A batch that has not been halted and has not failed has been read to its end. */
+    assert(loader->shared.halted || loader->outcome.failed || !batch_has_work(&loader->batch));
+    FOR_ASSERTIONS(loader->has_batch = false);
     for (uint64_t i = 0; i < loader->batch.count; i++)
         source_close(&loader->batch.items[i]);
     return loader->outcome;
@@ -239,6 +249,7 @@ struct batch_outcome loader_finish(struct loader *loader) {
 
 void loader_destroy(struct loader *loader) {
     pthread_mutex_lock(&loader->batch.lock);
+    assert(!loader->has_batch && !loader->busy);
     loader->closing = true;
     for (unsigned i = 0; i < loader->plan->threads; i++)
         pthread_cond_signal(&loader->threads[i].woken);

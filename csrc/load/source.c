@@ -90,6 +90,9 @@ static int64_t read_pages(int fd, uint64_t offset, uint64_t length, uint8_t *des
 
 uint8_t *source_read(const struct item *item, uint64_t offset, uint64_t length,
                      uint8_t *destination, struct iovec slot, struct failure *failure) {
+    assert(item_covers(item, offset, length));
+    assert(!destination || destination == item->destination + (offset - item->offset));
+    assert(destination || length <= slot.iov_len);
     uint8_t *pages = slot.iov_base;
     bool in_place = destination && source_is_page_aligned(destination, offset),
          gave_up_direct = false;
@@ -116,7 +119,9 @@ uint8_t *source_read(const struct item *item, uint64_t offset, uint64_t length,
 }
 
 bool source_finish(struct item *item, uint64_t length, struct failure *failure) {
-    if (atomic_fetch_sub(&item->unread_bytes, length) > length)
+    uint64_t unread_bytes = atomic_fetch_sub(&item->unread_bytes, length);
+    assert(unread_bytes >= length);
+    if (unread_bytes > length)
         return true;
     bool unchanged = note_size_and_version(item, failure);
     source_close(item);

@@ -16,10 +16,12 @@ void stream_submit(struct stream *stream, enum io_kind kind, void (*done)(struct
     stream->op.done = done;
     stream->op.file = &stream->socket;
     stream->active_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
+    io_set_in_flight(&stream->op, true);
     stream->engine->submit(stream->io, &stream->op);
 }
 
 void stream_finish(struct stream *stream, int64_t result) {
+    assert(stream->task != STREAM_IDLE && !stream->op.in_flight);
     stream->task = STREAM_IDLE;
     stream->done(stream, result);
 }
@@ -34,6 +36,7 @@ static void on_connected(struct io_op *op) {
 
 void stream_connect(struct stream *stream, const union address *address,
                     const struct tls_options *tls) {
+    assert(stream->task == STREAM_IDLE && !stream_is_open(stream));
     stream->task = STREAM_CONNECTING;
     stream->address = *address;
     stream->socket =
@@ -87,6 +90,7 @@ static void on_sent(struct io_op *op) {
 }
 
 void stream_send(struct stream *stream, struct iovec first, struct iovec second) {
+    assert(stream->task == STREAM_IDLE);
     stream->task = STREAM_SENDING;
     stream->unsent[0] = first;
     stream->unsent[1] = second;
@@ -114,6 +118,7 @@ static void on_received(struct io_op *op) {
 }
 
 void stream_receive(struct stream *stream, uint8_t *into, size_t length, bool wait_for_all) {
+    assert(stream->task == STREAM_IDLE);
     stream->task = STREAM_RECEIVING;
     if (stream->ssl) {
         stream->into = into;

@@ -37,7 +37,7 @@ static void submit(struct request *request, bool ok) {
     struct null_call *calls = request->worker->protocol_states[PROTOCOL_NULL];
     request->progress_ns = request->worker->now_ns;
     if (ok)
-        worker_submit(request->worker, &calls[request->number].op);
+        request_submit(request, &calls[request->number].op);
     else
         request_drop(request);
 }

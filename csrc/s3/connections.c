@@ -28,6 +28,7 @@ void connections_destroy(struct connections *pool) {
 
 static struct connection *make_connection(struct connections *pool) {
     const struct worker *worker = pool->worker;
+    assert(pool->made < worker->depth);
     struct connection *connection = &pool->all[pool->made];
     /* Consecutive within a target, over all threads, so that each target meets every server. */
     connection->number =
@@ -102,7 +103,7 @@ int connections_open_ahead(struct connections *pools, unsigned count) {
         if (error)
             return error;
         for (struct io_op *op; (op = io_list_take(&completed));)
-            op->done(op);
+            io_finish(op);
     }
     return 0;
 }

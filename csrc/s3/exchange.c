@@ -124,6 +124,8 @@ static void on_connected(struct stream *stream, int64_t result) {
 
 static void connect_and_send(struct exchange *exchange) {
     struct stream *stream = &exchange->connection->stream;
+    ASSERT_REQUEST_IS(exchange->request, REQUEST_ISSUED);
+    FOR_ASSERTIONS(stream->op.owner_has_io = &exchange->request->has_io);
     exchange->connection->user = exchange;
     exchange->reused = stream_is_open(stream);
     exchange->aborted = exchange->answered = false;

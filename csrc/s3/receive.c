@@ -260,6 +260,7 @@ static void begin_body(struct exchange *exchange, size_t head_bytes) {
         (arrived && !take_body(exchange, (int64_t)arrived)))
         return;
     if (payload) {
+        assert(!lands_in_array(exchange) || exchange->filled <= exchange->request->piece_bytes);
         if (must_be_aligned(exchange->request))
             exchange->buffer = memmove(exchange->request->slot, exchange->buffer, exchange->filled);
         else if (lands_in_array(exchange))
