@@ -15,7 +15,7 @@ struct item {
     const char *name;
     uint8_t *destination;
     uint64_t capacity_bytes;
-    uint64_t offset, size_bytes; /* TO_THE_END until the source's size is known */
+    uint64_t offset, size_bytes; /* the size may be TO_THE_END until `size_known` */
 
     bool size_known; /* set by its first request, with the next two, which then never change */
     uint64_t source_bytes, version;

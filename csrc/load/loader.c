@@ -40,12 +40,11 @@ struct loader {
 static void end_worker(struct worker *worker) {
     if (!worker)
         return;
-    /* Only a failed engine leaves requests in flight. These two wait for those that write. */
+    /* Only a failed engine leaves requests in flight. Its pool's threads use the protocol's and the
+     * device's state, so they must end first. */
     if (worker->in_flight) {
-        if (worker->device_state)
-            worker->plan->device->destroy(worker);
         worker->plan->engine->destroy(worker->io);
-        worker->device_state = worker->io = NULL;
+        worker->io = NULL;
     }
     worker_destroy(worker);
     free(worker);

@@ -9,8 +9,7 @@
 /* O_NONBLOCK, or a FIFO would wait for a writer before it could be refused. */
 #define SOURCE_OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOATIME | O_DIRECT)
 
-/* Opens the item unless it has its `fd`, dropping any flag that is refused, and records its size.
- */
+/* Opens the item unless it has its `fd`, dropping refused flags, and records its size. */
 bool source_open(struct item *item, struct failure *failure);
 
 /* Whether an open item takes direct reads of whole pages, as a drive does. */

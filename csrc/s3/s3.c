@@ -157,6 +157,8 @@ static void s3_open(struct request *request) {
 }
 
 static void s3_transfer(struct request *request) {
+    if (!request->retries) /* a loader's last batch may have been halted in mid-retry */
+        exchange_of(request)->renewed_credentials = false;
     if (!request_writes(request))
         start(request, request->length || !request->worker->plan->batch ? GET_OBJECT : HEAD_OBJECT);
     else

@@ -58,10 +58,17 @@ cdef class Loader:
     def close(self):
         self.destroy()
 
+    cdef require_usable(self):
+        if not self.loader or self.pid != getpid():
+            raise ValueError("the loader is closed, or is another process's")
+
     cdef refresh(self):
+        # A signal handler may fork wherever Python runs, and the child has none of the threads.
+        self.require_usable()
         if self.location is not None:
             self.location.feed.refresh()
             self.location.refresh()
+            self.require_usable()
 
     cdef csrc.batch_outcome run_batch(self, Batch batch) except *:
         cdef csrc.batch_outcome outcome
@@ -77,18 +84,16 @@ cdef class Loader:
                 with nogil:
                     over = csrc.loader_wait(self.loader, SIGNALS_EVERY_NS)
         finally:
-            if not over:  # no signal ends this wait: the arrays are still being written
+            if self.pid == getpid():
                 with nogil:
-                    csrc.loader_halt(self.loader)
-                    while not csrc.loader_wait(self.loader, SIGNALS_EVERY_NS):
-                        pass
-            with nogil:
-                outcome = csrc.loader_finish(self.loader)
+                    if not over:  # no signal ends this wait: the arrays are still being written
+                        csrc.loader_halt(self.loader)
+                        while not csrc.loader_wait(self.loader, SIGNALS_EVERY_NS):
+                            pass
+                    outcome = csrc.loader_finish(self.loader)
         return outcome
 
     def read(self, Batch batch not None, list counts not None):
-        if not self.loader or self.pid != getpid():
-            raise ValueError("the loader is closed, or is another process's")
         self.refresh()
         cdef csrc.batch_outcome outcome = self.run_batch(batch)
         self.device_pin_error = outcome.device_pin_error
