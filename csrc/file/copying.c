@@ -18,7 +18,7 @@ static void run_in_pool(struct call *call, int64_t (*work)(struct io_op *),
     call->op.call = work;
     call->op.done = done;
     call->request->progress_ns = call->request->worker->now_ns;
-    worker_submit(call->request->worker, &call->op);
+    request_submit(call->request, &call->op);
 }
 
 /* Sources */
@@ -89,7 +89,7 @@ static bool finish_partial(struct call *call, int fd) {
     return !request->worker->plan->durable || !fsync(fd);
 }
 
-/* All in one visit to the pool, since most of it has no other way. */
+/* This is one call in the pool, since most of its steps have no asynchronous form. */
 static int64_t finish_and_publish(struct io_op *op) {
     struct call *call = call_of(op);
     const struct request *request = call->request;

@@ -9,17 +9,19 @@
 #include "stats/clock.h"
 
 /* The smallest send buffer takes this whole, so the kernel is done with it before any answer. */
-#define LONGEST_QUESTION_BYTES 4096
+#define LONGEST_SILENT_SEND_BYTES 4096
 
 void stream_submit(struct stream *stream, enum io_kind kind, void (*done)(struct io_op *)) {
     stream->op.kind = kind;
     stream->op.done = done;
     stream->op.file = &stream->socket;
     stream->active_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
+    io_set_in_flight(&stream->op, true);
     stream->engine->submit(stream->io, &stream->op);
 }
 
 void stream_finish(struct stream *stream, int64_t result) {
+    assert(stream->task != STREAM_IDLE && !stream->op.in_flight);
     stream->task = STREAM_IDLE;
     stream->done(stream, result);
 }
@@ -34,6 +36,7 @@ static void on_connected(struct io_op *op) {
 
 void stream_connect(struct stream *stream, const union address *address,
                     const struct tls_options *tls) {
+    assert(stream->task == STREAM_IDLE && !stream_is_open(stream));
     stream->task = STREAM_CONNECTING;
     stream->address = *address;
     stream->socket =
@@ -87,6 +90,7 @@ static void on_sent(struct io_op *op) {
 }
 
 void stream_send(struct stream *stream, struct iovec first, struct iovec second) {
+    assert(stream->task == STREAM_IDLE);
     stream->task = STREAM_SENDING;
     stream->unsent[0] = first;
     stream->unsent[1] = second;
@@ -96,16 +100,16 @@ void stream_send(struct stream *stream, struct iovec first, struct iovec second)
         send_rest(stream);
 }
 
-bool stream_ask(struct stream *stream, struct iovec question) {
-    if (stream->ssl || !stream->io->silent_sends || question.iov_len > LONGEST_QUESTION_BYTES)
+bool stream_send_silently(struct stream *stream, struct iovec silent_send) {
+    if (stream->ssl || !stream->io->silent_sends || silent_send.iov_len > LONGEST_SILENT_SEND_BYTES)
         return false;
-    struct io_op *op = &stream->question;
+    struct io_op *op = &stream->silent_send;
     op->kind = IO_SEND_SILENTLY;
     op->file = &stream->socket;
-    op->buffer = question.iov_base;
-    op->length = question.iov_len;
+    op->buffer = silent_send.iov_base;
+    op->length = silent_send.iov_len;
     stream->engine->submit(stream->io, op);
-    stream->just_asked = true;
+    stream->sent_silently = true;
     return true;
 }
 
@@ -114,6 +118,7 @@ static void on_received(struct io_op *op) {
 }
 
 void stream_receive(struct stream *stream, uint8_t *into, size_t length, bool wait_for_all) {
+    assert(stream->task == STREAM_IDLE);
     stream->task = STREAM_RECEIVING;
     if (stream->ssl) {
         stream->into = into;
@@ -124,8 +129,8 @@ void stream_receive(struct stream *stream, uint8_t *into, size_t length, bool wa
     } else {
         stream->op.buffer = into;
         stream->op.length = length;
-        enum io_kind kind = stream->just_asked ? IO_RECEIVE_LATER : IO_RECEIVE;
-        stream->just_asked = false;
+        enum io_kind kind = stream->sent_silently ? IO_RECEIVE_LATER : IO_RECEIVE;
+        stream->sent_silently = false;
         stream_submit(stream, wait_for_all ? IO_RECEIVE_ALL : kind, on_received);
     }
 }
