@@ -1,43 +1,84 @@
-"""How a measurement tells its caller what is going on."""
+"""How a measurement tells its caller what is going on, in this process or in another."""
 
-from dataclasses import dataclass
+import msgspec
 
 from iobench.results.model import Result, Run
 
 
-@dataclass(frozen=True)
-class Activity:
-    """Work whose progress can be shown. It ends after `requests`, or else after `seconds`."""
+class Message(msgspec.Struct, array_like=True, tag=str.lower):
+    """What one process sends to another. As JSON, it is `[name, *fields]`."""
+
+
+class ResultOpened(Message):
+    result: Result  # it has its plan and no runs, and no data has been written yet
+
+
+class PlanExtended(Message):
+    line: str
+
+
+class RunKept(Message):
+    run: Run
+
+
+class Noted(Message):
+    text: str
+
+
+class Activity(Message):
+    """Work has begun whose progress can be shown. It ends after `requests`, or else `seconds`."""
 
     title: str
     requests: int | None
     seconds: float | None
 
 
+class Advanced(Message):
+    size_bytes: int
+    requests: int
+
+
+class ActivityEnded(Message): ...
+
+
+Event = ResultOpened | PlanExtended | RunKept | Noted | Activity | Advanced | ActivityEnded
+
+
 class Listener:
-    """Silent. Its methods are called on the caller's thread, whose CPU time is not counted."""
+    """Turns each call into an Event for `handle`, which a subclass overrides to show or send it.
 
-    stop_requested = False
-    always_saves = False  # in a folder of its own choice, if none is named
-    muted = False  # this rank's outcome is rank 0's, which tells it
+    It is called on the caller's thread, whose CPU time is not counted.
+    """
 
-    def planned(self, lines: list[str]) -> None:
-        """Nothing has been written before this."""
+    always_saves = False  # the result is saved even if no folder was named
+    muted = False  # rank 0 prints the outcome, so this rank should not
 
-    def result_opened(self, result: Result) -> None:
-        """The result has its plan, and no runs yet."""
+    @property
+    def stop_requested(self) -> bool:
+        return False
 
-    def plan_extended(self, line: str) -> None: ...
-
-    def run_kept(self, run: Run) -> None: ...
-
-    def noted(self, text: str) -> None: ...
-
-    def began(self, activity: Activity) -> None: ...
-
-    def advanced(self, size_bytes: int, requests: int) -> None: ...
-
-    def ended(self) -> None: ...
+    def handle(self, event: Event) -> None: ...
 
     def concluded(self, result: Result, folder: str | None) -> None:
-        """The result is final, and is in `folder` unless that is None."""
+        """The result is final, and is saved in `folder` unless that is None."""
+
+    def result_opened(self, result: Result) -> None:
+        self.handle(ResultOpened(result))
+
+    def plan_extended(self, line: str) -> None:
+        self.handle(PlanExtended(line))
+
+    def run_kept(self, run: Run) -> None:
+        self.handle(RunKept(run))
+
+    def noted(self, text: str) -> None:
+        self.handle(Noted(text))
+
+    def began(self, activity: Activity) -> None:
+        self.handle(activity)
+
+    def advanced(self, size_bytes: int, requests: int) -> None:
+        self.handle(Advanced(size_bytes, requests))
+
+    def ended(self) -> None:
+        self.handle(ActivityEnded())

@@ -1,55 +1,86 @@
-"""Runs a measuring command: here, on nodes that it starts, or in the MPI job that it is part of."""
+"""Runs a measuring command on its nodes, and saves the result."""
 
-import threading
-from contextlib import closing, suppress
-from typing import Any
-
-import msgspec
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
 from iobench.analysis import acceptance
-from iobench.cluster import job
+from iobench.cluster import job, roles
+from iobench.cluster.launch import Launch
 from iobench.cluster.rpc import Rpc
-from iobench.errors import IobenchError, NodeLost, printable
-from iobench.listener import Activity, Listener
+from iobench.errors import IobenchError, printable
+from iobench.listener import Event, Listener, PlanExtended, ResultOpened, RunKept
 from iobench.node.node import Node
 from iobench.reporting.output import Output
-from iobench.results.model import Result, Run
+from iobench.results.model import Result
 from iobench.spec.model import Spec
 from iobench.workloads.command import run_command
 
 
-class _Saver(Listener):
-    """Builds the result as runs come in, and saves it after each."""
+def measure(spec: Spec, listener: Listener) -> Result:
+    """Get the command its nodes, run it on them, and return the result."""
+    ranks, timeout = spec.nodes[-1], spec.timeout
+
+    def lead(rpc: Rpc[Node]) -> Result:
+        return _Recorder(spec, listener).record(partial(run_command, spec, rpc))
+
+    def launch(recorder: Listener) -> None:
+        Launch("iobench.rank", ranks, spec.hosts, timeout, spec.folder).run(spec, recorder)
+
+    if job.membership().size > 1:  # the user's mpiexec or srun has started this on every node
+        return roles.run_in_job(Node, lead, listener, timeout)
+    if spec.hosts or ranks > 1:
+        return _Recorder(spec, listener).record(launch)
+    return roles.run_alone(Node, lead, listener)
+
+
+class _Recorder(Listener):
+    """Builds the result as runs come in, and saves it after each. It passes each event on."""
 
     def __init__(self, spec: Spec, listener: Listener) -> None:
         self._spec, self._listener = spec, listener
-        self._output = None
-        if (spec.output or listener.always_saves) and not spec.dry_run:
-            self._output = Output(spec.output, spec.op)
-        self.result: Result | None = None
-
-        self.noted, self.began = listener.noted, listener.began  # type: ignore[method-assign]
-        self.advanced, self.ended = listener.advanced, listener.ended  # type: ignore[method-assign]
+        self._result: Result | None = None
+        saves = (spec.output or listener.always_saves) and not spec.dry_run
+        self._output = Output(spec.output, spec.op) if saves else None
 
     @property
-    def stop_requested(self) -> bool:  # type: ignore[override]
+    def stop_requested(self) -> bool:
         return self._listener.stop_requested
 
-    def result_opened(self, result: Result) -> None:
-        self.result = result
-        self._listener.planned(result.plan)
+    def record(self, command: Callable[[Listener], None]) -> Result:
+        """Run `command`, and return its result. An error carries the runs that came before it."""
+        spec = self._spec
+        try:
+            try:
+                command(self)
+                result = self._result
+                assert result
+                if not spec.dry_run:
+                    result.requirements = acceptance.judge(result.runs, spec.require, spec.fail_on)
+            finally:
+                if self._result:
+                    self._conclude(self._result)
+            if missed := [verdict for verdict in result.requirements if not verdict.met]:
+                details = "; ".join(f"{v.requirement} ({v.detail})" for v in missed)
+                raise IobenchError(f"not met: {details}")
+        except IobenchError as error:
+            error.result = self._result if self._result and self._result.runs else None
+            raise
+        return result
 
-    def plan_extended(self, line: str) -> None:
-        assert self.result
-        self.result.plan.append(line)
-
-    def run_kept(self, run: Run) -> None:
-        assert self.result
-        self.result.runs.append(run)
-        # If our own data has filled the disk, the last save comes after it is removed.
-        with suppress(IobenchError):
-            if self._output:
-                self._output.save(self.result)
+    def handle(self, event: Event) -> None:
+        match event:
+            case ResultOpened(result):
+                self._result = result
+            case PlanExtended(line) if self._result:
+                self._result.plan.append(line)
+            case RunKept(run) if self._result:
+                self._result.runs.append(run)
+                # If our own data has filled the disk, the last save comes after it is removed.
+                with suppress(IobenchError):
+                    if self._output:
+                        self._output.save(self._result)
+        self._listener.handle(event)
 
     def _conclude(self, result: Result) -> None:
         saved_in = None
@@ -60,80 +91,3 @@ class _Saver(Listener):
                 saved_in += f" on {job.host_name()}" if job.membership().size > 1 else ""
         finally:
             self._listener.concluded(result, saved_in)
-
-    def settle(self, rpc: Rpc[Node] | None) -> Result:
-        """Measures with this rpc, or else with one that it launches."""
-        spec = self._spec
-        try:
-            try:
-                if rpc:
-                    run_command(spec, rpc, self)
-                else:
-                    _launch(spec, self._listener, self)
-                result = self.result
-                assert result
-                if not spec.dry_run:
-                    result.requirements = acceptance.judge(result.runs, spec.require, spec.fail_on)
-            finally:
-                if self.result:
-                    self._conclude(self.result)
-            if missed := [verdict for verdict in result.requirements if not verdict.met]:
-                details = "; ".join(f"{v.requirement} ({v.detail})" for v in missed)
-                raise IobenchError(f"not met: {details}")
-        except IobenchError as error:
-            error.result = self.result if self.result and self.result.runs else None
-            raise
-        return result
-
-
-def _launch(spec: Spec, listener: Listener, ledger: Listener) -> None:
-    from iobench.cluster.launch import Launch
-
-    def handle(event: str, content: Any) -> None:
-        if event == "open":
-            launch.has_begun = True
-            ledger.result_opened(msgspec.convert(content, Result))
-        elif event == "keep":
-            ledger.run_kept(msgspec.convert(content, Run))
-        elif event == "add_to_plan":
-            ledger.plan_extended(content)
-        elif event == "began":
-            listener.began(Activity(**content))
-        elif event == "advanced":
-            listener.advanced(*content)
-        elif event == "rested":
-            listener.ended()
-        elif event == "noted":
-            listener.noted(content)
-
-    launch = Launch("iobench.rank", spec.nodes[-1], spec.hosts, spec.timeout, spec.folder)
-    ending = None
-    try:
-        ending = launch.follow(spec, handle, lambda: listener.stop_requested)
-    finally:
-        listener.ended()
-        launch.close(orderly=bool(ending and not ending["failure"]))
-    if ending["interrupted"]:
-        raise KeyboardInterrupt
-    if ending["cause"]:
-        raise (NodeLost if ending["failure"] else IobenchError)(ending["cause"], ending["remedy"])
-
-
-def _in_job(spec: Spec, listener: Listener, size: int) -> Result:
-    """Rank 0 decides, prints and saves. Every rank returns its result, or raises its error."""
-    from iobench.rank import take_part
-
-    if threading.current_thread() is not threading.main_thread():
-        raise IobenchError("MPI can be used only from the main thread", "Call iobench from there.")
-    return take_part(size, spec.timeout, listener, lambda rpc: _Saver(spec, listener).settle(rpc))
-
-
-def measure(spec: Spec, listener: Listener) -> Result:
-    """What the public functions and the command line share."""
-    if (size := job.membership().size) > 1:
-        return _in_job(spec, listener, size)
-    saver = _Saver(spec, listener)
-    if spec.hosts or spec.nodes[-1] > 1:
-        return saver.settle(None)
-    with closing(Node(listener)) as node:
-        return saver.settle(Rpc(node))

@@ -10,7 +10,7 @@ from typing import TextIO
 
 from iobench.cli.progress import Meter, open_meter
 from iobench.errors import IobenchError
-from iobench.listener import Activity, Listener
+from iobench.listener import Activity, ActivityEnded, Advanced, Event, Listener, Noted, ResultOpened
 from iobench.reporting import terminal
 from iobench.results import files
 from iobench.results.model import Result
@@ -19,7 +19,7 @@ _WIDEST_PROSE = 100
 
 
 def _write(stream: TextIO | None, text: str) -> OSError | None:
-    """A reader that has gone must not keep us from saving and cleaning up."""
+    """Print `text`, and return any error: a closed pipe must not stop us saving and tidying."""
     if stream is None:
         return None
     try:
@@ -51,32 +51,32 @@ def prose_width() -> int:
 
 class Display(Listener):
     always_saves = True
+    stop_requested = False  # a signal sets it
 
     def __init__(self, *, as_json: bool, dry_run: bool) -> None:
         self._as_json, self._dry_run = as_json, dry_run
         self._meter: Meter | None = None
         self.has_plan = False
 
-    def planned(self, lines: list[str]) -> None:
-        self.has_plan = True
-        (show if self._dry_run and not self._as_json else say)("\n".join(lines))
+    def handle(self, event: Event) -> None:
+        match event:
+            case ResultOpened(result):
+                self.has_plan = True
+                (show if self._dry_run and not self._as_json else say)("\n".join(result.plan))
+            case Noted(text):
+                say(text)
+            case _:
+                with suppress(OSError):
+                    self._show_progress(event)
 
-    def noted(self, text: str) -> None:
-        say(text)
-
-    def began(self, activity: Activity) -> None:
-        with suppress(OSError):
-            self._meter = open_meter(activity, say)
-
-    def advanced(self, size_bytes: int, requests: int) -> None:
-        with suppress(OSError):
-            if self._meter:
+    def _show_progress(self, event: Event) -> None:
+        match event:
+            case Activity():
+                self._meter = open_meter(event, say)
+            case Advanced(size_bytes, requests) if self._meter:
                 self._meter.update(size_bytes, requests)
-
-    def ended(self) -> None:
-        meter, self._meter = self._meter, None
-        with suppress(OSError):
-            if meter:
+            case ActivityEnded() if meter := self._meter:
+                self._meter = None
                 meter.close()
 
     def concluded(self, result: Result, folder: str | None) -> None:

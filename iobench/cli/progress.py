@@ -55,7 +55,7 @@ class Lines(Meter):
             self._say(f"{self._activity.title}: {status}")
 
     def close(self) -> None:
-        """The closing table has the totals."""
+        """Print nothing, since the closing table has the totals."""
 
 
 class Bar(Meter):

@@ -1,1 +1,1 @@
-"""Launching nodes, and calling on them. It knows nothing of what they measure."""
+"""Starts nodes, carries calls between them and notices when one is lost, whatever they measure."""

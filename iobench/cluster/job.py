@@ -29,33 +29,33 @@ _VARIABLES = [
     ("PMI_SIZE", "PMI_RANK"),
     ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
 ]
-_LEAST_PATIENCE_SECONDS = 3.0
-_LEAST_START_SECONDS = 10.0
+_MIN_SILENCE_SECONDS = 3.0
+_MIN_START_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
-class Patience:
+class Timeouts:
     silence_seconds: float  # after which a node counts as lost
     start_seconds: float  # for the next rank to appear
 
     @classmethod
-    def from_timeout(cls, seconds: float) -> Patience:
-        return cls(max(seconds, _LEAST_PATIENCE_SECONDS), max(2 * seconds, _LEAST_START_SECONDS))
+    def from_option(cls, seconds: float) -> Timeouts:
+        return cls(max(seconds, _MIN_SILENCE_SECONDS), max(2 * seconds, _MIN_START_SECONDS))
 
 
 @dataclass(frozen=True)
-class Membership:
+class JobRank:
     rank: int
     size: int
 
 
-def membership() -> Membership:
-    """As the launcher states it, which needs no MPI."""
+def membership() -> JobRank:
+    """Return this process's rank and its job's size, from the environment and without MPI."""
     for names in _VARIABLES:
         size, rank = (os.environ.get(name, "") for name in names)
         if size.isdecimal() and rank.isdecimal():
-            return Membership(int(rank), int(size))
-    return Membership(0, 1)
+            return JobRank(int(rank), int(size))
+    return JobRank(0, 1)
 
 
 def host_name() -> str:
@@ -71,8 +71,8 @@ def not_joined(seconds: float) -> NodeLost:
     )
 
 
-def join(size: int, seconds: float) -> Intracomm:
-    """MPI_Init waits for every rank, and cannot be cancelled: after `seconds`, the process ends."""
+def join(seconds: float) -> Intracomm:
+    """Initialise MPI. That cannot be cancelled, so after `seconds` this process is killed."""
     try:
         import mpi4py
 
@@ -88,7 +88,7 @@ def join(size: int, seconds: float) -> Intracomm:
             )
         with killed_after(seconds, not_joined(seconds)):
             MPI.Init_thread(MPI.THREAD_FUNNELED)
-    if MPI.COMM_WORLD.size != size:
+    if (size := membership().size) != MPI.COMM_WORLD.size:
         raise IobenchError(
             f"the launcher started {size:,} ranks, but {library_version()} sees "
             f"{MPI.COMM_WORLD.size:,}: they belong to different MPIs",
@@ -105,7 +105,7 @@ def library_version() -> str:
 
 
 def abort_at_exit() -> None:
-    """Finalizing would wait for ever for a rank that is lost."""
+    """Make the exit abort the job, since MPI_Finalize would wait for ever for a lost rank."""
     from mpi4py.run import set_abort_status
 
     set_abort_status(1)

@@ -1,18 +1,19 @@
-"""Rank 0's side of a job: it decides everything, and is a node too."""
+"""Rank 0 is the leader: it makes every call, watches the workers, and is a node too."""
 
 import math
 import pickle
 import queue
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
-from iobench import __version__
-from iobench.cluster import job
-from iobench.cluster.member import Kind, read_greeting
+from iobench.cluster import job, messages
+from iobench.cluster.messages import Finish, code_version
 from iobench.cluster.rpc import Arguments, Rpc, never
 from iobench.cluster.transport import HEARTBEAT_SECONDS, MpiTransport
-from iobench.errors import IobenchError, NodeLost
+from iobench.errors import IobenchError, NodeLost, printable
+from iobench.listener import Advanced, Listener, Noted
+from iobench.system.calls import Answer, Call, Halt
 
 N = TypeVar("N")
 T = TypeVar("T")
@@ -23,16 +24,17 @@ _REMEDY = "Check that host, its network and its kernel log. If it was only busy,
 
 
 class _Lag:
-    """Judges the nodes that have not yet answered a brief call by those that have."""
+    """The deadline of a brief call, which is set by how soon the first nodes answer."""
 
     def __init__(self, nodes: int, allowance_seconds: float) -> None:
         self._nodes, self._allowance_seconds = nodes, allowance_seconds
         self._start, self._limit = time.monotonic(), math.inf
 
-    def verdict(self, answers: int) -> str | None:
+    def overdue(self, answers: int) -> str | None:
+        """Return what to say of the nodes that have not answered, if their time is up."""
         waited = time.monotonic() - self._start
         if answers:
-            few = answers < self._nodes / 2  # which may have had the least to do
+            few = answers < self._nodes / 2  # those may have had the least to do
             allowance = self._allowance_seconds * (_LAGGING_FACTOR if few else 1)
             self._limit = min(self._limit, _LAGGING_FACTOR * waited + allowance)
         if waited > self._limit:
@@ -41,56 +43,57 @@ class _Lag:
 
 
 class Leader(Rpc[N]):
-    def __init__(self, own: N, post: MpiTransport, note: Callable[[str], None]) -> None:
+    def __init__(self, own: N, transport: MpiTransport, listener: Listener) -> None:
         super().__init__(own)
-        self.size, self.mpi = post.size, job.library_version()
-        self._post, self._note = post, note
+        self.size, self.mpi = transport.size, job.library_version()
+        self._transport, self._listener = transport, listener
         self._hosts = {0: job.host_name()}
-        self._versions = {0: __version__}
+        self._versions = {0: code_version()}
         self._lost: dict[int, NodeLost] = {}
         self._awaited: set[int] = set()
-        self._answers: dict[int, Any] = {}
-        self._progress: dict[int, tuple[int, int]] = {}
-        self._failed: Callable[[Any], bool] = never
+        self._answers: dict[int, object] = {}
+        self._progress: dict[int, Advanced] = {}
+        self._failed: Callable[..., bool] = never
         self._own_lag: _Lag | None = None
 
     @property
-    def interrupted(self) -> bool:  # type: ignore[override]
-        return self._post.interrupted
+    def interrupted(self) -> bool:
+        return self._transport.interrupted
 
     def label(self, rank: int) -> str:
         return f"{self._hosts[rank]} (rank {rank})" if rank in self._hosts else f"rank {rank}"
 
-    def greet(self) -> None:
-        """Nothing is unpickled before every rank is known to run the same code."""
+    def await_greetings(self) -> None:
+        """Check that every rank runs the same code. Nothing is unpickled before this."""
         self._awaited = set(range(1, self.size))
         while self._awaited:
-            self._read(_POLL_SECONDS)
+            self._receive(_POLL_SECONDS)
         if self._lost:
             raise self.attributed(list(self._lost.items()))
         for rank, version in self._versions.items():
-            if version != __version__:
+            if version != (own := code_version()):
                 raise IobenchError(
-                    f"{self.label(rank)} has iobench {version}, and {self.label(0)} {__version__}",
-                    "Install the same version on every host.",
+                    f"{self.label(rank)} has iobench {version}, and {self.label(0)} {own}",
+                    messages.VERSION_REMEDY,
                 )
 
-    def dismiss(self, verdict: object) -> None:
-        same_code = pickle.dumps((Kind.END, verdict))
+    def finish(self, outcome: object) -> None:
+        """Send each worker its last message, which is empty if it could not unpickle ours."""
+        data = pickle.dumps(Finish(outcome))
         for rank in range(1, self.size):
-            alike = self._versions.get(rank) == __version__
-            self._post.send(rank, same_code if alike else b"", last=True)
+            same_code = self._versions.get(rank) == code_version()
+            self._transport.send(rank, data if same_code else b"", last=True)
 
     def others_progress(self) -> tuple[int, int]:
-        self._read(0)
+        self._receive(0)
         counts = self._progress.values()
-        return sum(count[0] for count in counts), sum(count[1] for count in counts)
+        return sum(each.size_bytes for each in counts), sum(each.requests for each in counts)
 
     def halt(self) -> None:
         if not self.halted:
             self.halted = True
             for rank in self._awaited:
-                self._post.send(rank, pickle.dumps((Kind.HALT, None)))
+                self._send(rank, Halt())
 
     def gather(
         self,
@@ -104,10 +107,10 @@ class Leader(Rpc[N]):
         self.halted, self._failed, self._progress = False, failed, {}
         self._answers = dict(self._lost)
         self._awaited = set(range(1, len(arguments))) - self._lost.keys()
-        allowance = self._post.patience.start_seconds
+        allowance = self._transport.timeouts.start_seconds
         lag = self._own_lag = _Lag(len(arguments), allowance) if brief else None
         for rank in sorted(self._awaited):
-            self._post.send(rank, pickle.dumps((Kind.CALL, (method, arguments[rank]))))
+            self._send(rank, Call(method, arguments[rank]))
         try:
             self._accept(0, super().gather(method, arguments)[0])
         except BaseException:
@@ -116,49 +119,53 @@ class Leader(Rpc[N]):
         finally:
             self._own_lag = None
             self._await_answers(lag, meanwhile)
-        return [self._answers[rank] for rank in range(len(arguments))]
+        return [cast("T | IobenchError", self._answers[rank]) for rank in range(len(arguments))]
 
     def watch_own_call(self) -> None:
-        """From the post's thread, since ours may be the one that hangs."""
-        if (lag := self._own_lag) and (how := lag.verdict(self._post.inbox.qsize())):
-            raise self.attributed([(0, NodeLost(how, _REMEDY))])
+        """Raise if rank 0's own call hangs. The main thread calls this, as it never blocks."""
+        if (lag := self._own_lag) and (cause := lag.overdue(self._transport.received.qsize())):
+            raise self.attributed([(0, NodeLost(cause, _REMEDY))])
+
+    def _send(self, rank: int, message: messages.ToWorker) -> None:
+        self._transport.send(rank, pickle.dumps(message))
 
     def _await_answers(self, lag: _Lag | None, meanwhile: Callable[[], None] | None) -> None:
         while self._awaited:
-            if lag and (how := lag.verdict(len(self._answers))):
+            if lag and (cause := lag.overdue(len(self._answers))):
                 for rank in list(self._awaited):
-                    self._lose(rank, how)
-            self._read(_POLL_SECONDS)
+                    self._lose(rank, cause)
+            self._receive(_POLL_SECONDS)
             if meanwhile:
                 meanwhile()
 
-    def _read(self, seconds: float) -> None:
+    def _receive(self, seconds: float) -> None:
         try:
-            self._open(*self._post.inbox.get(timeout=seconds))
+            self._handle(*self._transport.received.get(timeout=seconds))
             while True:
-                self._open(*self._post.inbox.get_nowait())
+                self._handle(*self._transport.received.get_nowait())
         except queue.Empty:
             pass
         # A node that is cut off from us gives up first, and has stopped writing by now.
-        for rank in self._post.silent(2 * HEARTBEAT_SECONDS):
+        for rank in self._transport.silent(2 * HEARTBEAT_SECONDS):
             if rank not in self._lost:
-                seconds = self._post.patience.silence_seconds
+                seconds = self._transport.timeouts.silence_seconds
                 self._lose(rank, f"silent for {seconds:g} s: it has died, hangs or is cut off")
 
-    def _open(self, rank: int, letter: bytearray) -> None:
-        if rank in self._lost or not letter:
+    def _handle(self, rank: int, data: bytearray) -> None:
+        if rank in self._lost or not data:
             return
         if rank not in self._hosts:
-            self._versions[rank], self._hosts[rank] = read_greeting(letter)
+            self._versions[rank], _, self._hosts[rank] = printable(bytes(data)).partition(" ")
             self._awaited.discard(rank)
             return
-        kind, content = pickle.loads(letter)
-        if kind == Kind.PROGRESS:
-            self._progress[rank] = content
-        elif kind == Kind.NOTE:
-            self._note(f"{self.label(rank)}: {content}")
-        else:
-            self._accept(rank, content)
+        message: messages.ToLeader = pickle.loads(data)
+        match message:
+            case Advanced():
+                self._progress[rank] = message
+            case Noted(text):
+                self._listener.noted(f"{self.label(rank)}: {text}")
+            case Answer(value):
+                self._accept(rank, value)
 
     def _accept(self, rank: int, answer: object) -> None:
         self._awaited.discard(rank)
@@ -166,8 +173,8 @@ class Leader(Rpc[N]):
         if isinstance(answer, IobenchError) or self._failed(answer):
             self.halt()
 
-    def _lose(self, rank: int, how: str) -> None:
-        self._post.give_up_on(rank)
-        self._lost[rank] = NodeLost(how, _REMEDY)
+    def _lose(self, rank: int, cause: str) -> None:
+        self._transport.give_up_on(rank)
+        self._lost[rank] = NodeLost(cause, _REMEDY)
         if rank in self._awaited:
             self._accept(rank, self._lost[rank])

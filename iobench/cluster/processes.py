@@ -1,4 +1,4 @@
-"""Ends what a launcher has started here, which it puts in sessions of their own."""
+"""Finds and kills what mpiexec has started here, which is not in its process group."""
 
 import ctypes
 import os
@@ -12,7 +12,7 @@ _PR_SET_PDEATHSIG = 1
 _PARENT, _STARTED = 1, 19  # among the fields of /proc/PID/stat that follow the name
 _prctl = ctypes.CDLL(None).prctl
 
-Process = tuple[int, str]  # with when it started, since ids are reused
+Process = tuple[int, str]  # the id and the start time, since ids are reused
 
 
 def end_with_parent(how: signal.Signals) -> None:

@@ -1,14 +1,14 @@
-"""Calls a method on each node's own object. One node is a rpc of one, and needs no MPI."""
+"""Calls a method on each node's own object."""
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from iobench.errors import IobenchError
 
 N = TypeVar("N")
 T = TypeVar("T")
-Arguments = Sequence[tuple[Any, ...]]  # for each of the first ranks
+Arguments = Sequence[tuple[object, ...]]  # by rank; the ranks beyond these are not called
 
 
 def never(_value: object) -> bool:
@@ -16,24 +16,29 @@ def never(_value: object) -> bool:
 
 
 class Rpc(Generic[N]):
+    """Serves a single node, and needs no MPI. Leader extends it to several."""
+
     size = 1
     mpi: str | None = None
-    interrupted = False
     halted = False  # a node has failed during this call, so the others should stop too
 
     def __init__(self, own: N) -> None:
         self.own = own
 
+    @property
+    def interrupted(self) -> bool:
+        return False
+
     def label(self, rank: int) -> str:
-        """Empty where there is only one node."""
+        """Return a node's name for messages, which is empty if it is the only node."""
         return ""
 
     def others_progress(self) -> tuple[int, int]:
-        """Their bytes and requests in this call. Asking also deals with their failures."""
+        """Return the other nodes' bytes and requests in this call, and notice their failures."""
         return 0, 0
 
     def halt(self) -> None:
-        """Asks every node to end this call early."""
+        """Ask every node to end this call early."""
 
     def gather(
         self,
@@ -44,9 +49,10 @@ class Rpc(Generic[N]):
         failed: Callable[[T], bool] = never,
         meanwhile: Callable[[], None] | None = None,
     ) -> list[T | IobenchError]:
-        """Each node's answer, or its error. One that has `failed` halts the rest.
+        """Return each node's answer or error. An error, or an answer that `failed`, halts the rest.
 
         A `brief` call takes about as long on every node, so one that lags far behind has hung.
+        `meanwhile` is called again and again while the first node waits for the others.
         """
         try:
             return [method(self.own, *arguments[0])]
@@ -54,7 +60,7 @@ class Rpc(Generic[N]):
             return [error]
 
     def ask(self, method: Callable[..., T], arguments: Arguments, *, brief: bool = True) -> list[T]:
-        """As `gather`, but raises the first error."""
+        """Return each node's answer, or raise the error of one."""
         answers = self.gather(method, arguments, brief=brief)
         errors = [(rank, a) for rank, a in enumerate(answers) if isinstance(a, IobenchError)]
         if errors:
@@ -62,6 +68,7 @@ class Rpc(Generic[N]):
         return [answer for answer in answers if not isinstance(answer, IobenchError)]
 
     def attributed(self, errors: Sequence[tuple[int, IobenchError]]) -> IobenchError:
+        """Return the gravest of these ranks' errors, with its node named in it."""
         rank, error = max(errors, key=lambda pair: pair[1].is_failure)
         if not self.label(rank):
             return error

@@ -1,4 +1,4 @@
-"""Messages between rank 0 and the others.
+"""Moves bytes and heartbeats between rank 0 and the other ranks.
 
 The main thread makes every MPI call, and none that blocks, while the work goes on in another. So
 heartbeats flow whatever the work is waiting for, and an idle rank sleeps.
@@ -17,7 +17,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
-from iobench.cluster.job import Patience, abort_at_exit, not_joined
+from iobench.cluster.job import Timeouts, abort_at_exit, not_joined
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm, Request
@@ -26,59 +26,60 @@ T = TypeVar("T")
 
 HEARTBEAT_SECONDS = 0.5
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
-_LETTER, _LAST_LETTER, _HEARTBEAT = range(3)
-# The pause between looks is this share of the time since the last letter, so that an answer to a
-# letter is seen at once.
+_MESSAGE, _LAST_MESSAGE, _HEARTBEAT = range(3)
+# The pause between polls is this share of the time since the last message, so that a prompt answer
+# is seen at once.
 _PAUSE_SHARE, _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 0.0002, 0.025
 
 
 class MpiTransport:
-    def __init__(self, world: Intracomm, patience: Patience) -> None:
-        self.rank, self.size, self.patience = world.rank, world.size, patience
-        self.inbox: queue.SimpleQueue[tuple[int, bytearray]] = queue.SimpleQueue()
+    def __init__(self, world: Intracomm, timeouts: Timeouts) -> None:
+        self.rank, self.size, self.timeouts = world.rank, world.size, timeouts
+        self.received: queue.SimpleQueue[tuple[int, bytearray]] = queue.SimpleQueue()
         self.interrupted = False
         self.clock = time.pthread_getcpuclockid(threading.get_ident())
-        self._outbox: queue.SimpleQueue[tuple[int, bytes, int]] = queue.SimpleQueue()
+        self._to_send: queue.SimpleQueue[tuple[int, bytes, int]] = queue.SimpleQueue()
         self._sending: list[tuple[Request, int, bytes]] = []
         self._receiving: dict[int, deque[tuple[Request, bytearray, int]]] = defaultdict(deque)
         self._comm = self._own_communicator(world)
-        self._looked_at = self._letter_at = self._beat_at = time.monotonic()
+        self._polled_at = self._active_at = self._heartbeat_at = time.monotonic()
         peers = [0] if self.rank else range(1, self.size)
-        self._heard_at = dict.fromkeys(peers, self._looked_at)  # of those that may yet write
-        self._listeners = set(peers)
+        self._heard_at = dict.fromkeys(peers, self._polled_at)  # only peers that may still send
+        self._recipients = set(peers)  # those that have not been sent their last message
         self._lost: set[int] = set()
-        self._doubted_until = -math.inf
+        self._hold_unless_heard_after = -math.inf
         self._held: list[tuple[int, bytes, int]] = []
 
     def _own_communicator(self, world: Intracomm) -> Intracomm:
-        """Keeps our letters apart from those of a program that calls iobench."""
+        """Return a communicator that a program which calls iobench does not use."""
         comm, request = world.Idup()
-        deadline = time.monotonic() + self.patience.start_seconds
+        deadline = time.monotonic() + self.timeouts.start_seconds
         while not request.Test():
             if time.monotonic() > deadline:
                 abort_at_exit()
-                raise not_joined(self.patience.start_seconds)
+                raise not_joined(self.timeouts.start_seconds)
             time.sleep(10 * _SHORTEST_PAUSE_SECONDS)
         return comm
 
-    def send(self, rank: int, letter: bytes, *, last: bool = False) -> None:
-        self._outbox.put((rank, letter, _LAST_LETTER if last else _LETTER))
+    def send(self, rank: int, data: bytes, *, last: bool = False) -> None:
+        self._to_send.put((rank, data, _LAST_MESSAGE if last else _MESSAGE))
 
     def silent(self, extra_seconds: float = 0.0) -> list[int]:
-        since = time.monotonic() - self.patience.silence_seconds - extra_seconds
+        """Return the peers that have not been heard from within the timeout."""
+        since = time.monotonic() - self.timeouts.silence_seconds - extra_seconds
         return [rank for rank, heard_at in self._heard_at.copy().items() if heard_at < since]
 
     def give_up_on(self, rank: int) -> None:
         self._lost.add(rank)
 
-    def carry(self, work: Callable[[], T], watch: Callable[[], None] = lambda: None) -> T:
-        """Delivers letters until `work` has ended and every peer has sent its last.
+    def run(self, work: Callable[[], T], watch: Callable[[], None] = lambda: None) -> T:
+        """Run `work` in a thread, and move messages until it and every peer have finished.
 
         `watch` may raise, to abandon work that hangs.
         """
         outcome: Future[T] = Future()
 
-        def run() -> None:
+        def run_work() -> None:
             try:
                 outcome.set_result(work())
             except BaseException as error:
@@ -89,14 +90,14 @@ class MpiTransport:
             # It is also how MPICH's launcher says that some rank has died, and a send to that one
             # may never return. So rank 0 waits to hear from each again.
             if not self.rank:
-                self._doubted_until = time.monotonic() + HEARTBEAT_SECONDS / 2
+                self._hold_unless_heard_after = time.monotonic() + HEARTBEAT_SECONDS / 2
 
         # Launchers differ in which of these they pass on for Ctrl-C.
         before = {number: signal.signal(number, interrupt) for number in _STOP_SIGNALS}
         try:
-            threading.Thread(target=run, name="iobench-node", daemon=True).start()
-            while not (outcome.done() and self._settled()):
-                self._look()
+            threading.Thread(target=run_work, name="iobench-node", daemon=True).start()
+            while not (outcome.done() and self._drained()):
+                self._poll()
                 watch()
         except BaseException:
             abort_at_exit()
@@ -110,74 +111,71 @@ class MpiTransport:
             self._comm.Free()
         return outcome.result()
 
-    def _settled(self) -> bool:
+    def _drained(self) -> bool:
         self._lost.update(self.silent())
         awaited = {*self._heard_at, *(rank for _, rank, _ in self._sending)}
         awaited.update(rank for rank, _, _ in self._held)
-        return self._outbox.empty() and not awaited - self._lost
+        return self._to_send.empty() and not awaited - self._lost
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         from mpi4py import MPI
 
         now = time.monotonic()
-        if (away := now - self._looked_at) > 2 * HEARTBEAT_SECONDS:  # we were the silent one
+        if (away := now - self._polled_at) > 2 * HEARTBEAT_SECONDS:  # this process was paused
             self._heard_at = {rank: at + away for rank, at in self._heard_at.items()}
-        self._looked_at = now
-        if any(self._receiving.values()) or any(letter for _, _, letter in self._sending):
-            self._letter_at = max(self._letter_at, now - 0.02)  # a long one moves only as we look
-        pause = _PAUSE_SHARE * (now - self._letter_at)
+        self._polled_at = now
+        if any(self._receiving.values()) or any(data for _, _, data in self._sending):
+            self._active_at = max(self._active_at, now - 0.02)  # data moves only in polls
+        pause = _PAUSE_SHARE * (now - self._active_at)
         pause = min(max(pause, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
         # A fault of the transport shows as the silence of the rank that it concerns.
         with suppress(queue.Empty, MPI.Exception):
-            self._release_held()
-            self._dispatch(*self._outbox.get(timeout=pause))
+            held, self._held = self._held, []
+            for message in held:
+                self._start_send(*message)
+            self._start_send(*self._to_send.get(timeout=pause))
             while True:
-                self._dispatch(*self._outbox.get_nowait())
+                self._start_send(*self._to_send.get_nowait())
         with suppress(MPI.Exception):
-            self._beat()
+            self._queue_heartbeats()
         with suppress(MPI.Exception):
-            self._collect()
+            self._receive()
         with suppress(MPI.Exception):
             self._sending = [sent for sent in self._sending if not sent[0].Test()]
 
-    def _release_held(self) -> None:
-        held, self._held = self._held, []
-        for each in held:
-            self._dispatch(*each)
-
-    def _dispatch(self, rank: int, letter: bytes, tag: int) -> None:
-        if rank not in self._listeners or rank in self._lost:
+    def _start_send(self, rank: int, data: bytes, tag: int) -> None:
+        if rank not in self._recipients or rank in self._lost:
             return
-        if self._heard_at.get(rank, math.inf) < self._doubted_until:
-            self._held.append((rank, letter, tag))
+        if self._heard_at.get(rank, math.inf) < self._hold_unless_heard_after:
+            self._held.append((rank, data, tag))
             return
-        if letter:
-            self._letter_at = time.monotonic()
-        if tag == _LAST_LETTER:
-            self._listeners.remove(rank)
-        self._sending.append((self._comm.Isend(letter, rank, tag), rank, letter))
+        if data:
+            self._active_at = time.monotonic()
+        if tag == _LAST_MESSAGE:
+            self._recipients.remove(rank)
+        self._sending.append((self._comm.Isend(data, rank, tag), rank, data))
 
-    def _beat(self) -> None:
-        if self._looked_at - self._beat_at >= HEARTBEAT_SECONDS:
-            self._beat_at = self._looked_at
-            for rank in self._listeners - {rank for _, rank, _ in self._sending}:
-                self._outbox.put((rank, b"", _HEARTBEAT))
+    def _queue_heartbeats(self) -> None:
+        if self._polled_at - self._heartbeat_at >= HEARTBEAT_SECONDS:
+            self._heartbeat_at = self._polled_at
+            for rank in self._recipients - {rank for _, rank, _ in self._sending}:
+                self._to_send.put((rank, b"", _HEARTBEAT))
 
-    def _collect(self) -> None:
+    def _receive(self) -> None:
         from mpi4py import MPI
 
         status = MPI.Status()
         while message := self._comm.Improbe(status=status):
-            letter = bytearray(status.Get_count())
-            self._receiving[status.source].append((message.Irecv(letter), letter, status.tag))
-        for rank, letters in list(self._receiving.items()):
-            while letters and letters[0][0].Test():
-                _, letter, tag = letters.popleft()
+            data = bytearray(status.Get_count())
+            self._receiving[status.source].append((message.Irecv(data), data, status.tag))
+        for rank, pending in list(self._receiving.items()):
+            while pending and pending[0][0].Test():
+                _, data, tag = pending.popleft()
                 self._heard_at[rank] = time.monotonic()
                 if tag != _HEARTBEAT:
-                    self._letter_at = time.monotonic()
-                    self.inbox.put((rank, letter))
-                if tag == _LAST_LETTER:
+                    self._active_at = time.monotonic()
+                    self.received.put((rank, data))
+                if tag == _LAST_MESSAGE:
                     del self._heard_at[rank]
-            if not letters:
+            if not pending:
                 del self._receiving[rank]

@@ -1,4 +1,4 @@
-"""A deadline for a call that holds Python's lock, so that no thread or handler of ours can run."""
+"""A deadline for a call that holds the GIL, so that no thread or handler of ours can run."""
 
 import signal
 import subprocess
@@ -18,7 +18,7 @@ if not select.select([0], [], [], float(sys.argv[1]))[0]:
 
 @contextmanager
 def killed_after(seconds: float, error: IobenchError) -> Iterator[None]:
-    """Prints `error` and ends this process, unless the block has ended. So does Ctrl-C, unsaid."""
+    """Print `error` and kill this process if the block takes too long. Ctrl-C kills it too."""
     with ExitStack() as stack:
         words = [sys.executable, "-IS", "-c", _PROGRAM, str(seconds), f"error: {error}"]
         stack.enter_context(subprocess.Popen(words, stdin=subprocess.PIPE, start_new_session=True))

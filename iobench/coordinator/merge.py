@@ -1,47 +1,99 @@
-"""One run of several nodes, from each one's own. No time is compared across nodes."""
+"""Merges the nodes' runs into one, by the rule that each field declares. No clocks are compared."""
 
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, TypeVar
+from dataclasses import fields, replace
+from itertools import chain
+from typing import Any
 
 from iobench.results import latency
-from iobench.results.model import (
-    AddressShare,
-    DirectProof,
-    EndpointShare,
-    Evidence,
-    Latency,
-    Run,
-    TargetShare,
-    Timeline,
-)
-from iobench.results.staging import Staging
-from iobench.results.workloads import Training
+from iobench.results.model import Latency, Run, Timeline
 from iobench.units import per
-
-T = TypeVar("T")
 
 _FAILURES_KEPT = 8
 _STEADY_ROUNDS = 2  # of each node's requests in flight; with fewer, the window's edges dominate
-_WORST_PROOF_FIRST = ("compat", "unverified", "gpu-bounce", "direct")
 
 
-def _sums(items: Sequence[object], *names: str) -> dict[str, Any]:
-    """None where no node knows."""
-    known = {name: [v for i in items if (v := getattr(i, name)) is not None] for name in names}
-    return {name: sum(values) if values else None for name, values in known.items()}
+def merge_nodes(by_label: Mapping[str, Run], machines: Sequence[str]) -> Run:
+    """Return the run of all the nodes, given each one's run and the identity of its machine."""
+    if len(by_label) == 1:
+        return next(iter(by_label.values()))
+    runs = [_labelled(run, label) for label, run in by_label.items()]
+    merged: Run = _Merger(runs, machines).merge(runs)
+    return replace(merged, failures=merged.failures[:_FAILURES_KEPT])
 
 
-def _firsts(items: Sequence[object], *names: str) -> dict[str, Any]:
-    return {name: next(filter(None, (getattr(i, name) for i in items)), None) for name in names}
+def _labelled(run: Run, label: str) -> Run:
+    return replace(
+        run,
+        failures=[replace(each, message=f"{label}: {each.message}") for each in run.failures],
+        per_gpu=[replace(each, device=f"{label} {each.device}") for each in run.per_gpu],
+    )
 
 
-def _grouped(items: Iterable[T], key: Callable[[T], str]) -> Iterable[list[T]]:
+class _Merger:
+    def __init__(self, runs: Sequence[Run], machines: Sequence[str]) -> None:
+        self._runs, self._machines = runs, machines
+
+    def merge(self, parts: Sequence[Any]) -> Any:
+        """Return one dataclass, made from the nodes' instances of it."""
+        return replace(
+            parts[0], **{f.name: self._field(parts, f.name, f.type) for f in fields(parts[0])}
+        )
+
+    def _field(self, parts: Sequence[Any], name: str, annotation: object) -> object:
+        values = [getattr(part, name) for part in parts]
+        known = [value for value in values if value is not None]
+        match getattr(annotation, "__metadata__", [None])[0]:
+            case "same" | "first" | "later":
+                return values[0]
+            case "from any":
+                return next(filter(None, values), None)
+            case "all":
+                return all(values)
+            case "sum":
+                return _sum(values)
+            case "machine sum":
+                return _sum(dict(zip(self._machines, values, strict=True)).values())
+            case "min":
+                return min(values)
+            case "max":
+                return max(values)
+            case "mean":
+                return statistics.fmean(values)
+            case "request mean":
+                total = sum((getattr(part, name) or 0) * part.requests for part in parts)
+                return per(total, sum(part.requests for part in parts)) or None
+            case "per second":
+                total = sum(getattr(part, name.removesuffix("_per_second")) for part in parts)
+                return per(total, max(part.seconds for part in parts))
+            case "concat":
+                return list(chain(*values))
+            case "distinct":
+                return list(dict.fromkeys(chain(*values)))
+            case "histogram":
+                return _latency(known) if known else None
+            case "nested":
+                return self.merge(known) if known else None
+            case "by position":
+                return [self.merge(items) for items in zip(*values, strict=True)]
+            case "by name":
+                return [self.merge(items) for items in _grouped_by_name(chain(*values))]
+            case "custom":
+                return _CUSTOM[name](known, self._runs)
+        raise TypeError(f"{type(parts[0]).__name__}.{name} declares no rule of merge_rules.py")
+
+
+def _sum(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
+
+
+def _grouped_by_name(items: Iterable[Any]) -> Iterable[list[Any]]:
     groups = defaultdict(list)
     for item in items:
-        groups[key(item)].append(item)
+        groups[getattr(item, fields(item)[0].name)].append(item)
     return groups.values()
 
 
@@ -59,7 +111,7 @@ def _latency(parts: Sequence[Latency]) -> Latency:
 
 
 def _timeline(parts: Sequence[Timeline]) -> Timeline:
-    """Intervals only ever double, so each fits a whole number of times into the longest."""
+    # Intervals only ever double, so each fits a whole number of times into the longest.
     interval = max(part.interval_seconds for part in parts)
     steps = [round(interval / part.interval_seconds) for part in parts]
     points = max(-(-len(part.bytes) // step) for part, step in zip(parts, steps, strict=True))
@@ -72,7 +124,7 @@ def _timeline(parts: Sequence[Timeline]) -> Timeline:
 
 
 def _steady_rate(runs: Sequence[Run]) -> float | None:
-    """From each node's first completion until the first node had no more to send."""
+    """Return the total rate from each node's first completion until one had no more to send."""
     until = min(min(run.seconds, run.requested.duration or run.seconds) for run in runs)
     total = 0.0
     for run in runs:
@@ -85,134 +137,40 @@ def _steady_rate(runs: Sequence[Run]) -> float | None:
     return total
 
 
-def _mean_latency(shares: Sequence[TargetShare | EndpointShare | AddressShare]) -> float | None:
-    waited = sum((share.mean_latency_ns or 0) * share.requests for share in shares)
-    return per(waited, sum(share.requests for share in shares)) or None
+def _size(runs: Sequence[Run]) -> int | None:
+    # A node of `stage` may have been given nothing to copy.
+    sizes = {run.size for run in runs if run.requests or run.working_set} or {runs[0].size}
+    return sizes.pop() if len(sizes) == 1 else None
 
 
-def _timed(shares: Sequence[TargetShare | EndpointShare]) -> dict[str, Any]:
-    sums, seconds = _sums(shares, "requests", "bytes"), max(share.seconds for share in shares)
-    return sums | {
-        "seconds": seconds,
-        "bytes_per_second": per(sums["bytes"], seconds),
-        "mean_latency_ns": _mean_latency(shares),
-    }
+def _passes(runs: Sequence[Run]) -> float:
+    by_bytes = per(sum(run.bytes for run in runs), sum(run.working_set for run in runs))
+    return by_bytes or max(run.passes for run in runs)
 
 
-def _endpoint(shares: Sequence[EndpointShare]) -> EndpointShare:
-    addresses = (part for share in shares for part in share.per_address)
-    return replace(
-        shares[0],
-        **_timed(shares),
-        **_sums(shares, "retries"),
-        per_address=[
-            replace(
-                parts[0],
-                **_sums(parts, "requests", "bytes", "retries"),
-                mean_latency_ns=_mean_latency(parts),
-            )
-            for parts in _grouped(addresses, lambda part: part.address)
-        ],
-    )
+def _mean_in_flight(runs: Sequence[Run]) -> float:
+    request_seconds = sum(run.evidence.mean_in_flight * run.seconds for run in runs)
+    return per(request_seconds, max(run.seconds for run in runs) * len(runs))
 
 
-def _proof(proofs: Sequence[DirectProof]) -> DirectProof | None:
-    if not proofs:
-        return None
-    counts: Counter[str] = Counter()
-    for proof in proofs:
-        counts.update(proof.counts)
-    worst = min(proofs, key=lambda proof: _WORST_PROOF_FIRST.index(proof.path))
-    return replace(worst, counts=dict(counts))
+def _counts(parts: Sequence[Mapping[str, int]]) -> dict[str, int]:
+    return {name: sum(part.get(name, 0) for part in parts) for name in dict.fromkeys(chain(*parts))}
 
 
-def _evidence(runs: Sequence[Run], machines: Sequence[str], seconds: float) -> Evidence:
-    parts = [run.evidence for run in runs]
-    of_machines = list(dict(zip(machines, parts, strict=True)).values())
-    in_flight = sum(run.evidence.mean_in_flight * run.seconds for run in runs)
-    return replace(
-        parts[0],
-        **_sums(parts, "device_bytes", "device_bytes_expected", "opens", "throttled", "resent"),
-        **_sums(parts, "buffer_bytes", "huge_page_bytes", "gpu_buffer_bytes"),
-        **_sums(of_machines, "cache_size", "cpus", "machine_cpu_seconds"),
-        **_sums(of_machines, "softirq_seconds", "steal_seconds"),
-        **_firsts(parts, "pin_refusal", "cuda_pin_refusal", "io_uring_refusal"),
-        memory_targets=list(dict.fromkeys(name for p in parts for name in p.memory_targets)),
-        mean_in_flight=per(in_flight, seconds * len(runs)),
-        device_mean_in_flight=None,
-        worker_busy=[busy for part in parts for busy in part.worker_busy],
-        huge_pages=all(part.huge_pages for part in parts),
-        pinned=all(part.pinned for part in parts),
-        registered_files=all(part.registered_files for part in parts),
-        cufile=_proof([part.cufile for part in parts if part.cufile]),
-    )
-
-
-def _training(parts: Sequence[Training]) -> Training:
-    return replace(
-        parts[0],
-        sample_bytes=statistics.fmean(part.sample_bytes for part in parts),
-        steps=sum(part.steps for part in parts),
-        samples_read=sum(part.samples_read for part in parts),
-        compute_seconds=statistics.fmean(part.compute_seconds for part in parts),
-        stall_seconds=statistics.fmean(part.stall_seconds for part in parts),
-    )
-
-
-def _fill_seconds(staging: Staging) -> float:
-    return staging.fill_seconds
-
-
-def merge_nodes(by_label: Mapping[str, Run], machines: Sequence[str]) -> Run:
-    """Takes each node's run under the node's name, and an identity of its machine."""
-    runs = list(by_label.values())
-    if len(runs) == 1:
-        return runs[0]
-    first, seconds, statuses = runs[0], max(r.seconds for r in runs), {r.status for r in runs}
-    sums = _sums(runs, "objects", "requests", "bytes", "working_set", "errors", "retries")
-    # A node of `stage` may have been dealt nothing.
-    sizes = {run.size for run in runs if run.requests or run.working_set} or {first.size}
-    failures = [
-        replace(failure, message=f"{label}: {failure.message}")
-        for label, run in by_label.items()
-        for failure in run.failures
-    ]
-    return replace(
-        first,
-        **sums,
-        **_sums(runs, "cpu_seconds", "data_cpu_seconds", "unsent_requests", "overwritten_bytes"),
-        status=next(status for status in ("failed", "interrupted", "ok") if status in statuses),
-        size=sizes.pop() if len(sizes) == 1 else None,
-        request_size=max(run.request_size for run in runs),
-        threads=min(run.threads for run in runs),
-        engine="+".join(dict.fromkeys(run.engine for run in runs)),
-        nodes=len(runs),
-        machines=len(set(machines)),
-        passes=per(sums["bytes"], sums["working_set"]) or max(run.passes for run in runs),
-        seconds=seconds,
-        bytes_per_second=per(sums["bytes"], seconds),
-        requests_per_second=per(sums["requests"], seconds),
-        steady_bytes_per_second=_steady_rate(runs),
-        failures=failures[:_FAILURES_KEPT],
-        latency_ns=_latency([run.latency_ns for run in runs]),
-        ttfb_ns=first.ttfb_ns and _latency([run.ttfb_ns for run in runs if run.ttfb_ns]),
-        timeline=_timeline([run.timeline for run in runs]),
-        per_node=[share for run in runs for share in run.per_node],
-        per_target=[
-            replace(shares[0], **_timed(shares), **_sums(shares, "objects"))
-            for shares in zip(*(run.per_target for run in runs), strict=True)
-        ],
-        per_endpoint=list(
-            map(
-                _endpoint, _grouped((s for r in runs for s in r.per_endpoint), lambda s: s.endpoint)
-            )
-        ),
-        per_gpu=[
-            replace(share, device=f"{label} {share.device}")
-            for label, run in by_label.items()
-            for share in run.per_gpu
-        ],
-        training=first.training and _training([r.training for r in runs if r.training]),
-        staging=max((run.staging for run in runs if run.staging), key=_fill_seconds, default=None),
-        evidence=_evidence(runs, machines, seconds),
-    )
+# For each `Custom` field, a function of its values other than None, and of the nodes' runs.
+_CUSTOM: dict[str, Callable[[list[Any], Sequence[Run]], object]] = {
+    "status": lambda values, _: min(values, key=("failed", "interrupted", "ok").index),
+    "size": lambda _, runs: _size(runs),
+    "memory_path": lambda values, _: "pageable" if "pageable" in values else values[0],
+    "engine": lambda values, _: "+".join(dict.fromkeys(values)),
+    "passes": lambda _, runs: _passes(runs),
+    "timeline": lambda values, _: _timeline(values),
+    "steady_bytes_per_second": lambda _, runs: _steady_rate(runs),
+    "staging": lambda values, _: max(values, key=lambda each: each.fill_seconds, default=None),
+    "mean_in_flight": lambda _, runs: _mean_in_flight(runs),
+    "device_mean_in_flight": lambda _values, _runs: None,  # nodes may or may not share the device
+    "path": lambda values, _: min(
+        values, key=("compat", "unverified", "gpu-bounce", "direct").index
+    ),
+    "counts": lambda values, _: _counts(values),
+}

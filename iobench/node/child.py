@@ -6,17 +6,17 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection, Pipe
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
-from iobench.errors import IobenchError, NodeLost, unexpected
-from iobench.listener import Listener
+from iobench.errors import IobenchError, NodeLost
+from iobench.listener import Advanced, Event, Listener
 from iobench.system import children
+from iobench.system.calls import Answer, Call, Halt
 
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.1
 _STOP_SECONDS = 10.0
-_STOP = None
 
 
 class Child:
@@ -39,9 +39,9 @@ class Child:
     def call(
         self, method: Callable[..., T], *arguments: object, answers_interrupt: bool = False
     ) -> T:
-        """`answers_interrupt`: after a Ctrl-C the method's answer says so, and is still wanted."""
+        """Return the method's answer. After Ctrl-C, raise instead, unless `answers_interrupt`."""
         try:
-            self._connection.send((method, arguments))
+            self._connection.send(Call(method, arguments))
             answer, interrupted = self._await_answer()
         except (EOFError, OSError):
             self.close()
@@ -61,12 +61,12 @@ class Child:
             try:
                 if give_up_at == math.inf and (interrupted or self._listener.stop_requested):
                     give_up_at = time.monotonic() + _STOP_SECONDS
-                    self._connection.send(_STOP)
+                    self._connection.send(Halt())
                 if self._connection.poll(_POLL_SECONDS):
-                    is_answer, content = self._connection.recv()
-                    if is_answer:
-                        return content, interrupted
-                    self._listener.advanced(*content)
+                    message: Answer | Advanced = self._connection.recv()
+                    if isinstance(message, Answer):
+                        return message.value, interrupted
+                    self._listener.advanced(message.size_bytes, message.requests)
             except KeyboardInterrupt:
                 interrupted = True
         children.kill(self._process)
@@ -86,28 +86,21 @@ class _ToParent(Listener):
         self._connection = connection
 
     @property
-    def stop_requested(self) -> bool:  # type: ignore[override]
-        """During a call, the parent can only have sent a stop, or have gone."""
+    def stop_requested(self) -> bool:
+        # During a call, there is something to read only if the parent has sent Halt, or has gone.
         return self._connection.poll()
 
-    def advanced(self, size_bytes: int, requests: int) -> None:
-        with suppress(OSError):
-            self._connection.send((False, (size_bytes, requests)))
-
-
-def _answer(own: object, method: Callable[..., object], arguments: tuple[Any, ...]) -> object:
-    try:
-        return method(own, *arguments)
-    except IobenchError as error:
-        return error
-    except Exception as error:
-        return unexpected(error)
+    def handle(self, event: Event) -> None:
+        if isinstance(event, Advanced):
+            with suppress(OSError):
+                self._connection.send(event)
 
 
 def serve(fd: int) -> None:
-    """What the child does, until the parent closes the connection or dies."""
+    """Answer calls in the child, until the parent closes the connection or dies."""
     connection = Connection(fd)
     with suppress(EOFError, OSError), closing(connection.recv()(_ToParent(connection))) as own:
         while True:
-            if (call := connection.recv()) is not _STOP:
-                connection.send((True, _answer(own, *call)))
+            message: Call | Halt = connection.recv()
+            if isinstance(message, Call):
+                connection.send(message.apply(own))

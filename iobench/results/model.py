@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from iobench.results import merge_rules as merge
 from iobench.results.hardware import (
     Ceilings,
     CudaFacts,
@@ -27,7 +28,7 @@ Phase = Literal["measure", "dataset", "read-back", "warm-up", "search"]
 
 @dataclass(frozen=True, kw_only=True)
 class Pace:
-    """An offered load, in one unit or the other."""
+    """The rate at which requests are offered, in bytes or in requests per second."""
 
     bytes_per_second: float | None = None
     requests_per_second: float | None = None
@@ -35,7 +36,7 @@ class Pace:
 
 @dataclass(frozen=True, kw_only=True)
 class Requested:
-    """A workload's settings as they were asked for. None: left to iobench."""
+    """A workload's settings as they were asked for. None means that iobench was to choose."""
 
     objects: int | None
     size: int | None
@@ -56,7 +57,7 @@ class Requested:
     existing: bool
     sign_payload: bool
     headers: list[str]
-    reads: float | None = None  # of `mixed`
+    reads: float | None = None  # the share of reads, for `mixed`
     workload: str | None = None
     gpu_model: str | None = None
     gpus: int | Literal["auto"] | None = None
@@ -64,7 +65,7 @@ class Requested:
     step_time: float | None = None
     prefetch: int | None = None
     model: str | None = None
-    tier: Literal["source", "destination"] | None = None  # of `stage --compare-tiers`
+    tier: Literal["source", "destination"] | None = None  # for `stage --compare-tiers`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +76,7 @@ class Histogram:
 
 @dataclass(frozen=True, kw_only=True)
 class Latency:
-    """In nanoseconds. All are None when no request succeeded."""
+    """Latencies are in nanoseconds. All are None when no request succeeded."""
 
     min: int | None = None
     mean: float | None = None
@@ -110,34 +111,34 @@ class NodeShare:
 
 @dataclass(frozen=True, kw_only=True)
 class TargetShare:
-    target: str
-    objects: int
-    requests: int
-    bytes: int
-    seconds: float
-    bytes_per_second: float
-    mean_latency_ns: float | None
+    target: merge.Same[str]
+    objects: merge.Sum[int]
+    requests: merge.Sum[int]
+    bytes: merge.Sum[int]
+    seconds: merge.Max[float]
+    bytes_per_second: merge.PerSecond[float]
+    mean_latency_ns: merge.RequestMean[float | None]
 
 
 @dataclass(frozen=True, kw_only=True)
 class AddressShare:
-    address: str
-    requests: int
-    bytes: int
-    retries: int
-    mean_latency_ns: float | None
+    address: merge.Same[str]
+    requests: merge.Sum[int]
+    bytes: merge.Sum[int]
+    retries: merge.Sum[int]
+    mean_latency_ns: merge.RequestMean[float | None]
 
 
 @dataclass(frozen=True, kw_only=True)
 class EndpointShare:
-    endpoint: str
-    requests: int
-    bytes: int
-    seconds: float
-    bytes_per_second: float
-    retries: int
-    mean_latency_ns: float | None
-    per_address: list[AddressShare]
+    endpoint: merge.Same[str]
+    requests: merge.Sum[int]
+    bytes: merge.Sum[int]
+    seconds: merge.Max[float]
+    bytes_per_second: merge.PerSecond[float]
+    retries: merge.Sum[int]
+    mean_latency_ns: merge.RequestMean[float | None]
+    per_address: merge.ByName[list[AddressShare]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,8 +154,8 @@ class GpuShare:
 
 @dataclass(frozen=True, kw_only=True)
 class DirectProof:
-    path: Literal["direct", "gpu-bounce", "compat", "unverified"]
-    counts: dict[str, int]  # cuFile's own, over the run
+    path: merge.Custom[Literal["direct", "gpu-bounce", "compat", "unverified"]]
+    counts: merge.Custom[dict[str, int]]  # cuFile's own counters, over the run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,34 +178,34 @@ class Probe:
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    device_bytes: int | None
-    device_bytes_expected: int | None
-    memory_targets: list[str]
-    times_read: float | None
-    cache_size: int
-    mean_in_flight: float
-    device_mean_in_flight: float | None
-    worker_busy: list[float]
-    cpus: float
-    machine_cpu_seconds: float | None
-    softirq_seconds: float | None
-    steal_seconds: float | None
-    opens: int
-    throttled: int
-    resent: int
-    buffer_bytes: int
-    huge_page_bytes: int
-    huge_pages: bool
-    pinned: bool
-    pin_refusal: str | None
-    gpu_buffer_bytes: int | None
-    cuda_pin_refusal: str | None
-    cufile: DirectProof | None
-    consumed: bool
-    registered_files: bool
-    ring_flags: list[str]
-    io_uring_refusal: str | None
-    checked_on_gpu: bool = False
+    device_bytes: merge.Sum[int | None]
+    device_bytes_expected: merge.Sum[int | None]
+    memory_targets: merge.Distinct[list[str]]
+    times_read: merge.Later[float | None]
+    cache_size: merge.MachineSum[int]
+    mean_in_flight: merge.Custom[float]
+    device_mean_in_flight: merge.Custom[float | None]
+    worker_busy: merge.Concat[list[float]]
+    cpus: merge.MachineSum[float]
+    machine_cpu_seconds: merge.MachineSum[float | None]
+    softirq_seconds: merge.MachineSum[float | None]
+    steal_seconds: merge.MachineSum[float | None]
+    opens: merge.Sum[int]
+    throttled: merge.Sum[int]
+    resent: merge.Sum[int]
+    buffer_bytes: merge.Sum[int]
+    huge_page_bytes: merge.Sum[int]
+    huge_pages: merge.All[bool]
+    pinned: merge.All[bool]
+    pin_refusal: merge.FromAny[str | None]
+    gpu_buffer_bytes: merge.Sum[int | None]
+    cuda_pin_refusal: merge.FromAny[str | None]
+    cufile: merge.Nested[DirectProof | None]
+    consumed: merge.Same[bool]
+    registered_files: merge.All[bool]
+    ring_flags: merge.First[list[str]]
+    io_uring_refusal: merge.FromAny[str | None]
+    checked_on_gpu: merge.Same[bool] = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -218,72 +219,72 @@ class RunWarning:
 class Run:
     """One measurement."""
 
-    op: str
-    phase: Phase
-    status: Status
-    started: str
-    repeat: int
-    requested: Requested
+    op: merge.Same[str]
+    phase: merge.Same[Phase]
+    status: merge.Custom[Status]
+    started: merge.First[str]
+    repeat: merge.Same[int]
+    requested: merge.Same[Requested]
 
-    targets: list[str]
-    size: int | None
-    request_size: int
-    concurrency: int
-    threads: int
-    nodes: int
-    device: str
-    memory_path: str
-    copies_per_byte: int
-    engine: str
-    order: str
-    rate: Pace | None
-    fsync: bool | None
-    tls: bool | None
-    signed_payload: bool | None
-    unsent_requests: int | None
-    verify: str | None
-    working_set: int
-    passes: float
-    overwritten_bytes: int | None
+    targets: merge.Same[list[str]]
+    size: merge.Custom[int | None]
+    request_size: merge.Max[int]
+    concurrency: merge.Same[int]
+    threads: merge.Min[int]
+    nodes: merge.Sum[int]
+    device: merge.Same[str]
+    memory_path: merge.Custom[str]
+    copies_per_byte: merge.Max[int]
+    engine: merge.Custom[str]
+    order: merge.Same[str]
+    rate: merge.Same[Pace | None]
+    fsync: merge.Same[bool | None]
+    tls: merge.Same[bool | None]
+    signed_payload: merge.Same[bool | None]
+    unsent_requests: merge.Sum[int | None]
+    verify: merge.Same[str | None]
+    working_set: merge.Sum[int]
+    passes: merge.Custom[float]
+    overwritten_bytes: merge.Sum[int | None]
 
-    objects: int
-    requests: int
-    bytes: int
-    seconds: float
-    bytes_per_second: float
-    requests_per_second: float
-    cpu_seconds: float
-    data_cpu_seconds: float | None
-    errors: int
-    retries: int
-    failures: list[Failure]
-    latency_ns: Latency
-    ttfb_ns: Latency | None
-    timeline: Timeline
-    per_node: list[NodeShare]
-    per_target: list[TargetShare]
-    per_endpoint: list[EndpointShare]
-    per_gpu: list[GpuShare]
-    machines: int = 1  # that the nodes ran on
-    sharing: Literal["shared", "local"] | None = None  # of the targets, among several nodes
-    steady_bytes_per_second: float | None = None  # while every node was busy
-    scaling_efficiency: float | None = None  # per node, against the fewest nodes of this repeat
-    concurrency_search: list[Probe] = field(default_factory=list)
-    gpus: int | None = None  # emulated, on each node
-    gpu_utilization: float | None = None
-    samples_per_second: float | None = None
-    training: Training | None = None
-    checkpoint: Checkpointing | None = None
-    staging: Staging | None = None
-    evidence: Evidence
-    warnings: list[RunWarning] = field(default_factory=list)
+    objects: merge.Sum[int]
+    requests: merge.Sum[int]
+    bytes: merge.Sum[int]
+    seconds: merge.Max[float]
+    bytes_per_second: merge.PerSecond[float]
+    requests_per_second: merge.PerSecond[float]
+    cpu_seconds: merge.Sum[float]
+    data_cpu_seconds: merge.Sum[float | None]
+    errors: merge.Sum[int]
+    retries: merge.Sum[int]
+    failures: merge.Concat[list[Failure]]
+    latency_ns: merge.Histogram[Latency]
+    ttfb_ns: merge.Histogram[Latency | None]
+    timeline: merge.Custom[Timeline]
+    per_node: merge.Concat[list[NodeShare]]
+    per_target: merge.ByPosition[list[TargetShare]]
+    per_endpoint: merge.ByName[list[EndpointShare]]
+    per_gpu: merge.Concat[list[GpuShare]]
+    machines: merge.MachineSum[int] = 1  # how many machines the nodes ran on
+    sharing: merge.Later[Literal["shared", "local"] | None] = None  # how nodes see the targets
+    steady_bytes_per_second: merge.Custom[float | None] = None  # while every node was busy
+    scaling_efficiency: merge.Later[float | None] = None  # per node, against the fewest nodes
+    concurrency_search: merge.Same[list[Probe]] = field(default_factory=list)
+    gpus: merge.Same[int | None] = None  # emulated, on each node
+    gpu_utilization: merge.Later[float | None] = None
+    samples_per_second: merge.Later[float | None] = None
+    training: merge.Nested[Training | None] = None
+    checkpoint: merge.Later[Checkpointing | None] = None
+    staging: merge.Custom[Staging | None] = None
+    evidence: merge.Nested[Evidence]
+    warnings: merge.Later[list[RunWarning]] = field(default_factory=list)
 
     def warns(self, code: str) -> bool:
         return any(warning.code == code for warning in self.warnings)
 
     @property
     def left_a_backlog(self) -> bool:
-        """Whether a paced run ended with so much unsent that its latencies are too kind."""
+        """Return whether a paced run left so many requests unsent that its latencies read low."""
         return (self.unsent_requests or 0) > max(
             self.concurrency * self.nodes, self.requests / 1000
         )
@@ -302,7 +303,7 @@ class Run:
 
     @property
     def is_plain(self) -> bool:
-        """A GET or PUT that had the target to itself."""
+        """Return whether this is a GET or PUT that had the target to itself."""
         return op_named(self.op).plain and not (self.requested.reads or self.requested.tier)
 
     @property
@@ -316,7 +317,7 @@ class Run:
 
     @property
     def asked_for(self) -> bool:
-        """False for a run that only serves another, such as writing the dataset."""
+        """Return False for a run that only serves another, such as writing the dataset."""
         return self.phase == "measure"
 
 

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-_MOST_SCALING = 10
+_MAX_EXTRAPOLATION = 10
 
 
 @dataclass(frozen=True, kw_only=True)
 class Payoff:
-    """An epoch is one read of all the data. None: unknown, or never."""
+    """An epoch is one read of all the data. None means unknown, or never."""
 
     source_epoch_seconds: float
     destination_epoch_seconds: float
@@ -32,21 +32,21 @@ class Staging:
     objects: int = 0  # in the source
     total_bytes: int = 0
     skipped: int = 0
-    copies: int = 1  # more, where nodes have folders of their own
+    copies: int = 1  # more than one, where nodes have folders of their own
     copied_objects: int = 0
     copied_bytes: int = 0
     present_objects: int = 0
     present_bytes: int = 0
     conflicts: int = 0
-    fill_seconds: float = 0.0  # the run's own, and those of listing, checking and flushing
+    fill_seconds: float = 0.0  # the run's time, plus that of listing, checking and flushing
     payoff: Payoff | None = None  # on the last run of `--compare-tiers`
 
     @property
     def whole_fill_seconds(self) -> float | None:
-        """Had the destination been empty. None if too little was copied to tell."""
+        """Return the time to fill an empty destination, or None if too little was copied."""
         whole_bytes = self.total_bytes * self.copies
         if not self.present_objects:
             return self.fill_seconds
-        if not self.copied_bytes or self.copied_bytes * _MOST_SCALING < whole_bytes:
+        if not self.copied_bytes or self.copied_bytes * _MAX_EXTRAPOLATION < whole_bytes:
             return None
         return self.fill_seconds * whole_bytes / self.copied_bytes

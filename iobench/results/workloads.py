@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from iobench.results import merge_rules as merge
+
 
 @dataclass(frozen=True, kw_only=True)
 class GpuProbe:
@@ -16,26 +18,26 @@ class GpuProbe:
 class Training:
     """Reads are real, and compute is emulated. Counts and rates are totals over the nodes."""
 
-    workload: str | None
-    gpu_model: str | None
-    batch: int
-    prefetch: int
-    step_seconds: float
-    estimated_step_range: tuple[float, float] | None  # None: published, or given
-    threshold: float
-    sample_bytes: float
-    steps: int
-    samples_read: int  # with those that were read ahead
-    # A node's mean. Together they fill the time from the first step's end to the last one's.
-    compute_seconds: float
-    stall_seconds: float
-    needed_bytes_per_second: float = 0.0
-    delivered_bytes_per_second: float | None = None
-    memory_bandwidth_share: float | None = None  # only on unified memory
-    gpu_price: float | None = None
-    currency: str = ""
-    idle_cost_per_month: float | None = None
-    gpu_search: list[GpuProbe] = field(default_factory=list)
+    workload: merge.Same[str | None]
+    gpu_model: merge.Same[str | None]
+    batch: merge.Same[int]
+    prefetch: merge.Same[int]
+    step_seconds: merge.Same[float]
+    estimated_step_range: merge.Same[tuple[float, float] | None]  # None if not estimated
+    threshold: merge.Same[float]
+    sample_bytes: merge.Mean[float]
+    steps: merge.Sum[int]
+    samples_read: merge.Sum[int]  # including those that were read ahead
+    # Together, these two fill the time from the first step's end to the last one's.
+    compute_seconds: merge.Mean[float]
+    stall_seconds: merge.Mean[float]
+    needed_bytes_per_second: merge.Later[float] = 0.0
+    delivered_bytes_per_second: merge.Later[float | None] = None
+    memory_bandwidth_share: merge.Later[float | None] = None  # only on unified memory
+    gpu_price: merge.Same[float | None] = None
+    currency: merge.Same[str] = ""
+    idle_cost_per_month: merge.Later[float | None] = None
+    gpu_search: merge.Same[list[GpuProbe]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,4 +46,4 @@ class Checkpointing:
     ranks: int
     total_bytes: int
     every_seconds: float | None
-    training_lost: float | None  # of the whole time, from 0 to 1; for a save, given `--every`
+    training_lost: float | None  # the share of all time that saves take, given `--every`

@@ -84,7 +84,7 @@ def test_the_users_own_launcher_of_another_mpi_is_refused(open_mpi, monkeypatch,
 
 
 def test_a_rank_that_never_arrives_ends_the_users_own_job(set_variables, tmp_path, target, job):
-    sooner = "import iobench.cluster.job as j; j._LEAST_START_SECONDS = 0"
+    sooner = "import iobench.cluster.job as j; j._MIN_START_SECONDS = 0"
     set_variables(on_rank(0, sooner, tmp_path))
     words = [
         MPIEXEC,

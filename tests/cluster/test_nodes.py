@@ -151,10 +151,10 @@ def test_one_node_never_imports_mpi(target):
 
 
 def test_secrets_and_hosts_stay_off_the_shell(open_mpi, monkeypatch):
-    from iobench.cluster import launcher
+    from iobench.cluster import mpiexec
 
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", "authority.pem")
-    words = launcher.command(2, ["a", "b", "c"])
+    words = mpiexec.command(2, ["a", "b", "c"])
     assert {"AWS_SECRET_ACCESS_KEY", "REQUESTS_CA_BUNDLE"} <= set(words) and "a,b" in words
     assert os.environ["AWS_SECRET_ACCESS_KEY"] not in " ".join(words)
 

@@ -14,7 +14,7 @@ from iobench.errors import IobenchError, explained, printable
 _VARIABLE = "IOBENCH_MPIEXEC"
 _REMEDY = f"Name MPICH's or Open MPI's mpiexec in {_VARIABLE}, or start iobench under your own."
 _VERSION_SECONDS = 20
-# By name only: a value on the command line would show in ps.
+# These are forwarded by name, since a value on the command line would show in ps.
 _FORWARDED = (
     "AWS_",
     "CUDA_",
@@ -26,7 +26,7 @@ _FORWARDED = (
     "REQUESTS_CA_BUNDLE",
     "SSL_CERT_",
 )
-# What a job of one rank around us has set would make the new ranks join that.
+# Inside a job of one rank, these would make the new ranks try to join that job.
 _OF_OUTER_JOB = ("PMI_", "PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER", "OMPI_COMM_WORLD_")
 
 
@@ -63,7 +63,7 @@ def _banner(program: str) -> str:
 
 
 def command(ranks: int, hosts: Sequence[str]) -> list[str]:
-    """The words before the program. Without hosts, all the ranks are on this machine."""
+    """Return the command line up to the program. Without hosts, all ranks run on this machine."""
     if ranks > 1 and not importlib.util.find_spec("mpi4py"):
         raise IobenchError("several nodes need mpi4py, which is not installed", INSTALL_REMEDY)
     words = _mpiexec()
