@@ -31,7 +31,7 @@ class _ClusterListener(Listener):
         self._own_progress = 0, 0
 
     @property
-    def stop_requested(self) -> bool:  # type: ignore[override]
+    def stop_requested(self) -> bool:
         if self._listener.stop_requested or self._rpc.interrupted:
             self._rpc.halt()
             return True
@@ -156,9 +156,9 @@ class Cluster:
                 how = "is" if sees else "is taken, from the kind of its filesystem, to be"
                 self.lines.append(f"{target.name} {how} shared by all the client nodes.")
         if len(set(are_local)) > 1:
+            local, shared = (self.targets[are_local.index(kind)].name for kind in (True, False))
             raise IobenchError(
-                f"{self.targets[are_local.index(True)].name} is local to each node, and "
-                f"{self.targets[are_local.index(False)].name} is shared: they cannot share one load",
+                f"{local} is local to each node, and {shared} is shared: they cannot share one load",
                 "Measure them apart.",
             )
         self.local = are_local[0]

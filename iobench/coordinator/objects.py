@@ -32,7 +32,7 @@ class ShardedObjects:
         """Count a run's reads. Return how often the most-read target's data has now been read."""
         stored: Counter[int] = Counter()
         for node, result in enumerate(results):
-            for target, share in enumerate(result.shares):
+            for target, share in enumerate(result.target_totals):
                 self._bytes_read[target] += share.bytes
                 stored[target] += result.stored_bytes[target]
                 # Timed runs go on from here, or each would reread the same beginning.
@@ -47,5 +47,5 @@ class ShardedObjects:
         self.all_written = all(
             share.first_pass_objects == shard.count
             for result, own in zip(results, self._shards, strict=False)
-            for share, shard in zip(result.shares, own, strict=True)
+            for share, shard in zip(result.target_totals, own, strict=True)
         )

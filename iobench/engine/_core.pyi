@@ -54,7 +54,7 @@ class Batch:
 def batches_of(
     reads: list[Any],
     memory_of: Callable[[object, Any], ArrayMemory],
-    place_of: Callable[[Any], tuple[str | None, bytes]],
+    bucket_and_name_of: Callable[[Any], tuple[str | None, bytes]],
 ) -> dict[tuple[str | None, int | None], Batch]:
     """Check a caller's reads, and group them by bucket and GPU.
 

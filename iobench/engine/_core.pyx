@@ -22,7 +22,7 @@ from iobench.engine cimport csrc
 from iobench.engine.loading import Item
 from iobench.engine.locations import Folder, Null
 from iobench.engine.plan import (
-    Counts, Fault, LatencyCounts, Listing, OpenUpload, Share, Steps, ThreadFacts
+    Counts, Fault, LatencyCounts, Listing, OpenUpload, IoTotals, Steps, ThreadFacts
 )
 from iobench.errors import IobenchError, printable
 
@@ -86,14 +86,14 @@ cdef describe_placement(csrc.thread_placement *into, placement, list kept):
         into.kernels[i] = <void *><uintptr_t>address
     if placement.destination:
         into.destination = <uint8_t *><uintptr_t>placement.destination.address
-        into.destination_slots = placement.destination.places
+        into.destination_slots = placement.destination.slots
         into.destination_slot_bytes = placement.destination.size_bytes // into.destination_slots
 
 
 cdef require_plain_copy(plan):
     if (
         plan.duration_ns or plan.training or plan.random or plan.keep_open or plan.check != "length"
-        or plan.gpu_path or any([placement.destination for placement in plan.stations])
+        or plan.gpu_path or any([placement.destination for placement in plan.placements])
     ):
         raise ValueError("a copy is one pass, in order, through the slots alone")
     for objects in plan.sets:
@@ -119,7 +119,7 @@ cdef describe_work(csrc.plan *into, plan):
     into.ns_per_byte, into.ns_per_request = plan.ns_per_byte, plan.ns_per_request
     into.check, into.random, into.keep_open = CHECKS[plan.check], plan.random, plan.keep_open
     into.buffered, into.consume = plan.buffered, plan.consume
-    into.ends_on_device, into.register_each_slot = plan.ends_on_gpu, plan.register_each_place
+    into.ends_on_device, into.register_each_slot = plan.ends_on_gpu, plan.register_each_slot
     if plan.by_cufile:
         into.device = &csrc.gpu_direct
     elif plan.gpu_path == "mapped":
@@ -127,7 +127,7 @@ cdef describe_work(csrc.plan *into, plan):
     elif plan.gpu_path:
         into.device = &csrc.gpu_copied
     into.durable, into.fresh_passes = plan.durable, plan.fresh_passes
-    into.excluded_cpu_clock = plan.bystander_clock
+    into.excluded_cpu_clock = plan.excluded_cpu_clock
 
 
 cdef class Load:
@@ -157,7 +157,7 @@ cdef class Load:
         )
         self.cpu_lists = []
         for i in range(plan.threads):
-            describe_placement(&self.placements[i], plan.stations[i], self.cpu_lists)
+            describe_placement(&self.placements[i], plan.placements[i], self.cpu_lists)
         describe_work(&self.plan, plan)
         if plan.training:
             describe_training(&self.training, plan.training)

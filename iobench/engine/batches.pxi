@@ -87,7 +87,7 @@ cdef tuple plain_bucket_and_name(source):
     return (<str>source)[5 : slash - start], text[slash + 1 - start :]
 
 
-def batches_of(list reads, memory_of, place_of):
+def batches_of(list reads, memory_of, bucket_and_name_of):
     cdef dict batches = {}
     cdef Batch batch
     cdef csrc.item item
@@ -99,7 +99,7 @@ def batches_of(list reads, memory_of, place_of):
                 f"item {position} of the list is not an array and a source",
                 "Give each as (array, source), or as (array, source, offset, size).",
             )
-        bucket, name = plain_bucket_and_name(read[1]) or place_of(read[1])
+        bucket, name = plain_bucket_and_name(read[1]) or bucket_and_name_of(read[1])
         item.offset = count_of_bytes(read[2], "offset") if len(read) > 2 else 0
         item.size_bytes = csrc.TO_THE_END
         if len(read) > 3 and read[3] is not None:

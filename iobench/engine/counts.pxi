@@ -41,10 +41,10 @@ cdef open_uploads_of(csrc.run *run, const csrc.plan *plan, list sets):
     return found
 
 
-cdef steps_of(csrc.run *run, const csrc.plan *plan, list shares):
+cdef steps_of(csrc.run *run, const csrc.plan *plan, list target_totals):
     if not plan.training:
         return None
-    samples = sum([share.requests if plan.training.packed else share.objects for share in shares])
+    samples = sum([totals.requests if plan.training.packed else totals.objects for totals in target_totals])
     return Steps(**<dict>csrc.run_steps(run), samples_read=samples)
 
 
@@ -55,21 +55,21 @@ cdef counts_of(csrc.run *run, const csrc.plan *plan, list sets, list servers, se
     for i in sets:
         directions |= 1 << <int>plan.sets[i].direction
     csrc.run_counters(run, directions, &counters)
-    shares = [
-        Share(**<dict>csrc.run_target_totals(run, i), passes_claimed=csrc.run_passes_claimed(run, i))
+    target_totals = [
+        IoTotals(**<dict>csrc.run_target_totals(run, i), passes_claimed=csrc.run_passes_claimed(run, i))
         for i in sets
     ]
     return Counts(
-        thread_shares=[
-            Share(**<dict>csrc.run_thread_totals(run, directions, i)) for i in range(plan.threads)
+        thread_totals=[
+            IoTotals(**<dict>csrc.run_thread_totals(run, directions, i)) for i in range(plan.threads)
         ],
         servers={
-            server: Share(**<dict>csrc.run_server_totals(run, directions, i))
+            server: IoTotals(**<dict>csrc.run_server_totals(run, directions, i))
             for i, server in enumerate(servers[:MAX_SERVERS])
             if server in reached
         },
-        shares=shares,
-        training=steps_of(run, plan, shares),
+        target_totals=target_totals,
+        training=steps_of(run, plan, target_totals),
         cpu_ns=csrc.run_cpu_ns(run),
         making_ns=counters.making_ns,
         opens=counters.opens,
@@ -95,9 +95,9 @@ cdef counts_of_copy(reads, writes):
     """Count each byte once, as it is written, and the retries and errors of both sides."""
     return replace(
         writes,
-        shares=[
+        target_totals=[
             replace(sink, retries=sink.retries + source.retries)
-            for sink, source in zip(writes.shares, reads.shares)
+            for sink, source in zip(writes.target_totals, reads.target_totals)
         ],
         opens=writes.opens + reads.opens,
         throttled=writes.throttled + reads.throttled,

@@ -105,7 +105,7 @@ class ObjectSet:
 class Destination:
     address: int
     size_bytes: int
-    places: int
+    slots: int
     owner: object  # keeps the memory alive
 
 
@@ -139,7 +139,7 @@ class Plan:
     request_bytes: int
     slot_bytes: int
     slots: int
-    stations: tuple[ThreadPlacement, ...]
+    placements: tuple[ThreadPlacement, ...]
     gpu_path: str | None
     consume: bool
     buffered: bool
@@ -154,8 +154,8 @@ class Plan:
     durable: bool
     fresh_passes: bool
     ends_on_gpu: bool = False
-    register_each_place: bool = False
-    bystander_clock: int = 0
+    register_each_slot: bool = False
+    excluded_cpu_clock: int = 0
     training: TrainingPlan | None = None
     read_share: float = 0.5  # of the requests, where there are sets of both directions
 
@@ -181,9 +181,9 @@ class Plan:
             write=write,
             sets=sets,
             request_bytes=max((s.request_bytes for s in sets), default=0) or self.request_bytes,
-            stations=tuple(
-                replace(station, serves=bytes(station.serves[i] for i in chosen))
-                for station in self.stations
+            placements=tuple(
+                replace(placement, serves=bytes(placement.serves[i] for i in chosen))
+                for placement in self.placements
             ),
         )
 
@@ -202,7 +202,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Share:
+class IoTotals:
     bytes: int
     requests: int
     objects: int
@@ -271,11 +271,11 @@ class Steps:
 
 @dataclass(frozen=True)
 class Counts:
-    shares: list[Share]
+    target_totals: list[IoTotals]
     cpu_ns: int
     making_ns: int
-    thread_shares: list[Share]
-    servers: dict[Server, Share]
+    thread_totals: list[IoTotals]
+    servers: dict[Server, IoTotals]
     open_uploads: list[OpenUpload]
     opens: int
     throttled: int

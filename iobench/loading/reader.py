@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from iobench.engine import _core
 from iobench.errors import IobenchError, printable
 from iobench.loading import arrays
-from iobench.loading.sources import place_of
+from iobench.loading.sources import bucket_and_name_of
 from iobench.loading.stores import Stores
 from iobench.spec.keywords import ConnectionOptions, PathName, Time
 from iobench.spec.names import AUTO
@@ -109,7 +109,7 @@ class Reader:
             )
         listed = list(reads)
         counts = [0] * len(listed)
-        for (bucket, gpu), batch in _core.batches_of(listed, arrays.memory_of, place_of).items():
+        for (bucket, gpu), batch in _core.batches_of(listed, arrays.memory_of, bucket_and_name_of).items():
             if batch.streams:
                 arrays.wait_for(batch.streams)
             self._stores.read(bucket, gpu, batch, counts)

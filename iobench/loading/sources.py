@@ -9,7 +9,7 @@ from iobench.spec.parse import parse_targets
 from iobench.spec.s3 import names_bucket
 
 
-def place_of(source: Any) -> tuple[str | None, bytes]:
+def bucket_and_name_of(source: Any) -> tuple[str | None, bytes]:
     """Return the bucket and the key, or None and the path."""
     (name,) = parse_targets([[source]])
     if names_bucket(name):

@@ -16,6 +16,6 @@ def aligned_array(size_bytes: int, alignment: int) -> Any:
     return wider[start : start + size_bytes]
 
 
-def new_destination(places: int, place_bytes: int) -> Destination:
-    array = aligned_array(places * place_bytes, _CACHE_LINE_BYTES)
-    return Destination(array.ctypes.data, array.nbytes, places, owner=array)
+def new_destination(slots: int, slot_bytes: int) -> Destination:
+    array = aligned_array(slots * slot_bytes, _CACHE_LINE_BYTES)
+    return Destination(array.ctypes.data, array.nbytes, slots, owner=array)

@@ -45,7 +45,7 @@ _QUOTED_LINES, _QUOTED_CHARACTERS = 2, 200
 REMEDY = "Check GPUDirect Storage with `gdscheck -p`, or use --memory-path bounce."
 
 opened_in_compat: bool | None = None  # None until it is open. A process can never change it
-register_each_place = False  # `make gpu-check` times both ways
+register_each_slot = False  # `make gpu-check` times both ways
 
 
 class CufileRefusal(IobenchError):

@@ -69,11 +69,11 @@ class _Allocation:
         weakref.finalize(self, _free, device, self.address).atexit = False
 
 
-def new_destination(device: Device, places: int, place_bytes: int) -> Destination:
-    size = places * place_bytes
+def new_destination(device: Device, slots: int, slot_bytes: int) -> Destination:
+    size = slots * slot_bytes
     with _on(device, "allocate buffers", "Lower --concurrency or --request-size.") as cupy:
         owner = _Allocation(device, size + GPU_PAGE_BYTES)
         address = owner.address + -owner.address % GPU_PAGE_BYTES
         memory = cupy.cuda.UnownedMemory(address, size, owner, device.ordinal)
         array = cupy.ndarray((size,), "uint8", cupy.cuda.MemoryPointer(memory, 0))
-    return Destination(address, size, places, owner=array)
+    return Destination(address, size, slots, owner=array)

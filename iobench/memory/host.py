@@ -19,8 +19,8 @@ _USABLE_SHARE = 0.8
 class Buffers:
     slot_bytes: int
     slots: int
-    places: int  # in the destination of a staged path, each for a slot's bytes
-    place_bytes: int
+    destination_slots: int  # in the destination of a staged path, each for a slot's bytes
+    destination_slot_bytes: int
     total_bytes: int  # of host memory
 
     def fit(self, nodes: int = 1) -> bool:
@@ -52,9 +52,9 @@ def size_buffers(
         # A real batch does not stay in the CPU's caches, so neither may ours.
         destination_bytes = min(2 * machine.largest_cache_bytes(), _MAX_DESTINATION_BYTES)
         homes = max(homes, destination_bytes // slot_bytes)
-    slots, places = (concurrency, homes) if path.has_destination else (homes, 0)
+    slots, destination_slots = (concurrency, homes) if path.has_destination else (homes, 0)
     slots_bytes = _core.buffer_bytes(threads, slots, slot_bytes + headroom_bytes)
     # nvidia-fs refuses a request that starts inside a GPU page and runs past its end.
-    place_bytes = slot_bytes + (-slot_bytes % GPU_PAGE_BYTES if path.gpus else 0)
-    total_bytes = slots_bytes + (0 if path.gpus else places * place_bytes)
-    return Buffers(slot_bytes, slots, places, place_bytes, total_bytes)
+    destination_slot_bytes = slot_bytes + (-slot_bytes % GPU_PAGE_BYTES if path.gpus else 0)
+    total_bytes = slots_bytes + (0 if path.gpus else destination_slots * destination_slot_bytes)
+    return Buffers(slot_bytes, slots, destination_slots, destination_slot_bytes, total_bytes)

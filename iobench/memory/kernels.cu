@@ -7,7 +7,7 @@ typedef unsigned long long u64;
 #ifndef KERNEL
 #define KERNEL extern "C" __global__
 #endif
-#define PIECE u8 *data, u64 length, u64 origin, u64 offset, u64 *verdict
+#define PIECE u8 *data, u64 length, u64 origin, u64 offset, u64 *check_result
 #define FOR_EACH(i, first, end)                                                                    \
     for (u64 i = (first) + (u64)blockIdx.x * blockDim.x + threadIdx.x; i < (end);                  \
          i += (u64)gridDim.x * blockDim.x)
@@ -34,7 +34,7 @@ static __device__ u64 words_in(const u8 *data, u64 length, u64 offset) {
 
 static __device__ void check_byte(PIECE, u64 at) {
     if (at < length && data[at] != byte_at(origin, offset + at))
-        *verdict = offset + at + 1;
+        *check_result = offset + at + 1;
 }
 
 KERNEL void make(PIECE) {
@@ -47,15 +47,15 @@ KERNEL void check(PIECE) {
     u64 words = words_in(data, length, offset);
     FOR_EACH(i, 0, words) if (((u32 *)data)[i] != word_at(origin, offset + 4 * i)) {
         for (u64 at = 4 * i; at < 4 * i + 4; at++)
-            check_byte(data, length, origin, offset, verdict, at);
+            check_byte(data, length, origin, offset, check_result, at);
     }
-    FOR_EACH(i, 4 * words, length) check_byte(data, length, origin, offset, verdict, i);
+    FOR_EACH(i, 4 * words, length) check_byte(data, length, origin, offset, check_result, i);
 }
 
 KERNEL void check_ends(PIECE) {
     FOR_EACH(i, 0, 16) {
-        check_byte(data, length, origin, offset, verdict, i);
-        check_byte(data, length, origin, offset, verdict, length - 1 - i);
+        check_byte(data, length, origin, offset, check_result, i);
+        check_byte(data, length, origin, offset, check_result, length - 1 - i);
     }
 }
 
@@ -66,5 +66,5 @@ KERNEL void consume(PIECE) {
     FOR_EACH(i, 0, words) sum += ((u64 *)(data + lead))[i];
     FOR_EACH(i, lead + 8 * words, length) sum += data[i];
     if (sum == 0x9e3779b97f4a7c15ull) /* so that the compiler must keep the loads */
-        verdict[1] = sum;
+        check_result[1] = sum;
 }

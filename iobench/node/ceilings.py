@@ -42,7 +42,7 @@ def _request_rate(threads: int) -> RequestRate:
         (outcome,) = execution.run(Listener())
     if outcome.interrupted:
         raise KeyboardInterrupt
-    rate = per(outcome.counts.shares[0].requests, outcome.seconds)
+    rate = per(outcome.counts.target_totals[0].requests, outcome.seconds)
     return RequestRate(threads=threads, request_bytes=PAGE_BYTES, requests_per_second=rate)
 
 

@@ -21,7 +21,7 @@ def _checks_on_gpu(plan: Plan) -> bool:
 def evidence_of(
     outcome: Outcome, resources: Resources, targets: Sequence[Target], proof: DirectProof | None
 ) -> Evidence:
-    shares, threads, kernel = outcome.counts.shares, outcome.threads, outcome.kernel
+    shares, threads, kernel = outcome.counts.target_totals, outcome.threads, outcome.kernel
     accounted = [
         share.block_bytes
         for target, share in zip(targets, shares, strict=True)
@@ -33,7 +33,7 @@ def evidence_of(
     pin_error = targets[0].backend.registers_buffers and max(thread.pin_error for thread in threads)
     buffer_bytes = sum(thread.buffer_bytes for thread in threads)
     destination_bytes = sum(
-        s.destination.size_bytes for s in outcome.plan.stations if s.destination
+        s.destination.size_bytes for s in outcome.plan.placements if s.destination
     )
     on_gpu = bool(outcome.plan.gpu_path)
     cuda_pin_error = max(thread.device_pin_error for thread in threads)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from iobench.engine.locations import PendingUploads
-from iobench.engine.plan import Listing, ObjectSet, Share
+from iobench.engine.plan import Listing, ObjectSet, IoTotals
 from iobench.errors import IobenchError
 from iobench.listener import Listener
 from iobench.memory import cuda, cufile, gpu_survey
@@ -56,16 +56,16 @@ class NodeResult:
     """One node's side of a run. The lists are by target."""
 
     run: Run
-    shares: list[Share]
+    target_totals: list[IoTotals]
     stored_bytes: list[int]
     pending_uploads: list[PendingUploads]
 
 
 class Node:
     def __init__(
-        self, listener: Listener, bystander_clock: int = 0, *, is_child: bool = False
+        self, listener: Listener, excluded_cpu_clock: int = 0, *, is_child: bool = False
     ) -> None:
-        self.listener, self._bystander_clock, self._is_child = listener, bystander_clock, is_child
+        self.listener, self._excluded_cpu_clock, self._is_child = listener, excluded_cpu_clock, is_child
         self._child: Child | None = None
         self._child_runs = False
         self.targets: list[Target] = []
@@ -243,7 +243,7 @@ class Node:
             for each in self._topology.place(resources)
         )
         plan = make_plan(config, self._spec.connection, resources, sets, placements)
-        plan = replace(plan, bystander_clock=self._bystander_clock)
+        plan = replace(plan, excluded_cpu_clock=self._excluded_cpu_clock)
         if plan.buffered and config.op.reads:
             for target, objects in zip(targets, plan.sets, strict=False):
                 for _ in target.backend.drop_from_cache(objects):
@@ -269,7 +269,7 @@ class Node:
         return [
             NodeResult(
                 run,
-                outcome.counts.shares,
+                outcome.counts.target_totals,
                 [objects.stored_bytes for objects in outcome.plan.sets],
                 _pending_uploads(outcome),
             )

@@ -96,11 +96,11 @@ class Topology:
         threads_per_node = -(-threads // len({group.node for group in groups}))
         for thread in range(threads):
             group, destination = groups[thread % len(groups)], None
-            if places := portion(buffers.places, thread, threads):
+            if slots := portion(buffers.destination_slots, thread, threads):
                 destination = (
-                    cupy_arrays.new_destination(group.gpu, places, buffers.place_bytes)
+                    cupy_arrays.new_destination(group.gpu, slots, buffers.destination_slot_bytes)
                     if group.gpu
-                    else arrays.new_destination(places, buffers.place_bytes)
+                    else arrays.new_destination(slots, buffers.destination_slot_bytes)
                 )
             placements.append(
                 ThreadPlacement(

@@ -136,8 +136,8 @@ def record(
     """Return this node's run, without the warnings and all else that depends on other nodes."""
     plan, is_mix = outcome.plan, config.op.reads and config.op.writes
     counts, seconds, failures = outcome.counts, outcome.seconds, failures_of(outcome)
-    size_bytes = sum(share.bytes for share in counts.shares)
-    requests = sum(share.requests for share in counts.shares)
+    size_bytes = sum(share.bytes for share in counts.target_totals)
+    requests = sum(share.requests for share in counts.target_totals)
     stored_bytes = sum(objects.stored_bytes for objects in plan.sets)
     stored = sum(objects.count for objects in plan.sets)
     largest_bytes = max(objects.largest_bytes for objects in plan.sets)
@@ -182,7 +182,7 @@ def record(
         working_set=stored_bytes,
         passes=size_bytes / stored_bytes if stored_bytes else per(requests, stored),
         overwritten_bytes=counts.later_pass_bytes if plan.write else None,
-        objects=sum(share.objects for share in counts.shares),
+        objects=sum(share.objects for share in counts.target_totals),
         requests=requests,
         bytes=size_bytes,
         seconds=seconds,
@@ -191,7 +191,7 @@ def record(
         cpu_seconds=cpu_seconds,
         data_cpu_seconds=min(counts.making_ns / 1e9, cpu_seconds) if plan.write else None,
         errors=counts.errors + len(failures) - len(counts.faults),
-        retries=sum(share.retries for share in counts.shares),
+        retries=sum(share.retries for share in counts.target_totals),
         failures=failures,
         latency_ns=latency_ns,
         ttfb_ns=_latency(counts.first_byte) if route and not plan.write else None,
@@ -206,16 +206,16 @@ def record(
                 bytes=size_bytes,
                 seconds=seconds,
                 cpu_seconds=cpu_seconds,
-                objects=sum(share.objects for share in counts.shares),
+                objects=sum(share.objects for share in counts.target_totals),
                 requests=requests,
                 threads=plan.threads,
-                mean_latency_ns=mean_latency_ns(counts.shares),
+                mean_latency_ns=mean_latency_ns(counts.target_totals),
                 p99_ns=latency_ns.p99,
                 gpu_utilization=_utilization(training),
             )
         ],
-        per_target=list(map(target_share, targets, counts.shares)),
-        per_gpu=gpu_shares(resources.path.gpus, plan.stations, counts.thread_shares),
+        per_target=list(map(target_share, targets, counts.target_totals)),
+        per_gpu=gpu_shares(resources.path.gpus, plan.placements, counts.thread_totals),
         per_endpoint=endpoint_shares(counts.servers),
         # A mix is searched by its reads, to which its writes keep in proportion.
         concurrency_search=[] if is_mix and plan.write else list(config.concurrency_search),

@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from iobench.engine.locations import Server
-from iobench.engine.plan import Share, ThreadPlacement
+from iobench.engine.plan import IoTotals, ThreadPlacement
 from iobench.memory.cuda import Device
 from iobench.results.model import AddressShare, EndpointShare, GpuShare, TargetShare
 from iobench.targets.base import Target
 from iobench.units import per
 
 
-def mean_latency_ns(shares: Sequence[Share]) -> float | None:
+def mean_latency_ns(shares: Sequence[IoTotals]) -> float | None:
     return per(sum(s.in_flight_ns for s in shares), sum(s.requests for s in shares)) or None
 
 
-def target_share(target: Target, share: Share) -> TargetShare:
+def target_share(target: Target, share: IoTotals) -> TargetShare:
     return TargetShare(
         target=target.name,
         objects=share.objects,
@@ -27,7 +27,7 @@ def target_share(target: Target, share: Share) -> TargetShare:
     )
 
 
-def _endpoint_share(endpoint: str, by_address: Mapping[str, Share]) -> EndpointShare:
+def _endpoint_share(endpoint: str, by_address: Mapping[str, IoTotals]) -> EndpointShare:
     shares = list(by_address.values())
     size_bytes, seconds = sum(s.bytes for s in shares), max(s.elapsed_ns for s in shares) / 1e9
     return EndpointShare(
@@ -51,7 +51,7 @@ def _endpoint_share(endpoint: str, by_address: Mapping[str, Share]) -> EndpointS
     )
 
 
-def _gpu_share(gpu: Device, shares: Sequence[Share]) -> GpuShare:
+def _gpu_share(gpu: Device, shares: Sequence[IoTotals]) -> GpuShare:
     size_bytes, seconds = sum(s.bytes for s in shares), max(s.elapsed_ns for s in shares) / 1e9
     return GpuShare(
         device=str(gpu),
@@ -65,7 +65,7 @@ def _gpu_share(gpu: Device, shares: Sequence[Share]) -> GpuShare:
 
 
 def gpu_shares(
-    gpus: Sequence[Device], placements: Sequence[ThreadPlacement], by_thread: Sequence[Share]
+    gpus: Sequence[Device], placements: Sequence[ThreadPlacement], by_thread: Sequence[IoTotals]
 ) -> list[GpuShare]:
     threads = list(zip(placements, by_thread, strict=True))
     return [
@@ -74,8 +74,8 @@ def gpu_shares(
     ]
 
 
-def endpoint_shares(servers: Mapping[Server, Share]) -> list[EndpointShare]:
-    endpoints: dict[str, dict[str, Share]] = defaultdict(dict)
+def endpoint_shares(servers: Mapping[Server, IoTotals]) -> list[EndpointShare]:
+    endpoints: dict[str, dict[str, IoTotals]] = defaultdict(dict)
     for server, share in servers.items():
         endpoints[server.endpoint][server.address] = share
     return [_endpoint_share(*item) for item in endpoints.items()]

@@ -25,11 +25,11 @@ def test_each_direction_makes_its_transfers_and_has_its_own_counts(place, kind, 
     )
     reads, writes, whole = both_ways(plan)
     assert whole.errors == 0
-    assert [(s.requests, s.bytes, s.objects) for s in reads.shares] == [(18, 240_000, 6)]
-    assert [(s.requests, s.bytes, s.objects) for s in writes.shares] == [(9, 210_003, 3)]
+    assert [(s.requests, s.bytes, s.objects) for s in reads.target_totals] == [(18, 240_000, 6)]
+    assert [(s.requests, s.bytes, s.objects) for s in writes.target_totals] == [(9, 210_003, 3)]
     for counts, requests in [(reads, 18), (writes, 9), (whole, 27)]:
         assert sum(counts.latency.counts.values()) == sum(counts.interval_requests) == requests
-        assert sum(share.requests for share in counts.thread_shares) == requests
+        assert sum(share.requests for share in counts.thread_totals) == requests
     if kind == "s3":
         assert [share.requests for share in writes.servers.values()] == [9]
         assert sum(reads.first_byte.counts.values()) == 18

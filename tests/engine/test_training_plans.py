@@ -20,7 +20,7 @@ def test_steps_read_exactly_their_samples(place, kind, engine, prefetch):
     training = TrainingPlan(gpus=2, batch=1, step_ns=MS, prefetch=prefetch, steps=6)
     counts = run(plan_of(*sets, engine=engine, threads=3, training=training))
     assert (counts.errors, counts.training.steps, counts.training.samples_read) == (0, 6, 12)
-    assert [share.bytes for share in counts.shares] == [12 * 70_001, 0]
+    assert [share.bytes for share in counts.target_totals] == [12 * 70_001, 0]
     assert counts.training.compute_ns == 5 * MS
     assert prefetch or utilisation(counts.training) < 1
 

@@ -15,7 +15,7 @@ from iobench.memory import cuda, cufile, cupy_arrays
 
 def on_path(path):
     gpus = cuda.devices_named("cuda:0-1")
-    stations = tuple(
+    placements = tuple(
         ThreadPlacement(
             None if path == "mapped" else cupy_arrays.new_destination(gpu, 2, 16 * KIB),
             gpu.ordinal,
@@ -25,7 +25,7 @@ def on_path(path):
         )
         for gpu in (gpus[0], gpus[1], gpus[0])
     )
-    shape = {"threads": 3, "concurrency": 6, "stations": stations}
+    shape = {"threads": 3, "concurrency": 6, "placements": placements}
     return shape | {"gpu_path": path, "buffered": path == "pageable"}
 
 
@@ -40,7 +40,7 @@ def try_path(stack, folder, s3, path, engine):
     return {
         "errors": sum(counts.errors for counts in (trained, *mixed, reread)),
         "steps": trained.training.steps,
-        "second_gpu": trained.thread_shares[1].bytes,
+        "second_gpu": trained.thread_totals[1].bytes,
         "bytes": [total(counts, "bytes") for counts in (trained, *mixed, reread)],
     }
 

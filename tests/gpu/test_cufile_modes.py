@@ -96,12 +96,12 @@ def test_a_wheels_cufile_wins_over_the_systems(stand_in):
     assert "/nvidia/cu13/lib/" in program(text)
 
 
-@pytest.mark.parametrize("each_place", [False, True])
-def test_requests_start_on_a_gpu_page_however_buffers_are_registered(target, stand_in, each_place):
+@pytest.mark.parametrize("each_slot", [False, True])
+def test_requests_start_on_a_gpu_page_however_buffers_are_registered(target, stand_in, each_slot):
     text = f"""
 import iobench, sys
 from iobench.memory import cufile
-cufile.register_each_place = {each_place}
+cufile.register_each_slot = {each_slot}
 options = dict(device="cuda", memory_path="direct", verify=True, threads=1, concurrency=8)
 print(iobench.get(sys.argv[1], size="40KiB", objects=16, **options).runs[-1].evidence.cufile.path)
 """

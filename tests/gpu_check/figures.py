@@ -67,8 +67,8 @@ def registration(data, device, small):
         yield f"Not measured: {obstacle}."
         return
 
-    def way(each_place):
-        cufile.register_each_place = each_place
+    def way(each_slot):
+        cufile.register_each_slot = each_slot
         stored = {"dataset": "registration", "size": MIB, "objects": 8 if small else 256}
         options = {"request_size": "64KiB", "order": "random", "duration": 0.05 if small else 1}
         return measured(data, device=device, memory_path=path, **stored, **options)

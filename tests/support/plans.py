@@ -81,7 +81,7 @@ def plan_of(*sets, threads=2, concurrency=4, **changes):
         "request_bytes": 16 * KIB,
         "slot_bytes": 16 * KIB,
         "slots": concurrency,
-        "stations": (ThreadPlacement(None, None, (), b"\1" * len(sets), ()),) * threads,
+        "placements": (ThreadPlacement(None, None, (), b"\1" * len(sets), ()),) * threads,
         "gpu_path": None,
         "timeout_ns": 20_000 * MS,
         "retries": 2,
@@ -108,4 +108,4 @@ def run(plan, meanwhile=lambda load: None):
 
 
 def total(counts, field):
-    return sum(getattr(share, field) for share in counts.shares)
+    return sum(getattr(share, field) for share in counts.target_totals)
