@@ -4,8 +4,8 @@ BIN := .venv/bin
 ENGINE := setup.py $(wildcard csrc/*/*.[ch] iobench/engine/*.pyx iobench/engine/*.px[di])
 C_FLAGS := -std=gnu11 -Icsrc -D_GNU_SOURCE -DOPENSSL_SUPPRESS_DEPRECATED
 CLANG_TIDY = printf '%s\n' csrc/*/*.c | xargs -P $$(nproc) -I {} \
-	clang-tidy --quiet $(1) {} -- $(C_FLAGS) -fno-caret-diagnostics
-LONG_PYTEST := $(BIN)/pytest -o faulthandler_timeout=0
+	$(BIN)/clang-tidy --quiet $(1) {} -- $(C_FLAGS) -fno-caret-diagnostics
+LONG_PYTEST := $(BIN)/pytest -o time_limit=0
 
 .PHONY: run test lint lint-python lint-c tidy aarch64 schedules fuzz sanitize asan tsan bench peers \
 	gpu-bundle gpu-check gpu-rehearsal
@@ -15,14 +15,18 @@ run: .venv/installed
 
 # The tests marked `alone` in these mostly wait, so they can bear one neighbour of their own kind.
 WAITING := tests/s3 tests/test_faults.py tests/test_transfer.py
+# Each run lists only its failures, and leaves its skips in a file for the closing line.
+PYTEST_PART = $(BIN)/pytest -rfE --junit-xml=build/junit/$(1).xml
 test: lint .venv/servers
-	$(BIN)/pytest --numprocesses 3 --dist loadfile -m "not alone"
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m alone $(WAITING)
-	$(BIN)/pytest -m alone $(WAITING:%=--ignore=%)
+	rm -rf build/junit
+	$(call PYTEST_PART,together) --numprocesses 3 --dist loadfile -m "not alone"
+	$(call PYTEST_PART,waiting) --numprocesses 2 --dist loadfile -m alone $(WAITING)
+	$(call PYTEST_PART,alone) -m alone $(WAITING:%=--ignore=%)
+	@PYTHONPATH=tests $(BIN)/python -m support.needs build/junit/*.xml
 
 # make bench BENCH=--benchmark-save=before
 bench: .venv/built-strictly .venv/servers
-	$(BIN)/pytest tests/benchmarks --benchmark-only --benchmark-columns=median,iqr,min,max,rounds $(BENCH)
+	$(LONG_PYTEST) tests/benchmarks --benchmark-only --benchmark-columns=median,iqr,min,max,rounds $(BENCH)
 
 # make peers PEERS="--rounds 7 files"
 peers: .venv/built-strictly .venv/servers
@@ -62,14 +66,16 @@ lint-python: .venv/built-strictly
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	@if $(BIN)/python -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then \
+		$(BIN)/lint-imports --no-cache; \
+	else echo "import-linter needs Python 3.11, so the layers were not checked."; fi
 
-lint-c:
-	clang-format --dry-run --Werror csrc/*/*.[ch] tests/fuzz/*.c tests/native/*.[ch]
+lint-c: .venv/installed-dev
+	$(BIN)/clang-format --dry-run --Werror csrc/*/*.[ch] tests/fuzz/*.c tests/native/*.[ch]
 	$(call CLANG_TIDY,'--checks=-clang-analyzer-*')
 
 # With the static analyzer, which takes most of a minute.
-tidy:
+tidy: .venv/installed-dev
 	$(call CLANG_TIDY)
 
 # OpenSSL's headers are this machine's, and nothing is linked against it.
@@ -104,7 +110,7 @@ tsan: .venv/built-strictly
 	@if command -v micromamba >/dev/null; then \
 		micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --override-channels \
 			--channel conda-forge minio-server=2025.01.20.14.49.07 seaweedfs=4.18; \
-	else echo "Without micromamba (mamba.readthedocs.io), the tests on real S3 servers skip."; fi
+	fi
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv || { echo "error: Python cannot make a virtual environment"; \

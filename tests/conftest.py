@@ -7,12 +7,13 @@ from pathlib import Path
 
 import hypothesis
 import pytest
-from support import kernel, servers
+from support import kernel, needs, servers
 from support.cli import Cli
 from support.scripted_fs import scripted_fs
 from support.scripted_s3 import scripted_s3
 
 kernel.enter_mount_namespace()
+kernel.restore_signals()
 servers.isolate_from_aws()
 os.environ.pop("IOBENCH_TARGET", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # hundreds of children would each compile iobench
@@ -45,6 +46,7 @@ def target(disk):
 
 @pytest.fixture(params=["io_uring", "aio"])
 def engine(request):
+    kernel.require_engine(request.param)
     return request.param
 
 
@@ -89,6 +91,7 @@ def small_ext4(stack, disk, mount):
         image.touch()
         os.truncate(image, 64 << 20)
         device = stack.enter_context(kernel.loop_device(image))
+        needs.require_programs("mkfs.ext4", package="e2fsprogs")
         subprocess.run(["mkfs.ext4", "-q", "-m0", "-b4096", "-N2048", device], check=True)
         return mount("ext4", options, source=device)
 

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import kernel
+from support import kernel, needs
 from support.cli import contents, object_files, wait_for_progress, wait_until
 
 import iobench
@@ -51,7 +51,7 @@ def test_files_of_another_owner_are_read_or_named_as_unreadable(cli, target, eng
         try:
             os.chown(target / name, 65534, 65534)
         except OSError:
-            pytest.skip("needs root to give a file away")
+            needs.require(False, needs.ROOT_USER)
     words, user = ("get", target, "--existing", "--engine", engine), kernel.ordinary_user()
     assert cli(*words, preexec_fn=user).run["objects"] == 2
     (target / "b").chmod(0o600)

@@ -25,7 +25,7 @@ jobs:
         with:
           micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
           init-shell: none
-      # As root, since the tests mount filesystems and make network namespaces.
+      # As root, or the tests with loop devices and network namespaces would skip, which fails CI.
       # The second index has PyTorch without CUDA, which is gigabytes smaller.
       - run: >-
           sudo env "PATH=$RUNNER_TEMP/bin:$PATH"

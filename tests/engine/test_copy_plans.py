@@ -198,7 +198,8 @@ def test_a_file_that_changes_and_gets_its_mtime_back_is_not_copied(copy):
 
     def rewrite(_):
         while path.stat().st_ctime_ns == before.st_ctime_ns:  # the clock may be coarse
-            path.write_bytes(bytes(200 * KIB))
+            with path.open("r+b") as file:  # truncated, it would end early for the reader
+                file.write(bytes(200 * KIB))
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
     sink.s3.on("part", rewrite)

@@ -5,8 +5,8 @@ import os
 
 import pytest
 from gpu_check import stand_in as stand_in_files
+from support import needs
 
-from iobench.engine import _core
 from iobench.targets.files.target import PathTarget
 
 
@@ -33,12 +33,9 @@ def stand_in(stand_in_libraries, tmp_path, monkeypatch):
 def gpu(request):
     if request.param == "stand-in":
         request.getfixturevalue("stand_in")
-    elif not os.path.exists("/dev/nvidiactl") or not importlib.util.find_spec("cupy"):
-        pytest.skip("needs an NVIDIA GPU and CuPy")
-    if "engine" in request.fixturenames:
-        asks_for_ring = request.getfixturevalue("engine") == "io_uring"
-        if asks_for_ring and _core.uring_error():
-            pytest.skip("needs io_uring")
+    else:
+        present = os.path.exists("/dev/nvidiactl") and importlib.util.find_spec("cupy")
+        needs.require(present, needs.GPU)
     return request.param
 
 
@@ -46,5 +43,5 @@ def gpu(request):
 def direct_io(target):
     """GPU nodes may lack it, and the tests on S3 and `null:` still try their paths there."""
     with contextlib.closing(PathTarget(str(target))) as folder:
-        if cause := folder.no_direct_io():
-            pytest.skip(cause)
+        cause = folder.no_direct_io()
+    needs.require(not cause, f"direct I/O ({cause}: set IOBENCH_TEST_DIR)")

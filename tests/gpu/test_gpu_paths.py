@@ -2,13 +2,13 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from gpu.programs import SMALL, measured, program
+from support import needs
 from support.cli import contents, object_files, wait_for_progress
 from support.native import ROOT
 from support.scripted_s3 import error, scripted_s3
@@ -298,14 +298,13 @@ def test_each_gpu_serves_the_targets_paired_with_it(cli, target, stand_in):
 @pytest.mark.gpu
 @pytest.mark.parametrize(("header", "macro"), [("cuda.h", "OF_CUDA"), ("cufile.h", "OF_CUFILE")])
 def test_our_declarations_agree_with_nvidias_headers(header, macro):
-    if not shutil.which("cc"):
-        pytest.skip("needs a C compiler")
+    needs.require_programs("cc", package="gcc")
     folders = [
         Path("/usr/local/cuda/include"),
         *(f for p in sys.path for f in Path(p).glob("nvidia/*/include")),
     ]
-    if not all(any((folder / name).exists() for folder in folders) for name in (header, "cuda.h")):
-        pytest.skip(f"needs {header}")
+    for name in (header, "cuda.h"):
+        needs.require(any((folder / name).exists() for folder in folders), needs.CUDA_HEADERS)
     flags = ["-fsyntax-only", "-Werror=incompatible-pointer-types", f"-D{macro}", f"-I{ROOT}/csrc"]
     source = Path(__file__).with_name("declarations.c")
     assert subprocess.run(["cc", *flags, *(f"-I{f}" for f in folders), source]).returncode == 0

@@ -4,6 +4,7 @@ import importlib.util
 import os
 
 import pytest
+from support import needs
 from support.loading import MIB, data_of, output_of, start_program
 
 # It is run as: program PATH ENDPOINT. The object s3://bucket/data has the same bytes as the file.
@@ -228,7 +229,6 @@ print("refusals")
     ids=["cupy", "torch"],
 )
 def test_real_arrays_are_filled_after_their_pending_work(run, library, text, printed):
-    installed = all(map(importlib.util.find_spec, {"cupy", library}))
-    if not os.path.exists("/dev/nvidiactl") or not installed:
-        pytest.skip("needs an NVIDIA GPU, CuPy, and for its tensors PyTorch")
+    needs.require(os.path.exists("/dev/nvidiactl") and importlib.util.find_spec("cupy"), needs.GPU)
+    needs.require(importlib.util.find_spec(library), needs.PYTORCH)
     assert run(text) == printed

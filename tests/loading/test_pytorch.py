@@ -5,7 +5,7 @@ import importlib.util
 import re
 
 import numpy as np
-import pytest
+from support import needs
 from support.loading import output_of, start_program
 from support.native import ROOT
 
@@ -44,10 +44,8 @@ for source in path, "s3://bucket/tokens":
 """
 
 
-@pytest.mark.skipif(
-    not importlib.util.find_spec("torch"), reason="needs PyTorch: pip install '.[test-torch]'"
-)
 def test_tensors_are_filled_and_the_manuals_dataset_feeds_a_dataloader(target, s3):
+    needs.require(importlib.util.find_spec("torch"), needs.PYTORCH)
     blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/loading.md").read_text())
     (dataset,) = [block for block in blocks if "class Tokens" in block]
     s3.objects["tokens"] = np.arange(5000, dtype="i4").tobytes()

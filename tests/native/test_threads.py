@@ -3,13 +3,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support.native import ROOT
+from support.native import ROOT, require_thread_sanitizer
 
 # Each kind of plan, on several threads, with both engines and both protocols.
 CHOSEN = "test_copies_are_exact_and_marked or test_mixed_plans or epoch or replaced"
 
 
 def test_threads_do_not_race(tmp_path):
+    require_thread_sanitizer()
     pytest = Path(sys.executable).with_name("pytest")
     words = ["-p", "no:cacheprovider", "--basetemp", tmp_path / "temp", "-k", CHOSEN]
     done = subprocess.run(

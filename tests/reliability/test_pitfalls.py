@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-import pytest
+from support import kernel, needs
 from support.hosts import MPIEXEC
 
 import iobench
@@ -23,8 +23,9 @@ def test_uploads_are_plain_bodies_of_a_stated_length(s3):
 
 
 def test_a_node_with_another_clock_and_other_options_runs_the_same_load(cli, target):
-    if os.geteuid() or not os.path.exists("/proc/self/ns/time"):
-        pytest.skip("needs root, and time namespaces")
+    needs.require(kernel.has_own_mounts, needs.NAMESPACES)
+    needs.require(os.path.exists("/proc/self/ns/time"), "time namespaces (Linux 5.6 or later)")
+    needs.require_programs("unshare", package="util-linux")
     put = [sys.executable, "-m", "iobench", "put", target, "--json"]
     first = [*put, "--objects=8", "--size=4KiB", "--rate=100/s"]
     a_day_ahead = ["unshare", "--time", "--monotonic=86400", "--boottime=86400", "--fork"]

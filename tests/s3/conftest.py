@@ -1,5 +1,5 @@
 import pytest
-from support import servers
+from support import kernel, servers
 from support.scripted_s3 import scripted_s3
 
 
@@ -9,9 +9,10 @@ def certificate(tmp_path_factory):
 
 
 @pytest.fixture(params=["io_uring", "aio", "io_uring-tls", "aio-tls"])
-def wire(request, certificate):
+def wire(request):
     """A scripted server whose `options` choose each engine, with and without TLS."""
     engine, _, tls = request.param.partition("-")
-    with scripted_s3(certificate if tls else None) as server:
+    kernel.require_engine(engine)
+    with scripted_s3(request.getfixturevalue("certificate") if tls else None) as server:
         server.options["engine"] = engine
         yield server

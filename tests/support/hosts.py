@@ -13,9 +13,7 @@ import textwrap
 import time
 from pathlib import Path
 
-import pytest
-
-from support import kernel
+from support import kernel, needs
 from support.cli import wait_until
 
 CLONE_NEWNET = 0x40000000
@@ -99,8 +97,14 @@ def hosts_on_a_hub(folder, count):
     folder.mkdir()
     with contextlib.ExitStack() as stack:
         outside = stack.enter_context(open("/proc/thread-self/ns/net"))
-        if os.geteuid() or kernel.libc.unshare(CLONE_NEWNET):
-            pytest.skip("needs root to make network namespaces")
+        # The root of a user namespace could leave the machine's network, but never come back.
+        can_return = kernel.libc.setns(outside.fileno(), CLONE_NEWNET) == 0
+        needs.require(can_return, needs.ROOT_USER)
+        needs.require_programs("ip", "tc", package="iproute2")
+        needs.require_programs("unshare", "nsenter", package="util-linux")
+        needs.require_programs("mount", package="mount")
+        needs.require_programs("hostname", package="hostname")
+        needs.require(kernel.libc.unshare(CLONE_NEWNET) == 0, needs.ROOT_USER)
         stack.callback(kernel.libc.setns, outside.fileno(), CLONE_NEWNET)
         for line in (
             "link set lo up",
@@ -117,8 +121,7 @@ def hosts_on_a_hub(folder, count):
 
 
 def require_open_mpi():
-    if not os.path.exists(OPEN_MPI["IOBENCH_MPIEXEC"]):
-        pytest.skip("needs Debian's openmpi-bin")
+    needs.require(os.path.exists(OPEN_MPI["IOBENCH_MPIEXEC"]), needs.OPEN_MPI)
 
 
 def on_rank(rank, code, folder):

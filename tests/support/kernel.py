@@ -5,11 +5,12 @@ import ctypes
 import errno
 import os
 import resource
+import signal
 import struct
 import subprocess
 from pathlib import Path
 
-import pytest
+from support import needs
 
 libc = ctypes.CDLL(None, use_errno=True)
 CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
@@ -25,9 +26,7 @@ def _check(result):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
-def enter_mount_namespace():
-    """Must come before the process has a second thread."""
-    global has_own_mounts
+def _unshare_mounts():
     uid, gid = os.getuid(), os.getgid()
     with contextlib.suppress(OSError):
         _check(libc.unshare(CLONE_NEWNS | (CLONE_NEWUSER if uid else 0)))
@@ -36,13 +35,35 @@ def enter_mount_namespace():
             Path("/proc/self/uid_map").write_text(f"0 {uid} 1")
             Path("/proc/self/gid_map").write_text(f"0 {gid} 1")
         _check(libc.mount(None, b"/", None, MS_REC | MS_PRIVATE, None))
-        has_own_mounts = True
+        return True
+    return False
+
+
+def enter_mount_namespace():
+    """Must come before the process has a second thread."""
+    global has_own_mounts
+    # A child tries first. Ubuntu lets a user into a namespace, then refuses all that it is for.
+    if not (child := os.fork()):
+        os._exit(0 if _unshare_mounts() else 1)
+    has_own_mounts = os.waitpid(child, 0)[1] == 0 and _unshare_mounts()
+
+
+def restore_signals():
+    """A shell's background job ignores SIGINT, and so would every program that a test starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+
+
+def require_engine(name):
+    from iobench.engine import _core  # not before the namespace is entered: it may start threads
+
+    needs.require(name != "io_uring" or not _core.uring_error(), needs.IO_URING)
 
 
 @contextlib.contextmanager
 def mounted(folder, kind, options="", source="test", flags=0):
-    if not has_own_mounts:
-        pytest.skip("needs root, or user namespaces, to mount a filesystem")
+    needs.require(has_own_mounts, needs.NAMESPACES)
     folder.mkdir()
     _check(libc.mount(source.encode(), bytes(folder), kind.encode(), flags, options.encode()))
     try:
@@ -53,8 +74,8 @@ def mounted(folder, kind, options="", source="test", flags=0):
 
 @contextlib.contextmanager
 def loop_device(image):
-    if not os.access("/dev/loop-control", os.W_OK):
-        pytest.skip("needs root to make a loop device")
+    needs.require(os.access("/dev/loop-control", os.W_OK), needs.ROOT_USER)
+    needs.require_programs("losetup", package="mount")
     device = subprocess.check_output(["losetup", "--find", "--show", image], text=True).strip()
     try:
         yield device

@@ -2,11 +2,11 @@
 
 import ctypes
 import os
-import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
-import pytest
+from support import needs
 
 ROOT = Path(__file__).parents[2]
 FLAGS = ("-D_GNU_SOURCE", "-DOPENSSL_SUPPRESS_DEPRECATED", f"-I{ROOT / 'csrc'}")
@@ -32,9 +32,31 @@ def sources_in(*folders, without=()):
     return sorted(path for path in found if path.name not in without)
 
 
+def _runs_sanitized(compiler, sanitizers, *launcher):
+    """A compiler can come without its runtimes, and a runtime can refuse the kernel."""
+    source = (
+        b"int LLVMFuzzerTestOneInput(const char *data, unsigned long size) { return 0; }"
+        if "fuzzer" in sanitizers
+        else b"int main(void) { return 0; }"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"cwd": folder, "capture_output": True, "check": True}
+        try:
+            words = [compiler, f"-fsanitize={sanitizers}", "-xc", "-", "-o", "probe"]
+            subprocess.run(words, input=source, **options)
+            subprocess.run([*launcher, "./probe", "-runs=1"], **options)
+        except (OSError, subprocess.CalledProcessError):
+            return False
+    return True
+
+
+def require_thread_sanitizer():
+    works = _runs_sanitized("gcc", "thread", "setarch", "--addr-no-randomize")
+    needs.require(works, needs.THREAD_SANITIZER)
+
+
 def build_sanitized(program, sources, sanitizers, *flags):
-    if not shutil.which("clang"):
-        pytest.skip("needs clang and its sanitizer runtime")
+    needs.require(_runs_sanitized("clang", sanitizers), needs.CLANG)
     checks = (f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all")
     subprocess.run(
         ["clang", "-g", *checks, *FLAGS, *sources, *flags, "-lssl", "-lcrypto", "-o", program],

@@ -13,9 +13,7 @@ import threading
 from collections import Counter
 from dataclasses import dataclass, field
 
-import pytest
-
-from support import kernel
+from support import kernel, needs
 
 OPERATIONS = {
     1: "lookup", 3: "getattr", 4: "setattr", 9: "mkdir", 10: "unlink", 11: "rmdir", 14: "open",
@@ -187,8 +185,7 @@ class ScriptedFs:
 
 @contextlib.contextmanager
 def scripted_fs(folder):
-    if not os.access("/dev/fuse", os.W_OK):
-        pytest.skip("needs /dev/fuse")
+    needs.require(os.access("/dev/fuse", os.W_OK), needs.FUSE)
     with open("/dev/fuse", "r+b", buffering=0) as device:
         filesystem = ScriptedFs(device.fileno(), folder)
         threads = [threading.Thread(target=filesystem.serve, daemon=True) for _ in range(THREADS)]

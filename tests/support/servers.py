@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import boto3
 import botocore.exceptions
-import pytest
 from botocore.config import Config
 
+from support import needs
 from support.cli import wait_until
 from support.native import ROOT
 
@@ -43,6 +43,7 @@ def free_ports(count=1):
 
 def make_certificate(folder, names="IP:127.0.0.1,DNS:localhost"):
     """In the files that MinIO looks for. Returns the certificate, which is its own authority."""
+    needs.require_programs("openssl", package="openssl")
     folder.mkdir(parents=True)
     subprocess.run(
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "
@@ -81,8 +82,7 @@ def _answers(client):
 
 @contextlib.contextmanager
 def _running(folder, program, words, environment, endpoint, certificate=None, region="us-east-1"):
-    if not (PROGRAMS / program).exists():
-        pytest.skip(f"needs {program}: install micromamba (mamba.readthedocs.io), then `make test`")
+    needs.require((PROGRAMS / program).exists(), needs.S3_SERVERS)
     config = Config(retries={"total_max_attempts": 1}, request_checksum_calculation="when_required")
     verify = certificate and str(certificate)
     client = boto3.client("s3", region, endpoint_url=endpoint, verify=verify, config=config)
