@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @pytest.fixture
 def storage_benchmark(benchmark: Any, request: pytest.FixtureRequest) -> Callable[..., Result]:
-    """Gives pytest-benchmark the times that iobench measured, one round for each repeat.
+    """Give pytest-benchmark the times that iobench measured, one round for each repeat.
 
     storage_benchmark(iobench.get, "/mnt/data", size="4MiB", duration="10s")
     """

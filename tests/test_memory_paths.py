@@ -10,7 +10,7 @@ from support.scripted_s3 import scripted_s3
 import iobench
 from iobench.memory.cuda import Device
 from iobench.node.placement import Topology
-from iobench.reporting import paths
+from iobench.reporting.sections import paths
 
 MIB = 2**20
 

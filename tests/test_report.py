@@ -9,15 +9,15 @@ from xml.etree import ElementTree
 
 import matplotlib
 import pytest
-from support.results import GIB, KIB, MIB, client, result, run, suite
+from support.results import GIB, KIB, MIB, client, report_of, result, run, suite
 
-from iobench.analysis.ceilings import reaches
-from iobench.reporting import chapters, markdown, terminal
+from iobench.analysis.ceilings import ceiling_uses
+from iobench.reporting import sections, side_by_side, terminal
 from iobench.reporting.charts import drawing
 from iobench.reporting.charts.choose import charts_of
+from iobench.reporting.document import Table
 from iobench.reporting.output import Output
-from iobench.reporting.paths import Section
-from iobench.reporting.side_by_side import SideBySide
+from iobench.reporting.sections.model import AnalysisSection
 from iobench.results.hardware import Ceilings, Drive, GpuCopyRate, PciDevice, PcieLink
 from iobench.results.model import TargetFacts
 
@@ -27,7 +27,7 @@ def section(report, heading):
 
 
 def shares(of):
-    return [(reach.ceiling.name, round(reach.share, 2)) for reach in reaches(of)]
+    return [(use.ceiling.name, round(use.share, 2)) for use in ceiling_uses(of)]
 
 
 def chart(runs, name):
@@ -35,7 +35,7 @@ def chart(runs, name):
 
 
 def test_a_suite_is_reported_in_order_with_a_few_findings():
-    report = markdown.report(suite())
+    report = report_of(suite())
     assert re.findall(r"^## (.*)", report, re.M) == [
         *("Findings", "Clients", "System under test", "Ceilings", "Method", "Results"),
         *("Scaling", "Memory paths", "Warnings", "To reproduce"),
@@ -58,22 +58,22 @@ def test_a_suite_is_reported_in_order_with_a_few_findings():
 
 
 def test_sections_with_no_data_are_left_out():
-    report = markdown.report(result([run()], system=client(gbit=None)))
+    report = report_of(result([run()], system=client(gbit=None)))
     headings = ["Findings", "Clients", "System under test", "Method", "Results", "To reproduce"]
     assert re.findall(r"^## (.*)", report, re.M) == headings
 
 
 def test_a_suite_that_memory_served_says_so_beside_its_best_figures():
     runs = [run(size=MIB << n, warns=["cached"]) for n in range(8)]
-    assert re.search("Best GET.*from memory, not from storage", markdown.report(result(runs)))
+    assert re.search("Best GET.*from memory, not from storage", report_of(result(runs)))
 
 
 def test_identical_clients_are_described_once():
     clients = [*map(client, range(1, 8)), client(8, gbit=25)]
-    text = section(markdown.report(result([run()], clients=clients)), "Clients")
+    text = section(report_of(result([run()], clients=clients)), "Clients")
     assert re.search(r"7 client nodes, each +\| gpu01, gpu02, gpu03 and 4 more", text)
     assert text.count("Gbit/s") == 2 and re.search(r"Client +\| gpu08", text)
-    assert "2 client nodes sharing 1 host" in markdown.report(result([], clients=[client()] * 2))
+    assert "2 client nodes sharing 1 host" in report_of(result([], clients=[client()] * 2))
 
 
 def test_network_ceilings_count_each_machine_once_and_only_when_all_are_known():
@@ -129,17 +129,17 @@ def test_a_copy_rate_is_set_only_against_runs_that_make_that_copy():
     ]
 
 
-def test_an_unknown_operation_and_a_new_chapter_reach_report_and_terminal(monkeypatch):
-    known = chapters.of
-    added = Section("Training", (["GPUs"], [["8"]]), "It feeds 8 GPUs.")
-    monkeypatch.setattr(chapters, "of", lambda of: known(of) | {"Training": [added]})
+def test_an_unknown_operation_and_a_new_section_reach_report_and_terminal(monkeypatch):
+    known = sections.of
+    added = AnalysisSection("Training", Table(["GPUs"], [["8"]]), "It feeds 8 GPUs.")
+    monkeypatch.setattr(sections, "of", lambda of: known(of) | {"Training": [added]})
     odd = replace(suite(), runs=[*suite().runs, run("train"), run("train", nodes=2)])
-    report = markdown.report(odd)
+    report = report_of(odd)
     for text in (section(report, "Findings"), section(report, "Training")):
         assert added.conclusion in text
     assert added.conclusion in terminal.summary(odd, 100)
     assert len(chart(odd.runs, "scaling").panels) == 2
-    assert "TRAIN, 64 MiB" in SideBySide([odd, odd]).report()
+    assert "TRAIN, 64 MiB" in report_of(odd, odd)
 
 
 def test_charts_hold_the_measured_figures():
@@ -169,7 +169,7 @@ def test_runs_in_doubt_are_not_on_the_line_of_the_trusted():
 
 def test_every_chart_draws_with_labels_as_text_whatever_the_users_style():
     label = "_$\\x^$ <b>&東京\x01"
-    both = SideBySide([suite(label=label), suite(0.5)])
+    both = side_by_side.document([suite(label=label), suite(0.5)])
     own = [chart(suite().runs, name) for name in ("memory-paths", "throughput-over-time")]
     with matplotlib.rc_context({"text.usetex": True}):
         drawn = [ElementTree.fromstring(drawing.svg(each)) for each in (*both.charts(), *own)]
@@ -222,6 +222,6 @@ def test_a_short_run_needs_no_matplotlib_and_prints_in_any_locale(tmp_path):
     ],
 )
 def test_systems_are_matched_by_workload(other, cell, remark):
-    report = SideBySide([result([run(gib=2)]), result([other])]).report()
+    report = report_of(result([run(gib=2)]), result([other]))
     assert re.search(rf"GET, 64 MiB objects, 32 in flight +\| +2.00 \| +{cell} \|", report)
     assert remark in report

@@ -10,12 +10,12 @@ from pathlib import Path
 import jsonschema
 import pytest
 from support.cli import contents
-from support.results import BUCKET, ENDPOINT, FORMAT_1, client, result, run
+from support.results import BUCKET, ENDPOINT, FORMAT_1, client, report_of, result, run
 from typer.testing import CliRunner
 
 import iobench
 from iobench.cli.main import app
-from iobench.reporting import markdown, spreadsheet
+from iobench.reporting import spreadsheet
 from iobench.reporting.charts.choose import charts_of
 from iobench.reporting.output import Output
 from iobench.results import schema
@@ -185,7 +185,7 @@ def _numbers_as(kind):
 def test_a_result_saved_again_gives_the_same_report(tmp_path, resave):
     original = result([run()], label="Größe 東京")
     (tmp_path / "result.json").write_bytes(resave(to_json(original).decode()))
-    assert markdown.report(iobench.load(tmp_path)) == markdown.report(original)
+    assert report_of(iobench.load(tmp_path)) == report_of(original)
 
 
 @pytest.mark.parametrize(
@@ -234,7 +234,7 @@ def test_no_empty_value_breaks_a_report(tmp_path):
         except iobench.IobenchError:
             continue
         charts_of(loaded.runs)
-        reported += "## Findings" in markdown.report(loaded)
+        reported += "## Findings" in report_of(loaded)
     assert reported > 100
 
 

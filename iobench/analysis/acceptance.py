@@ -55,6 +55,7 @@ def _judge_warning(code: str, runs: Sequence[Run]) -> Verdict:
 def judge(
     runs: Sequence[Run], requirements: Sequence[Requirement], fail_on: Sequence[str]
 ) -> list[Verdict]:
+    """Return a verdict on each requirement, then on each warning that must not be raised."""
     asked_for = [run for run in runs if run.asked_for]
     trusted = [run for run in asked_for if not run.warns("cached")]
     return [

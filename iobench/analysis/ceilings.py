@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from iobench import units
-from iobench.analysis.measurements import Measurement, fastest, measurements
+from iobench.analysis.measurements import Measurement, by_op, fastest, measurements
 from iobench.results.model import Result, Run, System
+
+_NEAR = 0.85  # of a ceiling
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,9 @@ class Ceiling:
 
 
 @dataclass(frozen=True)
-class Reach:
+class CeilingUse:
+    """How much of a ceiling the best run of one operation used."""
+
     ceiling: Ceiling
     best: Measurement | None  # None: no trusted run passed through it
 
@@ -27,7 +31,7 @@ class Reach:
 
 
 def _machines(result: Result, run: Run) -> list[System]:
-    """One node of each machine that took part. Empty unless all of them are described."""
+    """Return one node of each machine that took part, or none unless all are described."""
     described = {client.host: client for client in (result.system, *result.clients)}
     hosts = list(dict.fromkeys(share.host for share in run.per_node)) or [result.system.host]
     hosts = hosts[:1] if run.machines == 1 else hosts
@@ -45,7 +49,7 @@ def _network_links(system: System) -> list[float | None]:
 
 
 def _drive_links(system: System) -> list[float | None]:
-    """Drives behind one controller, or one slow bridge, share a link."""
+    """Return the speed of each link. Drives behind one controller or slow bridge share one."""
     if not all(target.drives for target in system.targets):
         return []
     links: dict[str, float | None] = {}
@@ -59,13 +63,13 @@ def _drive_links(system: System) -> list[float | None]:
 
 
 def _links(machines: Sequence[System], of: Callable[[System], list[float | None]]) -> list[float]:
-    """Empty if any is unknown, since a part of them is no limit."""
+    """Return the links of all machines, or none if any is unknown, since a part is no limit."""
     each = list(map(of, machines))
     known = [link for links in each for link in links if link and link > 0]
     return known if all(each) and len(known) == sum(map(len, each)) else []
 
 
-def _of_links(result: Result, run: Run) -> Iterator[Ceiling]:
+def _link_ceilings(result: Result, run: Run) -> Iterator[Ceiling]:
     machines = _machines(result, run)
     where = f" on {len(machines):,} machines" if machines[1:] else ""
     if links := _links(machines, _network_links):
@@ -97,31 +101,33 @@ def _gpu_copy(result: Result, devices: Sequence[str], *, pinned: bool) -> Ceilin
     return Ceiling(name, sum(rates[device] for device in devices), measured=True)
 
 
-def _of_copies(result: Result, run: Run) -> Ceiling | None:
-    """These were measured on the first machine alone, and bind only runs that make such a copy."""
+def _copy_ceiling(result: Result, run: Run) -> Ceiling | None:
+    """Return the rate of the copy that a run makes. It is known for the first machine only."""
     if [machine.host for machine in _machines(result, run)] != [result.system.host]:
         return None
     if run.device == "cpu":
         return _memory_copy(result) if run.copies_per_byte else None
-    if run.op != "get" or run.memory_path not in ("bounce", "pageable"):
+    if run.writes or run.memory_path not in ("bounce", "pageable"):
         return None
     devices = list(dict.fromkeys(share.device for share in run.per_gpu)) or [run.device]
     return _gpu_copy(result, devices, pinned=run.memory_path == "bounce")
 
 
-def reaches(result: Result) -> list[Reach]:
-    """The best trusted GET and PUT under each ceiling."""
-    under: dict[Ceiling, dict[str, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
+def ceiling_uses(result: Result) -> list[CeilingUse]:
+    """Return the best trusted transfer of each operation under each ceiling."""
+    under = defaultdict(list)
     for measured in measurements(result.runs):
         run = measured.example
         if run.is_plain and not measured.doubt:
-            for ceiling in filter(None, (*_of_links(result, run), _of_copies(result, run))):
-                under[ceiling][run.op].append(measured)
-    found = [
-        Reach(ceiling, fastest(by_op[op]))
-        for ceiling, by_op in under.items()
-        for op in sorted(by_op)
-    ]
+            for ceiling in filter(None, (*_link_ceilings(result, run), _copy_ceiling(result, run))):
+                under[ceiling].append(measured)
+    found = [CeilingUse(ceiling, fastest(of)) for ceiling in under for of in by_op(under[ceiling])]
     if (copy := _memory_copy(result)) and copy not in under:
-        found.append(Reach(copy, None))
-    return sorted(found, key=lambda reach: reach.ceiling.measured)
+        found.append(CeilingUse(copy, None))
+    return sorted(found, key=lambda use: use.ceiling.measured)
+
+
+def likely_limit(uses: Sequence[CeilingUse]) -> CeilingUse | None:
+    """Return the ceiling that a run came nearest to, if it came near enough to be limited by it."""
+    near = [use for use in uses if _NEAR <= use.share <= 1]
+    return max(near, key=lambda use: use.share, default=None)

@@ -1,35 +1,41 @@
 """Whether a result is worse than its baselines. docs/compare.md describes each key."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Literal
+
+import msgspec
 
 from iobench import units
 from iobench.analysis import differences, noise
-from iobench.analysis.settings import Setting, match
+from iobench.analysis.doubt import ABOUT_REGRESSION, doubt_of
+from iobench.analysis.matching import Match, match_settings
 from iobench.results.model import Result, Run
+from iobench.spec.ops import op_named
 
 Metric = Literal["throughput", "p99", "cpu"]
-Verdict = Literal["regression", "cannot tell", "slightly worse", "within noise", "better"]
-Outcome = Literal["pass", "fail", "cannot tell"]
+ChangeVerdict = Literal["regression", "cannot tell", "slightly worse", "within noise", "better"]
+ComparisonOutcome = Literal["pass", "fail", "cannot tell"]
 THRESHOLDS: Mapping[Metric, float] = {"throughput": 0.05, "p99": 0.20, "cpu": 0.10}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
-    """Of one figure. `change` and `interval` are fractions of `old`."""
+    """How one figure changed. `change` and `interval` are fractions of `old`."""
 
     old: float
     new: float
     change: float
     interval: tuple[float, float] | None  # None: nothing was measured twice
     past_threshold: bool  # a loss, as measured
-    verdict: Verdict
+    verdict: ChangeVerdict
 
 
 @dataclass(frozen=True, kw_only=True)
-class Compared:
+class ComparedSetting:
     title: str
     op: str
     requested: dict[str, Any]
@@ -40,35 +46,36 @@ class Compared:
 
 
 @dataclass(frozen=True)
-class Remark:
+class Exclusion:
+    """Why some runs were not compared."""
+
     title: str
     text: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    outcome: Outcome
+    outcome: ComparisonOutcome
     baselines: int
     confidence: float
     thresholds: dict[Metric, float]
-    settings: list[Compared]
-    failures: list[Remark]  # runs of the new result that failed or are missing
-    left_out: list[Remark]
+    settings: list[ComparedSetting]
+    failures: list[Exclusion]  # runs of the new result that failed or are missing
+    left_out: list[Exclusion]
     old_warnings: list[str]
     new_warnings: list[str]
     differences: list[differences.Difference]
 
+    @property
+    def hidden_losses(self) -> list[float]:
+        """The losses of throughput past the threshold that noise could hide."""
+        changes = filter(None, (setting.changes.get("throughput") for setting in self.settings))
+        worst = [-c.interval[0] for c in changes if c.interval and not c.past_threshold]
+        return [loss for loss in worst if loss > self.thresholds["throughput"]]
 
-def _flaw(run: Run) -> str | None:
-    if run.status != "ok":
-        return run.status
-    if run.warns("cached"):
-        return "cached"
-    return None if run.requests else "empty"
 
-
-def _sound(setting: Setting) -> list[list[Run]]:
-    return [[run for run in runs if not _flaw(run)] for runs in setting.runs]
+def _doubt(run: Run) -> str | None:
+    return doubt_of(run, about=ABOUT_REGRESSION)
 
 
 def _figure(run: Run, metric: Metric) -> float | None:
@@ -79,8 +86,8 @@ def _figure(run: Run, metric: Metric) -> float | None:
     return None if run.left_a_backlog else run.latency_ns.p99
 
 
-def _samples(sound: Sequence[Sequence[Run]], metric: Metric) -> noise.Samples | None:
-    figures = ([_figure(run, metric) for run in runs] for runs in sound)
+def _samples(trusted: Sequence[Sequence[Run]], metric: Metric) -> noise.Samples | None:
+    figures = ([_figure(run, metric) for run in runs] for runs in trusted)
     *old, new = ([math.log(x) for x in each if x and 0 < x < math.inf] for each in figures)
     return noise.Samples(list(filter(None, old)), new) if new and any(old) else None
 
@@ -90,7 +97,7 @@ def judge(samples: noise.Samples, margin: float | None, metric: Metric, threshol
     change = _fraction(shift)
     loss = -change if metric == "throughput" else change
     past_threshold = round(loss, 9) > threshold
-    verdict: Verdict
+    verdict: ChangeVerdict
     if margin is None or abs(shift) <= margin:
         verdict = "cannot tell" if past_threshold or margin is None else "within noise"
     else:
@@ -112,7 +119,7 @@ def _fraction(shift: float) -> float:
 def judge_all(
     samples: Mapping[Metric, Mapping[int, noise.Samples]], thresholds: Mapping[Metric, float]
 ) -> Iterator[tuple[int, Metric, Change]]:
-    """Takes and gives each figure by the number of its setting."""
+    """Judge every figure of every setting together. Settings go by their numbers."""
     intervals = sum(map(len, samples.values()))
     for metric, of_settings in samples.items():
         margins = noise.margins(list(of_settings.values()), intervals)
@@ -120,32 +127,32 @@ def judge_all(
             yield number, metric, judge(each, margin, metric, thresholds[metric])
 
 
-def outcome_of(changes: Sequence[Change]) -> Outcome:
+def outcome_of(changes: Sequence[Change]) -> ComparisonOutcome:
     if any(change.verdict == "regression" for change in changes):
         return "fail"
     return "cannot tell" if not changes or any(c.past_threshold for c in changes) else "pass"
 
 
-def _failures(settings: Sequence[Setting], new: Result) -> Iterator[Remark]:
-    serving = [(f"{run.op.upper()} ({run.phase})", run) for run in new.runs if not run.asked_for]
-    measured = [(setting.title, run) for setting in settings for run in setting.runs[-1]]
-    for title, run in filter(lambda pair: pair[1].status != "ok", serving + measured):
-        cause = f": {run.failures[0].message}" if run.failures else ""
-        yield Remark(title, f"{run.status}{cause}")
+def _failures(settings: Sequence[Match], new: Result, index: int) -> Iterator[Exclusion]:
+    """Yield the failed and missing runs of the new result, which has this index in `settings`."""
+    runs = [(f"{op_named(r.op).title} ({r.phase})", r) for r in new.runs if not r.asked_for]
+    runs += [(setting.title, run) for setting in settings for run in setting.runs_of(index)]
+    for title, run in runs:
+        if run.status != "ok":
+            cause = f": {run.failures[0].message}" if run.failures else ""
+            yield Exclusion(title, f"{run.status}{cause}")
     for setting in settings:
-        if not setting.runs[-1]:
-            yield Remark(setting.title, "missing from the new result")
+        if index not in setting.by_result:
+            yield Exclusion(setting.title, "missing from the new result")
 
 
-def _left_out(setting: Setting) -> Iterator[str]:
-    old, new = [run for runs in setting.runs[:-1] for run in runs], setting.runs[-1]
+def _left_out(old: Sequence[Run], new: Sequence[Run]) -> Iterator[str]:
     if not old:
         yield "no baseline has this setting"
     for side, runs in ("old", old), ("new", new):
-        flaws = [_flaw(run) for run in runs]
-        for flaw in filter(None, dict.fromkeys(flaws)):
-            yield units.counted(flaws.count(flaw), f"{flaw} {side} run")
-        if behind := sum(run.left_a_backlog and not _flaw(run) for run in runs):
+        for doubt, count in Counter(filter(None, map(_doubt, runs))).items():
+            yield units.counted(count, f"{doubt} {side} run")
+        if behind := sum(run.left_a_backlog and not _doubt(run) for run in runs):
             yield f"the latency of {units.counted(behind, f'{side} run')} that fell behind --rate"
 
 
@@ -156,25 +163,29 @@ def _warnings(runs: Sequence[Run]) -> list[str]:
 def compare(
     old: Sequence[Result], new: Result, thresholds: Mapping[Metric, float] = THRESHOLDS
 ) -> Comparison:
-    settings = match([*old, new])
+    settings = match_settings([*old, new])
     samples: dict[Metric, dict[int, noise.Samples]] = {metric: {} for metric in THRESHOLDS}
-    compared: list[Compared] = []
+    compared: list[ComparedSetting] = []
     unlike = differences.between_systems(old, new)
+    left_out: list[Exclusion] = []
     old_runs: list[Run] = []
     new_runs: list[Run] = []
     for setting in settings:
-        sound = _sound(setting)
-        before, after = [run for runs in sound[:-1] for run in runs], sound[-1]
+        by_result = [setting.runs_of(index) for index in range(len(old) + 1)]
+        reasons = _left_out(list(chain(*by_result[:-1])), by_result[-1])
+        left_out += [Exclusion(setting.title, reason) for reason in reasons]
+        trusted = [[run for run in runs if not _doubt(run)] for runs in by_result]
+        before, after = list(chain(*trusted[:-1])), trusted[-1]
         if not before or not after:
             continue
         for metric in samples:
-            if found := _samples(sound, metric):
+            if found := _samples(trusted, metric):
                 samples[metric][len(compared)] = found
         compared.append(
-            Compared(
+            ComparedSetting(
                 title=setting.title,
-                op=setting.op,
-                requested=setting.requested,
+                op=setting.example.op,
+                requested=msgspec.to_builtins(setting.example.requested),
                 unit="byte" if after[0].bytes else "request",
                 old_runs=len(before),
                 new_runs=len(after),
@@ -185,7 +196,7 @@ def compare(
         new_runs += after
     for number, metric, change in judge_all(samples, thresholds):
         compared[number].changes[metric] = change
-    failures = list(dict.fromkeys(_failures(settings, new)))
+    failures = list(dict.fromkeys(_failures(settings, new, len(old))))
     changes = [change for each in compared for change in each.changes.values()]
     return Comparison(
         outcome="fail" if failures else outcome_of(changes),
@@ -194,7 +205,7 @@ def compare(
         thresholds=dict(thresholds),
         settings=compared,
         failures=failures,
-        left_out=[Remark(each.title, text) for each in settings for text in _left_out(each)],
+        left_out=left_out,
         old_warnings=_warnings(old_runs),
         new_warnings=_warnings(new_runs),
         differences=unlike,

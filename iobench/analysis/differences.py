@@ -10,8 +10,8 @@ from iobench import units
 from iobench.results.model import Result, Run
 
 # These move by themselves on a system that nobody has touched.
-_RESTLESS = {"celsius", "free_bytes", "slowest_link", "slowest_link_at"}
-_AS_RUN = (
+_VOLATILE_KEYS = {"celsius", "free_bytes", "slowest_link", "slowest_link_at"}
+_CHOSEN_KEYS = (
     "engine",
     "threads",
     "concurrency",
@@ -21,8 +21,8 @@ _AS_RUN = (
     "working_set",
     "gpus",
 )
-_NAMING = ("name", "device", "port")
-_DESCRIBING = ("host", "target", "model", "driver", "firmware")
+_NAME_KEYS = ("name", "device", "port")
+_SUMMARY_KEYS = ("host", "target", "model", "driver", "firmware")
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def _text(key: str, value: Any) -> str:
     if value is None or value == {} or value == []:
         return "-"
     if isinstance(value, dict):
-        return ", ".join(str(value[name]) for name in _DESCRIBING if value.get(name)) or "present"
+        return ", ".join(str(value[key]) for key in _SUMMARY_KEYS if value.get(key)) or "present"
     if isinstance(value, list):
         return ", ".join(_text(key, item) for item in value)
     if isinstance(value, bool):
@@ -51,22 +51,22 @@ def _text(key: str, value: Any) -> str:
 
 
 def _by_name(value: Any) -> Any:
-    """Parts are paired by name where they have one, so that one more shifts no other."""
+    """Turn a list of parts into a dict by name, so that an added part shifts no other."""
     if not isinstance(value, list) or not all(isinstance(part, dict) for part in value):
         return value
-    names = [" ".join(filter(None, map(part.get, _NAMING))) for part in value]
+    names = [" ".join(filter(None, map(part.get, _NAME_KEYS))) for part in value]
     if not all(names) or len(set(names)) < len(names):
         names = [str(number) for number, _ in enumerate(value, start=1)]
     return dict(zip(names, value, strict=True))
 
 
 def _walk(path: tuple[str, ...], values: Sequence[Any]) -> Iterator[Difference]:
-    """The last of the values is the new one."""
+    """Yield the differences at and below a path. The last of the values is the new one."""
     values = list(map(_by_name, values))
     if sum(isinstance(value, dict) for value in values[:-1]) and isinstance(values[-1], dict):
         parts = [value if isinstance(value, dict) else {} for value in values]
         for key in dict.fromkeys(key for part in parts for key in part):
-            if key not in _RESTLESS or path == ("note",):
+            if key not in _VOLATILE_KEYS or path == ("note",):
                 yield from _walk((*path, key), [part.get(key) for part in parts])
         return
     *old, new = (_text(path[-1], value) for value in values)
@@ -90,8 +90,8 @@ def between_systems(old: Sequence[Result], new: Result) -> list[Difference]:
 
 
 def between_runs(title: str, old: Sequence[Run], new: Sequence[Run]) -> Iterator[Difference]:
-    """What iobench chose otherwise, though it was asked for the same."""
-    for key in _AS_RUN:
+    """Yield what iobench chose otherwise, though it was asked for the same."""
+    for key in _CHOSEN_KEYS:
         before, after = (
             sorted({_text(key, getattr(run, key)) for run in runs}) for runs in (old, new)
         )

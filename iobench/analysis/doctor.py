@@ -18,7 +18,7 @@ def link_name(link: PcieLink) -> str:
     return f"{link.gigatransfers_per_second:g} GT/s x{link.lanes} ({speed} GB/s)"
 
 
-def _of_kernel(system: System) -> Iterator[Lack]:
+def _check_kernel(system: System) -> Iterator[Lack]:
     if (uring := system.io_uring) and not uring.works:
         yield Lack(
             code="io-uring",
@@ -42,7 +42,7 @@ def _of_kernel(system: System) -> Iterator[Lack]:
         )
 
 
-def _of_drive(drive: Drive) -> Iterator[Lack]:
+def _check_drive(drive: Drive) -> Iterator[Lack]:
     if drive.celsius and drive.warning_celsius and drive.celsius >= drive.warning_celsius:
         yield Lack(
             code="hot-drive",
@@ -61,7 +61,7 @@ def _of_drive(drive: Drive) -> Iterator[Lack]:
             )
 
 
-def _of_target(target: TargetFacts) -> Iterator[Lack]:
+def _check_target(target: TargetFacts) -> Iterator[Lack]:
     if target.filesystem in _IN_MEMORY:
         yield Lack(
             code="in-memory",
@@ -82,10 +82,10 @@ def _of_target(target: TargetFacts) -> Iterator[Lack]:
                 remedy="Replace what has failed, and wait for the rebuild (see /proc/mdstat).",
             )
     for drive in target.drives or ():
-        yield from _of_drive(drive)
+        yield from _check_drive(drive)
 
 
-def _of_interface(interface: Interface, *, needed: bool) -> Iterator[Lack]:
+def _check_interface(interface: Interface, *, needed: bool) -> Iterator[Lack]:
     if needed and interface.state in ("down", "lowerlayerdown"):
         yield Lack(
             code="link-down",
@@ -102,7 +102,7 @@ def _of_interface(interface: Interface, *, needed: bool) -> Iterator[Lack]:
         )
 
 
-def _of_gpu(gpu: Gpu) -> Iterator[Lack]:
+def _check_gpu(gpu: Gpu) -> Iterator[Lack]:
     pci = gpu.pci
     if gpu.driver != "nvidia":
         yield Lack(
@@ -121,7 +121,7 @@ def _of_gpu(gpu: Gpu) -> Iterator[Lack]:
         )
 
 
-def _of_gpus(system: System) -> Iterator[Lack]:
+def _check_gpus(system: System) -> Iterator[Lack]:
     if system.gpus == []:
         yield Lack(
             code="no-gpu",
@@ -131,7 +131,7 @@ def _of_gpus(system: System) -> Iterator[Lack]:
     if not system.gpus:
         return
     for gpu in system.gpus:
-        yield from _of_gpu(gpu)
+        yield from _check_gpu(gpu)
     if system.nvidia_fs_loaded is False:
         yield Lack(
             code="nvidia-fs",
@@ -147,13 +147,13 @@ def _of_gpus(system: System) -> Iterator[Lack]:
         )
 
 
-def _of_network(system: System) -> Iterator[Lack]:
+def _check_network(system: System) -> Iterator[Lack]:
     interfaces = system.network or []
     needed = {name for target in system.targets for name in target.interfaces or ()}
     for interface in interfaces:  # each comes before its members
         if interface.name in needed:
             needed.update(interface.members)
-        yield from _of_interface(interface, needed=interface.name in needed)
+        yield from _check_interface(interface, needed=interface.name in needed)
     if system.rdma and all(port.state not in ("active", None) for port in system.rdma):
         yield Lack(
             code="rdma",
@@ -164,9 +164,9 @@ def _of_network(system: System) -> Iterator[Lack]:
 
 def lacks_of(system: System) -> list[Lack]:
     found = [
-        *_of_kernel(system),
-        *(lack for target in system.targets for lack in _of_target(target)),
-        *_of_network(system),
-        *_of_gpus(system),
+        *_check_kernel(system),
+        *(lack for target in system.targets for lack in _check_target(target)),
+        *_check_network(system),
+        *_check_gpus(system),
     ]
     return list(dict.fromkeys(found))  # targets may share a drive

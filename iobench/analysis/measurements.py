@@ -1,57 +1,64 @@
-"""The repeats of each setting, taken together."""
+"""The one place where repeats are grouped and their medians are taken."""
 
 import statistics
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from typing import Any, TypeVar
 
-from iobench import units
+from iobench.analysis import figures
+from iobench.analysis.doubt import doubt_of
 from iobench.results.model import Run
 
-
-def doubt_of(run: Run) -> str | None:
-    """Why a run's figures cannot stand for the storage and path that it names."""
-    if run.status != "ok":
-        return run.status
-    if run.has_no_storage:
-        return "no storage"
-    if run.warns("cached"):
-        return "cached"
-    return "unverified" if run.warns("unverified-direct") else None
+_Item = TypeVar("_Item")
+_Key = TypeVar("_Key")
+_FEWEST_REPEATS = 3  # fewer cannot tell a difference from noise
 
 
-def with_cpu_divided(runs: Sequence[Run]) -> list[Run]:
-    """Both runs of a mix hold its whole CPU time. Divided by bytes, it is true per GiB."""
-    divided = list(runs)
-    for index, (reads, writes) in enumerate(pairwise(runs)):
-        mixed = reads.requested.reads and writes.requested.reads and reads.op == "get"
-        if mixed and writes.writes and (total := reads.bytes + writes.bytes):
-            divided[index : index + 2] = (
-                replace(run, cpu_seconds=run.cpu_seconds * run.bytes / total)
-                for run in (reads, writes)
-            )
-    return divided
+def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    groups: dict[_Key, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+class Spread:
+    """The median and the range of one figure over its repeats."""
+
+    def __init__(self, values: Sequence[float]) -> None:
+        self.median, self.low, self.high = statistics.median(values), min(values), max(values)
+        self.may_be_noise = len(values) < _FEWEST_REPEATS
+
+    def includes(self, value: float) -> bool:
+        return self.low <= value <= self.high
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """Medians over runs that have the same settings and the same doubt."""
+    """The repeats of one setting. Its figures are their medians."""
 
     runs: list[Run]
     numbers: list[int]  # of the runs in their result, from 1
 
     @property
     def example(self) -> Run:
+        """The run with the median throughput, which stands for the settings of all."""
         return sorted(self.runs, key=lambda run: run.bytes_per_second)[len(self.runs) // 2]
 
     @property
     def doubt(self) -> str | None:
-        return doubt_of(self.runs[0])
+        return doubt_of(*self.runs)
+
+    @property
+    def seconds(self) -> Spread:
+        return Spread([run.seconds for run in self.runs])
+
+    @property
+    def throughput(self) -> Spread:
+        return Spread([run.bytes_per_second for run in self.runs])
 
     @property
     def bytes_per_second(self) -> float:
-        return statistics.median(run.bytes_per_second for run in self.runs)
+        return self.throughput.median
 
     @property
     def requests_per_second(self) -> float:
@@ -59,8 +66,7 @@ class Measurement:
 
     @property
     def cpu_seconds_per_gib(self) -> float | None:
-        costs = [run.cpu_seconds / run.bytes * units.GIB for run in self.runs if run.bytes]
-        return statistics.median(costs) if costs else None
+        return self.median(figures.cpu_seconds_per_gib)
 
     @property
     def warning_codes(self) -> list[str]:
@@ -73,22 +79,46 @@ class Measurement:
     def latency_ns(self, percentile: str) -> float | None:
         return self.median(lambda run: getattr(run.latency_ns, percentile) or None)
 
+    def only(self, keep: Callable[[Run], bool]) -> "Measurement":
+        """Return the repeats that pass a test, or all of them if none does."""
+        kept = {n: run for n, run in zip(self.numbers, self.runs, strict=True) if keep(run)}
+        return Measurement(list(kept.values()), list(kept)) if kept else self
 
-def _settings(run: Run) -> str:
-    return f"{run.op} {run.memory_path} {run.gpus} {run.requested}"
+    def without_cached(self) -> "Measurement":
+        return self.only(lambda run: not run.warns("cached"))
+
+
+def workload_key(run: Run, *ignored: str) -> str:
+    """Return a key that is equal for runs that were asked the same, but for `ignored` settings."""
+    blanks: dict[str, Any] = dict.fromkeys(ignored)
+    return f"{run.op} {replace(run.requested, **blanks)}"
 
 
 def measurements(
-    runs: Sequence[Run], settings: Callable[[Run], str] = _settings
+    runs: Sequence[Run],
+    key: Callable[[Run], Hashable] = lambda run: (workload_key(run), run.memory_path, run.gpus),
+    *,
+    where: Callable[[Run], object] = lambda run: True,
+    split_by_doubt: bool = True,
 ) -> list[Measurement]:
-    """Of the runs that were asked for, in the order in which they were first measured."""
-    groups, runs = defaultdict(list), with_cpu_divided(runs)
-    for number, run in enumerate(runs, start=1):
-        if run.asked_for:
-            groups[settings(run), doubt_of(run)].append(number)
-    return [Measurement([runs[n - 1] for n in numbers], numbers) for numbers in groups.values()]
+    """Group the runs that were asked for by `key`, in the order in which they were first measured.
+
+    With `split_by_doubt`, no median mixes a run in doubt with a trusted one.
+    """
+    by_number = dict(enumerate(figures.with_cpu_divided(runs), start=1))
+    groups = grouped(
+        (number for number, run in by_number.items() if run.asked_for and where(run)),
+        lambda number: (key(by_number[number]), split_by_doubt and doubt_of(by_number[number])),
+    )
+    return [Measurement([by_number[n] for n in numbers], numbers) for numbers in groups.values()]
 
 
 def fastest(among: Iterable[Measurement]) -> Measurement:
-    """One in doubt wins only where all are."""
+    """Return the fastest trusted measurement, or the fastest of all if none is trusted."""
     return max(among, key=lambda m: (not m.doubt, m.bytes_per_second, m.requests_per_second))
+
+
+def by_op(among: Iterable[Measurement]) -> list[list[Measurement]]:
+    """Return a group for each operation, in alphabetical order."""
+    groups = grouped(among, lambda measured: measured.example.op)
+    return [groups[op] for op in sorted(groups)]

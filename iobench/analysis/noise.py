@@ -17,7 +17,7 @@ _MOST_FREEDOM = 200  # beyond this, Student's t hardly changes
 
 @dataclass(frozen=True)
 class Samples:
-    """Logarithms of one figure at one setting."""
+    """The logarithms of one figure at one setting."""
 
     old: list[list[float]]  # the repeats of each baseline
     new: list[float]
@@ -33,19 +33,21 @@ class Samples:
 
 
 @dataclass(frozen=True)
-class _Spread:
+class _Noise:
+    """An estimate of variance, with its degrees of freedom."""
+
     variance: float
     freedom: float
 
 
-def _spread(groups: Sequence[Sequence[float]]) -> _Spread | None:
-    """Of each group about its own mean."""
+def _noise(groups: Sequence[Sequence[float]]) -> _Noise | None:
+    """Return the pooled variance of the groups, each about its own mean."""
     freedom = sum(len(group) - 1 for group in groups)
     if not freedom:
         return None
     means = map(fmean, groups)
     squares = sum((x - mean) ** 2 for group, mean in zip(groups, means, strict=True) for x in group)
-    return _Spread(max(squares / freedom, _LEAST_VARIANCE), freedom)
+    return _Noise(max(squares / freedom, _LEAST_VARIANCE), freedom)
 
 
 def _solve(falling: Callable[[float], float], value: float, low: float, high: float) -> float:
@@ -57,7 +59,7 @@ def _solve(falling: Callable[[float], float], value: float, low: float, high: fl
 
 @functools.cache
 def student_t(tails: float, freedom: int) -> float:
-    """The t that is exceeded, in either direction, with the probability `tails`."""
+    """Return the t that is exceeded, in either direction, with the probability `tails`."""
 
     def beyond(angle: float) -> float:
         # With whole degrees of freedom, the distribution is a finite series in the angle.
@@ -73,69 +75,69 @@ def student_t(tails: float, freedom: int) -> float:
 
 
 def _log_moments(freedom: float) -> tuple[float, float]:
-    """The bias and the variance of the logarithm of a sample variance."""
+    """Return the bias and the variance of the logarithm of a sample variance."""
     half, step = freedom / 2, freedom / 2000
     below, at, above = (math.lgamma(half + side * step) for side in (-1, 0, 1))
     return (above - below) / (2 * step) - math.log(half), (above - 2 * at + below) / step**2
 
 
-def _moderated(spreads: Sequence[_Spread | None]) -> list[_Spread | None]:
-    """Draws each variance toward the others', as far as they agree (Smyth's moderated t)."""
-    known = [spread for spread in spreads if spread]
+def _moderated(estimates: Sequence[_Noise | None]) -> list[_Noise | None]:
+    """Draw each variance toward the others', as far as they agree (Smyth's moderated t)."""
+    known = [each for each in estimates if each]
     if len(known) < _FEWEST_TO_SHARE:
-        return list(spreads)
-    biases, chance = zip(*(_log_moments(spread.freedom) for spread in known), strict=True)
-    logs = [math.log(spread.variance) - bias for spread, bias in zip(known, biases, strict=True)]
+        return list(estimates)
+    biases, chance = zip(*(_log_moments(each.freedom) for each in known), strict=True)
+    logs = [math.log(each.variance) - bias for each, bias in zip(known, biases, strict=True)]
     centre = fmean(logs)
     unlike = sum((log - centre) ** 2 for log in logs) / (len(logs) - 1) - fmean(chance)
-    others = fmean(spread.freedom for spread in known) * (len(known) - 1)
+    others = fmean(each.freedom for each in known) * (len(known) - 1)
     weight = _solve(lambda freedom: _log_moments(freedom)[1], unlike, 0.1, others)
     typical = math.exp(centre + _log_moments(weight)[0])
 
-    def drawn(own: _Spread) -> _Spread:
+    def drawn(own: _Noise) -> _Noise:
         freedom = own.freedom + weight
-        return _Spread((own.freedom * own.variance + weight * typical) / freedom, freedom)
+        return _Noise((own.freedom * own.variance + weight * typical) / freedom, freedom)
 
-    return [spread and drawn(spread) for spread in spreads]
+    return [each and drawn(each) for each in estimates]
 
 
-def _margin(parts: Sequence[_Spread], tails: float) -> float:
-    """For a sum of variances, with Satterthwaite's degrees of freedom."""
+def _margin(parts: Sequence[_Noise], tails: float) -> float:
+    """Return the margin for a sum of variances, with Satterthwaite's degrees of freedom."""
     total = sum(part.variance for part in parts)
     freedom = total**2 / sum(part.variance**2 / part.freedom for part in parts)
     return student_t(tails, min(round(freedom), _MOST_FREEDOM)) * math.sqrt(total)
 
 
 def _margin_of(
-    samples: Samples, within: _Spread | None, between: _Spread | None, tails: float
+    samples: Samples, within: _Noise | None, between: _Noise | None, tails: float
 ) -> float | None:
     baselines, parts, explained = len(samples.old), [], 0.0
     if within:
         per_mean = fmean(1 / len(repeats) for repeats in samples.old)
-        old, new = _spread(samples.old) or within, _spread([samples.new]) or within
+        old, new = _noise(samples.old) or within, _noise([samples.new]) or within
         weights = per_mean / baselines, 1 / len(samples.new)
         seen = old.variance * weights[0] + new.variance * weights[1]
         # Other settings may show that this one was lucky, never that it is quieter than it was.
-        parts.append(_Spread(max(seen, within.variance * sum(weights)), within.freedom))
+        parts.append(_Noise(max(seen, within.variance * sum(weights)), within.freedom))
         explained = within.variance * per_mean
-    if not between or not (own := _spread([list(map(fmean, samples.old))])):
+    if not between or not (own := _noise([list(map(fmean, samples.old))])):
         return _margin(parts, tails) if parts else None
     # The new result is one more draw of whatever sets the baselines apart.
     drift = max(0, max(own.variance, between.variance) - explained) * (1 + 1 / baselines)
     return max(
-        _margin([*parts, _Spread(drift, between.freedom)], tails),
+        _margin([*parts, _Noise(drift, between.freedom)], tails),
         # A slow day moves every setting at once: one risk, known from the baselines alone.
-        _margin([*parts, _Spread(drift, own.freedom)], 1 - CONFIDENCE),
+        _margin([*parts, _Noise(drift, own.freedom)], 1 - CONFIDENCE),
     )
 
 
 def margins(settings: Sequence[Samples], intervals: int) -> list[float | None]:
-    """Half the width of each change's interval, such that `intervals` of them all hold together.
+    """Return half the width of each change's interval, such that `intervals` of them all hold.
 
-    The settings are those of one figure. None: nothing was measured twice.
+    The settings are those of one figure. A margin is None where nothing was measured twice.
     """
-    within = _moderated([_spread([*each.old, each.new]) for each in settings])
-    between = _moderated([_spread([list(map(fmean, each.old))]) for each in settings])
+    within = _moderated([_noise([*each.old, each.new]) for each in settings])
+    between = _moderated([_noise([list(map(fmean, each.old))]) for each in settings])
     return [
         _margin_of(*setting, (1 - CONFIDENCE) / intervals)
         for setting in zip(settings, within, between, strict=True)

@@ -1,98 +1,88 @@
-"""Sets the memory paths of one workload side by side."""
+"""The memory paths of one workload set side by side, and what a bounce buffer costs."""
 
-import statistics
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from iobench import units
-from iobench.analysis.measurements import with_cpu_divided
+from iobench.analysis.doubt import ABOUT_MEMORY_PATH, doubt_of
+from iobench.analysis.figures import cpu_seconds_per_gib
+from iobench.analysis.measurements import Measurement, Spread, grouped, measurements, workload_key
+from iobench.results.hardware import CudaGpu
 from iobench.results.model import Run
+from iobench.spec.ops import GET
 
-HUNDRED_GBIT_IN_GIB = 100e9 / 8 / units.GIB
 
-
-@dataclass(frozen=True)
-class PathFigures:
-    """Medians over a path's repeats."""
-
-    name: str
-    bytes_per_second: float
-    p50_ns: float
-    p99_ns: float
-    cpu_seconds_per_gib: float
-    copies_per_byte: int
-    cached: bool
-    doubt: str | None  # why it may not be the path that it is named for
-    # By repeat, without the cached runs.
-    speeds: dict[int, float]
-    cpu_costs: dict[int, float]
-
-    @property
-    def cores_for_100_gbit(self) -> float:
-        return self.cpu_seconds_per_gib * HUNDRED_GBIT_IN_GIB
-
-    def extra_cpu_over(self, other: "PathFigures") -> list[float]:
-        return [
-            cost - other.cpu_costs[n] for n, cost in self.cpu_costs.items() if n in other.cpu_costs
-        ]
-
-    def ratios_to(self, other: "PathFigures") -> list[float]:
-        """Within each repeat, since those runs were neighbours in time."""
-        return [self.speeds[n] / other.speeds[n] for n in self.speeds if n in other.speeds]
+def cores_for_100_gbit(cpu_seconds_per_gib: float) -> float:
+    return cpu_seconds_per_gib * (100e9 / 8 / units.GIB)
 
 
 @dataclass(frozen=True)
 class PathComparison:
+    """One workload on several paths. Ratios are taken within a repeat, whose runs ran together."""
+
     example: Run
-    paths: dict[str, PathFigures]
+    paths: dict[str, Measurement]  # without cached repeats, where there are others
+    doubts: dict[str, str | None]  # why each may not be the path that it is named for
 
-    def shares_of_best(self, path: PathFigures) -> list[float]:
-        return [
-            speed / max(other.speeds.get(repeat, 0) for other in self.paths.values())
-            for repeat, speed in path.speeds.items()
+    def _by_repeat(self, path: str, figure: Callable[[Run], float | None]) -> dict[int, float]:
+        runs = self.paths[path].runs
+        return {run.repeat: figure(run) or 0 for run in runs if not run.warns("cached")}
+
+    def _speeds(self, path: str) -> dict[int, float]:
+        return self._by_repeat(path, lambda run: run.bytes_per_second)
+
+    def share_of_best(self, path: str) -> Spread | None:
+        """Return a path's throughput over that of the fastest, or None if it was cached."""
+        shares = [
+            speed / max(self._speeds(other).get(repeat, 0) for other in self.paths)
+            for repeat, speed in self._speeds(path).items()
         ]
+        return Spread(shares) if shares else None
 
+    def baseline(self, gpus: Sequence[CudaGpu]) -> str:
+        """Return the path that the bounce is measured against."""
+        has_direct = "direct" in self.paths and not self.doubts["direct"]
+        # Mapped memory avoids the bounce only where the GPU's memory is one with the host's.
+        unified = all(gpu.memory != "separate" for gpu in gpus)
+        return "mapped" if unified and not has_direct and "mapped" in self.paths else "direct"
 
-def _cpu_per_gib(run: Run) -> float:
-    return run.cpu_seconds / run.bytes * units.GIB
-
-
-def _doubt(run: Run) -> str | None:
-    if run.warns("unverified-direct"):
-        return "unverified"
-    return "unpinned" if run.evidence.cuda_pin_refusal else None
-
-
-def _figures(runs: Sequence[Run]) -> PathFigures:
-    trusted = [run for run in runs if not run.warns("cached")]
-    shown = trusted or runs
-    return PathFigures(
-        name=runs[0].memory_path,
-        bytes_per_second=statistics.median(run.bytes_per_second for run in shown),
-        p50_ns=statistics.median(run.latency_ns.p50 or 0 for run in shown),
-        p99_ns=statistics.median(run.latency_ns.p99 or 0 for run in shown),
-        cpu_seconds_per_gib=statistics.median(map(_cpu_per_gib, shown)),
-        copies_per_byte=runs[0].copies_per_byte,
-        cached=not trusted,
-        doubt=next(filter(None, map(_doubt, runs)), None),
-        cpu_costs={run.repeat: _cpu_per_gib(run) for run in trusted},
-        speeds={run.repeat: run.bytes_per_second for run in trusted},
-    )
+    def bounce_cost(self, baseline: str) -> tuple[Spread, Spread] | None:
+        """Return its extra CPU-seconds per GiB and its ratio of throughput, or None if cached."""
+        speeds, base_speeds = self._speeds("bounce"), self._speeds(baseline)
+        costs, base_costs = (self._by_repeat(p, cpu_seconds_per_gib) for p in ("bounce", baseline))
+        if not (repeats := speeds.keys() & base_speeds.keys()):
+            return None
+        extra_cpu = Spread([costs[n] - base_costs[n] for n in repeats])
+        return extra_cpu, Spread([speeds[n] / base_speeds[n] for n in repeats])
 
 
 def compare_paths(runs: Sequence[Run]) -> list[PathComparison]:
-    """One comparison for each workload that was measured on several paths."""
-    workloads: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
-    for run in with_cpu_divided(runs):
-        if run.asked_for and run.status == "ok" and run.bytes:
-            workload = f"{run.op} {replace(run.requested, memory_path=None)}"
-            workloads[workload][run.memory_path].append(run)
+    """Return a comparison for each workload that was measured on several paths."""
+    measured = measurements(
+        runs,
+        lambda run: (workload_key(run, "memory_path"), run.memory_path),
+        where=lambda run: run.status == "ok" and run.bytes,
+        split_by_doubt=False,
+    )
     return [
         PathComparison(
-            next(iter(by_path.values()))[0],
-            {name: _figures(path_runs) for name, path_runs in by_path.items()},
+            group[0].runs[0],
+            {m.example.memory_path: m.without_cached() for m in group},
+            {m.example.memory_path: doubt_of(*m.runs, about=ABOUT_MEMORY_PATH) for m in group},
         )
-        for by_path in workloads.values()
-        if len(by_path) > 1
+        for group in grouped(measured, lambda m: workload_key(m.example, "memory_path")).values()
+        if len(group) > 1
     ]
+
+
+def most_telling(comparisons: Sequence[PathComparison]) -> PathComparison | None:
+    """Return the one that best shows the cost of the bounce: large reads into GPU memory."""
+    return min(
+        (c for c in comparisons if "bounce" in c.paths and c.paths.keys() & {"direct", "mapped"}),
+        key=lambda c: (
+            c.example.device == "cpu",
+            c.example.op != GET.name,
+            -c.example.request_size,
+        ),
+        default=None,
+    )

@@ -1,65 +1,78 @@
-"""How the throughput of one workload grows with client nodes."""
+"""How the throughput of one workload grows with client nodes, and what limits it."""
 
-import statistics
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Literal
 
+from iobench.analysis.measurements import Measurement, grouped, measurements, workload_key
+from iobench.analysis.training import keeps_gpus_busy
 from iobench.results.model import Run
+from iobench.spec.names import AUTO
 
 # Added nodes that bring less than this share of what the earlier ones did are not scaling.
 _WORTHWHILE_GAIN = 0.25
-
-
-@dataclass(frozen=True)
-class Level:
-    """The repeats at one node count."""
-
-    nodes: int
-    runs: list[Run]
-
-    @property
-    def bytes_per_second(self) -> float:
-        return statistics.median(run.bytes_per_second for run in self.runs)
-
-    @property
-    def steady_bytes_per_second(self) -> float | None:
-        known = [run.steady_bytes_per_second for run in self.runs if run.steady_bytes_per_second]
-        return statistics.median(known) if known else None
-
-    @property
-    def p99_ns(self) -> float:
-        return statistics.median(run.latency_ns.p99 or 0 for run in self.runs)
-
-    def warns(self, code: str) -> bool:
-        return any(run.warns(code) for run in self.runs)
+_BEYOND_IDEAL = 1.15
 
 
 @dataclass(frozen=True)
 class Curve:
-    levels: list[Level]  # by ascending node count
+    """One workload on several counts of nodes."""
+
+    levels: dict[int, Measurement]  # by ascending count of nodes
 
     @property
     def example(self) -> Run:
-        return self.levels[0].runs[0]
-
-    def ideal_bytes_per_second(self, nodes: int) -> float:
-        return self.levels[0].bytes_per_second * nodes / self.levels[0].nodes
-
-    def efficiency(self, level: Level) -> float:
-        return level.bytes_per_second / self.ideal_bytes_per_second(level.nodes)
+        return self.levels[min(self.levels)].runs[0]
 
     @property
-    def plateau(self) -> Level | None:
-        """The first count beyond which no other gains much. None while throughput still grows."""
-        for index, level in enumerate(self.levels[:-1]):
-            if all(_gain(level, later) < _WORTHWHILE_GAIN for later in self.levels[index + 1 :]):
-                return level
+    def most_nodes(self) -> int:
+        return max(self.levels)
+
+    def bytes_per_second(self, nodes: int) -> float:
+        return self.levels[nodes].bytes_per_second
+
+    def steady_bytes_per_second(self, nodes: int) -> float | None:
+        """Return the throughput while every node was busy."""
+        if nodes == 1:
+            return self.bytes_per_second(nodes)
+        return self.levels[nodes].median(lambda run: run.steady_bytes_per_second or None)
+
+    def ideal_bytes_per_second(self, nodes: int) -> float:
+        return self.bytes_per_second(min(self.levels)) * nodes / min(self.levels)
+
+    def efficiency(self, nodes: int) -> float:
+        return self.bytes_per_second(nodes) / self.ideal_bytes_per_second(nodes)
+
+    @property
+    def is_beyond_ideal(self) -> bool:
+        return self.efficiency(self.most_nodes) > _BEYOND_IDEAL
+
+    def _gain(self, fewer: int, more: int) -> float:
+        return (self.bytes_per_second(more) / self.bytes_per_second(fewer) - 1) / (more / fewer - 1)
+
+    @property
+    def plateau(self) -> int | None:
+        """The first count of nodes beyond which none gains much, or None while throughput grows."""
+        for nodes in list(self.levels)[:-1]:
+            if all(self._gain(nodes, n) < _WORTHWHILE_GAIN for n in self.levels if n > nodes):
+                return nodes
         return None
 
+    def limit_beyond(self, plateau: int) -> str:
+        """Return the code of the warning that explains a plateau, or else "storage"."""
+        beyond = [level.warning_codes for nodes, level in self.levels.items() if nodes > plateau]
+        rules = {"client-bound": all, "underfilled": all, "straggler": any, "shared-host": any}
+        explaining = (code for code, rule in rules.items() if rule(code in w for w in beyond))
+        return next(explaining, "storage")
 
-def _gain(fewer: Level, more: Level) -> float:
-    return (more.bytes_per_second / fewer.bytes_per_second - 1) / (more.nodes / fewer.nodes - 1)
+    @property
+    def limit_so_far(self) -> Literal["nodes", "demand", "rate", "clients"]:
+        """What holds back a throughput that still grows."""
+        if self.example.requested.gpus == AUTO:  # demand was raised until the GPUs starved
+            return "nodes"
+        if self.example.gpu_utilization and keeps_gpus_busy(self.levels[self.most_nodes].runs[0]):
+            return "demand"
+        return "rate" if self.example.rate else "clients"
 
 
 def _counts(run: Run) -> bool:
@@ -67,27 +80,31 @@ def _counts(run: Run) -> bool:
 
 
 def _workload(run: Run) -> str:
-    return f"{run.op} {replace(run.requested, nodes=0)}"
+    return workload_key(run, "nodes")
 
 
 def efficiency_of(run: Run, earlier: Sequence[Run]) -> float | None:
-    """Against the same repeat on the fewest nodes, which are measured first."""
-    if not _counts(run):
-        return None
+    """Return a run's throughput per node over that of the same repeat on the fewest nodes."""
     peers = (other for other in earlier if other.repeat == run.repeat and other.nodes < run.nodes)
     base = next((p for p in peers if _counts(p) and _workload(p) == _workload(run)), None)
-    if base is None:
+    if base is None or not _counts(run):
         return None
     return run.bytes_per_second / run.nodes / (base.bytes_per_second / base.nodes)
 
 
 def curves(runs: Sequence[Run]) -> list[Curve]:
-    """One for each workload that was measured on several node counts."""
-    workloads: dict[str, dict[int, list[Run]]] = defaultdict(lambda: defaultdict(list))
-    for run in filter(_counts, runs):
-        workloads[_workload(run)][run.nodes].append(run)
+    """Return a curve for each workload that was measured on several counts of nodes."""
+    levels = measurements(
+        runs, lambda run: (_workload(run), run.nodes), where=_counts, split_by_doubt=False
+    )
     return [
-        Curve([Level(nodes, by_count[nodes]) for nodes in sorted(by_count)])
-        for by_count in workloads.values()
-        if len(by_count) > 1
+        Curve({m.example.nodes: m for m in sorted(group, key=lambda m: m.example.nodes)})
+        for group in grouped(levels, lambda m: _workload(m.example)).values()
+        if len(group) > 1
     ]
+
+
+def fastest_curves(among: Sequence[Curve]) -> list[Curve]:
+    """Return the curve of each operation that ends highest."""
+    ranked = sorted(among, key=lambda c: (c.example.op, c.bytes_per_second(c.most_nodes)))
+    return list({curve.example.op: curve for curve in ranked}.values())

@@ -1,10 +1,12 @@
-"""Works out when a staged copy has paid for itself."""
+"""When a staged copy has paid for itself."""
 
 from dataclasses import dataclass
 
+from iobench.analysis.training import HOURS_PER_MONTH
 from iobench.results.staging import Payoff, Staging
 
 TERABYTE = 10**12
+_NOISE = 0.1  # of an epoch: a smaller difference between two single reads may be chance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +20,7 @@ class Prices:
 def payoff(
     staging: Staging, epoch_seconds: tuple[float, float], gpus: int, prices: Prices, *, cached: bool
 ) -> Payoff:
-    """`epoch_seconds`: from the source, and from the destination."""
+    """Return what a copy saves, given an epoch's time from the source and from the destination."""
     terabytes, fill = staging.total_bytes / TERABYTE, staging.whole_fill_seconds
     saved = None if cached else epoch_seconds[0] - epoch_seconds[1]
     gain = max(saved or 0, 0)
@@ -37,3 +39,16 @@ def payoff(
         saved_cost_per_epoch=worth,
         break_even_epochs_per_month=rent / worth if rent is not None and worth else None,
     )
+
+
+def is_complete(staging: Staging) -> bool:
+    return staging.present_objects + staging.copied_objects >= staging.objects * staging.copies
+
+
+def tiers_are_close(payoff: Payoff) -> bool:
+    saved = payoff.saved_seconds_per_epoch
+    return saved is not None and abs(saved) < _NOISE * payoff.source_epoch_seconds
+
+
+def fits_in_a_month(epochs: float, payoff: Payoff) -> bool:
+    return epochs * payoff.destination_epoch_seconds <= HOURS_PER_MONTH * 3600

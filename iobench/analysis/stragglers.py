@@ -16,9 +16,15 @@ def _is_paced(run: Run) -> bool:
 
 
 def _slowest(latencies: dict[str, float]) -> tuple[str, float]:
-    """Who has the longest, and its ratio to the others' median."""
+    """Return the name with the longest latency, and its ratio to the others' median."""
     *others, name = sorted(latencies, key=latencies.__getitem__)
     return name, latencies[name] / statistics.median(latencies[other] for other in others)
+
+
+def _slower_than(limit: float, latencies: dict[str, float]) -> str | None:
+    name, slower = _slowest(latencies)
+    lag = f"{name} took {slower:.1f} times as long per request as the others"
+    return lag if slower > limit else None
 
 
 def _lagging_target(run: Run) -> str | None:
@@ -28,12 +34,11 @@ def _lagging_target(run: Run) -> str | None:
     sizes = [share.bytes / share.requests for share in shares.values()]
     if min(sizes) < LAGGING_RATE * max(sizes):
         return None  # unlike work says nothing about the drives
-    name, slower = _slowest({name: share.mean_latency_ns or 1 for name, share in shares.items()})
+    latencies = {name: share.mean_latency_ns or 1 for name, share in shares.items()}
     # Targets that take turns all show one rate, however slow one of them is.
     if _is_paced(run) or run.concurrency < run.threads * len(shares):
-        if slower > LAGGING_LATENCY:
-            return f"{name} took {slower:.1f} times as long per request as the others"
-        return None
+        return _slower_than(LAGGING_LATENCY, latencies)
+    name, slower = _slowest(latencies)
     rates = {name: share.requests / share.seconds for name, share in shares.items()}
     ratio = rates.pop(name) / statistics.median(rates.values())
     # A target with less to do also shows a lower rate, but not slower requests.
@@ -59,27 +64,23 @@ def _lagging_server_or_gpu(run: Run) -> str | None:
 def _lagging(run: Run, latencies: dict[str, float]) -> str | None:
     if len(latencies) < 2 or run.requests < REQUESTS_TO_JUDGE * len(latencies):
         return None
-    name, slower = _slowest(latencies)
-    if slower > LAGGING_SERVER_LATENCY:
-        return f"{name} took {slower:.1f} times as long per request as the others"
-    return None
+    return _slower_than(LAGGING_SERVER_LATENCY, latencies)
 
 
 def _lagging_node(run: Run) -> str | None:
-    shares = {name: share for name, share in run.by_node.items() if share.requests}
+    shares = {f"client node {name}": s for name, s in run.by_node.items() if s.requests}
     if len(shares) < 2 or run.status != "ok" or run.requests < REQUESTS_TO_JUDGE * len(shares):
         return None
     if run.seconds < SHORTEST_LOAD_SECONDS:
         return None
     if _is_paced(run):  # all keep up, until one is far behind
-        name, slower = _slowest({name: s.mean_latency_ns or 1 for name, s in shares.items()})
-        lag = f"client node {name} took {slower:.1f} times as long per request as the others"
-        return lag if slower > LAGGING_LATENCY else None
+        return _slower_than(LAGGING_LATENCY, {n: s.mean_latency_ns or 1 for n, s in shares.items()})
     work = {name: share.bytes or share.requests or 1 for name, share in shares.items()}
     name, slower = _slowest({name: share.seconds / work[name] for name, share in shares.items()})
-    lag = f"client node {name} ran at {1 / slower:.0%} of the others' median rate"
+    lag = f"{name} ran at {1 / slower:.0%} of the others' median rate"
     return lag if slower > 1 / LAGGING_RATE else None
 
 
 def lagging(run: Run) -> str | None:
+    """Return a sentence that names what lagged, or None if nothing did."""
     return _lagging_node(run) or _lagging_target(run) or _lagging_server_or_gpu(run)

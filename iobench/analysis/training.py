@@ -1,27 +1,37 @@
-"""What follows from the steps of a training run: utilisation, demand and the cost of idling."""
+"""What follows from training runs: utilisation, demand, idle cost, and how many GPUs are fed."""
 
 import statistics
+from collections.abc import Sequence
 from dataclasses import replace
 
+from iobench import units
+from iobench.analysis import labels
+from iobench.analysis.figures import share_of_rate
+from iobench.analysis.measurements import Measurement, grouped, measurements
+from iobench.analysis.warnings import FILLED_SHARE
 from iobench.catalogue.gpus import GpuModel
+from iobench.catalogue.workloads import TrainingWorkload, all_workloads
 from iobench.results.model import Run
+from iobench.results.workloads import GpuProbe, Training
 
 HOURS_PER_MONTH = 730
 _CLOSE_ENOUGH = 0.03
+_AT_THE_RATE = 0.9
+_SAMPLE_SIZE_TOLERANCE = 0.1  # real files vary
 
 
 def lowest_utilization(run: Run) -> float:
-    """The slowest node's, whose pace a job over all of them would keep."""
+    """Return the utilisation of the slowest node, whose pace a job on all of them would keep."""
     return min(share.gpu_utilization or 0 for share in run.per_node)
 
 
 def are_close(fed: int, starved: int) -> bool:
-    """Whether these counts of GPUs leave nothing worth trying between them."""
+    """Return whether these counts of GPUs leave nothing worth trying between them."""
     return starved - fed <= max(1, _CLOSE_ENOUGH * fed)
 
 
 def percent(share: float) -> str:
-    """Rounded down, so that nothing short of a threshold reads as having met it."""
+    """Write a share rounded down, so that nothing short of a threshold reads as having met it."""
     return f"{int(share * 1000 + 1e-6) / 10:.1f}%"
 
 
@@ -30,7 +40,7 @@ def keeps_gpus_busy(run: Run) -> bool:
 
 
 def with_figures(run: Run, gpu: GpuModel | None) -> Run:
-    """Of all the nodes together."""
+    """Return the run with its demand, utilisation and idle cost over all the nodes filled in."""
     assert run.training and run.gpus
     training, gpus = run.training, run.gpus * run.nodes
     demand = gpus * training.batch / training.step_seconds
@@ -51,3 +61,105 @@ def with_figures(run: Run, gpu: GpuModel | None) -> Run:
     return replace(
         run, training=training, gpu_utilization=utilization, samples_per_second=utilization * demand
     )
+
+
+class TrainingMeasurement(Measurement):
+    """The repeats of one training setting."""
+
+    @property
+    def training(self) -> Training:
+        assert self.example.training
+        return self.example.training
+
+    @property
+    def workload(self) -> TrainingWorkload | None:
+        return next((w for w in all_workloads() if w.name == self.training.workload), None)
+
+    @property
+    def total_gpus(self) -> int:
+        return (self.example.gpus or 0) * self.example.nodes
+
+    @property
+    def utilization(self) -> float:
+        return self.median(lambda run: run.gpu_utilization) or 0
+
+    @property
+    def lowest_utilization(self) -> float:
+        return self.median(lowest_utilization) or 0
+
+    @property
+    def is_fed(self) -> bool:
+        return self.lowest_utilization >= self.training.threshold
+
+    @property
+    def latency_bound(self) -> bool:
+        """Whether too little was read ahead to load the storage's bandwidth."""
+        run = self.example
+        return not run.rate and run.evidence.mean_in_flight < FILLED_SHARE * run.concurrency
+
+    @property
+    def rate_bound(self) -> bool:
+        """Whether the storage gave all that --rate let it."""
+        return bool(self.example.rate) and share_of_rate(self.example) >= _AT_THE_RATE
+
+    @property
+    def first_starved_trial(self) -> GpuProbe | None:
+        """The trial with the fewest GPUs beyond these that the storage did not feed."""
+        more = [
+            trial for trial in self.training.gpu_search if trial.gpus > (self.example.gpus or 0)
+        ]
+        starved = [trial for trial in more if trial.utilization < self.training.threshold]
+        return min(starved, key=lambda trial: trial.gpus, default=None)
+
+    def figure(self, name: str) -> float | None:
+        """Return the median of a field of `Training`."""
+        return self.median(lambda run: getattr(run.training, name))
+
+
+def training_groups(runs: Sequence[Run]) -> dict[str, list[TrainingMeasurement]]:
+    """Group the training measurements under a title that names their workload and GPU."""
+
+    def title(measured: TrainingMeasurement) -> str:
+        name, model = measured.training.workload or "Your workload", measured.training.gpu_model
+        return f"{name} on emulated {f'{model} GPUs' if model else 'GPUs'}"
+
+    trained = (m for m in measurements(runs) if m.example.training and m.example.gpu_utilization)
+    return grouped((TrainingMeasurement(m.runs, m.numbers) for m in trained), title)
+
+
+def most_fed(group: Sequence[TrainingMeasurement]) -> TrainingMeasurement | None:
+    fed = [measured for measured in group if measured.is_fed]
+    return max(fed, key=lambda m: (m.total_gpus, m.utilization), default=None)
+
+
+def fewest_starved(group: Sequence[TrainingMeasurement]) -> TrainingMeasurement | None:
+    """Return the measurement with the fewest GPUs beyond the most that were fed."""
+    fed = most_fed(group)
+    beyond = [m for m in group if not fed or m.total_gpus > fed.total_gpus]
+    return min(beyond, key=lambda m: (m.total_gpus, -m.utilization), default=None)
+
+
+def utilization_by_gpus(group: Sequence[TrainingMeasurement]) -> list[tuple[int, float]]:
+    """Return the utilisation at each count of GPUs, or nothing if other settings vary too."""
+    if labels.varying_settings([m.example for m in group], without=["GPUs"]):
+        return []
+    points = {trial.gpus: trial.utilization for trial in group[0].training.gpu_search}
+    points |= {m.example.gpus or 0: m.lowest_utilization for m in group}
+    return sorted(points.items())
+
+
+def departures(group: Sequence[TrainingMeasurement]) -> list[str]:
+    """Return the ways in which the runs differ from the workload that they are named for."""
+    if not (workload := group[0].workload):
+        return []
+    found = []
+    for measured in group:
+        training = measured.training
+        if abs(training.sample_bytes / workload.sample_bytes - 1) > _SAMPLE_SIZE_TOLERANCE:
+            usual = units.size(workload.sample_bytes)
+            found.append(f"samples of {units.size(training.sample_bytes)} in place of {usual}")
+        if measured.example.requested.step_time:
+            found.append(f"a step time of {units.seconds(training.step_seconds)} that was given")
+        if training.batch != workload.batch:
+            found.append(f"batches of {training.batch:,} in place of {workload.batch:,}")
+    return list(dict.fromkeys(found))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from iobench import units
 from iobench.analysis.stragglers import SHORTEST_LOAD_SECONDS, lagging
 from iobench.results.model import Run, RunWarning
+from iobench.spec.ops import op_named
 
 SERVED_SHARE = 0.9
 SATURATED = 0.9
@@ -22,14 +23,14 @@ WINDOW_REQUESTS = 32
 WINDOW_STEPS = 16  # training reads come in bursts, and the first has the prefetched batches too
 FEWEST_WINDOWS, MOST_WINDOWS = 4, 12
 
-Finding = tuple[str, str] | None  # the message and the remedy
+Problem = tuple[str, str] | None  # the message and the remedy
 
 
-def _measured(run: Run) -> str:
+def _subject(run: Run) -> str:
     return "client" if run.has_no_storage else "storage"
 
 
-def _cached(run: Run) -> Finding:
+def _cached(run: Run) -> Problem:
     evidence = run.evidence
     if evidence.memory_targets and run.requests:
         return (
@@ -64,7 +65,7 @@ def _cached(run: Run) -> Finding:
     )
 
 
-def _reread(run: Run) -> Finding:
+def _reread(run: Run) -> Problem:
     times, cache = run.evidence.times_read, run.evidence.cache_size
     if times is None or times <= 1 or run.working_set >= cache:
         return None
@@ -75,7 +76,7 @@ def _reread(run: Run) -> Finding:
     )
 
 
-def _small_dataset(run: Run) -> Finding:
+def _small_dataset(run: Run) -> Problem:
     least = TRUSTED_DATASET * run.evidence.cache_size
     if not run.requested.workload or run.working_set >= least:
         return None
@@ -94,7 +95,7 @@ def _small_dataset(run: Run) -> Finding:
     )
 
 
-def _client_bound(run: Run) -> Finding:
+def _client_bound(run: Run) -> Problem:
     if run.seconds < SHORTEST_LOAD_SECONDS:
         return None
     busiest, cpus = max(run.evidence.worker_busy, default=0), run.evidence.cpus
@@ -116,14 +117,14 @@ def _client_bound(run: Run) -> Finding:
 
 
 def _more_work(run: Run) -> str:
-    if run.op in ("save", "restore"):
+    if op_named(run.op).checkpoint:
         return "a larger --model, or `iobench checkpoint --size`"
     if run.requested.duration:
         return "a longer --duration"
     return "a larger source" if run.staging or run.requested.tier else "--objects or --duration"
 
 
-def _underfilled(run: Run) -> Finding:
+def _underfilled(run: Run) -> Problem:
     if run.rate or not run.requests:
         return None
     ours, devices = run.evidence.mean_in_flight, run.evidence.device_mean_in_flight
@@ -149,7 +150,7 @@ def _underfilled(run: Run) -> Finding:
     return None
 
 
-def _shared_host(run: Run) -> Finding:
+def _shared_host(run: Run) -> Problem:
     if run.machines >= len(run.per_node):
         return None
     return (
@@ -159,13 +160,13 @@ def _shared_host(run: Run) -> Finding:
     )
 
 
-def _straggler(run: Run) -> Finding:
+def _straggler(run: Run) -> Problem:
     if not (message := lagging(run)):
         return None
     return message, "Measure it alone, and check its drives, its link and what else uses it."
 
 
-def _short_run(run: Run) -> Finding:
+def _short_run(run: Run) -> Problem:
     if run.status != "ok" and not run.requests:
         return None
     seconds, steps = run.seconds, TRUSTED_STEPS
@@ -181,13 +182,13 @@ def _short_run(run: Run) -> Finding:
     serving = run.phase in ("dataset", "read-back")
     lengthen = f"Give the run more work with {_more_work(run)}."
     return (
-        f"the run took {took}, too brief to show what the {_measured(run)} sustains",
+        f"the run took {took}, too brief to show what the {_subject(run)} sustains",
         f"To measure this, run `iobench {run.op}` for longer." if serving else lengthen,
     )
 
 
 def _window_rates(run: Run) -> list[float]:
-    """The rate in equal windows, each long enough that chance does not move it much."""
+    """Return the rate in equal windows, each long enough that chance does not move it much."""
     timeline = run.timeline
     # The last interval is cut short, and the requests of a timed run drain after its time.
     span = min(run.seconds, run.requested.duration or math.inf)
@@ -209,7 +210,7 @@ def _window_rates(run: Run) -> list[float]:
     return [statistics.fmean(points[edges[i] : edges[i + 1]]) for i in range(windows)]
 
 
-def _unsteady(run: Run) -> Finding:
+def _unsteady(run: Run) -> Problem:
     if not any(rates := _window_rates(run)):
         return None
     mean, third = statistics.fmean(rates), len(rates) // 3
@@ -218,7 +219,7 @@ def _unsteady(run: Run) -> Finding:
         return (
             f"throughput {'rose' if late > early else 'fell'} from {early / mean:.0%} of its mean "
             f"in the first third to {late / mean:.0%} in the last",
-            f"Let the {_measured(run)} settle with --warmup, and run for longer."
+            f"Let the {_subject(run)} settle with --warmup, and run for longer."
             if run.is_plain or run.training or run.requested.reads
             else f"See where it settles with {_more_work(run)}.",
         )
@@ -226,12 +227,12 @@ def _unsteady(run: Run) -> Finding:
         return (
             f"throughput swung between {min(rates) / mean:.0%} and {max(rates) / mean:.0%} "
             "of its mean",
-            f"Stop other load on the {_measured(run)}, and use --repeat to see the spread.",
+            f"Stop other load on the {_subject(run)}, and use --repeat to see the spread.",
         )
     return None
 
 
-def _fallback_engine(run: Run) -> Finding:
+def _fallback_engine(run: Run) -> Problem:
     if not (cause := run.evidence.io_uring_refusal):
         return None
     return (
@@ -240,7 +241,7 @@ def _fallback_engine(run: Run) -> Finding:
     )
 
 
-def _unverified_direct(run: Run) -> Finding:
+def _unverified_direct(run: Run) -> Problem:
     proof = run.evidence.cufile
     if not proof or run.memory_path != "direct" or proof.path in ("direct", "compat"):
         return None  # a direct run that was in compatibility mode has failed
@@ -255,7 +256,7 @@ def _unverified_direct(run: Run) -> Finding:
     )
 
 
-def _unpinned(run: Run) -> Finding:
+def _unpinned(run: Run) -> Problem:
     if cause := run.evidence.cuda_pin_refusal:
         return (
             f"CUDA would not pin the buffers, so the copies were blocking and staged: {cause}",
@@ -270,7 +271,7 @@ def _unpinned(run: Run) -> Finding:
     )
 
 
-def _retries(run: Run) -> Finding:
+def _retries(run: Run) -> Problem:
     if not run.retries and run.evidence.resent > max(run.concurrency, RESENT_SHARE * run.requests):
         return (
             f"the server hung up on {run.evidence.resent:,} requests, which were sent again",
@@ -286,7 +287,7 @@ def _retries(run: Run) -> Finding:
     )
 
 
-_CHECKS: dict[str, Callable[[Run], Finding]] = {
+_CHECKS: dict[str, Callable[[Run], Problem]] = {
     "cached": _cached,
     "reread": _reread,
     "small-dataset": _small_dataset,
@@ -304,14 +305,14 @@ _CHECKS: dict[str, Callable[[Run], Finding]] = {
 
 
 # These rest on one machine's counters, and one node's fault must not vanish in the sum.
-_OF_EACH_NODE = (_cached, _client_bound, _underfilled, _fallback_engine, _unpinned)
+_PER_NODE = (_cached, _client_bound, _underfilled, _fallback_engine, _unpinned)
 # These say that the storage may differ from the figure, which means nothing where there is none.
-_OF_STORAGE = (_cached, _reread, _small_dataset, _client_bound, _underfilled)
+_NEED_STORAGE = (_cached, _reread, _small_dataset, _client_bound, _underfilled)
 _MOST_NAMED = 3
 
 
-def _on_some(check: Callable[[Run], Finding], nodes: Mapping[str, Run]) -> Finding:
-    found = {name: finding for name, run in nodes.items() if (finding := check(run))}
+def _check_nodes(check: Callable[[Run], Problem], nodes: Mapping[str, Run]) -> Problem:
+    found = {name: problem for name, run in nodes.items() if (problem := check(run))}
     if not found:
         return None
     names, (message, remedy) = list(found), next(iter(found.values()))
@@ -321,12 +322,12 @@ def _on_some(check: Callable[[Run], Finding], nodes: Mapping[str, Run]) -> Findi
 
 
 def warnings_for(run: Run, nodes: Mapping[str, Run] | None = None) -> list[RunWarning]:
-    """`nodes`: the runs that this one was merged from, by the name of each node."""
+    """Return a run's warnings. `nodes` holds the runs that it was merged from, by node name."""
     warnings = []
     for code, check in _CHECKS.items():
-        if run.has_no_storage and check in _OF_STORAGE:
+        if run.has_no_storage and check in _NEED_STORAGE:
             continue
-        apart = nodes and len(nodes) > 1 and check in _OF_EACH_NODE
-        if finding := _on_some(check, nodes) if nodes and apart else check(run):
-            warnings.append(RunWarning(code=code, message=finding[0], remedy=finding[1]))
+        apart = nodes and len(nodes) > 1 and check in _PER_NODE
+        if problem := _check_nodes(check, nodes) if nodes and apart else check(run):
+            warnings.append(RunWarning(code=code, message=problem[0], remedy=problem[1]))
     return warnings

@@ -11,11 +11,12 @@ _FORMATS = {"markdown": "markdown", "md": "markdown", "csv": "csv"}
 def _report(
     paths: list[str], output: str | None, form: str, *, redact: bool, compare_gpus: bool
 ) -> int:
+    from iobench.analysis.projections import projections
     from iobench.cli.commands import OK
     from iobench.cli.display import say, show
     from iobench.errors import IobenchError, printable
-    from iobench.reporting import projections, publish, spreadsheet
-    from iobench.reporting.output import Folder
+    from iobench.reporting import publish, spreadsheet
+    from iobench.reporting.output import REPORT_NAME, ReportFolder
     from iobench.results import files, redaction
 
     if not (chosen := _FORMATS.get(form.strip().lower())):
@@ -24,7 +25,7 @@ def _report(
         raise IobenchError("a path is empty", "Check that the variable that names it is set.")
     results = [files.read_result(Path(path)) for path in paths]
     if compare_gpus:
-        if results[1:] or chosen == "csv" or not projections.sections(results[0].runs):
+        if results[1:] or chosen == "csv" or not projections(results[0].runs):
             raise IobenchError(
                 "--compare-gpus needs the markdown report of one result, with a trusted train run "
                 "for a known GPU",
@@ -35,15 +36,15 @@ def _report(
     if chosen == "csv" and not output:
         show(spreadsheet.to_csv(results).rstrip("\n"))
         return OK
-    folder = Folder(output, "report")
+    folder = ReportFolder(output, "report")
     if chosen == "csv":
         publish.save_csv(results, folder, with_results=redact)
         saved = spreadsheet.CSV_NAME
     else:
         text = publish.save_markdown(results, folder, with_results=redact)
-        saved = "report.md"
+        saved = REPORT_NAME
         if not output:
-            show(text.rpartition("<!--")[0].rstrip())
+            show(text.rstrip())
     also = f" and the redacted result{'s' if results[1:] else ''}" if redact else ""
     say(f"saved {saved}{also} in {printable(folder.folder)}")
     if redact and any(result.label or result.notes for result in results):

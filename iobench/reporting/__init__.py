@@ -1,1 +1,1 @@
-"""A Result for people. Nothing here looks at the machine."""
+"""Results for people: `analysis` is put into a `document`, which each format renders."""

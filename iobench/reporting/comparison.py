@@ -1,15 +1,14 @@
 """What `iobench compare` prints."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-
-from tabulate import tabulate
+from collections.abc import Iterator, Sequence
 
 from iobench import units
-from iobench.analysis.comparison import Change, Compared, Comparison, Metric, Remark
+from iobench.analysis.comparison import Change, ComparedSetting, Comparison, Exclusion, Metric
 from iobench.analysis.differences import Difference
+from iobench.analysis.measurements import grouped
 from iobench.errors import printable
-from iobench.reporting.terminal import wrapped
+from iobench.reporting import plain_text
+from iobench.reporting.document import Block, Bullets, Paragraph, Section, Table
 
 _NAMES: dict[Metric, str] = {"throughput": "throughput", "p99": "p99 latency", "cpu": "CPU cost"}
 
@@ -30,9 +29,9 @@ def _percent(fraction: float) -> str:
     return f"{round(fraction, 3) + 0.0:+.1%}"
 
 
-def _row(setting: Compared, metric: Metric, change: Change) -> list[str]:
+def _row(setting: ComparedSetting, metric: Metric, change: Change) -> list[str]:
     return [
-        printable(setting.title),
+        setting.title,
         f"{setting.old_runs}, {setting.new_runs}",
         _value(metric, setting.unit, change.old),
         _value(metric, setting.unit, change.new),
@@ -42,7 +41,7 @@ def _row(setting: Compared, metric: Metric, change: Change) -> list[str]:
     ]
 
 
-def _tables(comparison: Comparison) -> Iterator[str]:
+def _tables(comparison: Comparison) -> Iterator[Table]:
     interval = f"{comparison.confidence:.0%} interval"
     for metric, name in _NAMES.items():
         rows = [
@@ -51,32 +50,24 @@ def _tables(comparison: Comparison) -> Iterator[str]:
             if metric in setting.changes
         ]
         title = f"{name} (threshold {comparison.thresholds[metric] * 100:g}%)"
-        if rows:
-            yield tabulate(
-                rows,
-                [title, "runs", "old", "new", "change", interval, "verdict"],
-                colalign=["left", *["right"] * 5, "left"],
-                disable_numparse=True,
-            )
+        headers = [title, "runs", "old", "new", "change", interval, "verdict"]
+        yield Table(headers, rows, names_first=True)
 
 
-def _listed(heading: str, lines: Iterable[str], width: int) -> str:
-    body = [wrapped(printable(line), width, first="  ", indent=4) for line in lines]
-    return "\n".join([f"{heading}:", *body]) if body else ""
+def _excluded(heading: str, exclusions: Sequence[Exclusion]) -> Section:
+    return Section(heading, Bullets([f"{each.title}: {each.text}" for each in exclusions]))
 
 
-def _remarks(remarks: Sequence[Remark]) -> Iterator[str]:
-    return (f"{remark.title}: {remark.text}" for remark in remarks)
-
-
-def _differences(differences: Sequence[Difference]) -> Iterator[str]:
-    """The same change to many drives, nodes or settings is one line."""
-    alike = defaultdict(list)
-    for each in differences:
-        alike[each.item.split()[-1], " or ".join(each.old), each.new].append(each.item)
-    for (_, old, new), items in alike.items():
-        more = f" (and {len(items) - 1:,} more)" if items[1:] else ""
-        yield f"{items[0]}{more}: {old} -> {new}"
+def _differences(differences: Sequence[Difference]) -> Block:
+    if not differences:
+        return Paragraph("Nothing that the results record differs between the systems.")
+    # The same change to many drives, nodes or settings is one line.
+    alike = grouped(differences, lambda d: (d.item.split()[-1], " or ".join(d.old), d.new))
+    lines = []
+    for (_, old, new), (first, *others) in alike.items():
+        more = f" (and {len(others):,} more)" if others else ""
+        lines.append(f"{first.item}{more}: {old} -> {new}")
+    return Section("What differs, old -> new", Bullets(lines))
 
 
 def _cautions(comparison: Comparison) -> Iterator[str]:
@@ -86,16 +77,7 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
     changes = [change for setting in comparison.settings for change in setting.changes.values()]
     if any(not change.interval for change in changes):
         yield "A single repeat has no spread, so noise is unknown. Measure with --repeat 5."
-    throughputs = [
-        s.changes["throughput"] for s in comparison.settings if "throughput" in s.changes
-    ]
-    hidden = [
-        -change.interval[0]
-        for change in throughputs
-        if change.interval and not change.past_threshold
-        if -change.interval[0] > comparison.thresholds["throughput"]
-    ]
-    if hidden:
+    if hidden := comparison.hidden_losses:
         yield (
             f"Noise could hide a throughput loss of up to {max(hidden):.0%} "
             f"({units.counted(len(hidden), 'setting')} past the threshold). "
@@ -118,12 +100,9 @@ def _conclusion(comparison: Comparison) -> str:
         return "; ".join(found[:3]) + (f"; and {len(found) - 3} more" if found[3:] else "")
 
     if comparison.outcome == "fail":
-        sentences = [f"Regression: {some('regression')}."] if some("regression") else []
-        if comparison.failures:
-            sentences.append(
-                f"Failed or missing: {units.counted(len(comparison.failures), 'run')}."
-            )
-        return " ".join(["FAIL.", *sentences])
+        text = f"FAIL. Regression: {some('regression')}." if some("regression") else "FAIL."
+        failed = units.counted(len(comparison.failures), "run")
+        return f"{text} Failed or missing: {failed}." if comparison.failures else text
     if losses:
         return (
             f"CANNOT TELL. Past the threshold, but it may be noise: {some('cannot tell')}. "
@@ -138,13 +117,13 @@ def _conclusion(comparison: Comparison) -> str:
 
 
 def describe(comparison: Comparison, width: int) -> str:
-    blocks = [
+    document = Section(
+        "Comparison",
         *_tables(comparison),
-        _listed("What differs, old -> new", _differences(comparison.differences), width)
-        or "Nothing that the results record differs between the systems.",
-        _listed("Left out", _remarks(comparison.left_out), width),
-        _listed("Failed or missing", _remarks(comparison.failures), width),
-        "\n".join(wrapped(printable(line), width) for line in _cautions(comparison)),
-        wrapped(printable(_conclusion(comparison)), width),
-    ]
-    return "\n\n".join(filter(None, blocks))
+        _differences(comparison.differences),
+        _excluded("Left out", comparison.left_out),
+        _excluded("Failed or missing", comparison.failures),
+        Bullets(list(_cautions(comparison))),
+        Paragraph(_conclusion(comparison)),
+    )
+    return plain_text.render(document, width, escape=printable)

@@ -1,10 +1,11 @@
-"""A diagnosis, for people."""
+"""What `iobench doctor` prints."""
 
 from collections.abc import Iterator
 
 from iobench import units
 from iobench.analysis.doctor import link_name
-from iobench.reporting.terminal import wrapped
+from iobench.reporting.phrases import gib_and_gb, listed
+from iobench.reporting.plain_text import wrapped
 from iobench.results.diagnosis import Diagnosis
 from iobench.results.hardware import (
     CopyRate,
@@ -27,8 +28,7 @@ _UNKNOWN = "unknown"
 
 
 def _listed(*parts: object) -> str:
-    """The parts that are known."""
-    return ", ".join(str(part) for part in parts if part) or _UNKNOWN
+    return listed(*parts) or _UNKNOWN
 
 
 def _line_rate(bits_per_second: int | None) -> str:
@@ -37,7 +37,7 @@ def _line_rate(bits_per_second: int | None) -> str:
     return f"{bits_per_second / 1e9:g} Gbit/s ({units.throughput(bits_per_second / 8)})"
 
 
-def _place(pci: PciDevice | None) -> str | None:
+def _pcie(pci: PciDevice | None) -> str | None:
     if not pci:
         return None
     now, best = pci.slowest_link, pci.slowest_link_at_top_speed
@@ -81,7 +81,7 @@ def _drive(drive: Drive) -> _Row:
         drive.size_bytes and units.size(drive.size_bytes),
         drive.celsius is not None and f"{drive.celsius:.0f} C",
         drive.transport not in (None, "pcie") and f"over {drive.transport}",
-        _place(drive.pci),
+        _pcie(drive.pci),
     )
 
 
@@ -114,7 +114,7 @@ def _interface(interface: Interface) -> _Row:
         interface.mtu and f"MTU {interface.mtu}",
         interface.members and f"on {', '.join(interface.members)}",
         interface.driver,
-        _place(interface.pci),
+        _pcie(interface.pci),
     )
 
 
@@ -124,7 +124,7 @@ def _rdma(port: RdmaPort) -> _Row:
         port.state,
         port.state == "active" and _line_rate(port.bits_per_second),
         port.firmware and f"firmware {port.firmware}",
-        _place(port.pci),
+        _pcie(port.pci),
     )
 
 
@@ -138,7 +138,7 @@ def _network(system: System) -> Iterator[_Row]:
 
 
 def _gpu(gpu: Gpu) -> _Row:
-    return gpu.pci.address, _listed(gpu.model or "model unknown", _place(gpu.pci))
+    return gpu.pci.address, _listed(gpu.model or "model unknown", _pcie(gpu.pci))
 
 
 def _gpus(system: System) -> Iterator[_Row]:
@@ -178,8 +178,7 @@ def _copy_rate(rate: CopyRate) -> _Row:
     threads = units.counted(rate.threads, "thread")
     if not (speed := rate.bytes_per_second):
         return "memory copy", f"not measured on {threads}: too little memory to exceed the caches"
-    decimal = units.number(speed / 1e9)
-    return "memory copy", f"{units.throughput(speed)} ({decimal} GB/s) on {threads}"
+    return "memory copy", f"{gib_and_gb(speed)} on {threads}"
 
 
 def describe(diagnosis: Diagnosis, width: int) -> str:

@@ -1,30 +1,31 @@
 """The folder that a result and its report are saved in."""
 
+import hashlib
 import itertools
 import os
 import secrets
 import time
-from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 
 from iobench import units
 from iobench.errors import IobenchError, explained, printable
-from iobench.reporting import markdown, markup
+from iobench.reporting import markdown, report
 from iobench.reporting.charts.choose import charts_of
 from iobench.reporting.charts.model import Chart
+from iobench.reporting.document import Section
 from iobench.results import files
 from iobench.results.model import Result
 
+REPORT_NAME = "report.md"
 _REMEDY = "Choose another folder with --output."
 _LONGEST_SAVE_SECONDS = 60
 _LARGEST_CHART_BYTES = 8 * units.MIB
 
 
 def _replace(path: Path, content: bytes) -> None:
-    """A reader, or a crash, finds the old content or the new."""
+    """Write a file so that a reader, or a crash, finds either the old content or the new."""
     prefix = f".{path.name}.iobench-"
     for killed in path.parent.glob(prefix + "[0-9a-f]" * 8):
         if killed.is_file() and time.time() - killed.lstat().st_mtime > _LONGEST_SAVE_SECONDS:
@@ -40,14 +41,26 @@ def _replace(path: Path, content: bytes) -> None:
         unfinished.unlink(missing_ok=True)
 
 
+def _signed(body: str, name: str = "") -> str:
+    """Add a checksum to markdown or SVG. A copy under another `name` counts as edited."""
+    digest = hashlib.sha256((name + body).encode()).hexdigest()[:12]
+    note = "a later run may replace this file unless it is edited"
+    return f"{body}<!-- iobench {digest}: {note} -->\n"
+
+
+def _is_unedited(path: Path, name: str = "") -> bool:
+    text = path.read_text("utf-8", "replace")
+    return _signed(text.rpartition("<!--")[0], name) == text
+
+
 def _is_ours(path: Path) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
-    if path.name == markdown.REPORT_NAME:
-        return markup.is_unedited(path.read_text("utf-8", "replace"))
+    if path.name == REPORT_NAME:
+        return _is_unedited(path)
     if path.suffix == ".svg":
         readable = os.access(path, os.R_OK) and path.stat().st_size < _LARGEST_CHART_BYTES
-        return readable and markup.is_unedited(path.read_text("utf-8", "replace"), path.name)
+        return readable and _is_unedited(path, path.name)
     try:
         files.read_result(path)
     except IobenchError:
@@ -55,7 +68,7 @@ def _is_ours(path: Path) -> bool:
     return True
 
 
-class Folder:
+class ReportFolder:
     """Where a command's files go. It is made when the first is written."""
 
     def __init__(self, named: str | None, command: str) -> None:
@@ -99,37 +112,39 @@ class Folder:
             _replace(self.folder / name, content)
 
     def _write_chart(self, chart: Chart) -> str:
-        """Under the first name that no file of the user's has."""
+        """Save a chart under the first name that no file of the user's has, and return that."""
         from iobench.reporting.charts.drawing import svg
 
         suffixes = itertools.chain([""], (f"-{n}" for n in itertools.count(2)))
         names = (f"{chart.name}{suffix}.svg" for suffix in suffixes)
         name = next(n for n in names if not self.holds(n) or _is_ours(self.folder / n))
-        self.write(name, markup.signed(svg(chart), name).encode())
+        self.write(name, _signed(svg(chart), name).encode())
         return name
 
-    def write_report(
-        self, report: Callable[[Mapping[str, Chart]], str], charts: Sequence[Chart]
-    ) -> None:
-        """In an order that leaves no link without its chart, wherever it is interrupted."""
+    def write_report(self, document: Section) -> None:
+        """Save a report and its charts, in an order that never leaves a link without its chart."""
+
+        def write_markdown(chart_files: dict[str, str]) -> None:
+            text = markdown.render(document, chart_files)
+            self.write(REPORT_NAME, _signed(f"{text}\n\n").encode())
+
         with self.saving():
-            self.write(markdown.REPORT_NAME, report({}).encode())
+            write_markdown({})
             for stale in filter(_is_ours, list(self.folder.glob("*.svg"))):
                 stale.unlink()
-            if drawn := {self._write_chart(chart): chart for chart in charts}:
-                self.write(markdown.REPORT_NAME, report(drawn).encode())
+            if drawn := {chart.name: self._write_chart(chart) for chart in document.charts()}:
+                write_markdown(drawn)
 
 
-class Output(Folder):
-    """Checked before a run, so that an hour's measurement never has nowhere to go."""
+class Output(ReportFolder):
+    """The folder of a measurement. It is checked first, so that no result has nowhere to go."""
 
     def __init__(self, named: str | None, command: str) -> None:
         super().__init__(named, command)
         self.check_replaceable(files.RESULT_NAME)
-        self.check_replaceable(markdown.REPORT_NAME)
+        self.check_replaceable(REPORT_NAME)
 
     def save(self, result: Result, *, final: bool = False) -> None:
-        """Charts take a second or two, so they wait for the final save."""
+        """Save a result and its report. Charts take a second or two, so only a `final` has them."""
         self.write(files.RESULT_NAME, files.to_json(result))
-        charts = charts_of(result.runs) if final else []
-        self.write_report(partial(markdown.report, result), charts)
+        self.write_report(report.document(result, charts_of(result.runs) if final else []))

@@ -1,14 +1,12 @@
-"""Reports from saved results, which are only ever read."""
+"""Saves the files of `iobench report`. The results that it is given are only ever read."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 from iobench.errors import IobenchError, printable
-from iobench.reporting import markdown, spreadsheet
+from iobench.reporting import markdown, report, side_by_side, spreadsheet
 from iobench.reporting.charts.choose import charts_of
-from iobench.reporting.output import Folder
-from iobench.reporting.side_by_side import SideBySide
+from iobench.reporting.output import REPORT_NAME, ReportFolder
 from iobench.results import files
 from iobench.results.model import Result
 
@@ -19,8 +17,8 @@ def _result_files(results: Sequence[Result]) -> dict[str, bytes]:
     return {f"result-{n}.json": files.to_json(result) for n, result in enumerate(results, start=1)}
 
 
-def _add(folder: Folder, contents: Mapping[str, bytes]) -> None:
-    """These files cannot be signed, so none that differs is ever replaced."""
+def _add(folder: ReportFolder, contents: Mapping[str, bytes]) -> None:
+    """Write files that carry no checksum, and so must never replace one that differs."""
     with folder.saving():
         for name, content in contents.items():
             path = folder.folder / name
@@ -31,8 +29,8 @@ def _add(folder: Folder, contents: Mapping[str, bytes]) -> None:
             folder.write(name, content)
 
 
-def _check_belongs(folder: Folder, results: Sequence[Result]) -> None:
-    """A report must not lie beside a result that it does not describe, or that is not redacted."""
+def _check_belongs(folder: ReportFolder, results: Sequence[Result]) -> None:
+    """Refuse to put a report beside a result that it does not describe, or that is not redacted."""
     path = folder.folder / files.RESULT_NAME
     if folder.holds(path.name):
         folder.check_replaceable(path.name)
@@ -45,20 +43,19 @@ def _check_belongs(folder: Folder, results: Sequence[Result]) -> None:
             )
 
 
-def save_markdown(results: Sequence[Result], folder: Folder, *, with_results: bool) -> str:
-    """Returns the report without its charts."""
+def save_markdown(results: Sequence[Result], folder: ReportFolder, *, with_results: bool) -> str:
+    """Save the report, and return its text without the charts."""
     if len(results) == 1:
-        report, charts = partial(markdown.report, results[0]), charts_of(results[0].runs)
+        document = report.document(results[0], charts_of(results[0].runs))
     else:
-        systems = SideBySide(results)
-        report, charts = partial(systems.report), systems.charts()
+        document = side_by_side.document(results)
     _check_belongs(folder, results)
-    folder.check_replaceable(markdown.REPORT_NAME)
+    folder.check_replaceable(REPORT_NAME)
     _add(folder, _result_files(results) if with_results else {})
-    folder.write_report(report, charts)
-    return report({})
+    folder.write_report(document)
+    return markdown.render(document)
 
 
-def save_csv(results: Sequence[Result], folder: Folder, *, with_results: bool) -> None:
+def save_csv(results: Sequence[Result], folder: ReportFolder, *, with_results: bool) -> None:
     table = {spreadsheet.CSV_NAME: spreadsheet.to_csv(results).encode()}
     _add(folder, table | (_result_files(results) if with_results else {}))

@@ -4,33 +4,33 @@ import csv
 import io
 from collections.abc import Sequence
 
-from iobench.analysis.measurements import doubt_of
-from iobench.reporting.markup import one_line
+from iobench.analysis.doubt import doubt_of
+from iobench.reporting.document import one_line
 from iobench.results.model import Result, Run
 
 CSV_NAME = "runs.csv"
-_OF_A_RUN = (
+_RUN_KEYS = (
     *("op", "phase", "status", "started", "repeat", "size", "request_size", "concurrency"),
     *("threads", "nodes", "device", "memory_path", "engine", "order", "fsync", "tls"),
     *("working_set", "objects", "requests", "bytes", "seconds", "bytes_per_second"),
     *("requests_per_second", "cpu_seconds", "errors", "retries", "scaling_efficiency"),
     *("gpus", "gpu_utilization", "samples_per_second"),
 )
-_AS_REQUESTED = ("reads", "workload", "gpu_model", "batch", "prefetch", "model", "tier")
-_OF_TRAINING = (
+_REQUESTED_KEYS = ("reads", "workload", "gpu_model", "batch", "prefetch", "model", "tier")
+_TRAINING_KEYS = (
     *("step_seconds", "stall_seconds", "needed_bytes_per_second", "delivered_bytes_per_second"),
     *("memory_bandwidth_share", "idle_cost_per_month"),
 )
-_OF_A_CHECKPOINT = ("ranks", "total_bytes", "training_lost")
+_CHECKPOINT_KEYS = ("ranks", "total_bytes", "training_lost")
 _LATENCIES = ("min", "mean", "p50", "p90", "p99", "p999", "max")
 _HEADERS = [
-    *("result", "label", "host", "targets", "run", *_OF_A_RUN),
-    *_AS_REQUESTED,
+    *("result", "label", "host", "targets", "run", *_RUN_KEYS),
+    *_REQUESTED_KEYS,
     *("offered_bytes_per_second", "offered_requests_per_second"),
     *(f"latency_{name}_ns" for name in _LATENCIES),
     *("ttfb_p50_ns", "ttfb_p99_ns", "doubt", "warnings"),
-    *_OF_TRAINING,
-    *(f"checkpoint_{name}" for name in _OF_A_CHECKPOINT),
+    *_TRAINING_KEYS,
+    *(f"checkpoint_{name}" for name in _CHECKPOINT_KEYS),
 ]
 
 
@@ -46,8 +46,8 @@ def _cell(value: object) -> object:
 
 def _figures(run: Run) -> list[object]:
     return [
-        *(getattr(run, key) for key in _OF_A_RUN),
-        *(getattr(run.requested, key) for key in _AS_REQUESTED),
+        *(getattr(run, key) for key in _RUN_KEYS),
+        *(getattr(run.requested, key) for key in _REQUESTED_KEYS),
         run.rate and run.rate.bytes_per_second,
         run.rate and run.rate.requests_per_second,
         *(getattr(run.latency_ns, name) for name in _LATENCIES),
@@ -55,8 +55,8 @@ def _figures(run: Run) -> list[object]:
         run.ttfb_ns and run.ttfb_ns.p99,
         doubt_of(run),
         " ".join(warning.code for warning in run.warnings),
-        *(run.training and getattr(run.training, key) for key in _OF_TRAINING),
-        *(run.checkpoint and getattr(run.checkpoint, key) for key in _OF_A_CHECKPOINT),
+        *(run.training and getattr(run.training, key) for key in _TRAINING_KEYS),
+        *(run.checkpoint and getattr(run.checkpoint, key) for key in _CHECKPOINT_KEYS),
     ]
 
 

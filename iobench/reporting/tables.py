@@ -1,33 +1,149 @@
-from tabulate import tabulate
+"""The tables of a result's runs."""
 
-from iobench.reporting.content import Table
+from collections.abc import Callable, Sequence
+from typing import Any
 
-_TEXT_COLUMNS = {
-    "run",
-    "target",
-    "client node",
-    "endpoint",
-    "path",
-    "device",
-    "GPU",
-    "engine",
-    "order",
-    "data",
-    "item",
-    "value",
-    "ceiling",
-    "clients",
-    "hosts",
-    "notes",
-    "system",
-    "warnings",
-    "workload",
-    "basis",
-    "verdict",
+from iobench import units
+from iobench.analysis.doubt import doubts_of
+from iobench.analysis.figures import cpu_seconds_per_gib, with_cpu_divided
+from iobench.analysis.labels import SETTINGS, Columns, varying_settings
+from iobench.analysis.measurements import Measurement, measurements
+from iobench.reporting.document import Table
+from iobench.reporting.phrases import gib, latency, listed, number, ranges
+from iobench.results.model import NodeShare, Run
+
+_FIGURES: Columns = {
+    "objects": lambda run: "-" if run.training and not run.objects else f"{run.objects:,}",
+    "time": lambda run: units.seconds(run.seconds),
+    "GiB/s": lambda run: gib(run.bytes_per_second),
+    "req/s": lambda run: number(run.requests_per_second),
+    "p50": lambda run: latency(run.latency_ns.p50),
+    "p99": lambda run: latency(run.latency_ns.p99),
+    "CPU s/GiB": lambda run: number(cpu_seconds_per_gib(run)),
+}
+_OPTIONAL_FIGURES: Columns = {
+    "TTFB p50": lambda run: latency(run.ttfb_ns.p50 if run.ttfb_ns else None),
+    "retries": lambda run: f"{run.retries:,}" if run.retries else "-",
+}
+# These read a run's share of one node, target, endpoint or GPU.
+_SHARE_FIGURES: dict[str, Callable[[Any], str]] = {
+    "objects": lambda share: "-" if share.objects is None else f"{share.objects:,}",
+    "requests": lambda share: f"{share.requests:,}",
+    "time": lambda share: units.seconds(share.seconds),
+    "GiB/s": lambda s: gib(
+        units.per(s.bytes, s.seconds) if isinstance(s, NodeShare) else s.bytes_per_second
+    ),
+    "mean latency": lambda share: latency(share.mean_latency_ns),
+    "p99": lambda share: latency(share.p99_ns),
+    "retries": lambda share: f"{share.retries:,}",
+}
+MEDIANS: dict[str, Callable[[Measurement], str]] = {
+    "GiB/s": lambda m: gib(m.bytes_per_second),
+    "range": lambda m: (
+        f"{gib(m.throughput.low)} to {gib(m.throughput.high)}" if m.runs[1:] else "-"
+    ),
+    "req/s": lambda m: number(m.requests_per_second),
+    "p50": lambda m: latency(m.latency_ns("p50")),
+    "p99": lambda m: latency(m.latency_ns("p99")),
+    "CPU s/GiB": lambda m: number(m.cpu_seconds_per_gib),
+    "warnings": lambda m: ", ".join(m.warning_codes) or "-",
 }
 
 
-def render(table: Table, style: str) -> str:
-    headers, rows = table
-    alignment = ["left" if header in _TEXT_COLUMNS else "right" for header in headers]
-    return tabulate(rows, headers, tablefmt=style, colalign=alignment, disable_numparse=True)
+def _run_name(run: Run) -> str:
+    marks = listed(
+        not run.asked_for and run.phase,
+        run.requested.reads and "mixed",
+        run.requested.tier,
+        *(doubt.upper() if doubt == run.status else doubt for doubt in doubts_of(run)),
+    )
+    return f"{run.op} ({marks})" if marks else run.op
+
+
+def _by_run(runs: Sequence[Run], columns: Columns) -> Table:
+    rows = [
+        [str(n), _run_name(run), *(cell(run) for cell in columns.values())]
+        for n, run in enumerate(runs, start=1)
+    ]
+    return Table(["#", "run", *columns], rows)
+
+
+def every_run(runs: Sequence[Run]) -> Table:
+    present = {h: cell for h, cell in _OPTIONAL_FIGURES.items() if set(map(cell, runs)) - {"-"}}
+    return _by_run(with_cpu_divided(runs), varying_settings(runs) | _FIGURES | present)
+
+
+def medians(runs: Sequence[Run]) -> Table:
+    """Return a row for each setting, without the runs that only served others."""
+    measured = sorted(measurements(runs), key=lambda m: m.example.op)
+    whole_objects = all(m.example.size == m.example.request_size for m in measured)
+    varying = varying_settings([m.example for m in measured], ["request"] * whole_objects)
+    figures = dict(MEDIANS)
+    if not any(m.runs[1:] for m in measured):
+        del figures["range"]
+    rows = [
+        [ranges(m.numbers), _run_name(m.example)]
+        + [cell(m.example) for cell in varying.values()]
+        + [cell(m) for cell in figures.values()]
+        for m in measured
+    ]
+    return Table(["#", "run", *varying, *figures], rows)
+
+
+def _data_handling(run: Run) -> str:
+    if run.has_no_storage:
+        return "none"
+    if run.signed_payload is not None:
+        return "hashed" if run.signed_payload else "not hashed"
+    if run.fsync is not None:
+        return "flushed" if run.fsync else "not flushed"
+    checks = {"all": "every byte checked", "ends": "ends checked"}
+    return checks.get(run.verify or "", "length checked")
+
+
+def settings(runs: Sequence[Run]) -> Table:
+    more: Columns = {
+        "order": lambda run: run.order,
+        "stored": lambda run: units.size(run.working_set),
+        "moved": lambda run: units.size(run.bytes),
+        "data": _data_handling,
+    }
+    return _by_run(runs, SETTINGS | more)
+
+
+def latencies(runs: Sequence[Run]) -> Table:
+    def cell(header: str) -> Callable[[Run], str]:
+        return lambda run: latency(getattr(run.latency_ns, header.replace(".", "")))
+
+    return _by_run(runs, {h: cell(h) for h in ("min", "mean", "p50", "p90", "p99", "p99.9", "max")})
+
+
+def _by_share(shares_by_run: Sequence[Sequence[tuple[str, object]]], *headers: str) -> Table:
+    """Return a row for each named share, of the runs that have several."""
+    rows = [
+        [str(n), name, *(_SHARE_FIGURES[header](share) for header in headers[1:])]
+        for n, shares in enumerate(shares_by_run, start=1)
+        for name, share in shares
+        if len(shares) > 1
+    ]
+    return Table(["#", *headers], rows)
+
+
+def per_node(runs: Sequence[Run]) -> Table:
+    shares = [list(run.by_node.items()) for run in runs]
+    return _by_share(shares, "client node", "objects", "time", "GiB/s", "p99")
+
+
+def per_target(runs: Sequence[Run]) -> Table:
+    shares = [[(share.target, share) for share in run.per_target] for run in runs]
+    return _by_share(shares, "target", "objects", "time", "GiB/s", "mean latency")
+
+
+def per_endpoint(runs: Sequence[Run]) -> Table:
+    shares = [[(share.endpoint, share) for share in run.per_endpoint] for run in runs]
+    return _by_share(shares, "endpoint", "requests", "GiB/s", "mean latency", "retries")
+
+
+def per_gpu(runs: Sequence[Run]) -> Table:
+    shares = [[(f"{share.device} {share.name}", share) for share in run.per_gpu] for run in runs]
+    return _by_share(shares, "GPU", "requests", "GiB/s", "mean latency")

@@ -27,7 +27,7 @@ class _DamagedError(Exception):
 
 
 def _number(text: str) -> float:
-    """Editors write 1 as 1.0. An int passes for a float, but not the other way round."""
+    """Parse a number, as an int if it is whole: editors write 1 as 1.0, which is no valid int."""
     value = float(text)
     if value and not _SMALLEST < abs(value) < _LARGEST:
         raise _DamagedError(f"it holds the number {text[:24]}, which no run can have measured")
@@ -45,7 +45,7 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _impossible_keys(run: Run) -> Iterator[str]:
-    """Those whose values no run has, and no report could make sense of."""
+    """Yield the keys whose values no run has, and no report could make sense of."""
     amounts = ("objects", "requests", "bytes", "seconds", "bytes_per_second", "requests_per_second")
     yield from (key for key in amounts if getattr(run, key) < 0)
     yield from (key for key in ("nodes", "machines") if getattr(run, key) < 1)

@@ -8,6 +8,7 @@ from iobench.results.model import Histogram, Latency
 
 
 def summarise(counts: Mapping[int, int], least: int, most: int, total: float) -> Latency:
+    """Return the percentiles of a histogram, given the least, most and sum of its latencies."""
     histogram = Histogram(values=list(counts), counts=list(counts.values()))
     if not counts:
         return Latency(histogram=histogram)

@@ -32,7 +32,7 @@ _PRIVATE_OPTIONS = {
     "--dataset": "dataset",
 }
 _REST = r"""(?:[^\s,;'"`()]*[^\s,;'"`().:])"""  # of a path, short of the sentence's punctuation
-_SHAPES = {
+_PATTERNS = {
     "url": rf"\b[A-Za-z][A-Za-z0-9]{{1,15}}://{_REST}",
     "path": rf"(?<![\w/.)])(?!/(?:proc|sys)/|/etc/cufile\.json)(?:~|\.\.?)?/{_REST}",
     "arn": rf"\barn:{_REST}",
@@ -135,9 +135,9 @@ class _Redactor:
         names = sorted(filter(None, names), key=len, reverse=True)
         places = "|".join(re.escape(name) for name in names if "/" in name) or "(?!)"
         words = "|".join(spelled(name) for name in names if "/" not in name) or "(?!)"
-        shapes = "|".join(f"(?P<{kind}>{shape})" for kind, shape in _SHAPES.items())
+        patterns = "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items())
         return re.compile(
-            rf"(?<![\w/])(?P<place>{places})(?![\w-]|[.:]\w)(?:/{_REST}?)?|{shapes}"
+            rf"(?<![\w/])(?P<place>{places})(?![\w-]|[.:]\w)(?:/{_REST}?)?|{patterns}"
             rf"|(?<![^\W_])(?P<word>{words})(?![^\W_])(?:\.[A-Za-z][\w-]*)*"
         )
 
@@ -162,7 +162,7 @@ class _Redactor:
         return f"{name}:{self._stand_in('value', value.strip())}"
 
     def _value(self, option: str, value: str, result: Result) -> str:
-        """Ranges such as c[01-32] spell no name in full, so lists are written anew."""
+        """Redact an option's value. Lists are written anew, as c[01-32] spells no name in full."""
         if option in _PRIVATE_OPTIONS:
             return self._name(_PRIVATE_OPTIONS[option], value)
         if option == "--header":
@@ -220,5 +220,5 @@ class _Redactor:
 
 
 def redact(results: Sequence[Result]) -> list[Result]:
-    """Copies, in which a name has the same stand-in throughout."""
+    """Return redacted copies, in which a name has the same stand-in throughout."""
     return list(map(_Redactor(results).redact, results))

@@ -5,7 +5,7 @@ from support import servers
 from support.hosts import HUB, hosts_on_a_hub
 
 import iobench
-from iobench.reporting import scaling
+from iobench.reporting.sections import scaling
 
 
 @pytest.fixture(scope="module")

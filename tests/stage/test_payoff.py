@@ -1,13 +1,13 @@
 from dataclasses import replace
 
 import pytest
+from support.results import report_of
 from support.servers import SECRET_KEY
 from support.tiers import Tier, stage
 
 import iobench
 from iobench.analysis import staging
-from iobench.reporting import markdown
-from iobench.reporting.staging import sections
+from iobench.reporting.sections.staging import sections
 from iobench.results import files
 from iobench.results.redaction import redact
 from iobench.spec.parse import make_spec
@@ -92,7 +92,7 @@ def test_redaction_covers_both_ends_and_the_conflicts(crossed, disk):
     with pytest.raises(iobench.IobenchError) as caught:
         stage(lake, hot)
     [result] = redact([caught.value.result])
-    text = files.to_json(result).decode() + markdown.report(result)
+    text = files.to_json(result).decode() + report_of(result)
     private = disk.name, "bucket/", "/lake", "/hot", "127.0.0.1", "patient", "scan two", SECRET_KEY
     assert [word for word in private if word in text] == []
     assert not hot.s3 or f"--dest-endpoint http://address-1:{hot.s3.server_address[1]}" in text

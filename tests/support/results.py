@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import iobench
+from iobench.reporting import markdown, report, side_by_side
 from iobench.results.hardware import Ceilings, CopyRate, Interface
 from iobench.results.model import NodeShare, Probe, RunWarning, TargetFacts, Timeline
 
@@ -78,6 +79,12 @@ def result(runs, **changes):
         "runs": runs,
     }
     return replace(_SAVED, **fields | changes)
+
+
+def report_of(*results):
+    """Return the markdown of the report on one result, or on several side by side."""
+    several = len(results) > 1
+    return markdown.render(side_by_side.document(results) if several else report.document(*results))
 
 
 def suite(scale=1.0, **changes):

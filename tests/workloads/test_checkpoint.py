@@ -4,7 +4,7 @@ import pytest
 
 import iobench
 from iobench.analysis.warnings import warnings_for
-from iobench.reporting import checkpoints, scaling
+from iobench.reporting.sections import checkpoints, scaling
 
 
 def test_each_repeat_saves_every_shard_and_restores_it(place, engine):

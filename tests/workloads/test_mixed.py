@@ -4,10 +4,11 @@ from support.scripted_s3 import error
 
 import iobench
 from iobench.analysis.acceptance import judge
+from iobench.analysis.matching import match_settings
 from iobench.analysis.measurements import measurements
+from iobench.analysis.notes import notes
 from iobench.analysis.rounds import rounds_of
-from iobench.analysis.settings import match
-from iobench.reporting import mixes, remarks
+from iobench.reporting.sections import mixes
 from iobench.spec.requirements import Requirement
 
 KIB = 2**10
@@ -35,7 +36,7 @@ def test_a_timed_run_keeps_the_share_and_the_rate(target):
     due = sum(run.requests + run.unsent_requests for run in (reads, writes))
     assert due == pytest.approx(200, abs=4)
     assert "set by --rate" in mixes.sections([reads, writes])[0].conclusion
-    assert "reads and writes together" in remarks.notes([reads, writes])[0].text
+    assert "reads and writes together" in notes([reads, writes])[0].text
 
 
 def test_time_and_cpu_that_both_runs_hold_count_once(target):
@@ -44,7 +45,7 @@ def test_time_and_cpu_that_both_runs_hold_count_once(target):
     assert rounds_of(result, timed=True).seconds == [reads.seconds]
     cost = reads.cpu_seconds / (reads.bytes + writes.bytes) * 2**30
     assert [m.cpu_seconds_per_gib for m in measurements(result.runs)] == pytest.approx([cost] * 2)
-    assert [setting.title for setting in match([result])] == ["mixed GET", "mixed PUT"]
+    assert [setting.title for setting in match_settings([result])] == ["mixed GET", "mixed PUT"]
     (verdict,) = judge(result.runs, [Requirement("", "throughput", ">", 0)], [])
     assert "in a mixed PUT, the worst of 2" in verdict.detail
     # Three objects cannot be divided as asked.

@@ -4,13 +4,15 @@ from types import SimpleNamespace
 
 import pytest
 from support.cli import codes, contents
+from support.results import report_of
 
 import iobench
 from iobench.analysis.acceptance import judge
+from iobench.analysis.labels import pace
 from iobench.analysis.rounds import rounds_of
 from iobench.analysis.warnings import warnings_for
-from iobench.reporting import chapters, content, markdown, projections, scaling, training
-from iobench.reporting.side_by_side import SideBySide
+from iobench.reporting import sections
+from iobench.reporting.sections import projections, scaling, training
 from iobench.results.workloads import GpuProbe
 from iobench.spec.requirements import Requirement
 from iobench.workloads import gpu_search
@@ -52,7 +54,7 @@ def test_one_epoch_reads_whole_steps_and_nothing_more(place, engine):
 
 def test_a_timed_run_reads_its_steps_and_what_was_prefetched(target):
     result = iobench.train(target, **OWN, duration=0.1, prefetch=[0, 5])
-    assert "prefetch 0 " in SideBySide([result, result]).report()
+    assert "prefetch 0 " in report_of(result, result)
     for run in result.runs[1:]:
         ahead = run.training.samples_read - 2 * run.training.steps
         assert 0 <= ahead <= 2 * run.training.prefetch
@@ -74,7 +76,7 @@ def test_utilisation_is_supply_over_demand(target):
     assert "per node starves 2 GPUs" in (text := conclusion([starved]))
     assert "storage starves" not in text and "With 2 GPUs, idle time costs $" in text
     assert fed.gpu_utilization > 0.98
-    assert f"(offered {content.pace(fed.rate)})" in conclusion([starved, fed])
+    assert f"(offered {pace(fed.rate)})" in conclusion([starved, fed])
     assert not {"underfilled", "unsteady"} & codes(fed) and fed.unsent_requests is None
 
 
@@ -94,7 +96,7 @@ def test_auto_finds_the_most_gpus_that_the_supply_feeds(target):
     assert f". In a trial, {first.gpus + 3} fell to 50.0%" in conclusion([noisy])
     two = replace(first, nodes=2, bytes_per_second=2 * first.bytes_per_second)
     assert "demand is the limit" not in scaling.sections([first, two])[0].conclusion
-    both = SideBySide([result, result]).report()
+    both = report_of(result, result)
     assert "auto x emulated GPU" in both and "The storage keeps" in both.partition("## Systems")[0]
 
 
@@ -201,7 +203,7 @@ def test_unified_memory_and_estimates_are_marked(spark):
         assert run.training.memory_bandwidth_share == pytest.approx(passes * per_gpu / 273e9)
         low, high = run.training.estimated_step_range
         assert low < run.training.step_seconds < high
-    text = markdown.report(spark)
+    text = report_of(spark)
     assert "of memory bandwidth" in text and "Compute was emulated" in text
     assert "The step time is an estimate" in text
 
@@ -212,16 +214,16 @@ def test_projections_are_marked_and_come_only_on_request(spark):
     starved = replace(run, gpu_utilization=0.5, training=half, warnings=[])
     (section,) = projections.sections([in_flight(starved, 2)])
     assert "raise --prefetch" in section.conclusion
-    assert all(row[-1].startswith("at least") for row in section.table[1])
+    assert all(row[-1].startswith("at least") for row in section.table.rows)
     (section,) = projections.sections([in_flight(starved, 30)])
-    rows = {row[0]: row[1:] for row in section.table[1]}
+    rows = {row[0]: row[1:] for row in section.table.rows}
     assert [name for name, row in rows.items() if "projected" not in row[0]] == ["DGX Spark"]
     assert rows["H100"] == ["projected", "3.50 ms", "0.0349", "50%", "1"]
     assert "step estimated" in rows["B200"][0] and " to " in rows["B200"][1]
     (section,) = projections.sections([replace(run, gpu_utilization=1.0)])
-    assert all(row[-1].startswith("at least") for row in section.table[1])
-    assert "rojected" not in markdown.report(spark).partition("## Clients")[0]
-    assert not chapters.of(replace(spark, compare_gpus=False))[chapters.PROJECTIONS]
+    assert all(row[-1].startswith("at least") for row in section.table.rows)
+    assert "rojected" not in report_of(spark).partition("## Clients")[0]
+    assert not sections.of(replace(spark, compare_gpus=False))[sections.PROJECTIONS]
 
 
 def test_a_count_that_only_some_repeats_sustain_is_called_the_limit(spark):
@@ -239,7 +241,7 @@ def test_a_count_that_only_some_repeats_sustain_is_called_the_limit(spark):
 def test_cached_runs_give_no_verdict(mount):
     result = iobench.train(mount("tmpfs"), **OWN, objects=8, gpu_model="h100", compare_gpus=True)
     (section,) = training.sections(result.runs)
-    assert "were cached" in section.conclusion and section.table[1][0][-1] == "-"
+    assert "were cached" in section.conclusion and section.table.rows[0][-1] == "-"
     assert not projections.sections(result.runs)
 
 

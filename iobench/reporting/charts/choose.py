@@ -1,168 +1,142 @@
 """Which charts a result has enough data for."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from iobench import units
-from iobench.analysis.measurements import doubt_of, fastest, measurements
+from iobench.analysis import labels, timeline
+from iobench.analysis.best import has_small_requests
+from iobench.analysis.doubt import doubt_of
+from iobench.analysis.matching import Match, extremes
+from iobench.analysis.measurements import measurements
 from iobench.analysis.paths import compare_paths
 from iobench.analysis.scaling import curves
-from iobench.reporting import chapters, content, findings, training
+from iobench.analysis.sweeps import FEWEST_POINTS
+from iobench.analysis.training import training_groups, utilization_by_gpus
+from iobench.reporting import sections
 from iobench.reporting.charts import sweeps
-from iobench.reporting.charts.model import RESULTS, Axis, Bar, Bars, Chart, Line, Plot
-from iobench.results.model import Run
+from iobench.reporting.charts.model import RESULTS, Axis, BarPlot, Chart, ChartBar, Line, LinePlot
+from iobench.results.model import Result, Run
+from iobench.spec.ops import GET, op_named
 
 _MOST_PANELS = 4
-_SHORTEST_SECONDS = 4  # in all, for time to show anything
-_FEWEST_INTERVALS, _MOST_INTERVALS = 8, 150
-_REQUESTS_PER_INTERVAL = 32  # with fewer, a trace shows only when each happened to end
+_LONGEST_NAME = 24
+_GIB = Axis("GiB/s")
 
 
-def _cut(title: str, count: int, most: int) -> str:
-    return title + (f" ({most} of {count})" if count > most else "")
+def _chart(name: str, title: str, heading: str, panels: Sequence[LinePlot]) -> Chart:
+    return Chart(name, _cut(title, len(panels)), heading, panels[:_MOST_PANELS])
+
+
+def _cut(title: str, count: int) -> str:
+    return title + (f" ({_MOST_PANELS} of {count})" if count > _MOST_PANELS else "")
 
 
 def _titles(runs: Sequence[Run]) -> list[str]:
-    """A chart may be shown alone, so it names the size even where that never varies."""
+    """Return titles that always name the size, since a chart may be shown alone."""
     return [
         title if "request" in title else f"{title} in {units.size(run.request_size)} requests"
-        for title, run in zip(content.titles(runs), runs, strict=True)
+        for title, run in zip(labels.titles(runs), runs, strict=True)
     ]
 
 
-def _trace(run: Run) -> list[tuple[float, float]]:
-    """In GiB/s, without the last interval, which is cut short."""
-    interval = run.timeline.interval_seconds
-    if not run.requests or not run.timeline.bytes:
-        return []
-    counts = run.timeline.bytes[: int(run.seconds / interval)]
-    if len(counts) < _FEWEST_INTERVALS:
-        return []
-    smooth = min(_REQUESTS_PER_INTERVAL / run.requests, 1 / _FEWEST_INTERVALS) * len(counts)
-    width = max(int(smooth), math.ceil(len(counts) / _MOST_INTERVALS))
-    windows = [(at, counts[at : at + width]) for at in range(0, len(counts), width)]
-    return [
-        ((at + len(part) / 2) * interval, sum(part) / len(part) / interval / units.GIB)
-        for at, part in windows
-        if 2 * len(part) >= width
-    ]
+def _over_time(runs: Sequence[Run]) -> Chart:
+    ops, panels = timeline.traced_ops(runs), []
+    for number, trace in timeline.notable_traces(runs, _MOST_PANELS).items():
+        run, points = runs[number - 1], [(at, speed / units.GIB) for at, speed in trace]
+        line = Line(op_named(run.op).title, ops.index(run.op), points, "trace", doubt_of(run))
+        title = f"Run {number}, {run.title}: {labels.conditions(run)}"
+        panels.append(LinePlot(title, Axis("seconds"), _GIB, [line]))
+    return _chart("throughput-over-time", "Throughput over time", RESULTS, panels)
 
 
-def _over_time(runs: Sequence[Run]) -> Iterator[Chart]:
-    traces = {n: trace for n, run in enumerate(runs, 1) if run.asked_for and (trace := _trace(run))}
-    if sum(runs[number - 1].seconds for number in traces) < _SHORTEST_SECONDS:
-        return
-    traced = [m for m in measurements(runs) if traces.keys() & set(m.numbers)]
-    ops = sorted({m.example.op for m in traced})
-    leading = [m for m in traced if m.example.is_plain] or traced
-    best = [fastest(among) for op in ops if (among := [m for m in leading if m.example.op == op])]
-    typical = [m.numbers[m.runs.index(m.example)] for m in best]
-    eventful = [n for n in traces if runs[n - 1].status != "ok" or runs[n - 1].warns("unsteady")]
-    others = list(traces) if len(traces) <= _MOST_PANELS else []
-    numbers = [n for n in dict.fromkeys([*typical, *eventful, *others]) if n in traces]
+def _concurrency(runs: Sequence[Run]) -> Chart:
+    examples = (measured.example for measured in measurements(runs))
+    searched = [run for run in examples if len(run.concurrency_search) >= FEWEST_POINTS]
     panels = []
-    for number in (numbers or list(traces))[:_MOST_PANELS]:
-        run = runs[number - 1]
-        line = Line(run.op.upper(), ops.index(run.op), traces[number], "trace", doubt_of(run))
-        title = f"Run {number}, {run.title}: {findings.conditions(run)}"
-        panels.append(Plot(title, Axis("seconds"), Axis("GiB/s"), [line]))
-    yield Chart("throughput-over-time", "Throughput over time", RESULTS, panels)
-
-
-def _knees(runs: Sequence[Run]) -> Iterator[Chart]:
-    searched = [m.example for m in measurements(runs) if m.example.concurrency_search[2:]]
-    panels = []
-    for title, run in list(zip(_titles(searched), searched, strict=True))[:_MOST_PANELS]:
+    for title, run in zip(_titles(searched), searched, strict=True):
         probes = run.concurrency_search
         line = Line(
-            f"{run.op.upper()}, brief trials",
-            int(run.op != "get"),
+            f"{op_named(run.op).title}, brief trials",
+            int(run.op != GET.name),
             [(probe.concurrency, probe.bytes_per_second / units.GIB) for probe in probes],
             doubt=doubt_of(run),
             tags=["chosen" if probe.concurrency == run.concurrency else "" for probe in probes],
         )
-        panels.append(Plot(title, Axis("requests in flight", "doubling"), Axis("GiB/s"), [line]))
-    if panels:
-        title = _cut("Throughput by concurrency", len(searched), _MOST_PANELS)
-        yield Chart("throughput-by-concurrency", title, RESULTS, panels)
+        panels.append(LinePlot(title, Axis("requests in flight", "doubling"), _GIB, [line]))
+    return _chart("throughput-by-concurrency", "Throughput by concurrency", RESULTS, panels)
 
 
-def scaling(systems: sweeps.Systems) -> Iterator[Chart]:
-    """A panel for each workload, and in it a curve for each system."""
+def _scaling(systems: sweeps.Systems) -> Chart:
+    """Return a panel for each workload, with a curve for each system."""
     found = [(name, curve) for name, runs in systems.items() for curve in curves(runs)]
-    titles = _titles([curve.example for _, curve in found])
-    panels: dict[str, list[Line]] = {}
-    for title, (name, curve) in sorted(zip(titles, found, strict=True), key=lambda pair: pair[0]):
-        colour, nodes = list(systems).index(name), [level.nodes for level in curve.levels]
-        doubts = (doubt_of(run) for level in curve.levels for run in level.runs)
-        measured = [(level.nodes, level.bytes_per_second / units.GIB) for level in curve.levels]
-        ideal = [(count, curve.ideal_bytes_per_second(count) / units.GIB) for count in nodes]
-        tags = ["", *(f"{curve.efficiency(level):.0%}" for level in curve.levels[1:])]
-        doubt = next(filter(None, doubts), None)
-        panels.setdefault(title, []).extend(
-            [
-                Line(
-                    name or "measured, with its share of the ideal",
-                    colour,
-                    measured,
-                    doubt=doubt,
-                    tags=tags,
-                ),
-                Line(f"{name}, ideal" if name else "ideal", colour, ideal, "ideal"),
-            ]
-        )
-    plots = [
-        Plot(title, Axis("client nodes", "counts"), Axis("GiB/s"), lines)
-        for title, lines in panels.items()
-    ]
-    if plots:
-        title = _cut("Scaling against the ideal", len(plots), _MOST_PANELS)
-        yield Chart("scaling", title, chapters.SCALING, plots[:_MOST_PANELS])
+    lines: dict[str, list[Line]] = {}
+    for title, (name, curve) in zip(_titles([c.example for _, c in found]), found, strict=True):
+        colour, counts = list(systems).index(name), list(curve.levels)
+        measured = [(nodes, curve.bytes_per_second(nodes) / units.GIB) for nodes in counts]
+        ideal = [(nodes, curve.ideal_bytes_per_second(nodes) / units.GIB) for nodes in counts]
+        tags = ["", *(f"{curve.efficiency(nodes):.0%}" for nodes in counts[1:])]
+        doubt = doubt_of(*(run for level in curve.levels.values() for run in level.runs))
+        label = name or "measured, with its share of the ideal"
+        lines.setdefault(title, []).append(Line(label, colour, measured, doubt=doubt, tags=tags))
+        lines[title].append(Line(f"{name}, ideal" if name else "ideal", colour, ideal, "ideal"))
+    panels = [LinePlot(t, Axis("client nodes", "counts"), _GIB, lines[t]) for t in sorted(lines)]
+    return _chart("scaling", "Scaling against the ideal", sections.SCALING, panels)
 
 
-def _paths(runs: Sequence[Run]) -> Iterator[Chart]:
+def _paths(runs: Sequence[Run]) -> Chart:
     comparisons = compare_paths(runs)
     titles = _titles([comparison.example for comparison in comparisons])
-    names = list(dict.fromkeys(name for comparison in comparisons for name in comparison.paths))
+    paths = list(dict.fromkeys(path for comparison in comparisons for path in comparison.paths))
     panels = []
-    for title, comparison in list(zip(titles, comparisons, strict=True))[:_MOST_PANELS]:
+    for title, comparison in zip(titles[:_MOST_PANELS], comparisons, strict=False):
         speeds, costs = [], []
-        for path in comparison.paths.values():
-            colour, doubt = names.index(path.name), "cached" if path.cached else path.doubt
-            name = content.path_name(path.name)
-            speeds.append(Bar(name, colour, path.bytes_per_second / units.GIB, doubt))
-            costs.append(Bar(name, colour, path.cpu_seconds_per_gib, doubt))
-        panels += [Bars(title, "GiB/s", speeds), Bars(title, "CPU-seconds per GiB", costs)]
-    if panels:
-        title = _cut("Memory paths side by side", len(comparisons), _MOST_PANELS)
-        yield Chart("memory-paths", title, chapters.MEMORY_PATHS, panels)
+        for path, measured in comparison.paths.items():
+            name, colour = labels.path_name(path), paths.index(path)
+            doubt = "cached" if "cached" in measured.warning_codes else comparison.doubts[path]
+            speeds.append(ChartBar(name, colour, measured.bytes_per_second / units.GIB, doubt))
+            costs.append(ChartBar(name, colour, measured.cpu_seconds_per_gib or 0, doubt))
+        panels += [BarPlot(title, "GiB/s", speeds), BarPlot(title, "CPU-seconds per GiB", costs)]
+    title = _cut("Memory paths side by side", len(comparisons))
+    return Chart("memory-paths", title, sections.MEMORY_PATHS, panels)
 
 
-def _utilization(runs: Sequence[Run]) -> Iterator[Chart]:
+def _utilization(runs: Sequence[Run]) -> Chart:
     panels = []
-    for title, group in training.groups(runs).items():
-        points = training.utilization_by_gpus(group)
-        example = group[0].example
-        if len(points) >= sweeps.FEWEST_POINTS and example.training:
-            passes = [(gpus, 100 * example.training.threshold) for gpus, _ in points]
-            label = "brief trials, and the run" if example.training.gpu_search else "measured"
+    for title, group in training_groups(runs).items():
+        points = [(gpus, 100 * busy) for gpus, busy in utilization_by_gpus(group)]
+        if len(points) >= FEWEST_POINTS:
+            training = group[0].training
+            label = "brief trials, and the run" if training.gpu_search else "measured"
             lines = [
-                Line(label, 0, [(n, 100 * busy) for n, busy in points], doubt=doubt_of(example)),
-                Line("passes", 1, passes, "ideal"),
+                Line(label, 0, points, doubt=group[0].doubt),
+                Line(
+                    "passes", 1, [(gpus, 100 * training.threshold) for gpus, _ in points], "ideal"
+                ),
             ]
-            panels.append(Plot(title, Axis("GPUs per node", "doubling"), Axis("% busy"), lines))
-    if panels:
-        title = _cut("GPU utilisation", len(panels), _MOST_PANELS)
-        yield Chart("gpu-utilization", title, chapters.TRAINING, panels[:_MOST_PANELS])
+            panels.append(LinePlot(title, Axis("GPUs per node", "doubling"), Axis("% busy"), lines))
+    return _chart("gpu-utilization", "GPU utilisation", sections.TRAINING, panels)
+
+
+def _system_bars(names: Sequence[str], shared: Sequence[Match]) -> Iterator[BarPlot]:
+    for match in shared if len(shared) <= _MOST_PANELS else extremes(shared)[:_MOST_PANELS]:
+        small, bars = has_small_requests(match.example), []
+        for index, measured in match.by_result.items():
+            value = measured.requests_per_second if small else measured.bytes_per_second / units.GIB
+            bars.append(ChartBar(names[index], index, value, measured.doubt))
+        yield BarPlot(match.title, "requests/s" if small else "GiB/s", bars)
 
 
 def charts_of(runs: Sequence[Run]) -> list[Chart]:
     alone = {"": runs}
-    return [
-        *sweeps.charts(alone),
-        *_knees(runs),
-        *_over_time(runs),
-        *_utilization(runs),
-        *scaling(alone),
-        *_paths(runs),
-    ]
+    charts = [*sweeps.charts(alone), _concurrency(runs), _over_time(runs), _utilization(runs)]
+    return [chart for chart in (*charts, _scaling(alone), _paths(runs)) if chart.panels]
+
+
+def charts_of_systems(named: Mapping[str, Result], shared: Sequence[Match]) -> list[Chart]:
+    systems = {
+        name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + "...": result.runs
+        for name, result in named.items()
+    }
+    panels = list(_system_bars(list(systems), shared))
+    bars = Chart("systems", "Systems side by side", RESULTS, panels)
+    return [chart for chart in (bars, *sweeps.charts(systems), _scaling(systems)) if chart.panels]

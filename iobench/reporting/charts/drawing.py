@@ -1,4 +1,4 @@
-"""A Chart as SVG."""
+"""Renders a chart as SVG."""
 
 import io
 import math
@@ -13,8 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, NullLocator
 
 from iobench import units
-from iobench.reporting.charts.model import Axis, Bars, Chart, Line, Plot
-from iobench.reporting.markup import one_line
+from iobench.reporting.charts.model import Axis, BarPlot, Chart, Line, LinePlot
+from iobench.reporting.document import one_line
+from iobench.reporting.phrases import with_doubt
 
 # Okabe and Ito's, which the colour-blind can tell apart. Grey is kept for what is in doubt.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#7b3294"]
@@ -44,10 +45,6 @@ _TAG_PLACES = [
     (0, 7, "center", "bottom"),
     (-6, -4, "right", "top"),
 ]
-
-
-def _labelled(label: str, doubt: str | None) -> str:
-    return one_line(label) + (f" ({doubt})" if doubt else "")
 
 
 def _plain(value: float) -> str:
@@ -82,27 +79,29 @@ def _is_log(axis: Axis) -> bool:
     return axis.scale not in ("linear", "counts")
 
 
-def _look(line: Line) -> dict[str, Any]:
+def _line_style(line: Line) -> dict[str, Any]:
     colour, marker = _COLOURS[line.colour % len(_COLOURS)], _MARKERS[line.colour % len(_MARKERS)]
     if line.style == "ideal":
         return {"color": colour, "linestyle": "--", "linewidth": 1, "alpha": 0.6}
     marker = "X" if line.doubt in ("failed", "interrupted") else marker
-    look = {"marker": marker if line.style == "measured" else "", "markersize": 5}
+    style = {"marker": marker if line.style == "measured" else "", "markersize": 5}
     if line.doubt:
-        return look | {"color": _GREY, "linestyle": ":", "markerfacecolor": "white"}
-    return look | {"color": colour}
+        return style | {"color": _GREY, "linestyle": ":", "markerfacecolor": "white"}
+    return style | {"color": colour}
 
 
-def _fits(plot: Plot, point: tuple[float, float]) -> bool:
+def _fits(plot: LinePlot, point: tuple[float, float]) -> bool:
     return (point[0] > 0 or not _is_log(plot.x)) and (point[1] > 0 or not _is_log(plot.y))
 
 
-def _plot(axes: Axes, plot: Plot) -> None:
+def _plot(axes: Axes, plot: LinePlot) -> None:
     shown = []
     for line in plot.lines:
         if points := [point for point in line.points if _fits(plot, point)]:
             xs, ys = zip(*points, strict=True)
-            axes.plot(xs, ys, label=_labelled(line.label, line.doubt), **_look(line))
+            axes.plot(
+                xs, ys, label=with_doubt(one_line(line.label), line.doubt), **_line_style(line)
+            )
             shown += points
     if not shown:
         return
@@ -121,8 +120,8 @@ def _plot(axes: Axes, plot: Plot) -> None:
     axes.grid(True)
 
 
-def _tag(axes: Axes, plot: Plot) -> None:
-    """Puts each tag where it covers no other and no line, and leaves it out if it cannot."""
+def _tag(axes: Axes, plot: LinePlot) -> None:
+    """Put each tag where it covers no other and no line, or else leave it out."""
     taken: list[Any] = []
     paths = [axes.transData.transform_path(line.get_path()) for line in axes.lines]
     for line in plot.lines:
@@ -131,7 +130,7 @@ def _tag(axes: Axes, plot: Plot) -> None:
                 text = axes.annotate(
                     tag, point, (x, y), textcoords="offset points", ha=across, va=up, fontsize=7.5
                 )
-                text.set_color(_look(line)["color"])
+                text.set_color(_line_style(line)["color"])
                 box = text.get_window_extent().padded(3)
                 crossed = any(path.intersects_bbox(box, filled=False) for path in paths)
                 inside = axes.bbox.contains(*box.min) and axes.bbox.contains(*box.max)
@@ -141,13 +140,13 @@ def _tag(axes: Axes, plot: Plot) -> None:
                 text.remove()
 
 
-def _bars(axes: Axes, panel: Bars) -> None:
+def _bars(axes: Axes, panel: BarPlot) -> None:
     for place, bar in enumerate(panel.bars):
-        look: dict[str, Any] = {"color": _COLOURS[bar.colour % len(_COLOURS)]}
+        style: dict[str, Any] = {"color": _COLOURS[bar.colour % len(_COLOURS)]}
         if bar.doubt:
-            look = {"color": "white", "edgecolor": _GREY, "hatch": "///"}
-        drawn = axes.barh(place, bar.value, 0.7, **look)
-        axes.bar_label(drawn, [_labelled(units.number(bar.value), bar.doubt)], padding=3)
+            style = {"color": "white", "edgecolor": _GREY, "hatch": "///"}
+        drawn = axes.barh(place, bar.value, 0.7, **style)
+        axes.bar_label(drawn, [with_doubt(units.number(bar.value), bar.doubt)], padding=3)
     axes.set_yticks(range(len(panel.bars)), [one_line(bar.label) for bar in panel.bars])
     axes.invert_yaxis()
     room = 1.6 if any(bar.doubt for bar in panel.bars) else 1.3
@@ -160,16 +159,16 @@ def _bars(axes: Axes, panel: Bars) -> None:
 def _figure(chart: Chart) -> Figure:
     columns = min(2, len(chart.panels))
     rows = math.ceil(len(chart.panels) / columns)
-    inches = max(1.2 + 0.25 * len(p.bars) if isinstance(p, Bars) else 3.1 for p in chart.panels)
+    inches = max(1.2 + 0.25 * len(p.bars) if isinstance(p, BarPlot) else 3.1 for p in chart.panels)
     figure = Figure(layout="constrained")
     figure.suptitle(one_line(chart.title), fontsize=12)
     legend: dict[str, Any] = {}
     for index, panel in enumerate(chart.panels, start=1):
         axes = figure.add_subplot(rows, columns, index)
-        beside = max(len(bar.label) for bar in panel.bars) if isinstance(panel, Bars) else 0
+        beside = max(len(bar.label) for bar in panel.bars) if isinstance(panel, BarPlot) else 0
         title = textwrap.fill(one_line(panel.title), 112 // columns - max(0, beside - 6))
         axes.set_title(title, loc="left")
-        if isinstance(panel, Bars):
+        if isinstance(panel, BarPlot):
             _bars(axes, panel)
         else:
             _plot(axes, panel)
@@ -184,7 +183,7 @@ def _figure(chart: Chart) -> Figure:
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
     for axes, panel in zip(figure.axes, chart.panels, strict=True):
-        if isinstance(panel, Plot):
+        if isinstance(panel, LinePlot):
             _tag(axes, panel)
     return figure
 

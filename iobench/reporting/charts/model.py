@@ -25,7 +25,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Plot:
+class LinePlot:
     title: str
     x: Axis
     y: Axis
@@ -33,7 +33,7 @@ class Plot:
 
 
 @dataclass(frozen=True)
-class Bar:
+class ChartBar:
     label: str
     colour: int
     value: float
@@ -41,10 +41,10 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Bars:
+class BarPlot:
     title: str
     unit: str
-    bars: list[Bar]
+    bars: list[ChartBar]
 
 
 @dataclass(frozen=True)
@@ -52,4 +52,8 @@ class Chart:
     name: str  # of its file
     title: str
     heading: str  # of the report's section
-    panels: Sequence[Plot | Bars]
+    panels: Sequence[LinePlot | BarPlot]
+
+
+def charts_under(heading: str, charts: Sequence[Chart]) -> list[Chart]:
+    return [chart for chart in charts if chart.heading == heading]

@@ -1,15 +1,23 @@
 """The analyses that follow the results, both in the report and on the terminal."""
 
-from iobench.reporting import checkpoints, mixes, paths, projections, scaling, staging, training
-from iobench.reporting.content import Section
+from iobench.reporting.sections import (
+    checkpoints,
+    mixes,
+    paths,
+    projections,
+    scaling,
+    staging,
+    training,
+)
+from iobench.reporting.sections.model import AnalysisSection
 from iobench.results.model import Result
 
 TRAINING, SCALING, MEMORY_PATHS = "Training", "Scaling", "Memory paths"
 PROJECTIONS = "Other GPUs"
 
 
-def of(result: Result) -> dict[str, list[Section]]:
-    """By heading. The findings quote the first conclusions of each, but no projection."""
+def of(result: Result) -> dict[str, list[AnalysisSection]]:
+    """Return the sections under each heading, in the order of the report."""
     runs = result.runs
     return {
         TRAINING: training.sections(runs),

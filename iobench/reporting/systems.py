@@ -1,14 +1,17 @@
-"""What measured and what was measured, as tables of plain text."""
+"""Descriptions of the clients, of the storage under test, and of their ceilings."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from iobench import units
-from iobench.analysis.ceilings import Reach
-from iobench.reporting import content
+from iobench.analysis.ceilings import CeilingUse
+from iobench.analysis.measurements import grouped
+from iobench.reporting.document import Table
+from iobench.reporting.phrases import gib, listed, named_runs
 from iobench.results.hardware import Drive
 from iobench.results.model import Result, System, TargetFacts
 from iobench.spec.names import NULL_TARGET
+from iobench.spec.ops import op_named
 
 _MOST_NAMES = 4
 
@@ -35,36 +38,33 @@ def _hardware(system: System) -> Iterator[tuple[str, str]]:
     yield "Kernel", f"Linux {system.kernel} on {system.architecture}"
 
 
-def client_groups(result: Result) -> list[list[System]]:
-    groups = defaultdict(list)
-    for client in result.clients or [result.system]:
-        groups[tuple(_hardware(client))].append(client)
-    return list(groups.values())
+def _alike_clients(result: Result) -> Iterable[list[System]]:
+    return grouped(result.clients or [result.system], lambda c: tuple(_hardware(c))).values()
 
 
-def clients_table(result: Result) -> content.Table:
+def clients_table(result: Result) -> Table:
     rows = []
-    for group in client_groups(result):
+    for group in _alike_clients(result):
         hosts = [client.host for client in group]
         shared = f" sharing {units.counted(len(set(hosts)), 'host')}"
         nodes = f"{len(hosts):,} client nodes{shared if len(set(hosts)) < len(hosts) else ', each'}"
         rows.append([nodes if hosts[1:] else "Client", _some(hosts)])
         rows += [[item, value] for item, value in _hardware(group[0]) if value]
-    software = [f"iobench {result.iobench}", f"Python {result.system.python}", result.mpi]
-    rows.append(["Software", ", ".join(filter(None, software))])
-    return ["item", "value"], rows
+    software = listed(f"iobench {result.iobench}", f"Python {result.system.python}", result.mpi)
+    rows.append(["Software", software])
+    return Table(["item", "value"], rows)
 
 
 def clients_in_brief(result: Result) -> str:
     return "; ".join(
         f"{units.counted(len(group), 'node')}: "
         + ", ".join(value for item, value in _hardware(group[0]) if value and item != "Kernel")
-        for group in client_groups(result)
+        for group in _alike_clients(result)
     )
 
 
 def notes(result: Result) -> list[tuple[str, str]]:
-    """In the order in which they were typed, which the command keeps and JSON may not."""
+    """Return the notes in the order in which they were typed, which JSON may not keep."""
     command = result.command.replace("--note '", "--note ")
     return sorted(result.notes.items(), key=lambda note: (command.find(f"--note {note[0]}="), note))
 
@@ -72,9 +72,9 @@ def notes(result: Result) -> list[tuple[str, str]]:
 def target_in_brief(target: TargetFacts) -> str:
     under = " on ".join(filter(None, (target.filesystem, target.block_device)))
     if target.fill is not None:
-        under = ", ".join(filter(None, (under, f"{target.fill:.0%} full")))
+        under = listed(under, f"{target.fill:.0%} full")
     if target.endpoints:
-        under = ", ".join(filter(None, (target.server, target.region, _some(target.endpoints))))
+        under = listed(target.server, target.region, _some(target.endpoints))
     under = "no storage" if target.target == NULL_TARGET else under
     return target.target + (f" ({under})" if under else "")
 
@@ -82,10 +82,10 @@ def target_in_brief(target: TargetFacts) -> str:
 def _drive(drive: Drive) -> str:
     size = drive.size_bytes and units.size(drive.size_bytes)
     firmware = drive.firmware and f"firmware {drive.firmware}"
-    return ", ".join(part for part in (drive.model or "unknown model", size, firmware) if part)
+    return listed(drive.model or "unknown model", size, firmware)
 
 
-def system_table(result: Result) -> content.Table:
+def storage_table(result: Result) -> Table:
     system = result.system
     rows = list(map(list, notes(result)))
     rows += [["Target", target_in_brief(target)] for target in system.targets]
@@ -94,36 +94,24 @@ def system_table(result: Result) -> content.Table:
     loopback = {link.name for link in system.network or () if link.loopback}
     if any(loopback.intersection(target.interfaces or ()) for target in system.targets):
         rows.append(["Route", "loopback: the server shares the client's machine"])
-    return ["item", "value"], rows
+    return Table(["item", "value"], rows)
 
 
-def ceilings_table(reaches: Sequence[Reach]) -> content.Table:
-    def reached(reach: Reach) -> list[str]:
-        if not (best := reach.best):
+def ceilings_table(uses: Sequence[CeilingUse]) -> Table:
+    def reached(use: CeilingUse) -> list[str]:
+        if not (best := use.best):
             return ["no run makes this copy", "-", "-"]
-        run = f"{best.example.op.upper()}, {content.numbered(best.numbers)}"
-        return [run, units.number(best.bytes_per_second / units.GIB), f"{reach.share:.0%}"]
+        run = f"{op_named(best.example.op).title}, {named_runs(best.numbers)}"
+        return [run, gib(best.bytes_per_second), f"{use.share:.0%}"]
 
-    return ["ceiling", "GiB/s", "run", "reached GiB/s", "share"], [
-        [
-            reach.ceiling.name,
-            units.number(reach.ceiling.bytes_per_second / units.GIB),
-            *reached(reach),
-        ]
-        for reach in reaches
-    ]
+    rows = [[use.ceiling.name, gib(use.ceiling.bytes_per_second), *reached(use)] for use in uses]
+    return Table(["ceiling", "GiB/s", "run", "reached GiB/s", "share"], rows)
 
 
-def about_ceilings(reaches: Sequence[Reach]) -> str:
-    sentences = {
-        "A link's ceiling is its line rate, before protocol overhead.": any(
-            not reach.ceiling.measured for reach in reaches
-        ),
-        "Copies were timed on the first client, and are set against the runs on it that copy.": any(
-            reach.ceiling.measured for reach in reaches
-        ),
-        "A share above 100% means that a cache helped, or that the figure is no true limit.": any(
-            reach.share > 1 for reach in reaches
-        ),
-    }
-    return " ".join(sentence for sentence, applies in sentences.items() if applies)
+def about_ceilings(uses: Sequence[CeilingUse]) -> Iterator[str]:
+    if any(not use.ceiling.measured for use in uses):
+        yield "A link's ceiling is its line rate, before protocol overhead."
+    if any(use.ceiling.measured for use in uses):
+        yield "Copies were timed on the first client, and are set against the runs on it that copy."
+    if any(use.share > 1 for use in uses):
+        yield "A share above 100% means that a cache helped, or that the figure is no true limit."

@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 
 from iobench import units
-from iobench.analysis.training import HOURS_PER_MONTH
-from iobench.reporting import content
-from iobench.reporting.content import Section
+from iobench.analysis.staging import fits_in_a_month, is_complete, tiers_are_close
+from iobench.reporting.document import Table
+from iobench.reporting.phrases import gib, gib_and_gb
+from iobench.reporting.sections.model import AnalysisSection
 from iobench.results.model import Run
 from iobench.results.staging import Payoff, Staging
-
-_NOISE = 0.1  # of an epoch: a smaller difference between two single reads may be chance
 
 
 def _time(seconds: float) -> str:
@@ -27,30 +26,26 @@ def _epochs(count: float) -> str:
     return units.counted(max(1, math.ceil(count)), "epoch")
 
 
-def _fill_conclusion(run: Run, staging: Staging) -> str:
+def _fill_conclusion(run: Run, staging: Staging) -> Iterator[str]:
     if run.requests:
-        speed = run.bytes_per_second
-        text = (
+        yield (
             f"Copying {units.counted(run.objects, 'object')} ({units.size(run.bytes)}) took "
-            f"{_time(run.seconds)}, at {units.throughput(speed)} "
-            f"({units.number(speed / 1e9)} GB/s). With listing and checking, the fill took "
-            f"{_time(staging.fill_seconds)}."
+            f"{_time(run.seconds)}, at {gib_and_gb(run.bytes_per_second)}. With listing and "
+            f"checking, the fill took {_time(staging.fill_seconds)}."
         )
     else:
-        text = "Nothing was copied."
+        yield "Nothing was copied."
     if run.warns("cached"):
-        text += " Memory took it in, so this is not the rate of a drive."
-    wanted = staging.objects * staging.copies
+        yield "Memory took it in, so this is not the rate of a drive."
     if staging.conflicts:
-        text += f" {units.counted(staging.conflicts, 'conflict')} left the copy incomplete."
-    elif staging.present_objects + staging.copied_objects < wanted:
-        text += " The copy is incomplete: another run copies what is missing."
+        yield f"{units.counted(staging.conflicts, 'conflict')} left the copy incomplete."
+    elif not is_complete(staging):
+        yield "The copy is incomplete: another run copies what is missing."
     elif not run.requests:
-        text += " The destination has it all."
-    return text
+        yield "The destination has it all."
 
 
-def _fill(run: Run, staging: Staging) -> Section:
+def _fill(run: Run, staging: Staging) -> AnalysisSection:
     rows = [
         ["in the source", f"{staging.objects:,}", units.size(staging.total_bytes)],
         ["copied", f"{staging.copied_objects:,}", units.size(staging.copied_bytes)],
@@ -58,10 +53,10 @@ def _fill(run: Run, staging: Staging) -> Section:
         *([["in conflict", f"{staging.conflicts:,}", "-"]] if staging.conflicts else []),
         *([["passed over", f"{staging.skipped:,}", "-"]] if staging.skipped else []),
     ]
-    return Section(
+    return AnalysisSection(
         f"From {staging.source} to {staging.destination}",
-        (["", "objects", "size"], rows),
-        _fill_conclusion(run, staging),
+        Table(["", "objects", "size"], rows),
+        " ".join(_fill_conclusion(run, staging)),
         f"The nodes have {staging.copies:,} folders of their own, and each gets a whole copy."
         if staging.copies > 1
         else "",
@@ -86,7 +81,7 @@ def _on_time(staging: Staging, payoff: Payoff) -> Iterator[str]:
         if staging.present_objects:
             whole = _time(staging.whole_fill_seconds or 0)
             yield f"That takes a whole fill to be {whole}, an estimate from the part copied now."
-    if saved is not None and abs(saved) < _NOISE * payoff.source_epoch_seconds:
+    if tiers_are_close(payoff):
         yield "The tiers are so close that another run may say otherwise."
 
 
@@ -94,8 +89,8 @@ def _on_money(payoff: Payoff) -> Iterator[str]:
     saved, rent = payoff.saved_seconds_per_epoch or 0, payoff.destination_cost_per_month
     if rent is not None:
         yield f"Keeping it costs {_money(rent, payoff.currency)} a month."
-    if (lake := payoff.source_cost_per_month) is not None:
-        yield f"That is on top of the source, which costs {_money(lake, payoff.currency)}."
+    if (source := payoff.source_cost_per_month) is not None:
+        yield f"That is on top of the source, which costs {_money(source, payoff.currency)}."
     if saved <= 0 or (rent is None and payoff.gpu_price is None):
         return
     worth = payoff.saved_cost_per_epoch
@@ -106,13 +101,13 @@ def _on_money(payoff: Payoff) -> Iterator[str]:
     )
     if (epochs := payoff.break_even_epochs_per_month) is None:
         return
-    if epochs * payoff.destination_epoch_seconds > HOURS_PER_MONTH * 3600:
+    if not fits_in_a_month(epochs, payoff):
         yield "No month has room for enough epochs to cover the storage."
     else:
         yield f"That covers the storage from {_epochs(epochs)} a month."
 
 
-def _tiers(reads: Sequence[tuple[int, Run]], staging: Staging, payoff: Payoff) -> Section:
+def _tiers(reads: Sequence[tuple[int, Run]], staging: Staging, payoff: Payoff) -> AnalysisSection:
     costs = payoff.source_cost_per_month, payoff.destination_cost_per_month
     priced = costs != (None, None)
     rows = [
@@ -120,7 +115,7 @@ def _tiers(reads: Sequence[tuple[int, Run]], staging: Staging, payoff: Payoff) -
             f"{number}{' (cached)' if run.warns('cached') else ''}",
             run.requested.tier or "",
             _time(run.seconds),
-            content.gib(run.bytes_per_second),
+            gib(run.bytes_per_second),
             *["-" if cost is None else _money(cost, payoff.currency)] * priced,
         ]
         for (number, run), cost in zip(reads, costs, strict=False)
@@ -132,15 +127,15 @@ def _tiers(reads: Sequence[tuple[int, Run]], staging: Staging, payoff: Payoff) -
     )
     if priced:
         small_print += " A TB is 10^12 bytes. Fees for requests and traffic are not counted."
-    return Section(
+    return AnalysisSection(
         "The tiers compared",
-        (["#", "tier", "epoch", "GiB/s", *["per month"] * priced], rows),
+        Table(["#", "tier", "epoch", "GiB/s", *["per month"] * priced], rows),
         " ".join([*_on_time(staging, payoff), *_on_money(payoff)]),
         small_print,
     )
 
 
-def sections(runs: Sequence[Run]) -> list[Section]:
+def sections(runs: Sequence[Run]) -> list[AnalysisSection]:
     found, numbered = [], list(enumerate(runs, start=1))
     for number, run in numbered:
         if run.staging and run.staging.payoff:  # it follows the read of the source

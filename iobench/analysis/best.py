@@ -1,0 +1,79 @@
+"""The measurements that a result is summed up by."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from iobench import units
+from iobench.analysis import labels
+from iobench.analysis.measurements import Measurement, by_op, fastest, grouped, measurements
+from iobench.results.model import Run
+
+_MIX_TOLERANCE = 0.03
+
+
+def has_small_requests(run: Run) -> bool:
+    """Return whether a run is better judged by its requests than by its bytes per second."""
+    return run.request_size < units.MIB
+
+
+def mostly_overwrites(run: Run) -> bool:
+    return (run.overwritten_bytes or 0) > run.bytes / 2
+
+
+def _is_headline(run: Run) -> bool:
+    return run.asked_for and run.is_plain and run.status == "ok" and bool(run.requests)
+
+
+def headlines(runs: Sequence[Run]) -> dict[str, Measurement]:
+    """Return every plain transfer that finished, by title."""
+    varying = labels.varying_settings(list(filter(_is_headline, runs)))
+
+    def title(run: Run) -> str:
+        return run.title + labels.in_brackets(run, varying)
+
+    found = measurements(runs, title, where=_is_headline, split_by_doubt=False)
+    return {title(measured.example): measured for measured in found}
+
+
+def transfers(runs: Sequence[Run]) -> list[Measurement]:
+    """Return each operation's best throughput, then its best rate in the smallest requests."""
+    large, small = [], []
+    for group in by_op(m for m in measurements(runs) if _is_headline(m.example)):
+        # A trusted run of any size is a better headline than a cached one of the right size.
+        group = [m for m in group if not m.doubt] or group
+        if among := [m for m in group if not has_small_requests(m.example)]:
+            large.append(fastest(among))
+        if among := [m for m in group if has_small_requests(m.example)]:
+            small.append(min(among, key=lambda m: (m.example.request_size, -m.requests_per_second)))
+    return large + small
+
+
+def concurrency_searches(runs: Sequence[Run]) -> Iterator[Measurement]:
+    """Yield each operation's fastest trusted measurement with `--concurrency auto`."""
+    searched = (m for m in measurements(runs) if m.example.concurrency_search and not m.doubt)
+    return map(fastest, by_op(searched))
+
+
+def found_knee(run: Run) -> bool:
+    """Return whether the search for a concurrency saw throughput stop growing."""
+    return run.concurrency_search[-1].concurrency > run.concurrency
+
+
+def checkpoints(group: Sequence[Measurement], *, saves: bool) -> list[Measurement]:
+    """Return the trusted saves or restores, the fastest first."""
+    trusted = [m for m in group if m.example.writes == saves and not m.doubt]
+    return sorted(trusted, key=lambda m: (-m.bytes_per_second, -m.requests_per_second))
+
+
+def mixes(group: Sequence[Measurement]) -> list[list[Measurement]]:
+    """Return the trusted pairs of reads and writes that ran at once, the fastest first."""
+    trusted = [m for m in group if not m.doubt and m.example.requests]
+    pairs = grouped(trusted, lambda m: repr(replace(m.example.requested, fsync=None))).values()
+    whole = [pair for pair in pairs if len(pair) == 2]
+    return sorted(whole, key=lambda pair: -sum(m.bytes_per_second for m in pair))
+
+
+def stray_read_share(pair: Sequence[Measurement]) -> float | None:
+    """Return the share of reads in a mix, if it is not the share that was asked for."""
+    share = pair[0].requests_per_second / sum(m.requests_per_second for m in pair)
+    return share if abs(share - (pair[0].example.requested.reads or 0)) > _MIX_TOLERANCE else None

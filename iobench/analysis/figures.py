@@ -1,0 +1,35 @@
+"""Figures that follow from what a run stores."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from iobench import units
+from iobench.results.model import Run
+
+
+def cpu_seconds_per_gib(run: Run) -> float | None:
+    return run.cpu_seconds / run.bytes * units.GIB if run.bytes else None
+
+
+def with_cpu_divided(runs: Sequence[Run]) -> list[Run]:
+    """Divide the CPU time of each mix between its two runs, which both store the whole of it."""
+    divided = list(runs)
+    for index, (reads, writes) in enumerate(pairwise(runs)):
+        mixed = reads.requested.reads and writes.requested.reads and not reads.writes
+        if mixed and writes.writes and (total := reads.bytes + writes.bytes):
+            divided[index : index + 2] = (
+                replace(run, cpu_seconds=run.cpu_seconds * run.bytes / total)
+                for run in (reads, writes)
+            )
+    return divided
+
+
+def share_of_rate(run: Run) -> float:
+    """Return how much of the load that --rate offered a paced run reached."""
+    assert run.rate
+    offered = (run.rate.bytes_per_second or run.rate.requests_per_second or 1) * run.nodes
+    if reads := run.requested.reads:
+        offered *= 1 - reads if run.writes else reads
+    reached = run.bytes_per_second if run.rate.bytes_per_second else run.requests_per_second
+    return reached / offered if offered else 1

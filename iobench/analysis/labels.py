@@ -1,0 +1,109 @@
+"""Names for runs, made of the settings that tell them apart."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import msgspec
+
+from iobench import units
+from iobench.results.model import Pace, Run
+from iobench.spec.names import AUTO
+
+Columns = dict[str, Callable[[Run], str]]  # by name, how to write a setting or figure of a run
+_UNITS = {"duration": " s", "step_time": " s", "warmup": " s", "requests_per_second": " requests/s"}
+
+
+def pace(rate: Pace | None) -> str:
+    if rate and rate.bytes_per_second:
+        return f"{units.size(rate.bytes_per_second)}/s"
+    return f"{rate.requests_per_second:,.10g} req/s" if rate else "-"
+
+
+def path_name(path: str) -> str:
+    return "cuFile compat" if path == "compat" else path
+
+
+SETTINGS: Columns = {
+    "client nodes": lambda run: f"{run.nodes:,}",
+    "size": lambda run: "mixed" if run.size is None else units.size(run.size),
+    "request": lambda run: units.size(run.request_size),
+    "in flight": lambda run: f"{run.concurrency:,}",
+    "threads": lambda run: str(run.threads),
+    "device": lambda run: run.device,
+    "path": lambda run: path_name(run.memory_path),
+    "engine": lambda run: run.engine,
+    "offered": lambda run: pace(run.rate),
+}
+# These are empty for the runs that they do not apply to.
+_TRAINING_SETTINGS: Columns = {
+    "workload": lambda run: run.requested.workload or "",
+    "GPUs": lambda run: f"{run.gpus:,}" if run.gpus else "",
+    "batch": lambda run: f"{run.training.batch:,}" if run.training else "",
+    "prefetch": lambda run: str(run.training.prefetch) if run.training else "",
+}
+
+
+def varying_settings(runs: Sequence[Run], without: Collection[str] = ()) -> Columns:
+    return {
+        name: text_of
+        for name, text_of in (SETTINGS | _TRAINING_SETTINGS).items()
+        if name not in without and len(set(map(text_of, runs)) - {""}) > 1
+    }
+
+
+def in_brackets(run: Run, settings: Columns) -> str:
+    """Return such as " (size 4 KiB, threads 2)", or nothing if there are no settings to name."""
+    text = ", ".join(f"{name} {text_of(run)}" for name, text_of in settings.items() if text_of(run))
+    return f" ({text})" if text else ""
+
+
+def titles(runs: Sequence[Run]) -> list[str]:
+    """Return a name for each run, with the settings that tell it from the others."""
+    varying = varying_settings(runs)
+    return [run.title + in_brackets(run, varying) for run in runs]
+
+
+def conditions(run: Run, *, show_auto: bool = False) -> str:
+    """Describe a run's load. With `show_auto`, what iobench searched for is given as "auto"."""
+    parts = ["objects of mixed sizes" if run.size is None else f"{units.size(run.size)} objects"]
+    if run.size is None or run.request_size < run.size:
+        parts[0] += f" in {units.size(run.request_size)} requests"
+    depth = AUTO if show_auto and run.requested.concurrency == AUTO else f"{run.concurrency:,}"
+    parts.append(f"{depth} in flight")
+    if run.nodes > 1:
+        parts[-1] += f" on each of {run.nodes:,} client nodes"
+    if (run.device, run.memory_path) != ("cpu", "direct"):
+        parts.append(f"{path_name(run.memory_path)} path on {run.device}")
+    if run.training:
+        gpus = AUTO if show_auto and run.requested.gpus == AUTO else f"{run.gpus:,}"
+        parts.append(f"{gpus} x emulated {run.training.gpu_model or 'GPU'}")
+    if run.rate:
+        parts.append(f"{pace(run.rate)} offered")
+    return ", ".join(parts)
+
+
+def _requested_text(key: str, value: Any) -> str:
+    if value is None:
+        return "default"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return " ".join(map(str, value)) or "none"
+    if isinstance(value, dict):
+        return " ".join(_requested_text(*item) for item in value.items() if item[1] is not None)
+    if isinstance(value, str):
+        return value
+    if key == "reads":
+        return f"{100 * value:.10g}%"
+    if key.endswith(("size", "working_set", "bytes_per_second")):
+        return units.size(value) + ("/s" if key == "bytes_per_second" else "")
+    return f"{value:,.10g}{_UNITS.get(key, '')}"
+
+
+def requested_differently(run: Run, others: Sequence[Run]) -> list[str]:
+    """Return each setting that one of the others was asked for differently, with its value here."""
+    return [
+        f"{key.replace('_', ' ')} {_requested_text(key, value)}"
+        for key, value in msgspec.to_builtins(run.requested).items()
+        if any(getattr(other.requested, key) != getattr(run.requested, key) for other in others)
+    ]

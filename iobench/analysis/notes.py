@@ -1,0 +1,86 @@
+"""What a reader must know about some runs: notes, warnings and failures, each said once."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from iobench import units
+from iobench.analysis.best import found_knee
+from iobench.analysis.figures import share_of_rate
+from iobench.analysis.labels import pace
+from iobench.results.model import Run, RunWarning
+
+_KEPT_UP = 0.95  # of the offered load
+
+
+@dataclass(frozen=True)
+class Note:
+    numbers: list[int]  # of the runs that it holds for
+    text: str
+    code: str = ""
+    remedy: str = ""
+
+
+def _notes_on(run: Run) -> Iterator[str]:
+    if run.has_no_storage:
+        yield "no storage took part: this is the most that the client and its path can do"
+    if run.memory_path == "compat":
+        yield "cuFile ran in compatibility mode, so the bytes passed through host memory"
+    if run.device != "cpu" and (run.memory_path == "pageable" or run.evidence.cuda_pin_refusal):
+        yield "CPU time includes the CUDA driver's spinning while a blocking copy waits"
+    if run.passes > 1 and not run.requested.duration:
+        chosen = "" if run.requested.working_set else ", which iobench chose to fit the disk"
+        stored = units.size(run.working_set)
+        yield f"{units.number(run.passes)} passes over a working set of {stored}{chosen}"
+    if run.overwritten_bytes and run.bytes and not run.has_no_storage:
+        yield f"{run.overwritten_bytes / run.bytes:.0%} of the bytes overwrote objects in place"
+    if run.fsync is False:
+        yield "objects were not flushed (--no-fsync), so they may not have been durable"
+    if run.requested.reads:
+        yield "CPU time per GiB is that of reads and writes together"
+    if run.rate and run.seconds >= 1 and not run.training and share_of_rate(run) < _KEPT_UP:
+        yield f"reached only {share_of_rate(run):.0%} of the offered {pace(run.rate)}"
+    if run.left_a_backlog:
+        yield (
+            f"{run.unsent_requests:,} requests fell due and were never sent, "
+            "so the true latencies are longer than those shown"
+        )
+    if unused := sum(not share.requests for share in run.per_endpoint if run.status == "ok"):
+        yield f"{units.counted(unused, 'endpoint')} got no request: raise --concurrency"
+    if run.concurrency_search:
+        tried = run.concurrency_search[-1].concurrency
+        flat = "stopped" if found_knee(run) else "had not stopped"
+        yield f"throughput {flat} growing at {run.concurrency} in flight (tried up to {tried})"
+
+
+def notes(runs: Sequence[Run]) -> list[Note]:
+    groups = defaultdict(list)
+    for number, run in enumerate(runs, start=1):
+        for note in _notes_on(run):
+            groups[note].append(number)
+    return [Note(numbers, note) for note, numbers in groups.items()]
+
+
+def warnings(runs: Sequence[Run]) -> list[Note]:
+    """Return a note for each code and remedy, with the figures of the last run that raised it."""
+    groups: dict[tuple[str, str], dict[int, RunWarning]] = defaultdict(dict)
+    writes_measured = any(run.asked_for and run.is_plain and run.writes for run in runs)
+    for number, run in enumerate(runs, start=1):
+        for warning in run.warnings:
+            if writes_measured and run.phase == "dataset" and warning.code == "short-run":
+                continue  # its remedy is what the other runs are
+            groups[warning.code, warning.remedy][number] = warning
+    found = []
+    for (code, remedy), group in groups.items():
+        last, messages = max(group), {warning.message for warning in group.values()}
+        text = group[last].message + (f" (figures of run {last})" if len(messages) > 1 else "")
+        found.append(Note(list(group), text, code, remedy))
+    return found
+
+
+def failures(runs: Sequence[Run]) -> list[Note]:
+    return [
+        Note([number], failure.message, failure.cause, failure.remedy)
+        for number, run in enumerate(runs, start=1)
+        for failure in dict.fromkeys(run.failures)
+    ]

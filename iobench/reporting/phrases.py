@@ -1,0 +1,50 @@
+"""Figures and phrases that several parts of a report write alike."""
+
+from collections.abc import Sequence
+
+from iobench import units
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else units.number(value)
+
+
+def gib(bytes_per_second: float | None) -> str:
+    return "-" if bytes_per_second is None else units.number(bytes_per_second / units.GIB)
+
+
+def gib_and_gb(bytes_per_second: float) -> str:
+    return f"{units.throughput(bytes_per_second)} ({units.number(bytes_per_second / 1e9)} GB/s)"
+
+
+def latency(ns: float | None) -> str:
+    return "-" if ns is None else units.duration(ns)
+
+
+def listed(*parts: object) -> str:
+    """Join the parts that are known with commas."""
+    return ", ".join(str(part) for part in parts if part)
+
+
+def with_doubt(text: str, doubt: str | None) -> str:
+    return f"{text} ({doubt})" if doubt else text
+
+
+def were_in_doubt(doubt: str | None) -> str:
+    """Return the end of a sentence that starts with "These runs"."""
+    return {"failed": "failed", "no storage": "had no storage"}.get(doubt or "", f"were {doubt}")
+
+
+def ranges(numbers: Sequence[int]) -> str:
+    """Return such as "1-3, 7"."""
+    spans: list[list[int]] = []
+    for each in numbers:
+        if spans and spans[-1][-1] == each - 1:
+            spans[-1][1:] = [each]
+        else:
+            spans.append([each])
+    return ", ".join("-".join(map(str, span)) for span in spans)
+
+
+def named_runs(numbers: Sequence[int]) -> str:
+    return f"run{'s' if numbers[1:] else ''} {ranges(numbers)}"

@@ -1,0 +1,86 @@
+"""The report on one result, as a document."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from iobench.analysis import ceilings, notes
+from iobench.reporting import findings, sections, systems, tables
+from iobench.reporting.charts.model import RESULTS, Chart, charts_under
+from iobench.reporting.document import Block, Bullets, Code, Paragraph, Section, Styled
+from iobench.reporting.phrases import named_runs
+from iobench.results.model import Result, Run
+
+_MOST_OPEN_LINES = 8  # longer detail is folded away
+_METHOD = (
+    "Throughput is the payload that arrived, over the time from the first request to the last "
+    "completion. Latency is per request, over all its attempts, and counts from when the request "
+    "was due where a rate is offered. Requests in flight and threads are per client node. CPU time "
+    "is the clients'. A GiB is 1,073,741,824 bytes, and a GB is 1,000,000,000."
+)
+
+
+def _folded_if_long(lines: int, title: str, block: Block) -> Block:
+    return Section(title, block, folded=True) if lines > _MOST_OPEN_LINES else block
+
+
+def _method(result: Result) -> Iterator[Block]:
+    if runs := result.runs:
+        yield Paragraph(f"The first run started at {runs[0].started}. {_METHOD}")
+    yield _folded_if_long(len(result.plan), "The plan", Bullets(list(filter(None, result.plan))))
+    yield _folded_if_long(len(runs), "Settings of every run", tables.settings(runs))
+
+
+def _results(runs: Sequence[Run], charts: Sequence[Chart]) -> Iterator[Block]:
+    every_run, medians = tables.every_run(runs), tables.medians(runs)
+    noted = Bullets([f"{named_runs(n.numbers).capitalize()}: {n.text}." for n in notes.notes(runs)])
+    if len(runs) <= _MOST_OPEN_LINES or not medians.rows:
+        yield from (every_run, noted)
+        yield from charts
+    else:
+        yield from charts
+        if any(run.repeat > 1 for run in runs):
+            yield Paragraph("Figures are medians over the runs in each row.")
+        yield from (medians, noted)
+        yield Section("Every run, with those that wrote datasets", every_run, folded=True)
+    details = {
+        "Latency per request": tables.latencies(runs),
+        "Per client node": tables.per_node(runs),
+        "Per target": tables.per_target(runs),
+        "Per endpoint": tables.per_endpoint(runs),
+        "Per GPU": tables.per_gpu(runs),
+    }
+    for title, table in details.items():
+        yield Section(title, table, folded=max(len(table.rows), len(runs)) > _MOST_OPEN_LINES)
+
+
+def _with_remedies(found: Iterable[notes.Note]) -> Bullets:
+    return Bullets(
+        [[Styled(n.code), f" ({named_runs(n.numbers)}): {n.text}. {n.remedy}"] for n in found]
+    )
+
+
+def appendices(result: Result) -> dict[str, Block]:
+    """Return what every report ends with, by heading."""
+    return {
+        "Errors": _with_remedies(notes.failures(result.runs)),
+        "Warnings": _with_remedies(notes.warnings(result.runs)),
+        "To reproduce": Code(result.command),
+    }
+
+
+def document(result: Result, charts: Sequence[Chart] = ()) -> Section:
+    analyses, uses = sections.of(result), ceilings.ceiling_uses(result)
+    about_ceilings = Paragraph(" ".join(systems.about_ceilings(uses)))
+    return Section(
+        result.label or "Storage benchmark",
+        Section("Findings", Bullets([*findings.in_full(result, analyses, uses)])),
+        Section("Clients", systems.clients_table(result)),
+        Section("System under test", systems.storage_table(result)),
+        Section("Ceilings", systems.ceilings_table(uses), about_ceilings),
+        Section("Method", *_method(result)),
+        Section(RESULTS, *_results(result.runs, charts_under(RESULTS, charts))),
+        *(
+            Section(heading, *charts_under(heading, charts), *(each.in_full() for each in found))
+            for heading, found in analyses.items()
+        ),
+        *(Section(heading, block) for heading, block in appendices(result).items()),
+    )

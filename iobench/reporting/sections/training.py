@@ -1,0 +1,131 @@
+"""How busy the storage kept the emulated GPUs."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from iobench import units
+from iobench.analysis import labels
+from iobench.analysis import training as analysis
+from iobench.analysis.training import TrainingMeasurement, percent
+from iobench.reporting.document import Table
+from iobench.reporting.phrases import gib, were_in_doubt
+from iobench.reporting.sections.model import AnalysisSection, measurements_table
+from iobench.results.model import Run
+from iobench.results.workloads import Training
+from iobench.spec.model import MAX_GPUS
+from iobench.spec.names import AUTO
+
+
+def _table(group: Sequence[TrainingMeasurement]) -> Table:
+    def cell(name: str, write: Callable[[float], str]) -> Callable[[TrainingMeasurement], str]:
+        return lambda measured: "" if (value := measured.figure(name)) is None else write(value)
+
+    currency = group[0].training.currency
+    figures: dict[str, Callable[[TrainingMeasurement], str]] = {
+        "GPUs": lambda m: f"{m.total_gpus:,}",
+        "busy": lambda m: percent(m.utilization),
+        "slowest node": lambda m: percent(m.lowest_utilization) if m.example.nodes > 1 else "",
+        "stalled": cell("stall_seconds", units.seconds),
+        "samples/s": lambda m: units.number(m.median(lambda run: run.samples_per_second) or 0),
+        "needed GiB/s": cell("needed_bytes_per_second", gib),
+        "delivered": cell("delivered_bytes_per_second", gib),
+        "of memory bandwidth": cell(
+            "memory_bandwidth_share", lambda s: f"{units.number(100 * s)}%"
+        ),
+        "idle per month": cell("idle_cost_per_month", lambda cost: units.money(cost, currency)),
+        "verdict": lambda m: "-" if m.doubt else "fed" if m.is_fed else "starved",
+    }
+    return measurements_table(group, figures)
+
+
+def _gpus(measured: TrainingMeasurement) -> str:
+    nodes = measured.example.nodes
+    where = f" on {nodes:,} client nodes" if nodes > 1 else ""
+    return units.counted(measured.total_gpus, "GPU") + where
+
+
+def _on_fed(fed: TrainingMeasurement, threshold: str, which: str) -> Iterator[str]:
+    need = units.throughput(fed.figure("needed_bytes_per_second") or 0)
+    busy = f"{percent(fed.utilization)} busy{threshold}"
+    yield f"The storage keeps {_gpus(fed)} {busy}, against a demand of {need}{which}."
+    run = fed.example
+    if more := fed.first_starved_trial:
+        lead = "That is the most: in" if analysis.are_close(run.gpus or 0, more.gpus) else "In"
+        yield f"{lead} a trial, {more.gpus * run.nodes:,} fell to {percent(more.utilization)}."
+    elif run.gpus == MAX_GPUS:
+        yield "It may feed more, but iobench emulates no more on a node."
+
+
+def _on_starved(starved: TrainingMeasurement, threshold: str, which: str) -> Iterator[str]:
+    run, searched = starved.example, starved.example.requested.gpus == AUTO
+    need = units.throughput(starved.figure("needed_bytes_per_second") or 0)
+    got = units.throughput(starved.figure("delivered_bytes_per_second") or 0)
+    cause = f"A supply of {labels.pace(run.rate)} per node" if starved.rate_bound else "The storage"
+    yield (
+        f"{cause} starves {'even ' if searched and run.gpus == 1 else ''}{_gpus(starved)}: "
+        f"{percent(starved.lowest_utilization)} busy{' on the slowest node' * (run.nodes > 1)}"
+        f"{threshold}, with {got} delivered of the {need} needed{which}."
+    )
+    if searched and (passed := sum(map(analysis.keeps_gpus_busy, starved.runs))):
+        yield f"That count is at its limit: {passed} of {len(starved.runs)} runs passed."
+    if starved.latency_bound:
+        yield "The wait was for latency, not for bandwidth, so a higher --prefetch may help."
+
+
+def _conclusion(group: Sequence[TrainingMeasurement]) -> Iterator[str]:
+    if not (trusted := [measured for measured in group if not measured.doubt]):
+        doubt = were_in_doubt(group[0].doubt)
+        yield f"These runs {doubt}, so they do not show what the storage can feed."
+        return
+    runs, first = [measured.example for measured in trusted], trusted[0].training
+    varying = labels.varying_settings(runs, without=["GPUs", "client nodes", "threads"])
+    threshold = f" ({first.threshold:.0%} passes)"
+    if fed := analysis.most_fed(trusted):
+        yield from _on_fed(fed, threshold, labels.in_brackets(fed.example, varying))
+    if starved := analysis.fewest_starved(trusted):
+        which = labels.in_brackets(starved.example, varying)
+        yield from _on_starved(starved, "" if fed else threshold, which)
+    if (priced := starved or fed) and (cost := priced.figure("idle_cost_per_month")) is not None:
+        money = units.money(cost, priced.training.currency)
+        yield f"With {units.counted(priced.total_gpus, 'GPU')}, idle time costs {money} a month."
+    if departures := analysis.departures(trusted):
+        yield f"This departs from {first.workload}, with {' and '.join(departures)}."
+    if any(run.rate for run in runs):
+        yield "Supply was limited by --rate."
+    if any(measured.training.estimated_step_range for measured in trusted):
+        yield "The step time is an estimate."
+    if any("client-bound" in measured.warning_codes for measured in trusted):
+        yield "The clients ran out of CPU, so the storage may feed more."
+
+
+def _step(training: Training) -> str:
+    text = f"{units.seconds(training.step_seconds)} for a batch of {training.batch:,}"
+    if span := training.estimated_step_range:
+        text += f" (estimated, from {units.seconds(span[0])} to {units.seconds(span[1])})"
+    return text
+
+
+def _small_print(group: Sequence[TrainingMeasurement]) -> Iterator[str]:
+    first = group[0].training
+    steps = "; ".join(dict.fromkeys(_step(measured.training) for measured in group))
+    yield "No storage was read." if group[0].example.has_no_storage else "Reads were real."
+    yield f"Compute was emulated, at {steps}."
+    if first.memory_bandwidth_share is not None:
+        yield (
+            "The share of memory bandwidth is computed from each path's copies: real compute "
+            "would compete for that bandwidth, and emulated compute does not."
+        )
+    if first.gpu_price is not None:
+        hours, price = analysis.HOURS_PER_MONTH, units.money(first.gpu_price, first.currency)
+        yield f"A month is {hours} hours of such training, at {price} per GPU-hour."
+    if first.workload:
+        other = "other " if analysis.departures(group) else ""
+        yield f"The {other}parameters are from mlcommons/storage; this is no MLPerf result."
+
+
+def sections(runs: Sequence[Run]) -> list[AnalysisSection]:
+    return [
+        AnalysisSection(
+            title, _table(group), " ".join(_conclusion(group)), " ".join(_small_print(group))
+        )
+        for title, group in analysis.training_groups(runs).items()
+    ]
