@@ -56,7 +56,9 @@ class _Recorder(Listener):
                 result = self._result
                 assert result
                 if not spec.results.dry_run:
-                    result.requirements = acceptance.judge(result.runs, spec.results.require, spec.results.fail_on)
+                    result.requirements = acceptance.judge(
+                        result.runs, spec.results.require, spec.results.fail_on
+                    )
             finally:
                 if self._result:
                     self._conclude(self._result)

@@ -158,16 +158,17 @@ class Cluster:
         if len(set(are_local)) > 1:
             local, shared = (self.targets[are_local.index(kind)].name for kind in (True, False))
             raise IobenchError(
-                f"{local} is local to each node, and {shared} is shared: they cannot share one load",
+                f"{local} is local to each node, and {shared} is shared: "
+                "they cannot share one load",
                 "Measure them apart.",
             )
         self.local = are_local[0]
 
     def _evident(self, target: int) -> list[bool] | None:
         """Return which nodes see the first node's folder, if that is clear without writing."""
-        places = [(node.machine, node.identities[target]) for node in self.nodes]
-        if len(set(places)) == 1 or all(node.on_own_drives[target] for node in self.nodes):
-            return [place == places[0] for place in places]
+        folders = [(node.machine, node.identities[target]) for node in self.nodes]
+        if len(set(folders)) == 1 or all(node.on_own_drives[target] for node in self.nodes):
+            return [folder == folders[0] for folder in folders]
         return None
 
     def _probe_sharing(self) -> list[list[bool]] | None:

@@ -109,7 +109,9 @@ class Reader:
             )
         listed = list(reads)
         counts = [0] * len(listed)
-        for (bucket, gpu), batch in _core.batches_of(listed, arrays.memory_of, bucket_and_name_of).items():
+        for (bucket, gpu), batch in _core.batches_of(
+            listed, arrays.memory_of, bucket_and_name_of
+        ).items():
             if batch.streams:
                 arrays.wait_for(batch.streams)
             self._stores.read(bucket, gpu, batch, counts)

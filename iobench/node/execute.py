@@ -117,7 +117,9 @@ class Execution:
         counts = {write: load.counts(write=write) for write in sides}
         if plan.copies and not counts[None].servers:
             counts[None] = replace(counts[None], servers=load.counts(write=False).servers)
-        elapsed_ns = max(share.elapsed_ns for each in counts.values() for share in each.target_totals)
+        elapsed_ns = max(
+            share.elapsed_ns for each in counts.values() for share in each.target_totals
+        )
         # A run that is stuck has not had its last completion: the time spent waiting counts.
         seconds = elapsed_ns / 1e9 if finished else waited
         return [

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from iobench.engine.locations import PendingUploads
-from iobench.engine.plan import Listing, ObjectSet, IoTotals
+from iobench.engine.plan import IoTotals, Listing, ObjectSet
 from iobench.errors import IobenchError
 from iobench.listener import Listener
 from iobench.memory import cuda, cufile, gpu_survey
@@ -65,7 +65,11 @@ class Node:
     def __init__(
         self, listener: Listener, excluded_cpu_clock: int = 0, *, is_child: bool = False
     ) -> None:
-        self.listener, self._excluded_cpu_clock, self._is_child = listener, excluded_cpu_clock, is_child
+        self.listener, self._excluded_cpu_clock, self._is_child = (
+            listener,
+            excluded_cpu_clock,
+            is_child,
+        )
         self._child: Child | None = None
         self._child_runs = False
         self.targets: list[Target] = []
