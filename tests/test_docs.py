@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 from support.native import ROOT
 from support.scripted_s3 import scripted_s3
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from iobench.cli import commands, manual, options
@@ -103,11 +104,9 @@ def test_the_commands_of_a_page_run(page, run):
 
 
 def test_every_option_and_warning_is_in_the_manual():
-    names = {
-        p.name for command in app.registered_commands for p in options.parameters_of(command.name)
-    }
-    for name in names - {"targets"}:
-        assert f"--{name.replace('_', '-')}" in MANUAL
+    for command in get_command(app).commands.values():
+        for flag in (name for each in command.params for name in each.opts if name[0] == "-"):
+            assert flag in MANUAL
     assert all(f"| `{code}` |" in MANUAL for code in WARNING_CODES)
 
 

@@ -114,7 +114,7 @@ def test_the_comparison_says_what_the_bounce_costs(target, bounce_speeds, of_bes
     ]
     (section,) = paths.sections(runs, [])
     assert section.title == "GET into host memory, by path"
-    assert section.table[1][1][4:] == ["0.110", "1.28", "1", of_best]
+    assert section.table.rows[1][4:] == ["0.110", "1.28", "1", of_best]
     assert "0.100 CPU-seconds per GiB (1.16 cores at 100 Gbit/s)" in section.conclusion
     assert section.conclusion.endswith(effect)
 

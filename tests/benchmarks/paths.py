@@ -1,11 +1,10 @@
 """What the bounce costs, against a plain copy.
 
-On the host it should cost no more CPU than the direct path plus 1.2 plain copies. On a GPU, from
-a source in memory, it should reach 0.9 of the rate of a pinned copy.
+On the host it should cost no more CPU than the direct path plus 1.2 plain copies. `make gpu-check`
+measures it on a GPU.
 """
 
 import statistics
-import tempfile
 import time
 
 import numpy
@@ -36,16 +35,3 @@ def on_host(folder, rounds, seconds):
         "CPU s/GiB: direct {:.4f}, bounce {:.4f}, a plain copy {:.4f}. "
         "The bounce costs {:.2f} plain copies."
     ).format(*map(statistics.median, zip(*samples, strict=True)))
-
-
-def on_gpu(device, rounds, seconds):
-    options = {"dataset": "b", "objects": 32, "concurrency": 64, "threads": 8, "duration": seconds}
-    ratios = []
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-        for _ in range(rounds):
-            run = iobench.get(folder, device=device, memory_path="bounce", **options).runs[-1]
-            ceilings = {rate.device: rate for rate in iobench.doctor(folder).ceilings.gpu_copy}
-            ratios.append(run.bytes_per_second / ceilings[device].pinned_bytes_per_second)
-    return (
-        f"The bounce to {device} reaches {statistics.median(ratios):.2f} of the pinned copy rate."
-    )

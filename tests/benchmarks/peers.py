@@ -45,7 +45,6 @@ def read_options():
     add("--seconds", type=positive, default=1, help="for each client in each round; default: 1")
     add("--folder", type=Path, default="/var/tmp", help="on the drive to use; default: /var/tmp")
     add("--crt", type=Path, metavar="DIR", help="from `pip install --target DIR awscrt`")
-    add("--gpu", metavar="cuda:N", help="also measure the bounce to this GPU")
     options = parser.parse_args()
     if unknown := set(options.groups) - set(NAMES):
         parser.error(f"there is no group {min(unknown)}: choose from {', '.join(NAMES)}")
@@ -81,8 +80,6 @@ def measure(options, missing, table, remarks):
                     )
         if "bounce" in options.groups:
             remarks.append(paths.on_host(folder, options.rounds, options.seconds))
-    if options.gpu:
-        remarks.append(paths.on_gpu(options.gpu, options.rounds, options.seconds))
 
 
 def main():
