@@ -14,7 +14,7 @@ run: .venv/installed
 	$(BIN)/iobench $(ARGS)
 
 # The tests marked `alone` in these mostly wait, so they can bear one neighbour of their own kind.
-WAITING := tests/s3 tests/test_faults.py tests/test_transfer.py
+WAITING := tests/targets/s3 tests/reliability/test_faults.py tests/workloads/test_get_and_put.py
 # Each run lists only its failures, and leaves its skips in a file for the closing line.
 PYTEST_PART = $(BIN)/pytest -rfE --junit-xml=build/junit/$(1).xml
 test: lint .venv/servers
@@ -71,7 +71,8 @@ lint-python: .venv/built-strictly
 	else echo "import-linter needs Python 3.11, so the layers were not checked."; fi
 
 lint-c: .venv/installed-dev
-	$(BIN)/clang-format --dry-run --Werror csrc/*/*.[ch] tests/fuzz/*.c tests/native/*.[ch]
+	$(BIN)/clang-format --dry-run --Werror csrc/*/*.[ch] tests/fuzz/*.c tests/native/*.[ch] \
+		tests/native/broken/*.c
 	$(call CLANG_TIDY,'--checks=-clang-analyzer-*')
 
 # With the static analyzer, which takes most of a minute.
@@ -97,9 +98,9 @@ fuzz: .venv/built-strictly
 
 sanitize: asan tsan
 
-# make asan TESTS=tests/test_faults.py. The test that is left out would measure ASan's own memory.
-DATA_PATH_TESTS := tests/engine tests/gpu tests/s3/test_http.py tests/test_faults.py \
-	tests/test_transfer.py -k 'not test_memory_follows'
+# make asan TESTS=tests/engine. The test that is left out would measure ASan's own memory.
+DATA_PATH_TESTS := tests/engine tests/gpu tests/targets/s3/test_http.py \
+	tests/reliability/test_faults.py tests/workloads/test_get_and_put.py -k 'not test_memory_follows'
 asan: .venv/built-strictly .venv/servers
 	tests/native/sanitized address $(LONG_PYTEST) $(or $(TESTS),$(DATA_PATH_TESTS))
 

@@ -10,7 +10,7 @@ from support.scripted_s3 import scripted_s3
 from typer.main import get_command
 from typer.testing import CliRunner
 
-from iobench.cli import commands, manual, options
+from iobench.cli import commands, manual
 from iobench.cli.main import app
 from iobench.spec.names import WARNING_CODES
 from iobench.spec.options import GROUP_OF

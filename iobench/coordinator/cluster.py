@@ -18,6 +18,7 @@ from iobench.spec.names import TEMPORARY_PREFIX
 from iobench.targets.base import TargetState
 
 T = TypeVar("T")
+NodeRpc = Rpc[Node]
 Calls = Sequence[tuple[object, ...]]  # the arguments for each of the first nodes
 
 _MOUNT_REMEDY = "Mount it at the same path on every node, or name a folder that is local on each."
@@ -26,7 +27,7 @@ _MOUNT_REMEDY = "Mount it at the same path on every node, or name a folder that 
 class _ClusterListener(Listener):
     """Listens to the first node, and makes its progress and its stopping cover all the nodes."""
 
-    def __init__(self, rpc: Rpc[Node], listener: Listener) -> None:
+    def __init__(self, rpc: NodeRpc, listener: Listener) -> None:
         self._rpc, self._listener = rpc, listener
         self._own_progress = 0, 0
 
@@ -54,7 +55,7 @@ class Cluster:
     """Opens the targets on every node, and finds out whether they are shared or local."""
 
     def __init__(
-        self, rpc: Rpc[Node], spec: Spec, devices: tuple[str, ...], listener: Listener
+        self, rpc: NodeRpc, spec: Spec, devices: tuple[str, ...], listener: Listener
     ) -> None:
         self._rpc, self.spec, self.devices, self.listener = rpc, spec, devices, listener
         self.size, self.first = rpc.size, rpc.own

@@ -3,12 +3,10 @@
 from collections.abc import Callable
 
 from iobench import __version__
-from iobench.cluster.rpc import Rpc
-from iobench.coordinator.cluster import Cluster
+from iobench.coordinator.cluster import Cluster, NodeRpc
 from iobench.coordinator.runner import Runner
 from iobench.errors import IobenchError
 from iobench.listener import Listener
-from iobench.node.node import Node
 from iobench.results.model import Result
 from iobench.spec.model import Spec
 from iobench.workloads import checkpoint, get, mixed, put, stage, suite, train
@@ -35,7 +33,7 @@ def _require_folders(cluster: Cluster) -> None:
             )
 
 
-def run_command(spec: Spec, rpc: Rpc[Node], listener: Listener) -> None:
+def run_command(spec: Spec, rpc: NodeRpc, listener: Listener) -> None:
     is_suite, dry_run = spec.command.name == "suite", spec.results.dry_run
     devices, about_devices = suite.choose_devices(spec) if is_suite else (spec.load.device, [])
     cluster = Cluster(rpc, spec, devices, listener)

@@ -24,7 +24,7 @@ from iobench.results.hardware import Volume
 from iobench.results.model import Failure, RunWarning, TargetFacts
 from iobench.results.redaction import redact
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture

@@ -80,7 +80,7 @@ def test_a_put_that_runs_out_of_time_keeps_nothing(cli, target):
 
 def test_a_dataset_of_format_1_still_opens(target):
     shutil.copytree(
-        Path(__file__).parent / "data" / "iobench-format-1", target / "iobench-format-1"
+        Path(__file__).parents[1] / "data" / "iobench-format-1", target / "iobench-format-1"
     )
     (run,) = iobench.get(target, dataset="format-1", verify=True).runs
     assert (run.objects, run.bytes) == (3, 3 * 1100)

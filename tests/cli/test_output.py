@@ -16,7 +16,7 @@ import iobench
 from iobench.results.files import to_json
 from iobench.spec.keywords import Options
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parents[1] / "data"
 SMALL = ("--objects=4", "--size=64KiB")
 
 
