@@ -54,25 +54,6 @@ def _read(paths: list[Path]) -> "tuple[list[Result], Result]":
     return old, new
 
 
-def _run(paths: list[Path], given: "dict[Metric, str | None]", as_json: bool) -> int:
-    import msgspec
-
-    from iobench.analysis.comparison import THRESHOLDS, compare
-    from iobench.cli.display import prose_width, show
-    from iobench.reporting.comparison import describe
-
-    thresholds = {
-        metric: THRESHOLDS[metric] if text is None else _threshold(metric, text)
-        for metric, text in given.items()
-    }
-    comparison = compare(*_read(paths), thresholds)
-    if as_json:
-        show(msgspec.json.format(msgspec.json.encode(comparison), indent=1).decode())
-    else:
-        show(describe(comparison, prose_width()))
-    return _EXIT_STATUS[comparison.outcome]
-
-
 def _option(text: str, *names: str) -> Any:
     return typer.Option(*names, metavar="PERCENT", help=text, show_default=False)
 
@@ -103,10 +84,23 @@ def _compare(
     ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the comparison as JSON.")] = False,
 ) -> None:
-    from iobench.cli.commands import exit_status
+    from iobench.analysis.comparison import THRESHOLDS, compare
+    from iobench.cli.commands import exit_on_error
+    from iobench.cli.display import prose_width, show, show_json
+    from iobench.reporting.comparison import describe
 
     given: dict[Metric, str | None] = {"throughput": throughput, "p99": p99, "cpu": cpu}
-    raise typer.Exit(exit_status(lambda: _run(results, given, json)))
+    with exit_on_error():
+        thresholds = {
+            metric: THRESHOLDS[metric] if text is None else _threshold(metric, text)
+            for metric, text in given.items()
+        }
+        comparison = compare(*_read(results), thresholds)
+        if json:
+            show_json(comparison)
+        else:
+            show(describe(comparison, prose_width()))
+    raise typer.Exit(_EXIT_STATUS[comparison.outcome])
 
 
 def register(app: typer.Typer) -> None:

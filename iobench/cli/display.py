@@ -1,4 +1,4 @@
-"""All that a measuring command prints: results on standard output, the rest on standard error."""
+"""Prints results on standard output, and everything else on standard error."""
 
 import errno
 import io
@@ -7,6 +7,8 @@ import shutil
 import sys
 from contextlib import suppress
 from typing import TextIO
+
+import msgspec
 
 from iobench.cli.progress import Meter, open_meter
 from iobench.errors import IobenchError
@@ -32,10 +34,12 @@ def _write(stream: TextIO | None, text: str) -> OSError | None:
 
 
 def say(text: str) -> None:
+    """Print a message on standard error."""
     _write(sys.stderr, text)
 
 
 def show(text: str) -> None:
+    """Print a result on standard output."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # as JSON must be, whatever the locale
     error = _write(sys.stdout, text)
@@ -43,6 +47,10 @@ def show(text: str) -> None:
         raise IobenchError(
             f"cannot write to standard output: {error.strerror}", "Send it to a place with room."
         )
+
+
+def show_json(value: object) -> None:
+    show(msgspec.json.format(msgspec.json.encode(value), indent=1).decode())
 
 
 def prose_width() -> int:

@@ -1,4 +1,4 @@
-"""The commands. Whatever they need beyond Typer is imported when one runs, to keep --help quick."""
+"""Declares the commands. Each imports what it needs only when it runs, to keep --help quick."""
 
 import inspect
 from collections import defaultdict
@@ -68,10 +68,11 @@ def _command(name: str) -> Callable[..., None]:
         from iobench.cli import commands
 
         if name == "clean":
-            raise typer.Exit(commands.clean(targets or [], given))
-        if name == "doctor":
-            raise typer.Exit(commands.doctor(targets or [], given, as_json=json))
-        raise typer.Exit(commands.measure(name, targets or [], given, as_json=json))
+            commands.clean(targets or [], given)
+        elif name == "doctor":
+            commands.doctor(targets or [], given, as_json=json)
+        else:
+            commands.measure(name, targets or [], given, as_json=json)
 
     command.__signature__ = inspect.Signature(options.parameters_of(name))  # type: ignore[attr-defined]
     command.__annotations__ = {}

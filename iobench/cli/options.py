@@ -23,7 +23,7 @@ _SOURCE_AND_DESTINATION = typer.Argument(
 )
 JSON = Option("", parsers.switch, "Print the result as JSON, in place of the table.")
 _CONNECTION = {name: OPTIONS[name] for name in ConnectionOptions.__annotations__}
-_OF_OTHER_COMMANDS = {
+_NON_MEASURING_OPTIONS = {
     "clean": {
         "dataset": Option("NAME", parsers.text, "Remove this kept dataset."),
         "dry_run": Option("", parsers.switch, "Say what would be removed, and remove nothing."),
@@ -38,7 +38,7 @@ def _help(option: Option) -> str:
 
 
 def _parameter(name: str, option: Option, help_text: str, heading: str | None = None) -> Parameter:
-    """An option with no help is hidden."""
+    """Return Typer's parameter for an option, which is hidden if `help_text` is empty."""
     kind: Any = bool
     if option.metavar:
         kind = list[str] | None if option.metavar.endswith(("*", "...")) else str | None
@@ -55,7 +55,7 @@ def _parameter(name: str, option: Option, help_text: str, heading: str | None = 
 
 
 def _measuring_parameters(command: Command) -> list[Parameter]:
-    # Options that are refused, and other tools' --host, are taken so that they get a reason.
+    # Options that are refused, and other tools' --host, are parsed so that the error can say why.
     options = {**OPTIONS, "host": Option("HOST", parsers.text, ""), "json": JSON}
     own_help: Mapping[str, str] = {**command.own_help, **dict.fromkeys(command.refuses, "")}
     return [
@@ -72,7 +72,5 @@ def parameters_of(name: str) -> list[Parameter]:
     targets = Parameter("targets", Parameter.KEYWORD_ONLY, default=None, annotation=kind)
     if command:
         return [targets, *_measuring_parameters(command)]
-    return [
-        targets,
-        *(_parameter(*item, _help(item[1])) for item in _OF_OTHER_COMMANDS[name].items()),
-    ]
+    options = _NON_MEASURING_OPTIONS[name]
+    return [targets, *(_parameter(key, option, _help(option)) for key, option in options.items())]

@@ -10,9 +10,8 @@ _FORMATS = {"markdown": "markdown", "md": "markdown", "csv": "csv"}
 
 def _report(
     paths: list[str], output: str | None, form: str, *, redact: bool, compare_gpus: bool
-) -> int:
+) -> None:
     from iobench.analysis.projections import projections
-    from iobench.cli.commands import OK
     from iobench.cli.display import say, show
     from iobench.errors import IobenchError, printable
     from iobench.reporting import publish, spreadsheet
@@ -35,7 +34,7 @@ def _report(
     results = redaction.redact(results) if redact else results
     if chosen == "csv" and not output:
         show(spreadsheet.to_csv(results).rstrip("\n"))
-        return OK
+        return
     folder = ReportFolder(output, "report")
     if chosen == "csv":
         publish.save_csv(results, folder, with_results=redact)
@@ -49,15 +48,11 @@ def _report(
     say(f"saved {saved}{also} in {printable(folder.folder)}")
     if redact and any(result.label or result.notes for result in results):
         say("Read the label and notes before you publish: they may name what iobench cannot know.")
-    return OK
 
 
 def _command(
     results: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="RESULT...", help="A result.json, or its folder.", show_default=False
-        ),
+        list[str], typer.Argument(metavar="RESULT...", help="A result.json, or its folder.")
     ],
     output: Annotated[
         str | None,
@@ -66,7 +61,6 @@ def _command(
             metavar="DIR",
             help="Where the files go. Without it the text is printed, and a report is also saved "
             "with its charts in reports/<date>-<time>-report/.",
-            show_default=False,
         ),
     ] = None,
     form: Annotated[
@@ -92,13 +86,10 @@ def _command(
         ),
     ] = False,
 ) -> None:
-    from iobench.cli.commands import exit_status
+    from iobench.cli.commands import exit_on_error
 
-    raise typer.Exit(
-        exit_status(
-            lambda: _report(results, output, form, redact=redact, compare_gpus=compare_gpus)
-        )
-    )
+    with exit_on_error():
+        _report(results, output, form, redact=redact, compare_gpus=compare_gpus)
 
 
 def register(app: typer.Typer) -> None:

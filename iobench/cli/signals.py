@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and a closed terminal: the first stops a run in order, the next at once."""
+"""Handles Ctrl-C, SIGTERM and SIGHUP. The first signal stops a run cleanly, the next at once."""
 
 import os
 import signal
