@@ -1,4 +1,4 @@
-"""The public functions."""
+"""The public functions, and the classes that `iobench` exports with them."""
 
 from __future__ import annotations
 
@@ -11,12 +11,14 @@ from iobench.cluster import job
 from iobench.diagnose import diagnose
 from iobench.errors import IobenchError, printable
 from iobench.listener import Listener
-from iobench.loading.empty import empty
-from iobench.loading.reader import Reader, shared_reader
+from iobench.loading.empty import empty as empty
+from iobench.loading.reader import Reader as Reader
+from iobench.loading.reader import shared_reader
 from iobench.measuring import measure
 from iobench.results import files
-from iobench.results.diagnosis import Diagnosis
-from iobench.results.model import Result, Run
+from iobench.results.diagnosis import Diagnosis as Diagnosis
+from iobench.results.model import Result as Result
+from iobench.results.model import Run as Run
 from iobench.spec.keywords import (
     CheckpointOptions,
     ConnectionOptions,
@@ -34,29 +36,11 @@ from iobench.targets.resolve import open_targets
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = [
-    "Diagnosis",
-    "Reader",
-    "Result",
-    "Run",
-    "checkpoint",
-    "clean",
-    "doctor",
-    "empty",
-    "get",
-    "load",
-    "mixed",
-    "put",
-    "read_into",
-    "stage",
-    "suite",
-    "train",
-]
 _CONNECTION_NAMES = frozenset(ConnectionOptions.__annotations__)
 
 
 def get(*targets: PathName | Sequence[PathName], **options: Unpack[Options]) -> Result:
-    """Measures reading: of a dataset that it writes first, or of what exists (`existing=True`).
+    """Measure reading: of a dataset that it writes first, or of what exists (`existing=True`).
 
     The options are those of `iobench get`, with underscores for dashes. Each takes the text that
     the command line takes, or a number (of bytes, or seconds), or a list where lists are allowed.
@@ -66,34 +50,34 @@ def get(*targets: PathName | Sequence[PathName], **options: Unpack[Options]) -> 
 
 
 def put(*targets: PathName | Sequence[PathName], **options: Unpack[Options]) -> Result:
-    """Measures writing. The options are those of `get`."""
+    """Measure writing. The options are those of `get`."""
     return _measure("put", targets, options)
 
 
 def mixed(*targets: PathName | Sequence[PathName], **options: Unpack[MixedOptions]) -> Result:
-    """Reads and writes at once, in the share `reads`. Each measurement is a get and a put run."""
+    """Read and write at once, in the share `reads`. Each measurement is a get and a put run."""
     return _measure("mixed", targets, options)
 
 
 def train(*targets: PathName | Sequence[PathName], **options: Unpack[TrainOptions]) -> Result:
-    """Feeds emulated GPUs with real reads. Its runs have `gpu_utilization` and `training`."""
+    """Feed emulated GPUs with real reads. Its runs have `gpu_utilization` and `training`."""
     return _measure("train", targets, options)
 
 
 def checkpoint(
     *targets: PathName | Sequence[PathName], **options: Unpack[CheckpointOptions]
 ) -> Result:
-    """Times a checkpoint of a `model`, or of `size`, as a save run and a restore run."""
+    """Time a checkpoint of a `model`, or of `size`, as a save run and a restore run."""
     return _measure("checkpoint", targets, options)
 
 
 def stage(source: PathName, dest: PathName, **options: Unpack[StageOptions]) -> Result:
-    """Copies what is under `source` to `dest`, where it stays. Nothing is overwritten."""
+    """Copy what is under `source` to `dest`, where it stays. Nothing is overwritten."""
     return _measure("stage", [[source, dest]], options)
 
 
 def suite(*targets: PathName | Sequence[PathName], **options: Unpack[SuiteOptions]) -> Result:
-    """Measures all that a report on a storage system needs. Options override its choices."""
+    """Measure all that a report on a storage system needs. Options override its choices."""
     return _measure("suite", targets, options)
 
 
@@ -103,9 +87,9 @@ def clean(
     dry_run: bool = False,
     **connection: Unpack[ConnectionOptions],
 ) -> list[cleaning.Cleaned]:
-    """Removes abandoned temporary datasets, or the kept one named by `dataset`.
+    """Remove abandoned temporary datasets, or the kept one named by `dataset`.
 
-    Returns an entry for each dataset that it looked at, with `path`, `action`, `objects`, `bytes`
+    Return an entry for each dataset that it looked at, with `path`, `action`, `objects`, `bytes`
     and `reason`. S3 is reached with the same options as for `get`.
     """
     _check_connection("clean", connection)
@@ -123,7 +107,7 @@ def read_into(
     size: int | None = None,
     **connection: Unpack[ConnectionOptions],
 ) -> int:
-    """Reads a file, or s3://bucket/key, into the start of an array. Returns the number of bytes.
+    """Read a file, or s3://bucket/key, into the start of an array. Return the number of bytes.
 
     It reads `size` bytes from `offset`, or all from there to the end. The array may be anything
     with the buffer protocol, DLPack or the CUDA array interface, of any type and alignment. It must
@@ -143,7 +127,7 @@ def _check_connection(function: str, connection: ConnectionOptions) -> None:
 def doctor(
     *targets: PathName | Sequence[PathName], **connection: Unpack[ConnectionOptions]
 ) -> Diagnosis:
-    """Describes this machine and the targets, with `system`, `ceilings` and `lacks`.
+    """Describe this machine and the targets, with `system`, `ceilings` and `lacks`.
 
     It copies memory for about a second, and writes nothing. S3 is reached as for `get`.
     """
@@ -152,7 +136,7 @@ def doctor(
 
 
 def load(path: str | os.PathLike[str]) -> Result:
-    """Reads a saved result.json, given its path or its folder."""
+    """Read a saved result.json, given its path or its folder."""
     return files.read_result(Path(path))
 
 

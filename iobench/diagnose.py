@@ -6,7 +6,7 @@ from dataclasses import replace
 from iobench import __version__
 from iobench.analysis.doctor import lacks_of
 from iobench.memory import cufile, gpu_survey
-from iobench.memory.cuda import visible_devices
+from iobench.memory.cuda import GPU_REMEDY, visible_devices
 from iobench.node.ceilings import measure_ceilings
 from iobench.results.diagnosis import Diagnosis, Lack
 from iobench.spec.parse import TargetNames, parse_targets
@@ -23,17 +23,8 @@ def diagnose(targets: TargetNames, connection: Mapping[str, object]) -> Diagnosi
     lacks = lacks_of(system)
     refusals = [cuda.refusal] if cuda.refusal and system.gpus else []
     refusals += [f"{gpu} cannot be used: {cause}" for gpu, cause in cuda.gpu_refusals.items()]
-    lacks += [
-        Lack(code="cuda", message=refusal, remedy="Check the GPU with nvidia-smi.")
-        for refusal in refusals
-    ]
+    lacks += [Lack(code="cuda", message=refusal, remedy=GPU_REMEDY) for refusal in refusals]
     if cuda.cufile_refusal:
         message = f"the direct path to a GPU cannot run: {cuda.cufile_refusal}"
         lacks.append(Lack(code="cufile", message=message, remedy=cufile.REMEDY))
-    return Diagnosis(
-        iobench=__version__,
-        system=system,
-        ceilings=ceilings,
-        cuda=cuda,
-        lacks=lacks,
-    )
+    return Diagnosis(iobench=__version__, system=system, ceilings=ceilings, cuda=cuda, lacks=lacks)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from iobench.catalogue.tables import find_row, read_table
 
 _ALIASES = {"3090": "RTX 3090", "4090": "RTX 4090", "Spark": "DGX Spark", "GB10": "DGX Spark"}
-# Brand, form factor and memory. Any other word (Ti, Laptop, MIG) makes it a different GPU.
+# Brand, form factor and memory are ignored. Any other word (Ti, Laptop, MIG) means another GPU.
 _DESCRIPTION = re.compile(
     r"\b(nvidia|tesla|geforce|hgx|sxm\d?|pcie|nvl|dgxs|hbm\de?|\d{2,3} ?g(i?b)?)\b", re.IGNORECASE
 )
@@ -23,13 +23,11 @@ class GpuModel:
     source: str
 
 
-def all_gpus() -> list[GpuModel]:
+def all_gpus() -> tuple[GpuModel, ...]:
     """Return the GPUs in the order of their generations."""
-    return list(read_table("gpus.json", GpuModel).values())
+    return read_table("gpus.json", GpuModel)
 
 
 def find_gpu(text: str) -> GpuModel:
     """Find a GPU by its name, or the driver's name for it. A model's variants share a row."""
-    model = _DESCRIPTION.sub("", text.replace("_", " "))
-    rows: dict[str, GpuModel] = read_table("gpus.json", GpuModel)
-    return find_row(model, rows, _ALIASES)
+    return find_row(_DESCRIPTION.sub("", text.replace("_", " ")), all_gpus(), _ALIASES)

@@ -29,25 +29,17 @@ class Checkpoint:
     source: str
 
 
-def _workloads() -> dict[str, TrainingWorkload]:
+def all_workloads() -> tuple[TrainingWorkload, ...]:
     return read_table("workloads.json", TrainingWorkload)
 
 
-def _checkpoints() -> dict[str, Checkpoint]:
+def all_checkpoints() -> tuple[Checkpoint, ...]:
     return read_table("checkpoints.json", Checkpoint)
 
 
-def all_workloads() -> list[TrainingWorkload]:
-    return list(_workloads().values())
-
-
-def all_checkpoints() -> list[Checkpoint]:
-    return list(_checkpoints().values())
-
-
 def find_workload(text: str) -> TrainingWorkload:
-    return find_row(text, _workloads(), _WORKLOAD_ALIASES)
+    return find_row(text, all_workloads(), _WORKLOAD_ALIASES)
 
 
 def find_checkpoint(text: str) -> Checkpoint:
-    return find_row(_MODEL_FAMILY.sub("", text), _checkpoints(), {})
+    return find_row(_MODEL_FAMILY.sub("", text), all_checkpoints(), {})

@@ -1,4 +1,4 @@
-"""Arrays of our own in host memory."""
+"""Allocates aligned arrays in host memory."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ _CACHE_LINE_BYTES = 64
 
 def aligned_array(size_bytes: int, alignment: int) -> Any:
     """Return a NumPy array of bytes that starts at a multiple of `alignment`."""
-    import numpy  # slow to import, and the direct path does without
+    import numpy  # slow to import, and the direct path does not need it
 
     wider = numpy.empty(size_bytes + alignment, numpy.uint8)
     start = -wider.ctypes.data % alignment

@@ -1,4 +1,4 @@
-"""The CUDA driver, for asking about GPUs. The engine loads it for itself."""
+"""Calls the CUDA driver from Python. The engine loads the driver separately."""
 
 import ctypes
 import functools
@@ -11,6 +11,7 @@ from typing import Any
 from iobench.errors import IobenchError, printable
 
 GPU_PAGE_BYTES = 65536
+GPU_REMEDY = "Check the GPU with nvidia-smi."
 _INTEGRATED, _USES_HOST_PAGE_TABLES = 18, 100
 _POINTER_DEVICE_ORDINAL = 9
 _NO_GPU = "Run on a machine with an NVIDIA GPU and driver (in Docker, with --gpus all), or use cpu."
@@ -21,8 +22,8 @@ class Device:
     ordinal: int
     name: str
     pci_address: str
-    shares_memory: bool  # one pool with the CPU, as on DGX Spark
-    coherent: bool  # reaches host memory through the CPU's page tables, as on GH200 too
+    shares_memory: bool  # it has one pool of memory with the CPU, as on DGX Spark
+    coherent: bool  # it reaches host memory through the CPU's page tables, as GH200 does too
 
     def __str__(self) -> str:
         return f"cuda:{self.ordinal}"
@@ -42,13 +43,13 @@ def error_name(code: int) -> str:
     return f"{name.value.decode() if name.value else 'CUDA error'} ({code})"
 
 
-def call(function: str, *arguments: object, remedy: str = "Check the GPU with nvidia-smi.") -> None:
+def call(function: str, *arguments: object, remedy: str = GPU_REMEDY) -> None:
     if code := getattr(_library(), function)(*arguments):
         raise IobenchError(f"{function} failed: {error_name(code)}", remedy)
 
 
 def ask(function: str, kind: Any, *arguments: object) -> Any:
-    """For the functions that answer through their first argument."""
+    """Call a function whose first argument is an output of type `kind`, and return that value."""
     answer = kind()
     call(function, ctypes.byref(answer), *arguments)
     return answer.value
@@ -63,9 +64,8 @@ def _text(function: str, handle: int) -> str:
 @functools.cache
 def visible_devices() -> tuple[Device, ...]:
     call("cuInit", 0, remedy=_NO_GPU)
-    handles = (
-        ask("cuDeviceGet", ctypes.c_int, n) for n in range(ask("cuDeviceGetCount", ctypes.c_int))
-    )
+    count = ask("cuDeviceGetCount", ctypes.c_int)
+    handles = (ask("cuDeviceGet", ctypes.c_int, ordinal) for ordinal in range(count))
     return tuple(
         Device(
             ordinal,
@@ -79,7 +79,7 @@ def visible_devices() -> tuple[Device, ...]:
 
 
 def devices_named(name: str) -> tuple[Device, ...]:
-    """For `cpu`, `cuda`, `cuda:1` or `cuda:0-3`."""
+    """Return the GPUs for a name such as `cpu`, `cuda`, `cuda:1` or `cuda:0-3`."""
     if name == "cpu":
         return ()
     visible, ends = visible_devices(), list(map(int, re.findall(r"\d+", name)))
@@ -93,17 +93,15 @@ def devices_named(name: str) -> tuple[Device, ...]:
 
 @functools.cache
 def keep_context(ordinal: int) -> None:
-    """Holds the primary context until the process ends, for the kernels and arrays in it."""
+    """Hold the primary context until the process ends, for the kernels and arrays in it."""
     ask("cuDevicePrimaryCtxRetain", ctypes.c_void_p, ask("cuDeviceGet", ctypes.c_int, ordinal))
 
 
 @contextmanager
 def context_of(ordinal: int) -> Iterator[None]:
-    """The primary context, which CuPy and the engine share."""
-    handle, before = (
-        ask("cuDeviceGet", ctypes.c_int, ordinal),
-        ask("cuCtxGetCurrent", ctypes.c_void_p),
-    )
+    """Make the GPU's primary context current. CuPy and the engine share that context."""
+    handle = ask("cuDeviceGet", ctypes.c_int, ordinal)
+    before = ask("cuCtxGetCurrent", ctypes.c_void_p)
     context = ask("cuDevicePrimaryCtxRetain", ctypes.c_void_p, handle)
     try:
         call("cuCtxSetCurrent", ctypes.c_void_p(context))

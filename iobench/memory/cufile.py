@@ -21,7 +21,7 @@ from iobench.system.machine import read_fact
 PROBE_SECONDS = 20.0
 _ALLOW_COMPAT, _FORCE_COMPAT, _POSIX_MODE, _FALLBACK = 1, 2, 12, 13
 _STATS_LEVEL = 3
-# The counters moved without a new name, so only versions whose layout is known are believed.
+# The offset of the counters differs by version, so only versions with a known layout are read.
 _RECORDS_AT = {115: 1032, 116: 1032, 117: 1032, 118: 1032, 119: 1144, 120: 1144}
 _RECORDS, _RECORD_BYTES = 16, 248
 _READ_FIELDS = {
@@ -57,19 +57,19 @@ class _Status(ctypes.Structure):
 
 
 @functools.cache
-def _own_folder() -> Path:
+def _temporary_folder() -> Path:
     folder = tempfile.TemporaryDirectory(prefix="iobench-cufile-")
     atexit.register(folder.cleanup)
     return Path(folder.name)
 
 
 def _log_path() -> str:
-    """cuFile would otherwise leave its log in the user's folder."""
-    return os.environ.get("CUFILE_LOGFILE_PATH") or str(_own_folder() / "cufile.log")
+    """Return where cuFile is to log. By default it would log in the user's folder."""
+    return os.environ.get("CUFILE_LOGFILE_PATH") or str(_temporary_folder() / "cufile.log")
 
 
 def error_name(code: int) -> str:
-    """With the end of cuFile's log, which is often the only place that has the cause."""
+    """Describe an error, and quote cuFile's log, which is often alone in giving the cause."""
     logged = re.findall(r"\bERROR\s+(?:\S+:\d+\s+)?(.+)", read_fact(_log_path()))
     last = [printable(" ".join(line.split()))[:_QUOTED_CHARACTERS] for line in logged]
     quoted = "; ".join(list(dict.fromkeys(last))[-_QUOTED_LINES:])
@@ -78,7 +78,7 @@ def error_name(code: int) -> str:
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    """The copy that the program has loaded, or else a wheel's, or else the system's."""
+    """Return the libcufile that is already loaded, or else a wheel's, or else the system's."""
     name = "libcufile.so.0"
     in_wheels = (
         path for folder in sys.path for path in sorted(Path(folder).glob(f"nvidia/*/lib/{name}"))
@@ -90,7 +90,7 @@ def _library() -> ctypes.CDLL:
 
 
 def _call(function: str, *arguments: object) -> int | None:
-    """Its error code, or None if this version lacks it."""
+    """Call a function and return its error code, or None if this version lacks the function."""
     if not (found := getattr(_library(), function, None)):
         return None
     found.restype = _Status
@@ -99,7 +99,7 @@ def _call(function: str, *arguments: object) -> int | None:
 
 @functools.cache
 def _version() -> int:
-    """115 for 1.15; 0 if unknown."""
+    """Return 115 for version 1.15, or 0 if the version is unknown."""
     version = ctypes.c_int()
     _call("cuFileGetVersion", ctypes.byref(version))
     return version.value // 10
@@ -107,8 +107,8 @@ def _version() -> int:
 
 @contextmanager
 def _configured(*, compat: bool) -> Iterator[None]:
-    """The site's own settings but for the mode, which before 1.14 no call can set."""
-    word, path = str(compat).lower(), _own_folder() / "cufile.json"
+    """Give cuFile the site's settings with our mode, which no call can set before version 1.14."""
+    word, path = str(compat).lower(), _temporary_folder() / "cufile.json"
     settings = read_fact(os.environ.get("CUFILE_ENV_PATH_JSON", "/etc/cufile.json"))
     settings = settings or '{"properties": {"allow_compat_mode": false}}'
     path.write_text(re.sub(r'("(allow|force)_compat_mode"\s*:\s*)\w+', rf"\1{word}", settings))
@@ -129,7 +129,7 @@ def _configured(*, compat: bool) -> Iterator[None]:
 
 @functools.cache
 def open_driver(*, compat: bool) -> None:
-    """Only after `obstacle` has found none: this can hang."""
+    """Open cuFile's driver. That can hang, so first check that `obstacle` returns None."""
     global opened_in_compat
     with _configured(compat=compat):
         switches = {_ALLOW_COMPAT: compat, _FORCE_COMPAT: compat}
@@ -139,7 +139,7 @@ def open_driver(*, compat: bool) -> None:
         if code := _call("cuFileDriverOpen"):
             raise CufileRefusal(error_name(code), REMEDY)
     opened_in_compat = compat
-    # Leaving with statistics on, and without this, can crash.
+    # Exiting with statistics on can crash unless the driver is closed.
     atexit.register(lambda: _call("cuFileDriverClose_v2") is None and _call("cuFileDriverClose"))
     for switch, wanted in switches.items():
         known = _call("cuFileGetParameterBool", switch, ctypes.byref(on := ctypes.c_bool())) == 0
@@ -152,7 +152,7 @@ def open_driver(*, compat: bool) -> None:
 
 @functools.cache
 def obstacle(*, compat: bool) -> str | None:
-    """Why cuFile cannot be used. Tried in a child, since opening its driver may never return."""
+    """Return why cuFile cannot be used, or None. A child process tries it, as that may hang."""
     with tempfile.TemporaryFile() as output:
         child = children.start(probe, compat, stdout=output, stderr=subprocess.DEVNULL)
         try:
@@ -167,7 +167,7 @@ def obstacle(*, compat: bool) -> str | None:
 
 
 def counters(*, write: bool) -> dict[str, float]:
-    """Summed over the GPUs; empty where they cannot be had or believed."""
+    """Return cuFile's counters summed over the GPUs, or none if they cannot be read reliably."""
     start, stats = _RECORDS_AT.get(_version()), ctypes.create_string_buffer(65536)
     if not start or _call("cuFileGetStatsL3", stats) != 0:
         return {}
@@ -179,13 +179,12 @@ def counters(*, write: bool) -> dict[str, float]:
 
 
 def probe(compat: bool) -> None:
-    """What the child does."""
+    """Open the driver in the child process of `obstacle`. On failure, print why and exit with 1."""
     standard_input = os.fstat(0)
     try:
         open_driver(compat=compat)
-        if not os.path.exists("/proc/self/fd/0") or not os.path.samestat(
-            os.fstat(0), standard_input
-        ):
+        is_open = os.path.exists("/proc/self/fd/0")
+        if not is_open or not os.path.samestat(os.fstat(0), standard_input):
             raise IobenchError("nvidia-fs is loaded, but /dev/nvidia-fs* is missing")
     except IobenchError as error:
         print(error.cause)

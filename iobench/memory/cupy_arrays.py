@@ -26,8 +26,11 @@ def require_cupy() -> Any:
 
 
 @contextmanager
-def _on(device: Device, action: str, remedy: str) -> Iterator[Any]:
-    """CuPy follows the current context. Its own Device would make one on GPU 0 on the way out."""
+def _cupy_on(device: Device, action: str, remedy: str) -> Iterator[Any]:
+    """Yield CuPy with the GPU's context current, which CuPy then follows.
+
+    CuPy's own `with Device(...)` would create a context on GPU 0 when the block ends.
+    """
     cupy = require_cupy()
     try:
         cuda.keep_context(device.ordinal)
@@ -36,7 +39,7 @@ def _on(device: Device, action: str, remedy: str) -> Iterator[Any]:
     try:
         with cuda.context_of(device.ordinal):
             yield cupy
-    except Exception as error:  # CuPy's have no base class of their own
+    except Exception as error:  # CuPy's exceptions have no common base class
         cause = printable(str(error).partition("\n")[0])
         raise IobenchError(f"cannot {action} on {device}: {cause}", remedy) from error
 
@@ -44,7 +47,7 @@ def _on(device: Device, action: str, remedy: str) -> Iterator[Any]:
 @functools.cache
 def _kernels(device: Device) -> list[Any]:
     code = resources.files("iobench.memory").joinpath("kernels.cu").read_text()
-    with _on(device, "compile kernels", f"CuPy needs NVRTC. {_INSTALL}") as cupy:
+    with _cupy_on(device, "compile kernels", f"CuPy needs NVRTC. {_INSTALL}") as cupy:
         module = cupy.RawModule(code=code)
         return [module.get_function(name).kernel for name in _KERNELS]
 
@@ -60,18 +63,21 @@ def _free(device: Device, address: int) -> None:
 
 
 class _Allocation:
-    """From the driver. A block of CuPy's pool starts neither a page nor an allocation, as cuFile
-    needs, and CuPy frees its other memory in a way that can make a context on GPU 0."""
+    """GPU memory that comes straight from the driver.
+
+    cuFile needs memory that starts a page and an allocation, which a block of CuPy's pool does not.
+    CuPy frees its other memory in a way that can create a context on GPU 0.
+    """
 
     def __init__(self, device: Device, size: int) -> None:
         self.address = cuda.ask("cuMemAlloc_v2", ctypes.c_uint64, ctypes.c_size_t(size))
-        # Left alone at exit, when a run that is stuck may still be using it.
+        # It is not freed at exit, when a run that is stuck may still be using it.
         weakref.finalize(self, _free, device, self.address).atexit = False
 
 
 def new_destination(device: Device, slots: int, slot_bytes: int) -> Destination:
     size = slots * slot_bytes
-    with _on(device, "allocate buffers", "Lower --concurrency or --request-size.") as cupy:
+    with _cupy_on(device, "allocate buffers", "Lower --concurrency or --request-size.") as cupy:
         owner = _Allocation(device, size + GPU_PAGE_BYTES)
         address = owner.address + -owner.address % GPU_PAGE_BYTES
         memory = cupy.cuda.UnownedMemory(address, size, owner, device.ordinal)

@@ -36,7 +36,7 @@ class _VersionedTensor(ctypes.Structure):
     )
 
 
-# Prototypes of our own, since those of ctypes.pythonapi are shared with the whole process.
+# We declare our own prototypes, since those of ctypes.pythonapi are shared with the whole process.
 _name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
@@ -55,7 +55,7 @@ class Export(NamedTuple):
 
 
 def export(array: Any, *, on_gpu: bool) -> Export:
-    """Ask an array for its memory. Work that is pending on a GPU is the caller's to wait for."""
+    """Ask an array for its memory. The caller must wait for any work that is pending on a GPU."""
     stream = _NO_ORDERING if on_gpu else None
     try:
         capsule = array.__dlpack__(stream=stream, max_version=(1, 0), copy=False)

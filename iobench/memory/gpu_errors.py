@@ -8,4 +8,4 @@ def explain_gpu_error(number: int) -> tuple[str, str]:
     """Return the cause and the remedy."""
     if number > _core.CUFILE_ERROR_BASE:
         return cufile.error_name(number - _core.CUFILE_ERROR_BASE), cufile.REMEDY
-    return cuda.error_name(number - _core.CUDA_ERROR_BASE), "Check the GPU with nvidia-smi."
+    return cuda.error_name(number - _core.CUDA_ERROR_BASE), cuda.GPU_REMEDY

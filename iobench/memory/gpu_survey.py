@@ -1,4 +1,4 @@
-"""What the driver tells: each GPU's kind of memory, its peers, and its copy rates."""
+"""Asks the driver for each GPU's kind of memory, its peers, and its copy rates."""
 
 import ctypes
 import math
@@ -22,7 +22,7 @@ _NVML_NVLINK = 2
 
 
 def _nvlink_peers(devices: Sequence[cuda.Device]) -> dict[cuda.Device, list[str]]:
-    """Empty without NVML."""
+    """Return the GPUs that each GPU reaches over NVLink, or nothing if NVML cannot tell."""
     try:
         nvml = ctypes.CDLL("libnvidia-ml.so.1")
     except OSError:
@@ -49,6 +49,12 @@ def _nvlink_peers(devices: Sequence[cuda.Device]) -> dict[cuda.Device, list[str]
         nvml.nvmlShutdown()
 
 
+def _memory_kind(device: cuda.Device) -> str:
+    if device.shares_memory:
+        return "shared"
+    return "coherent" if device.coherent else "separate"
+
+
 def facts_of(devices: Sequence[cuda.Device]) -> list[CudaGpu]:
     peers = _nvlink_peers(devices)
     return [
@@ -56,21 +62,17 @@ def facts_of(devices: Sequence[cuda.Device]) -> list[CudaGpu]:
             device=str(device),
             name=device.name,
             pci_address=device.pci_address,
-            memory="shared"
-            if device.shares_memory
-            else "coherent"
-            if device.coherent
-            else "separate",
+            memory=_memory_kind(device),
             nvlink_peers=peers.get(device),
         )
         for device in devices
     ]
 
 
-def _copy_for_a_while(
+def _timed_copies(
     device: cuda.Device, on_gpu: int, on_host: int, size: int, ready: threading.Barrier
 ) -> tuple[int, float, float]:
-    """Returns the bytes, the start and the end. ctypes releases the GIL for each call."""
+    """Return the bytes copied, the start and the end. ctypes releases the GIL for each call."""
 
     def copy() -> None:
         addresses = ctypes.c_uint64(on_gpu), ctypes.c_void_p(on_host)
@@ -91,7 +93,7 @@ def _copy_rate(device: cuda.Device, on_gpu: int, on_host: int, threads: int) -> 
     each, ready = _COPY_BYTES // threads, threading.Barrier(threads)
     with ThreadPoolExecutor(threads) as pool:
         copies = [
-            pool.submit(_copy_for_a_while, device, on_gpu + at, on_host + at, each, ready)
+            pool.submit(_timed_copies, device, on_gpu + at, on_host + at, each, ready)
             for at in range(0, threads * each, each)
         ]
     copied, starts, ends = zip(*(copy.result() for copy in copies), strict=True)
@@ -123,7 +125,7 @@ def copy_rates(device: cuda.Device) -> GpuCopyRate:
 
 
 def survey(names: Sequence[str]) -> tuple[list[GpuCopyRate], CudaFacts]:
-    """Of the GPUs with these names, as in --device. One that refuses does not hide the others."""
+    """Measure the GPUs with these --device names. One that refuses does not hide the others."""
     try:
         devices = dict.fromkeys(device for name in names for device in cuda.devices_named(name))
     except IobenchError as error:

@@ -19,12 +19,12 @@ _USABLE_SHARE = 0.8
 class Buffers:
     slot_bytes: int
     slots: int
-    destination_slots: int  # in the destination of a staged path, each for a slot's bytes
+    destination_slots: int  # 0 unless the path has a destination apart from its slots
     destination_slot_bytes: int
     total_bytes: int  # of host memory
 
     def fit(self, nodes: int = 1) -> bool:
-        """For that many nodes on this machine."""
+        """Return whether this machine has the memory for the buffers of `nodes` nodes."""
         return self.total_bytes * nodes <= _USABLE_SHARE * machine.available_memory_bytes()
 
     def require_room(self, nodes: int = 1) -> None:
@@ -47,12 +47,13 @@ def size_buffers(
     headroom_bytes: int,
 ) -> Buffers:
     slot_bytes = min(MAX_SLOT_BYTES, -(-max(1, request_bytes) // alignment) * alignment)
-    homes = concurrency
+    final_slots = concurrency  # those in which the bytes end up
     if slot_bytes >= _LARGE_SLOT_BYTES and read:
         # A real batch does not stay in the CPU's caches, so neither may ours.
         destination_bytes = min(2 * machine.largest_cache_bytes(), _MAX_DESTINATION_BYTES)
-        homes = max(homes, destination_bytes // slot_bytes)
-    slots, destination_slots = (concurrency, homes) if path.has_destination else (homes, 0)
+        final_slots = max(final_slots, destination_bytes // slot_bytes)
+    slots = concurrency if path.has_destination else final_slots
+    destination_slots = final_slots if path.has_destination else 0
     slots_bytes = _core.buffer_bytes(threads, slots, slot_bytes + headroom_bytes)
     # nvidia-fs refuses a request that starts inside a GPU page and runs past its end.
     destination_slot_bytes = slot_bytes + (-slot_bytes % GPU_PAGE_BYTES if path.gpus else 0)

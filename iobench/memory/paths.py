@@ -1,4 +1,4 @@
-"""The ways between storage and memory, and which of them work here."""
+"""The paths between storage and memory, and which of them work here."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ class MemoryPath:
 
     @property
     def buffered(self) -> bool:
-        """By way of the page cache and ordinary memory, as most loaders do it."""
+        """Whether bytes pass through the page cache and ordinary memory, as in most loaders."""
         return self.name == "pageable"
 
     @property
-    def staged(self) -> bool:
+    def indirect(self) -> bool:
         """Whether bytes pass through a buffer that is not their destination."""
         return self.name in ("bounce", "pageable")
 
@@ -31,14 +31,14 @@ class MemoryPath:
 
     @property
     def has_destination(self) -> bool:
-        return self.staged or self.by_cufile
+        return self.indirect or self.by_cufile
 
     @property
     def copies_per_byte(self) -> int:
         """Return how often this path copies a byte, beyond the copies that the storage needs."""
         in_cufile = self.name == "compat"
         in_cuda = self.buffered and bool(self.gpus)  # the driver stages pageable memory once more
-        return self.staged + in_cufile + in_cuda
+        return self.indirect + in_cufile + in_cuda
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def _obstacle(path: MemoryPath, storage: PathObstacles) -> str | None:
 
 
 def path_for(device: str, name: str | None, storage: PathObstacles) -> MemoryPath:
-    """Never a substitute: the path that was named, or the device's default, or an error."""
+    """Return the named path, or the device's default. Raise if it cannot run: never substitute."""
     gpus = cuda.devices_named(device)
     path = MemoryPath(name or ("bounce" if gpus else "direct"), gpus)
     if obstacle := _obstacle(path, storage):
@@ -77,7 +77,7 @@ def skipping(name: str, device: str, obstacle: str) -> str:
 
 
 def working_paths(device: str, storage: PathObstacles) -> tuple[list[str], list[str]]:
-    """The paths that `all` stands for, and a line for each that it leaves out."""
+    """Return the paths that `all` stands for, and a line for each that it leaves out."""
     gpus = cuda.devices_named(device)
     obstacles = {name: _obstacle(MemoryPath(name, gpus), storage) for name in PATHS_IN_ALL}
     return [name for name, obstacle in obstacles.items() if not obstacle], [
@@ -86,6 +86,6 @@ def working_paths(device: str, storage: PathObstacles) -> tuple[list[str], list[
 
 
 def require_kernels(device: str) -> None:
-    """Compiles them now, so that what is missing shows before anything is written."""
+    """Compile the GPU kernels now, so that a failure shows before anything is written."""
     for gpu in cuda.devices_named(device):
         cupy_arrays.kernel_addresses(gpu)

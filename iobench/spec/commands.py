@@ -10,7 +10,7 @@ class Command:
     summary: str
     details: str
     examples: tuple[str, ...]  # each follows "iobench NAME"
-    refuses: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # with cause and remedy
+    refuses: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # cause and remedy
     own_help: Mapping[str, str] = field(default_factory=dict)  # an empty text hides the option
     copies: bool = False  # its targets are a source and a destination
     feeds_gpus: bool = False

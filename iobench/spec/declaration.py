@@ -15,8 +15,8 @@ class Option:
     parse: Callable[[Any], object]
     help: str
     default_text: str = ""
-    commands: tuple[str, ...] = ()  # the only ones that take it. Empty stands for all
-    more: str = ""  # what the manual adds to the help
+    commands: tuple[str, ...] = ()  # the commands that take it, or empty for all
+    more: str = ""  # text that only the manual adds to the help
 
     @property
     def sweeps(self) -> bool:

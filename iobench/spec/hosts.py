@@ -25,7 +25,7 @@ def _expand(pattern: str) -> Iterator[str]:
             yield from _expand(f"{before}{number:0{width}}{after}")
 
 
-def expanded(texts: Iterable[str], limit: int, noun: str) -> list[str]:
+def expand_list(texts: Iterable[str], limit: int, noun: str) -> list[str]:
     found = []
     for pattern in (pattern for text in texts for pattern in _SEPARATOR.split(text) if pattern):
         for name in _expand(pattern):
@@ -38,7 +38,7 @@ def expanded(texts: Iterable[str], limit: int, noun: str) -> list[str]:
 
 
 def hosts(texts: Iterable[str]) -> tuple[str, ...]:
-    names = expanded(texts, MAX_NODES, "hosts")
+    names = expand_list(texts, MAX_NODES, "hosts")
     if not all(map(_HOST.fullmatch, names)):
         raise ValueError(
             "is not a list of client hosts: write names or IPv4 addresses with no user, port or "

@@ -1,4 +1,4 @@
-"""Types for the keyword arguments of the public functions. A test holds them to the options."""
+"""Types for the keyword arguments of the public functions. A test checks them against OPTIONS."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ Time = float | str | timedelta
 
 
 class ConnectionOptions(TypedDict, total=False):
-    """How S3 is reached."""
+    """Keyword arguments that say how S3 is reached."""
 
     endpoint: str | Sequence[str] | None
     region: str | None

@@ -10,7 +10,7 @@ class Op:
     name: str
     reads: bool = False
     writes: bool = False
-    verb: str = ""  # opens its line in the plan, where that is not the name
+    verb: str = ""  # starts its line in the printed plan, if the name does not
     plain: bool = False  # it only transfers objects, so it can give a headline figure
     checkpoint: bool = False  # it moves one whole checkpoint
 

@@ -293,7 +293,7 @@ class ResultsSpec:
 
 # fmt: on
 
-# By their field of the Spec, which is also their heading in --help.
+# Each key is a field of the Spec, and also a heading in --help.
 GROUPS: dict[str, type] = {
     "load": LoadSpec,
     "training": TrainingSpec,

@@ -17,6 +17,7 @@ from iobench.spec.options import GROUP_OF, GROUPS, OPTIONS
 from iobench.spec.parsers import as_list, as_pairs
 
 MAX_TARGETS = 256
+_NULL_SPELLINGS = (NULL_TARGET, f"{NULL_TARGET}//")
 TargetNames = Sequence[PathName | Sequence[PathName]]
 
 
@@ -58,10 +59,6 @@ def parse_option(name: str, value: object) -> Any:
         ) from None
 
 
-def _names_null(target: str) -> bool:
-    return target.lower() in (NULL_TARGET, f"{NULL_TARGET}//")
-
-
 def parse_targets(targets: TargetNames) -> tuple[str, ...]:
     named = [target for group in targets for target in as_list(group)]
     if not named and (from_environment := os.environ.get("IOBENCH_TARGET")):
@@ -69,13 +66,12 @@ def parse_targets(targets: TargetNames) -> tuple[str, ...]:
     if len(named) > MAX_TARGETS:
         raise IobenchError(f"{len(named):,} targets are too many", f"The limit is {MAX_TARGETS}.")
     try:
-        return tuple(
-            NULL_TARGET if _names_null(name) else name for name in map(parsers.path, named)
-        )
+        paths = [parsers.path(target) for target in named]
     except ValueError:
         raise IobenchError(
             "a target is empty or is not a path", "Check that the variable that names it is set."
         ) from None
+    return tuple(NULL_TARGET if path.lower() in _NULL_SPELLINGS else path for path in paths)
 
 
 def _command_line(command: str, targets: Sequence[str], options: Mapping[str, object]) -> str:

@@ -53,7 +53,12 @@ class Price:
 
 
 def _ungrouped(value: object) -> str:
+    """Return the text without its thousands separators. Refuse a point that may be one."""
     text = str(value).strip()
+    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
+        raise ValueError(
+            f"is ambiguous: write {text.replace('.', '')} if the point marks thousands"
+        )
     return re.sub(r"\D", "", text) if _GROUPED.fullmatch(text) else text
 
 
@@ -68,17 +73,8 @@ def _refuse_bits(unit: str) -> None:
         raise ValueError("may mean bits, and iobench counts bytes: 8 Gbit are 1GB")
 
 
-def _refuse_grouping_point(text: str) -> None:
-    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
-        raise ValueError(
-            f"is ambiguous: write {text.replace('.', '')} if the point marks thousands"
-        )
-
-
 def size(value: object) -> int:
-    text = _ungrouped(value)
-    _refuse_grouping_point(text)
-    amount, unit = _amount(text, "a size such as 4096, 64MiB or 1.5GB")
+    amount, unit = _amount(_ungrouped(value), "a size such as 4096, 64MiB or 1.5GB")
     _refuse_bits(unit)
     if not (scale := _SIZE_UNITS.get(unit.lower())):
         raise ValueError("has an unknown unit: sizes take KiB, MiB, GiB, TiB, or KB, MB, GB, TB")
@@ -88,12 +84,11 @@ def size(value: object) -> int:
 
 
 def count(value: object) -> int:
-    text, expected = _ungrouped(value), "a whole number such as 32, 10000 or 10k"
-    _refuse_grouping_point(text)
-    amount, unit = _amount(text, expected)
-    if unit.lower() not in _COUNT_UNITS or (amount * _COUNT_UNITS[unit.lower()]).denominator != 1:
+    expected = "a whole number such as 32, 10000 or 10k"
+    amount, unit = _amount(_ungrouped(value), expected)
+    if not (scale := _COUNT_UNITS.get(unit.lower())) or (amount * scale).denominator != 1:
         raise ValueError(f"is not {expected}")
-    return int(amount * _COUNT_UNITS[unit.lower()])
+    return int(amount * scale)
 
 
 def seconds(value: object) -> float:
@@ -111,9 +106,7 @@ def rate(value: object) -> Rate:
     text, per_second = re.subn(
         r"(?i)\s*((req(uests)?)?\s*/\s*s(ec)?|iops)$", "", str(value).strip()
     )
-    text = _ungrouped(text)
-    _refuse_grouping_point(text)
-    amount, unit = _amount(text, "a rate such as 2GiB/s, or 50k/s for requests")
+    amount, unit = _amount(_ungrouped(text), "a rate such as 2GiB/s, or 50k/s for requests")
     _refuse_bits(unit)
     if unit.lower().endswith("b"):
         return Rate(float(amount * size(f"1{unit}")), of_bytes=True)
@@ -123,7 +116,7 @@ def rate(value: object) -> Rate:
 
 
 def share(value: object) -> float:
-    """From 0 to 1."""
+    """Return a fraction, such as 0.7 for 70%, 70 or 0.7."""
     text, marked = re.subn(r"\s*%$", "", str(value).strip())
     amount, unit = _amount(text, "a share such as 70%")
     if unit:
@@ -134,7 +127,7 @@ def share(value: object) -> float:
 
 
 def price(value: object, per: str) -> Price:
-    """`per`: a pattern for the spellings of the unit, which may be left out."""
+    """Parse a price. `per` is a pattern for its unit, which the user may leave out."""
     text = re.sub(rf"(?i)\s*(/|per )\s*({per})$", "", str(value).strip())
     currency = r"[$€£¥₹₩]|[A-Za-z]{3}"
     if "," in text:
@@ -146,7 +139,7 @@ def price(value: object, per: str) -> Price:
 
 
 def items(value: object) -> list[str]:
-    """The items of a comma list, or of a Python sequence."""
+    """Return the items of a comma list, or of a Python sequence."""
     if isinstance(value, Iterable) and not isinstance(value, str | bytes):
         found = [item for part in value for item in items(part)]
     else:
@@ -159,7 +152,7 @@ def items(value: object) -> list[str]:
 
 
 def size_items(value: object) -> list[str]:
-    """As `items`, for quantities with units, where a comma might be a decimal one."""
+    """Return the items of a list of quantities, refusing a comma that may be a decimal one."""
     if not isinstance(value, str):
         parts = value if isinstance(value, Iterable) else []
         return [item for part in parts for item in size_items(part)] or items(value)

@@ -11,7 +11,7 @@ from iobench.spec.names import AUTO, NULL_TARGET
 from iobench.spec.options import MAX_RUNS, OPTIONS
 
 _S3_ONLY = (*ConnectionOptions.__annotations__, "create_bucket", "header", "sign_payload")
-_FOR_A_BUCKET_AS_DESTINATION = (
+_S3_DESTINATION_ONLY = (
     *("dest_endpoint", "dest_profile", "dest_region"),
     *("create_bucket", "header", "sign_payload"),
 )
@@ -95,7 +95,7 @@ def currency_of(spec: Spec) -> str:
             f"the prices are in different currencies: {', '.join(dict.fromkeys(named))}",
             "Convert them into one.",
         )
-    return next(iter(named), "")
+    return named[0] if named else ""
 
 
 def _check_prices(spec: Spec) -> None:
@@ -123,7 +123,7 @@ def _check_stage(spec: Spec) -> None:
                 f"stage copies once, so {flag_name(name)} takes one value, not a list or auto",
                 "To compare settings, use `iobench get --existing` and `iobench put`.",
             )
-    for name in _FOR_A_BUCKET_AS_DESTINATION:
+    for name in _S3_DESTINATION_ONLY:
         if spec.value_of(name) and not s3.names_bucket(spec.targets[1]):
             raise IobenchError(
                 f"{flag_name(name)} is for a destination on S3, but this one is not",
@@ -145,10 +145,12 @@ def _check_nodes(spec: Spec, ranks: int) -> None:
             "--hosts would start a second MPI job from within this one",
             "Leave out --hosts, or run iobench without mpiexec or srun.",
         )
-    there = len(spec.load.hosts) or (ranks if ranks > 1 else hosts.MAX_NODES)
-    if spec.load.nodes[-1] > there:
+    available = len(spec.load.hosts) or (ranks if ranks > 1 else hosts.MAX_NODES)
+    if spec.load.nodes[-1] > available:
         have = (
-            f"--hosts names only {there:,}" if spec.load.hosts else f"this job has {ranks:,} ranks"
+            f"--hosts names only {available:,}"
+            if spec.load.hosts
+            else f"this job has {ranks:,} ranks"
         )
         raise IobenchError(
             f"--nodes asks for {spec.load.nodes[-1]:,} client nodes, and {have}",

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
-from iobench.spec.hosts import expanded
+from iobench.spec.hosts import expand_list
 
 MAX_ENDPOINTS = 256
 MAX_HEADERS = 16
@@ -40,7 +40,7 @@ def _endpoint(text: str) -> str:
 
 
 def endpoints(texts: Iterable[str]) -> tuple[str, ...]:
-    found = list(map(_endpoint, expanded(texts, MAX_ENDPOINTS, "servers")))
+    found = list(map(_endpoint, expand_list(texts, MAX_ENDPOINTS, "servers")))
     if len({url.partition(":")[0] for url in found}) > 1:
         raise ValueError("mixes http and https: measure them apart")
     return tuple(dict.fromkeys(found))
@@ -76,7 +76,7 @@ def headers(texts: Iterable[str]) -> tuple[tuple[str, str], ...]:
 
 
 def header_to_show(text: str) -> str:
-    """Any value might be a secret, so only those that are known not to be are kept."""
+    """Return the header with its value redacted, unless that is known not to be a secret."""
     name, value = re.findall(r"(?s)^\s*([\w-]*)\s*:?\s*(.*)", text)[0]
     harmless = re.fullmatch(
         "content-type|cache-control|x-amz-(storage-class|acl)|"
