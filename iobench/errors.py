@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class IobenchError(Exception):
     """Something was refused, or a run failed. `result` holds whatever was measured before."""
 
-    is_failure = False  # rather than a refusal, even if nothing was measured
+    is_failure = False  # if true, it is a failure and not a refusal, even with nothing measured
 
     def __init__(self, cause: str, remedy: str = "") -> None:
         super().__init__(cause, remedy)
@@ -28,7 +28,7 @@ class IobenchError(Exception):
         return f"{self.cause}\n  {self.remedy}" if self.remedy else self.cause
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Subclasses take other arguments, so a copy is made without calling __init__."""
+        """Copy without calling __init__, since subclasses take other arguments."""
         return type(self).__new__, (type(self), *self.args), self.__dict__
 
 
@@ -37,7 +37,7 @@ class NodeLost(IobenchError):
 
 
 def unexpected(error: Exception) -> IobenchError:
-    """For a fault of iobench's own, on a node whose traceback nobody would see."""
+    """Wrap a bug in iobench, for a node whose traceback nobody would see."""
     place = traceback.extract_tb(error.__traceback__)[-1]
     return NodeLost(
         printable(f"{error!r} at {os.path.basename(place.filename)}:{place.lineno}"),
@@ -68,7 +68,7 @@ def remedy_for(error_number: int | None) -> str:
 
 @contextmanager
 def explained(action: str, remedy: str = "") -> Iterator[None]:
-    """Turns an OSError into an IobenchError that begins "cannot {action}"."""
+    """Turn an OSError into an IobenchError that begins "cannot {action}"."""
     try:
         yield
     except OSError as error:
@@ -77,6 +77,6 @@ def explained(action: str, remedy: str = "") -> Iterator[None]:
 
 
 def printable(text: str | bytes | os.PathLike[str]) -> str:
-    """Text from outside, with whatever could break a line, a terminal or JSON spelled out."""
+    """Return untrusted text, escaping whatever could break a line, a terminal or JSON."""
     decoded = os.fsencode(text).decode(errors="backslashreplace")
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in decoded)

@@ -60,7 +60,7 @@ class Listener:
     def handle(self, event: Event) -> None: ...
 
     def concluded(self, result: Result, folder: str | None) -> None:
-        """The result is final, and is saved in `folder` unless that is None."""
+        """Receive the final result, which has been saved in `folder` unless that is None."""
 
     def result_opened(self, result: Result) -> None:
         self.handle(ResultOpened(result))

@@ -18,7 +18,7 @@ from iobench.workloads.command import run_command
 
 
 def measure(spec: Spec, listener: Listener) -> Result:
-    """Get the command its nodes, run it on them, and return the result."""
+    """Start or join the nodes, run the command on them, and return the result."""
     ranks, timeout = spec.load.nodes[-1], spec.connection.timeout
 
     def lead(rpc: Rpc[Node]) -> Result:

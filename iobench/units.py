@@ -10,7 +10,7 @@ _TIME_UNITS = [("s", 1e9), ("ms", 1e6), ("us", 1e3), ("ns", 1.0)]
 
 
 def number(value: float) -> str:
-    """Three significant digits, or all the digits before the point."""
+    """Format with three significant digits, or with all the digits before the point."""
     if not value:
         return "0"
     decimals = max(0, 2 - math.floor(math.log10(abs(float(f"{value:.3g}")))))
@@ -24,7 +24,7 @@ def size(size_bytes: float) -> str:
 
 
 def exact_size(size_bytes: int) -> str:
-    """As an option takes it, with nothing rounded away."""
+    """Format a size as an option takes it, without rounding."""
     unit, scale = next(pair for pair in _BINARY_UNITS if size_bytes % pair[1] == 0)
     return f"{size_bytes // scale}{unit}" if size_bytes else "0B"
 
@@ -39,7 +39,7 @@ def seconds(value: float) -> str:
 
 
 def long_time(value: float) -> str:
-    """In seconds, minutes or hours."""
+    """Format a number of seconds in seconds, minutes or hours."""
     unit, scale = ("h", 3600) if value >= 7200 else ("min", 60) if value >= 120 else ("s", 1)
     return f"{value / scale:.3g} {unit}"
 

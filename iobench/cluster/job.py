@@ -22,8 +22,8 @@ SAME_MPI_REMEDY = (
     "a launcher, and MPI4PY_LIBMPI a library. Under srun, give the --mpi that suits it."
 )
 _OPEN_MPI_SIZE = "OMPI_COMM_WORLD_SIZE"
-# The variables with the size and the rank, under Open MPI, MPICH and srun. A batch script has
-# SLURM_NTASKS too, so that proves nothing.
+# These hold the size and the rank under Open MPI, MPICH and srun. SLURM_NTASKS is not used, since
+# a batch script has it too.
 _VARIABLES = [
     (_OPEN_MPI_SIZE, "OMPI_COMM_WORLD_RANK"),
     ("PMI_SIZE", "PMI_RANK"),

@@ -38,7 +38,7 @@ _START_REMEDY = (
 
 
 class Launch:
-    """Runs `module` in `folder` on each rank. The module is to call `launched.main`."""
+    """Runs `module` in `folder` on each rank. The module must call `launched.main`."""
 
     def __init__(
         self, module: str, ranks: int, hosts: Sequence[str], timeout: float, folder: str
@@ -97,7 +97,7 @@ class Launch:
                     self._handle(message, listener)
                 if not running and not messages:
                     raise self._explain_exit()
-                self._require_heard(polled_at - heard_at)
+                self._check_silence(polled_at - heard_at)
                 if unsent and 0 in self._started:
                     with suppress(BrokenPipeError):
                         unsent = unsent[self._stdin.write(unsent) or 0 :]
@@ -160,7 +160,7 @@ class Launch:
         more = f" and {len(missing) - _MAX_NAMED_RANKS} more" if missing[_MAX_NAMED_RANKS:] else ""
         return IobenchError(f"{named}{more} did not start{how}", _START_REMEDY)
 
-    def _require_heard(self, silent_seconds: float) -> None:
+    def _check_silence(self, silent_seconds: float) -> None:
         timeouts = self._timeouts
         if self._joined and silent_seconds > timeouts.silence_seconds:
             raise NodeLost(

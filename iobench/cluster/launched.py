@@ -85,7 +85,7 @@ def _lead(run: Callable[[Task, Rpc[N], Listener], None], pipes: _Pipes, rpc: Rpc
 
 
 def main(make_node: MakeNode[N], run: Callable[[Task, Rpc[N], Listener], None]) -> None:
-    """Be one rank of the job. Rank 0 calls `run` with the launcher's task."""
+    """Run one rank of the job. Rank 0 calls `run` with the launcher's task."""
     version, timeout, folder = sys.argv[1], float(sys.argv[2]), sys.argv[3]
     processes.end_with_parent(signal.SIGKILL)
     pipes, own = _Pipes(), job.membership()

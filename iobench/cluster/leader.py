@@ -23,7 +23,7 @@ _LAGGING_FACTOR = 10
 _REMEDY = "Check that host, its network and its kernel log. If it was only busy, raise --timeout."
 
 
-class _Lag:
+class _Deadline:
     """The deadline of a brief call, which is set by how soon the first nodes answer."""
 
     def __init__(self, nodes: int, allowance_seconds: float) -> None:
@@ -54,7 +54,7 @@ class Leader(Rpc[N]):
         self._answers: dict[int, object] = {}
         self._progress: dict[int, Advanced] = {}
         self._failed: Callable[..., bool] = never
-        self._own_lag: _Lag | None = None
+        self._own_deadline: _Deadline | None = None
 
     @property
     def interrupted(self) -> bool:
@@ -108,7 +108,7 @@ class Leader(Rpc[N]):
         self._answers = dict(self._lost)
         self._awaited = set(range(1, len(arguments))) - self._lost.keys()
         allowance = self._transport.timeouts.start_seconds
-        lag = self._own_lag = _Lag(len(arguments), allowance) if brief else None
+        deadline = self._own_deadline = _Deadline(len(arguments), allowance) if brief else None
         for rank in sorted(self._awaited):
             self._send(rank, Call(method, arguments[rank]))
         try:
@@ -117,21 +117,24 @@ class Leader(Rpc[N]):
             self.halt()
             raise
         finally:
-            self._own_lag = None
-            self._await_answers(lag, meanwhile)
+            self._own_deadline = None
+            self._await_answers(deadline, meanwhile)
         return [cast("T | IobenchError", self._answers[rank]) for rank in range(len(arguments))]
 
     def watch_own_call(self) -> None:
-        """Raise if rank 0's own call hangs. The main thread calls this, as it never blocks."""
-        if (lag := self._own_lag) and (cause := lag.overdue(self._transport.received.qsize())):
+        """Raise if rank 0's own call hangs. Call this from the main thread, which never blocks."""
+        deadline = self._own_deadline
+        if deadline and (cause := deadline.overdue(self._transport.received.qsize())):
             raise self.attributed([(0, NodeLost(cause, _REMEDY))])
 
     def _send(self, rank: int, message: messages.ToWorker) -> None:
         self._transport.send(rank, pickle.dumps(message))
 
-    def _await_answers(self, lag: _Lag | None, meanwhile: Callable[[], None] | None) -> None:
+    def _await_answers(
+        self, deadline: _Deadline | None, meanwhile: Callable[[], None] | None
+    ) -> None:
         while self._awaited:
-            if lag and (cause := lag.overdue(len(self._answers))):
+            if deadline and (cause := deadline.overdue(len(self._answers))):
                 for rank in list(self._awaited):
                     self._lose(rank, cause)
             self._receive(_POLL_SECONDS)

@@ -1,4 +1,4 @@
-"""All that the processes of a job say to each other."""
+"""The messages between the processes of a job."""
 
 import hashlib
 from dataclasses import dataclass

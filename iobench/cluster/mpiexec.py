@@ -27,11 +27,11 @@ _FORWARDED = (
     "SSL_CERT_",
 )
 # Inside a job of one rank, these would make the new ranks try to join that job.
-_OF_OUTER_JOB = ("PMI_", "PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER", "OMPI_COMM_WORLD_")
+_OUTER_JOB = ("PMI_", "PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER", "OMPI_COMM_WORLD_")
 
 
 def environment() -> dict[str, str]:
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(_OF_OUTER_JOB)}
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(_OUTER_JOB)}
     # NumPy's idle threads spin for a while, which would count as the load's CPU time.
     return {"OPENBLAS_NUM_THREADS": "1"} | kept
 
@@ -41,11 +41,13 @@ def _mpiexec() -> list[str]:
         named = shlex.split(os.environ.get(_VARIABLE, ""))
     except ValueError as problem:
         raise IobenchError(f"{_VARIABLE} is not a command: {problem}", _REMEDY) from None
-    # The one beside Python belongs to the library that mpi4py loads first.
+    if named:
+        return named
+    # The mpiexec beside Python belongs to the library that mpi4py loads first.
     path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
-    if not named and not (named := list(filter(None, [shutil.which("mpiexec", path=path)]))):
+    if not (found := shutil.which("mpiexec", path=path)):
         raise IobenchError("other nodes are started by mpiexec, and there is none", INSTALL_REMEDY)
-    return named
+    return [found]
 
 
 def _banner(program: str) -> str:

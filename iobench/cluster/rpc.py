@@ -8,7 +8,7 @@ from iobench.errors import IobenchError
 
 N = TypeVar("N")
 T = TypeVar("T")
-Arguments = Sequence[tuple[object, ...]]  # by rank; the ranks beyond these are not called
+Arguments = Sequence[tuple[object, ...]]  # one tuple for each rank that is to be called
 
 
 def never(_value: object) -> bool:
@@ -68,7 +68,7 @@ class Rpc(Generic[N]):
         return [answer for answer in answers if not isinstance(answer, IobenchError)]
 
     def attributed(self, errors: Sequence[tuple[int, IobenchError]]) -> IobenchError:
-        """Return the gravest of these ranks' errors, with its node named in it."""
+        """Return the most serious of these ranks' errors, with its node named in it."""
         rank, error = max(errors, key=lambda pair: pair[1].is_failure)
         if not self.label(rank):
             return error

@@ -1,4 +1,4 @@
-"""A deadline for a call that holds the GIL, so that no thread or handler of ours can run."""
+"""A deadline for a call that holds the GIL, during which no thread or handler of ours can run."""
 
 import signal
 import subprocess

@@ -25,7 +25,7 @@ class Worker(Listener):
         self._transport.send(0, f"{code_version()} {host_name()}".encode())
         try:
             while not isinstance(message := self._receive(), Finish):
-                if isinstance(message, Call):  # a Halt that is read here has done its work
+                if isinstance(message, Call):  # a Halt is dropped, since its call has ended
                     self._send(message.apply(node))
             return message.outcome
         finally:

@@ -15,13 +15,13 @@ from iobench.system import machine, sysfs
 
 _SECONDS = 0.3
 _TIMES_THE_CACHES = 4
-_LEAST_BYTES = 256 * units.MIB
-_LEAST_BYTES_PER_THREAD = 32 * units.MIB  # so that the GIL is seldom wanted between copies
+_MIN_BYTES = 256 * units.MIB
+_MIN_BYTES_PER_THREAD = 32 * units.MIB  # so that the GIL is seldom wanted between copies
 _SHARE_OF_AVAILABLE = 0.25
 
 
 def _cache_bytes(threads: int) -> int:
-    """The last-level cache that so many threads can reach. Each socket or chiplet has its own."""
+    """Return the last-level cache that the threads can reach. A socket or chiplet has its own."""
     groups = set()
     for cpu in os.sched_getaffinity(0):
         levels = sysfs.entries(sysfs.ROOT / f"sys/devices/system/cpu/cpu{cpu}/cache", r"index\d+")
@@ -30,7 +30,7 @@ def _cache_bytes(threads: int) -> int:
 
 
 def _copy(memory: mmap.mmap, ready: threading.Barrier) -> tuple[int, float, float]:
-    """Copies one half onto the other. ctypes releases the GIL for each call."""
+    """Copy one half of `memory` onto the other. ctypes releases the GIL for each call."""
     source, half = ctypes.addressof(ctypes.c_char.from_buffer(memory)), len(memory) // 2
     # Untouched pages would all read as one page of zeros. This also puts them on our NUMA node.
     ctypes.memset(source, 1, len(memory))
@@ -59,7 +59,7 @@ def _bytes_per_second(threads: int, bytes_each: int) -> float:
 
 def _copy_rate(threads: int, room_bytes: int) -> CopyRate:
     needed = _TIMES_THE_CACHES * _cache_bytes(threads)
-    total = min(room_bytes, max(needed, _LEAST_BYTES, threads * _LEAST_BYTES_PER_THREAD))
+    total = min(room_bytes, max(needed, _MIN_BYTES, threads * _MIN_BYTES_PER_THREAD))
     each = total // threads // (2 * mmap.PAGESIZE) * 2 * mmap.PAGESIZE
     rate = None
     if total >= needed:
@@ -69,7 +69,7 @@ def _copy_rate(threads: int, room_bytes: int) -> CopyRate:
 
 
 def memory_copy_rates(available_bytes: int) -> list[CopyRate]:
-    """On one thread, and on as many as this process can keep busy."""
+    """Measure on one thread, and on as many as this process can keep busy."""
     room_bytes = int(_SHARE_OF_AVAILABLE * available_bytes)
     counts = sorted({1, math.ceil(machine.usable_cpus())})
     return [_copy_rate(threads, room_bytes) for threads in counts]

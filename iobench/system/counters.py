@@ -50,7 +50,7 @@ def read_counters(filesystems: Iterable[Filesystem]) -> Counters:
 
 
 def huge_page_bytes(addresses: Sequence[int]) -> int:
-    """The memory in huge pages, of the mappings that hold these addresses."""
+    """Return the bytes in huge pages, over the mappings that hold these addresses."""
     mappings = re.findall(
         r"^([0-9a-f]+)-([0-9a-f]+) .*?^AnonHugePages:\s+(\d+)",
         read_fact("/proc/self/smaps"),

@@ -19,7 +19,7 @@ def _celsius(path: Path) -> float | None:
 
 
 def _sensor(controller: Path) -> Path | None:
-    # NVMe's has moved between kernels. SATA's is there once drivetemp is loaded.
+    # An NVMe sensor's folder differs by kernel. A SATA sensor appears once drivetemp is loaded.
     for folder in (controller, controller / "hwmon", controller / "device/hwmon"):
         if sensors := sysfs.entries(folder, r"hwmon\d+"):
             return sensors[0]
@@ -58,11 +58,11 @@ def _members(block: Path) -> list[Path]:
 
 
 def stack_under(root: Path, names: list[str]) -> tuple[list[Volume], list[Drive] | None]:
-    """The volumes from these block devices downwards, and the drives at the bottom."""
+    """Return the volumes from these block devices downwards, and the drives at the bottom."""
     tops = (root / "sys/class/block" / name for name in names)
     blocks = [sysfs.resolved(top) for top in tops if os.path.exists(top)]
     volumes, drives = [], []
-    for block in blocks:  # which grows
+    for block in blocks:  # the list grows as members are found
         if not (members := _members(block)):
             drives.append(_drive(block))
             continue
@@ -80,7 +80,7 @@ def stack_under(root: Path, names: list[str]) -> tuple[list[Volume], list[Drive]
 
 
 def btrfs_members(root: Path, path: str) -> list[str]:
-    """Btrfs gives its files a device number of its own, so only the mount leads to its drives."""
+    """Return the drives under a path by its mount, as Btrfs makes up its files' device number."""
     mounts = read_fact(root / "proc/self/mountinfo")
     sources = {
         Path(re.sub(r"\\([0-7]{3})", lambda digits: chr(int(digits[1], 8)), point)): source

@@ -1,4 +1,4 @@
-"""The client, as a result describes it. Every run pays for these facts, so none is measured."""
+"""Describes the client for a result. Every command does this, so nothing here is measured."""
 
 import os
 import platform
@@ -14,7 +14,7 @@ from iobench.system import drives, gpus, kernel, machine, network, routes, sysfs
 
 
 def _path_of(target: TargetFacts) -> str:
-    """Its name is the path read as UTF-8, whatever the locale."""
+    """Return the target's path. Its name is that path decoded as UTF-8, whatever the locale."""
     return os.fsdecode(target.target.encode())
 
 
@@ -50,7 +50,7 @@ def _with_route(target: TargetFacts) -> TargetFacts:
 
 
 def describe_system(targets: list[TargetFacts], root: Path = sysfs.ROOT) -> System:
-    """`root` holds the sys and proc in which devices and the kernel's settings are looked up."""
+    """Describe this machine and the targets, from the sys and proc folders under `root`."""
     targets = [
         _with_route(target) if target.endpoints else _with_drives(_with_space(target), root)
         for target in targets

@@ -29,7 +29,7 @@ class Filesystem:
 
     @property
     def local(self) -> bool:
-        """Only then does /proc/self/io say how many bytes reached a drive."""
+        """Whether it is on this machine. Only then does /proc/self/io count a drive's bytes."""
         return self.kind in _ON_DRIVES or self.in_memory
 
     @property

@@ -10,7 +10,7 @@ from iobench.system import pci, sysfs
 from iobench.system.machine import read_fact
 
 _NVIDIA = "0x10de"
-_NVIDIA_FS_SIGNS = ("proc/driver/nvidia-fs", "sys/module/nvidia_fs")
+_NVIDIA_FS_PATHS = ("proc/driver/nvidia-fs", "sys/module/nvidia_fs")
 _DISPLAY_CLASS = "0x03"  # NVIDIA also makes bridges, switches and sound devices
 
 
@@ -22,12 +22,12 @@ def _field(information: str, name: str) -> str | None:
 
 def _gpu(root: Path, address: str) -> Gpu:
     device = sysfs.resolved(root / "sys/bus/pci/devices" / address)
-    driven = root / "proc/driver/nvidia/gpus" / address
-    information = read_fact(driven / "information")
+    driver_folder = root / "proc/driver/nvidia/gpus" / address
+    information = read_fact(driver_folder / "information")
     return Gpu(
         model=_field(information, "Model"),
         uuid=_field(information, "GPU UUID"),
-        driver="nvidia" if os.path.exists(driven) else sysfs.driver_of(device),
+        driver="nvidia" if os.path.exists(driver_folder) else sysfs.driver_of(device),
         pci=pci.describe(device),
     )
 
@@ -54,6 +54,6 @@ def driver_version(root: Path) -> str | None:
 
 
 def nvidia_fs_loaded(root: Path) -> bool | None:
-    if any(os.path.exists(root / sign) for sign in _NVIDIA_FS_SIGNS):
+    if any(os.path.exists(root / path) for path in _NVIDIA_FS_PATHS):
         return True
     return False if sysfs.entries(root / "sys/module") else None

@@ -9,7 +9,7 @@ from iobench.system import uring
 from iobench.system.machine import read_fact
 
 _CAP_IPC_LOCK = 14
-_FIRST_USER_NAMESPACE = ["0", "0", "4294967295"]
+_INITIAL_UID_MAP = ["0", "0", "4294967295"]
 
 
 def io_uring(root: Path, error_number: int) -> IoUring:
@@ -33,7 +33,7 @@ def _may_lock_any_amount(root: Path) -> bool | None:
         return None
     # The root of a rootless container has the capability, but it does not count there.
     users = read_fact(root / "proc/self/uid_map").split()
-    return bool(int(match[1], 16) >> _CAP_IPC_LOCK & 1) and users in ([], _FIRST_USER_NAMESPACE)
+    return bool(int(match[1], 16) >> _CAP_IPC_LOCK & 1) and users in ([], _INITIAL_UID_MAP)
 
 
 def memlock(root: Path) -> Memlock | None:

@@ -13,20 +13,15 @@ from iobench import units
 
 
 def read_fact(path: str | Path) -> str:
-    """A file of /proc or /sys. Kernels and sandboxes differ in which they have."""
+    """Return a file's text, or "" if it cannot be read, as is common in /proc and /sys."""
     try:
         return Path(path).read_text(errors="replace").strip()
     except OSError:
         return ""
 
 
-def _meminfo_bytes(name: str) -> int:
-    match = re.search(rf"^{name}:\s+(\d+) kB", read_fact("/proc/meminfo"), re.MULTILINE)
-    return int(match[1]) * units.KIB if match else 0
-
-
 def _cgroups(controller: str) -> Iterator[Path]:
-    """This process's control group and those above it, any of which may set a limit."""
+    """Yield this process's control group and those above it, any of which may set a limit."""
     for line in read_fact("/proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
@@ -44,16 +39,17 @@ def available_memory_bytes() -> int:
         for group in _cgroups("memory")
         for name in ("memory.max", "memory.limit_in_bytes")
     ]
-    available = _meminfo_bytes("MemAvailable") or total_memory_bytes()
+    match = re.search(r"^MemAvailable:\s+(\d+) kB", read_fact("/proc/meminfo"), re.MULTILINE)
+    available = (int(match[1]) * units.KIB if match else 0) or total_memory_bytes()
     return min([available, *(int(limit) for limit in limits if limit.isdigit())])
 
 
 def usable_cpus() -> float:
-    """The CPUs in this process's affinity mask, or its quota of CPU time if that is less."""
+    """Return the CPUs in this process's affinity mask, or its quota of CPU time if that is less."""
     cpus = float(len(os.sched_getaffinity(0)))
     for group in _cgroups("cpu"):
-        old_style = (read_fact(group / f"cpu.cfs_{name}_us") for name in ("quota", "period"))
-        words = read_fact(group / "cpu.max").split() or list(old_style)
+        version_1 = (read_fact(group / f"cpu.cfs_{name}_us") for name in ("quota", "period"))
+        words = read_fact(group / "cpu.max").split() or list(version_1)
         if all(word.isdigit() for word in words):
             cpus = min(cpus, int(words[0]) / int(words[1]))
     return cpus
@@ -66,7 +62,7 @@ def largest_cache_bytes() -> int:
 
 
 def identity() -> str:
-    """Equal for processes under one kernel, whatever their namespaces."""
+    """Return an id that all processes under one kernel share, whatever their namespaces."""
     return read_fact("/proc/sys/kernel/random/boot_id") or socket.gethostname()
 
 
@@ -76,7 +72,7 @@ def cpu_model() -> str | None:
 
 
 def raise_limit(kind: int) -> float:
-    """Lifts a soft resource limit to the hard one, and returns the limit now in force."""
+    """Lift a soft resource limit to the hard one, and return the limit now in force."""
     hard = resource.getrlimit(kind)[1]
     with suppress(ValueError, OSError):
         resource.setrlimit(kind, (hard, hard))

@@ -35,11 +35,11 @@ def _interface(link: Path) -> Interface:
 
 
 def interfaces(root: Path, names: Iterable[str]) -> list[Interface] | None:
-    """Those named, and after them the ones that they are made of."""
+    """Describe the named interfaces, and then their members, such as the links of a bond."""
     if not os.path.isdir(folder := root / "sys/class/net"):
         return None
     wanted, found = list(dict.fromkeys(names)), []
-    for name in wanted:  # which grows
+    for name in wanted:  # the list grows as members are found
         found.append(interface := _interface(folder / name))
         wanted += [member for member in interface.members if member not in wanted]
     return found

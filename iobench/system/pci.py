@@ -33,7 +33,7 @@ def _slowest(hops: Iterable[Path], speed_file: str) -> tuple[PcieLink | None, st
 
 
 def describe(device: Path) -> PciDevice:
-    """`device` is the resolved folder of a PCI function, so its parents are the bridges."""
+    """Describe a PCI function from its resolved folder, whose parents are the bridges."""
     hops = [device, *(up for up in device.parents if re.fullmatch(ADDRESS, up.name))]
     slowest, slowest_at = _slowest(hops, "current_link_speed")
     return PciDevice(
@@ -47,7 +47,7 @@ def describe(device: Path) -> PciDevice:
 
 
 def behind(device: Path) -> PciDevice | None:
-    """The PCI function through which any device of /sys is reached, if there is one."""
+    """Describe the PCI function through which a device of /sys is reached, if there is one."""
     path = sysfs.resolved(device)
     nearest = next((up for up in (path, *path.parents) if re.fullmatch(ADDRESS, up.name)), None)
     return describe(nearest) if nearest else None

@@ -12,7 +12,7 @@ _HEADER, _ROUTE, _ATTRIBUTE = struct.Struct("IHHII"), struct.Struct("BB10x"), st
 
 
 def addresses_of(endpoints: Iterable[str]) -> list[str]:
-    """Only an endpoint that is given by name needs the resolver."""
+    """Return the endpoints' IP addresses. Only a host that is given by name is looked up."""
     found: set[str] = set()
     for host in {urlsplit(endpoint).hostname for endpoint in endpoints}:
         with suppress(OSError):
@@ -22,7 +22,7 @@ def addresses_of(endpoints: Iterable[str]) -> list[str]:
 
 
 def _ask_for_route(address: str) -> bytes:
-    """As `ip route get` does. /proc/net/route would miss local addresses and policy routing."""
+    """Ask as `ip route get` does. /proc/net/route misses local addresses and policy routing."""
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     packed = socket.inet_pton(family, address.partition("%")[0])
     body = _ROUTE.pack(family, 8 * len(packed))

@@ -1,4 +1,4 @@
-"""Reading /sys and /proc, where any file may be missing, or fail when it is read."""
+"""Reads /sys and /proc, where any file may be missing, or fail when it is read."""
 
 import os
 import re
@@ -19,13 +19,13 @@ def integer(path: Path) -> int | None:
 
 
 def count(path: Path) -> int | None:
-    """For files that say "unknown" with -1."""
+    """Return the file's integer, or None if it is negative, since -1 stands for unknown."""
     value = integer(path)
     return value if value is not None and value >= 0 else None
 
 
 def leading_number(path: Path) -> float | None:
-    """As in "16.0 GT/s PCIe". The same file may hold "Unknown"."""
+    """Return 16.0 for a file that holds "16.0 GT/s PCIe", or None for one that holds "Unknown"."""
     match = re.match(r"\d+(\.\d+)?", read_fact(path))
     return float(match[0]) if match else None
 
@@ -35,7 +35,7 @@ def _in_natural_order(name: str) -> list[str]:
 
 
 def entries(folder: Path, pattern: str = ".*") -> list[Path]:
-    """Those whose names match, with nvme2 before nvme10."""
+    """Return the folder's entries whose names match, with nvme2 before nvme10."""
     try:
         names = filter(re.compile(pattern).fullmatch, os.listdir(folder))
     except OSError:
