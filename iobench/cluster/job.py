@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
+import signal
 import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from iobench.cluster.watchdog import killed_after
 from iobench.errors import IobenchError, NodeLost, printable
 
 if TYPE_CHECKING:
@@ -31,6 +35,12 @@ _VARIABLES = [
 ]
 _MIN_SILENCE_SECONDS = 3.0
 _MIN_START_SECONDS = 10.0
+_WATCHDOG = """
+import os, select, sys
+if not select.select([0], [], [], float(sys.argv[1]))[0]:
+    print(sys.argv[2], file=sys.stderr, flush=True)
+    os.kill(os.getppid(), 9)
+"""
 
 
 @dataclass(frozen=True)
@@ -71,6 +81,21 @@ def not_joined(seconds: float) -> NodeLost:
     )
 
 
+@contextmanager
+def _killed_after(seconds: float, error: IobenchError) -> Iterator[None]:
+    """Print `error` and kill this process if the block takes too long. Ctrl-C kills it too.
+
+    The block may hold the GIL, so that no thread or handler of ours can run. A child keeps time.
+    """
+    with ExitStack() as stack:
+        words = [sys.executable, "-IS", "-c", _WATCHDOG, str(seconds), f"error: {error}"]
+        stack.enter_context(subprocess.Popen(words, stdin=subprocess.PIPE, start_new_session=True))
+        for number in (signal.SIGINT, signal.SIGTERM):
+            before = signal.signal(number, signal.SIG_DFL)
+            stack.callback(signal.signal, number, signal.SIG_DFL if before is None else before)
+        yield
+
+
 def join(seconds: float) -> Intracomm:
     """Initialise MPI. That cannot be cancelled, so after `seconds` this process is killed."""
     try:
@@ -86,7 +111,7 @@ def join(seconds: float) -> Intracomm:
             raise IobenchError(
                 f"the launcher is Open MPI's, and the library {library_version()}", SAME_MPI_REMEDY
             )
-        with killed_after(seconds, not_joined(seconds)):
+        with _killed_after(seconds, not_joined(seconds)):
             MPI.Init_thread(MPI.THREAD_FUNNELED)
     if (size := membership().size) != MPI.COMM_WORLD.size:
         raise IobenchError(
