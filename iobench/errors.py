@@ -36,7 +36,7 @@ class NodeLost(IobenchError):
     is_failure = True
 
 
-def unexpected(error: Exception) -> IobenchError:
+def internal_error(error: Exception) -> IobenchError:
     """Wrap a bug in iobench, for a node whose traceback nobody would see."""
     place = traceback.extract_tb(error.__traceback__)[-1]
     return NodeLost(

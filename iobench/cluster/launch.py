@@ -22,7 +22,15 @@ import msgspec
 
 from iobench.cluster import mpiexec, processes
 from iobench.cluster.job import SAME_MPI_REMEDY, Timeouts
-from iobench.cluster.messages import MARK, Alive, Ended, Outcome, Started, ToLauncher, code_version
+from iobench.cluster.messages import (
+    MARK,
+    Alive,
+    Ended,
+    JobOutcome,
+    Started,
+    ToLauncher,
+    code_version,
+)
 from iobench.errors import IobenchError, NodeLost, explained, printable
 from iobench.listener import Event, Listener, ResultOpened
 
@@ -80,7 +88,7 @@ class Launch:
         if outcome.cause:
             raise (NodeLost if outcome.failure else IobenchError)(outcome.cause, outcome.remedy)
 
-    def _follow(self, task: object, listener: Listener) -> Outcome:
+    def _follow(self, task: object, listener: Listener) -> JobOutcome:
         unsent = base64.b64encode(pickle.dumps(task)) + b"\n"
         os.set_blocking(self._stdin.fileno(), False)
         heard_at, interrupted, polled_at = time.monotonic(), False, time.monotonic()

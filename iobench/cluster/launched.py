@@ -15,11 +15,11 @@ from typing import TypeVar
 import msgspec
 
 from iobench.cluster import job, messages, processes, roles
-from iobench.cluster.messages import Alive, Ended, Outcome, Started, code_version
+from iobench.cluster.messages import Alive, Ended, JobOutcome, Started, code_version
 from iobench.cluster.roles import MakeNode, N
 from iobench.cluster.rpc import Rpc
 from iobench.cluster.transport import HEARTBEAT_SECONDS
-from iobench.errors import IobenchError, unexpected
+from iobench.errors import IobenchError, internal_error
 from iobench.listener import Listener
 
 Task = TypeVar("Task")
@@ -43,9 +43,9 @@ class _Pipes(Listener):
             self._output.flush()
 
     def end(self, error: BaseException | None) -> None:
-        outcome = Outcome(interrupted=isinstance(error, KeyboardInterrupt))
+        outcome = JobOutcome(interrupted=isinstance(error, KeyboardInterrupt))
         if isinstance(error, IobenchError):
-            outcome = Outcome(cause=error.cause, remedy=error.remedy, failure=error.is_failure)
+            outcome = JobOutcome(cause=error.cause, remedy=error.remedy, failure=error.is_failure)
         self.handle(Ended(outcome))
 
     def start_threads(self) -> None:
@@ -79,7 +79,7 @@ def _lead(run: Callable[[Task, Rpc[N], Listener], None], pipes: _Pipes, rpc: Rpc
     except (IobenchError, KeyboardInterrupt) as error:
         pipes.end(error)
     except Exception as error:
-        pipes.end(rpc.attributed([(0, unexpected(error))]))
+        pipes.end(rpc.attributed([(0, internal_error(error))]))
     else:
         pipes.end(None)
 

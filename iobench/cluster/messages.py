@@ -46,7 +46,7 @@ class Alive(Message):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobOutcome:
     interrupted: bool = False
     cause: str = ""  # empty if there was no error
     remedy: str = ""
@@ -54,7 +54,7 @@ class Outcome:
 
 
 class Ended(Message):
-    outcome: Outcome
+    outcome: JobOutcome
 
 
 ToLauncher = Started | Alive | Ended | Event

@@ -6,7 +6,7 @@ import signal
 from collections import defaultdict
 from contextlib import suppress
 
-from iobench.system.machine import read_fact
+from iobench.system.machine import read_or_empty
 
 _PR_SET_PDEATHSIG = 1
 _PARENT, _STARTED = 1, 19  # among the fields of /proc/PID/stat that follow the name
@@ -20,7 +20,7 @@ def end_with_parent(how: signal.Signals) -> None:
 
 
 def _status(pid: int) -> list[str]:
-    return read_fact(f"/proc/{pid}/stat").rpartition(")")[2].split()
+    return read_or_empty(f"/proc/{pid}/stat").rpartition(")")[2].split()
 
 
 def descendants(ancestor: int) -> set[Process]:

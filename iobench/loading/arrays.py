@@ -70,7 +70,7 @@ def _gpus_in_use() -> list[int]:
     """Return the GPUs on which this process has a context, without making one on any other."""
     flags, active, found = ctypes.c_uint(), ctypes.c_int(), []
     for device in cuda.devices_named("cuda"):
-        handle = cuda.ask("cuDeviceGet", ctypes.c_int, device.ordinal)
+        handle = cuda.query("cuDeviceGet", ctypes.c_int, device.ordinal)
         cuda.call("cuDevicePrimaryCtxGetState", handle, ctypes.byref(flags), ctypes.byref(active))
         found += [device.ordinal] * bool(active.value)
     return found

@@ -15,8 +15,8 @@ _HUGE_PAGE_BYTES = 2 * units.MIB
 
 def _gpu_named(name: str) -> cuda.Device:
     devices = cuda.devices_named(name)
-    if name == "cuda" and devices[1:] and cuda.ask("cuCtxGetCurrent", ctypes.c_void_p):
-        return devices[int(cuda.ask("cuCtxGetDevice", ctypes.c_int))]
+    if name == "cuda" and devices[1:] and cuda.query("cuCtxGetCurrent", ctypes.c_void_p):
+        return devices[int(cuda.query("cuCtxGetDevice", ctypes.c_int))]
     return devices[0]
 
 

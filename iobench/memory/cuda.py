@@ -48,7 +48,7 @@ def call(function: str, *arguments: object, remedy: str = GPU_REMEDY) -> None:
         raise IobenchError(f"{function} failed: {error_name(code)}", remedy)
 
 
-def ask(function: str, kind: Any, *arguments: object) -> Any:
+def query(function: str, kind: Any, *arguments: object) -> Any:
     """Call a function whose first argument is an output of type `kind`, and return that value."""
     answer = kind()
     call(function, ctypes.byref(answer), *arguments)
@@ -64,15 +64,15 @@ def _text(function: str, handle: int) -> str:
 @functools.cache
 def visible_devices() -> tuple[Device, ...]:
     call("cuInit", 0, remedy=_NO_GPU)
-    count = ask("cuDeviceGetCount", ctypes.c_int)
-    handles = (ask("cuDeviceGet", ctypes.c_int, ordinal) for ordinal in range(count))
+    count = query("cuDeviceGetCount", ctypes.c_int)
+    handles = (query("cuDeviceGet", ctypes.c_int, ordinal) for ordinal in range(count))
     return tuple(
         Device(
             ordinal,
             _text("cuDeviceGetName", handle),
             _text("cuDeviceGetPCIBusId", handle).lower(),
-            bool(ask("cuDeviceGetAttribute", ctypes.c_int, _INTEGRATED, handle)),
-            bool(ask("cuDeviceGetAttribute", ctypes.c_int, _USES_HOST_PAGE_TABLES, handle)),
+            bool(query("cuDeviceGetAttribute", ctypes.c_int, _INTEGRATED, handle)),
+            bool(query("cuDeviceGetAttribute", ctypes.c_int, _USES_HOST_PAGE_TABLES, handle)),
         )
         for ordinal, handle in enumerate(handles)
     )
@@ -94,15 +94,15 @@ def devices_named(name: str) -> tuple[Device, ...]:
 @functools.cache
 def keep_context(ordinal: int) -> None:
     """Hold the primary context until the process ends, for the kernels and arrays in it."""
-    ask("cuDevicePrimaryCtxRetain", ctypes.c_void_p, ask("cuDeviceGet", ctypes.c_int, ordinal))
+    query("cuDevicePrimaryCtxRetain", ctypes.c_void_p, query("cuDeviceGet", ctypes.c_int, ordinal))
 
 
 @contextmanager
 def context_of(ordinal: int) -> Iterator[None]:
     """Make the GPU's primary context current. CuPy and the engine share that context."""
-    handle = ask("cuDeviceGet", ctypes.c_int, ordinal)
-    before = ask("cuCtxGetCurrent", ctypes.c_void_p)
-    context = ask("cuDevicePrimaryCtxRetain", ctypes.c_void_p, handle)
+    handle = query("cuDeviceGet", ctypes.c_int, ordinal)
+    before = query("cuCtxGetCurrent", ctypes.c_void_p)
+    context = query("cuDevicePrimaryCtxRetain", ctypes.c_void_p, handle)
     try:
         call("cuCtxSetCurrent", ctypes.c_void_p(context))
         yield
@@ -113,7 +113,7 @@ def context_of(ordinal: int) -> Iterator[None]:
 
 def device_holding(address: int) -> Device:
     visible = visible_devices()
-    ordinal: int = ask(
+    ordinal: int = query(
         "cuPointerGetAttribute", ctypes.c_int, _POINTER_DEVICE_ORDINAL, ctypes.c_uint64(address)
     )
     return visible[ordinal]

@@ -16,7 +16,7 @@ from pathlib import Path
 from iobench.errors import IobenchError, printable
 from iobench.memory.cufile_errors import in_words
 from iobench.system import children
-from iobench.system.machine import read_fact
+from iobench.system.machine import read_or_empty
 
 PROBE_SECONDS = 20.0
 _ALLOW_COMPAT, _FORCE_COMPAT, _POSIX_MODE, _FALLBACK = 1, 2, 12, 13
@@ -70,7 +70,7 @@ def _log_path() -> str:
 
 def error_name(code: int) -> str:
     """Describe an error, and quote cuFile's log, which is often alone in giving the cause."""
-    logged = re.findall(r"\bERROR\s+(?:\S+:\d+\s+)?(.+)", read_fact(_log_path()))
+    logged = re.findall(r"\bERROR\s+(?:\S+:\d+\s+)?(.+)", read_or_empty(_log_path()))
     last = [printable(" ".join(line.split()))[:_QUOTED_CHARACTERS] for line in logged]
     quoted = "; ".join(list(dict.fromkeys(last))[-_QUOTED_LINES:])
     return in_words(code) + (f" (its log says: {quoted})" if quoted else "")
@@ -109,7 +109,7 @@ def _version() -> int:
 def _configured(*, compat: bool) -> Iterator[None]:
     """Give cuFile the site's settings with our mode, which no call can set before version 1.14."""
     word, path = str(compat).lower(), _temporary_folder() / "cufile.json"
-    settings = read_fact(os.environ.get("CUFILE_ENV_PATH_JSON", "/etc/cufile.json"))
+    settings = read_or_empty(os.environ.get("CUFILE_ENV_PATH_JSON", "/etc/cufile.json"))
     settings = settings or '{"properties": {"allow_compat_mode": false}}'
     path.write_text(re.sub(r'("(allow|force)_compat_mode"\s*:\s*)\w+', rf"\1{word}", settings))
     ours = {

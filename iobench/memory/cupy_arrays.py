@@ -70,7 +70,7 @@ class _Allocation:
     """
 
     def __init__(self, device: Device, size: int) -> None:
-        self.address = cuda.ask("cuMemAlloc_v2", ctypes.c_uint64, ctypes.c_size_t(size))
+        self.address = cuda.query("cuMemAlloc_v2", ctypes.c_uint64, ctypes.c_size_t(size))
         # It is not freed at exit, when a run that is stuck may still be using it.
         weakref.finalize(self, _free, device, self.address).atexit = False
 

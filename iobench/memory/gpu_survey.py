@@ -103,7 +103,7 @@ def _copy_rate(device: cuda.Device, on_gpu: int, on_host: int, threads: int) -> 
 def copy_rates(device: cuda.Device) -> GpuCopyRate:
     size = ctypes.c_size_t(_COPY_BYTES)
     with cuda.context_of(device.ordinal), ExitStack() as stack:
-        on_gpu = cuda.ask("cuMemAlloc_v2", ctypes.c_uint64, size)
+        on_gpu = cuda.query("cuMemAlloc_v2", ctypes.c_uint64, size)
         stack.callback(cuda.call, "cuMemFree_v2", ctypes.c_uint64(on_gpu))
         memory = stack.enter_context(mmap.mmap(-1, _COPY_BYTES, flags=mmap.MAP_PRIVATE))
         with suppress(OSError):

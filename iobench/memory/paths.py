@@ -72,7 +72,7 @@ def path_for(device: str, name: str | None, storage: PathObstacles) -> MemoryPat
     return path
 
 
-def skipping(name: str, device: str, obstacle: str) -> str:
+def skip_note(name: str, device: str, obstacle: str) -> str:
     return f"Skipping the memory path {name} on {device}: {obstacle}."
 
 
@@ -81,7 +81,7 @@ def working_paths(device: str, storage: PathObstacles) -> tuple[list[str], list[
     gpus = cuda.devices_named(device)
     obstacles = {name: _obstacle(MemoryPath(name, gpus), storage) for name in PATHS_IN_ALL}
     return [name for name, obstacle in obstacles.items() if not obstacle], [
-        skipping(name, device, obstacle) for name, obstacle in obstacles.items() if obstacle
+        skip_note(name, device, obstacle) for name, obstacle in obstacles.items() if obstacle
     ]
 
 

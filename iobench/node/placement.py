@@ -13,7 +13,7 @@ from iobench.node.resources import Resources
 from iobench.node.shards import portion
 from iobench.results.model import System
 from iobench.system import sysfs
-from iobench.system.machine import read_fact
+from iobench.system.machine import read_or_empty
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Topology:
 
     def cpus(self, node: int | None, threads: int) -> tuple[int, ...]:
         """Return the NUMA node's usable CPUs, or none if they are too few for these threads."""
-        listed = read_fact(self._root / f"sys/devices/system/node/node{node}/cpulist")
+        listed = read_or_empty(self._root / f"sys/devices/system/node/node{node}/cpulist")
         spans = re.findall(r"(\d+)(?:-(\d+))?", listed)
         cpus = {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
         usable = sorted(cpus & os.sched_getaffinity(0))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from iobench.errors import IobenchError, unexpected
+from iobench.errors import IobenchError, internal_error
 
 
 class Answer(msgspec.Struct):
@@ -25,4 +25,4 @@ class Call(msgspec.Struct):
         except IobenchError as error:
             return Answer(error)
         except Exception as error:
-            return Answer(unexpected(error))
+            return Answer(internal_error(error))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from iobench import units
 from iobench.system.filesystems import Filesystem
-from iobench.system.machine import read_fact
+from iobench.system.machine import read_or_empty
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,14 @@ class Counters:
 
 
 def _process_io() -> dict[str, float]:
-    found = re.findall(r"^((?:read|write)_bytes): (\d+)", read_fact("/proc/self/io"), re.MULTILINE)
+    found = re.findall(
+        r"^((?:read|write)_bytes): (\d+)", read_or_empty("/proc/self/io"), re.MULTILINE
+    )
     return {name: int(count) for name, count in found}
 
 
 def _machine_cpu() -> dict[str, float]:
-    ticks = read_fact("/proc/stat").partition("\n")[0].split()[1:9]
+    ticks = read_or_empty("/proc/stat").partition("\n")[0].split()[1:9]
     if len(ticks) < 8:
         return {}
     # Waiting on a ring shows as iowait, which is idle time.
@@ -39,7 +41,7 @@ def _machine_cpu() -> dict[str, float]:
 
 def _device_queues(filesystems: Iterable[Filesystem]) -> dict[str, float]:
     paths = {filesystem.sysfs_path for filesystem in filesystems}
-    rows = [read_fact(f"{path}/stat").split() if path else [] for path in paths]
+    rows = [read_or_empty(f"{path}/stat").split() if path else [] for path in paths]
     if not rows or any(len(row) < 11 for row in rows):
         return {}
     return {"device_request_seconds": sum(int(row[10]) for row in rows) / 1000}
@@ -53,7 +55,7 @@ def huge_page_bytes(addresses: Sequence[int]) -> int:
     """Return the bytes in huge pages, over the mappings that hold these addresses."""
     mappings = re.findall(
         r"^([0-9a-f]+)-([0-9a-f]+) .*?^AnonHugePages:\s+(\d+)",
-        read_fact("/proc/self/smaps"),
+        read_or_empty("/proc/self/smaps"),
         re.MULTILINE | re.DOTALL,
     )
     return units.KIB * sum(

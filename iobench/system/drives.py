@@ -6,7 +6,7 @@ from pathlib import Path
 
 from iobench.results.hardware import Drive, Volume
 from iobench.system import pci, sysfs
-from iobench.system.machine import read_fact
+from iobench.system.machine import read_or_empty
 from iobench.units import SECTOR_BYTES
 
 _MAPPER_KINDS = {"LVM": "lvm", "CRYPT": "crypt", "mpath": "multipath"}
@@ -39,7 +39,7 @@ def _drive(block: Path) -> Drive:
         transport=sysfs.text(controller / "transport"),
         celsius=_celsius(sensor / "temp1_input") if sensor else None,
         warning_celsius=_celsius(sensor / "temp1_max") if sensor else None,
-        pci=None if other_paths else pci.behind(controller),
+        pci=None if other_paths else pci.describe_nearest(controller),
     )
 
 
@@ -47,7 +47,7 @@ def _kind(block: Path) -> str:
     if os.path.exists(block / "partition"):
         return "partition"
     if os.path.exists(block / "dm"):
-        return _MAPPER_KINDS.get(read_fact(block / "dm/uuid").partition("-")[0], "dm")
+        return _MAPPER_KINDS.get(read_or_empty(block / "dm/uuid").partition("-")[0], "dm")
     return sysfs.text(block / "md/level") or "stacked"
 
 
@@ -81,7 +81,7 @@ def stack_under(root: Path, names: list[str]) -> tuple[list[Volume], list[Drive]
 
 def btrfs_members(root: Path, path: str) -> list[str]:
     """Return the drives under a path by its mount, as Btrfs makes up its files' device number."""
-    mounts = read_fact(root / "proc/self/mountinfo")
+    mounts = read_or_empty(root / "proc/self/mountinfo")
     sources = {
         Path(re.sub(r"\\([0-7]{3})", lambda digits: chr(int(digits[1], 8)), point)): source
         for point, source in re.findall(r"^(?:\S+ ){4}(\S+) .*? - btrfs (\S+)", mounts, re.M)

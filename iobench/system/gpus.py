@@ -7,7 +7,7 @@ from pathlib import Path
 from iobench.errors import printable
 from iobench.results.hardware import Gpu
 from iobench.system import pci, sysfs
-from iobench.system.machine import read_fact
+from iobench.system.machine import read_or_empty
 
 _NVIDIA = "0x10de"
 _NVIDIA_FS_PATHS = ("proc/driver/nvidia-fs", "sys/module/nvidia_fs")
@@ -23,7 +23,7 @@ def _field(information: str, name: str) -> str | None:
 def _gpu(root: Path, address: str) -> Gpu:
     device = sysfs.resolved(root / "sys/bus/pci/devices" / address)
     driver_folder = root / "proc/driver/nvidia/gpus" / address
-    information = read_fact(driver_folder / "information")
+    information = read_or_empty(driver_folder / "information")
     return Gpu(
         model=_field(information, "Model"),
         uuid=_field(information, "GPU UUID"),
@@ -39,8 +39,8 @@ def nvidia_gpus(root: Path) -> list[Gpu] | None:
     addresses.update(
         device.name
         for device in sysfs.entries(bus)
-        if read_fact(device / "vendor") == _NVIDIA
-        and read_fact(device / "class").startswith(_DISPLAY_CLASS)
+        if read_or_empty(device / "vendor") == _NVIDIA
+        and read_or_empty(device / "class").startswith(_DISPLAY_CLASS)
     )
     if not addresses and not os.path.isdir(bus):
         return None
@@ -48,7 +48,7 @@ def nvidia_gpus(root: Path) -> list[Gpu] | None:
 
 
 def driver_version(root: Path) -> str | None:
-    version = read_fact(root / "proc/driver/nvidia/version")
+    version = read_or_empty(root / "proc/driver/nvidia/version")
     match = re.match(r"NVRM version:.*? (\d+(?:\.\d+)+)\b", version)
     return match[1] if match else None
 

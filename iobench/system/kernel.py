@@ -6,7 +6,7 @@ from pathlib import Path
 
 from iobench.results.hardware import IoUring, Memlock
 from iobench.system import uring
-from iobench.system.machine import read_fact
+from iobench.system.machine import read_or_empty
 
 _CAP_IPC_LOCK = 14
 _INITIAL_UID_MAP = ["0", "0", "4294967295"]
@@ -15,7 +15,7 @@ _INITIAL_UID_MAP = ["0", "0", "4294967295"]
 def io_uring(root: Path, error_number: int) -> IoUring:
     if not error_number:
         return IoUring(works=True, refusal=None, remedy=None)
-    disabled = read_fact(root / "proc/sys/kernel/io_uring_disabled")
+    disabled = read_or_empty(root / "proc/sys/kernel/io_uring_disabled")
     if error_number == errno.EPERM and disabled in ("1", "2"):
         remedy = "As root: `sysctl kernel.io_uring_disabled=0`."
     elif error_number == errno.EPERM:
@@ -28,16 +28,18 @@ def io_uring(root: Path, error_number: int) -> IoUring:
 
 
 def _may_lock_any_amount(root: Path) -> bool | None:
-    match = re.search(r"^CapEff:\s*([0-9a-f]+)", read_fact(root / "proc/self/status"), re.MULTILINE)
+    match = re.search(
+        r"^CapEff:\s*([0-9a-f]+)", read_or_empty(root / "proc/self/status"), re.MULTILINE
+    )
     if not match:
         return None
     # The root of a rootless container has the capability, but it does not count there.
-    users = read_fact(root / "proc/self/uid_map").split()
+    users = read_or_empty(root / "proc/self/uid_map").split()
     return bool(int(match[1], 16) >> _CAP_IPC_LOCK & 1) and users in ([], _INITIAL_UID_MAP)
 
 
 def memlock(root: Path) -> Memlock | None:
-    limits = read_fact(root / "proc/self/limits")
+    limits = read_or_empty(root / "proc/self/limits")
     if not (hard := re.search(r"^Max locked memory +\w+ +(\d+|unlimited)", limits, re.MULTILINE)):
         return None
     return Memlock(
@@ -46,5 +48,7 @@ def memlock(root: Path) -> Memlock | None:
 
 
 def transparent_huge_pages(root: Path) -> str | None:
-    chosen = re.search(r"\[(\w+)\]", read_fact(root / "sys/kernel/mm/transparent_hugepage/enabled"))
+    chosen = re.search(
+        r"\[(\w+)\]", read_or_empty(root / "sys/kernel/mm/transparent_hugepage/enabled")
+    )
     return chosen[1] if chosen else None

@@ -12,7 +12,7 @@ from pathlib import Path
 from iobench import units
 
 
-def read_fact(path: str | Path) -> str:
+def read_or_empty(path: str | Path) -> str:
     """Return a file's text, or "" if it cannot be read, as is common in /proc and /sys."""
     try:
         return Path(path).read_text(errors="replace").strip()
@@ -22,7 +22,7 @@ def read_fact(path: str | Path) -> str:
 
 def _cgroups(controller: str) -> Iterator[Path]:
     """Yield this process's control group and those above it, any of which may set a limit."""
-    for line in read_fact("/proc/self/cgroup").splitlines():
+    for line in read_or_empty("/proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             path = Path(group.lstrip("/"))
@@ -35,11 +35,11 @@ def total_memory_bytes() -> int:
 
 def available_memory_bytes() -> int:
     limits = [
-        read_fact(group / name)
+        read_or_empty(group / name)
         for group in _cgroups("memory")
         for name in ("memory.max", "memory.limit_in_bytes")
     ]
-    match = re.search(r"^MemAvailable:\s+(\d+) kB", read_fact("/proc/meminfo"), re.MULTILINE)
+    match = re.search(r"^MemAvailable:\s+(\d+) kB", read_or_empty("/proc/meminfo"), re.MULTILINE)
     available = (int(match[1]) * units.KIB if match else 0) or total_memory_bytes()
     return min([available, *(int(limit) for limit in limits if limit.isdigit())])
 
@@ -48,8 +48,8 @@ def usable_cpus() -> float:
     """Return the CPUs in this process's affinity mask, or its quota of CPU time if that is less."""
     cpus = float(len(os.sched_getaffinity(0)))
     for group in _cgroups("cpu"):
-        version_1 = (read_fact(group / f"cpu.cfs_{name}_us") for name in ("quota", "period"))
-        words = read_fact(group / "cpu.max").split() or list(version_1)
+        version_1 = (read_or_empty(group / f"cpu.cfs_{name}_us") for name in ("quota", "period"))
+        words = read_or_empty(group / "cpu.max").split() or list(version_1)
         if all(word.isdigit() for word in words):
             cpus = min(cpus, int(words[0]) / int(words[1]))
     return cpus
@@ -57,17 +57,17 @@ def usable_cpus() -> float:
 
 def largest_cache_bytes() -> int:
     caches = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
-    sizes = [int(text[:-1]) for text in map(read_fact, caches) if re.fullmatch(r"\d+K", text)]
+    sizes = [int(text[:-1]) for text in map(read_or_empty, caches) if re.fullmatch(r"\d+K", text)]
     return max(sizes, default=32 * units.KIB) * units.KIB
 
 
 def identity() -> str:
     """Return an id that all processes under one kernel share, whatever their namespaces."""
-    return read_fact("/proc/sys/kernel/random/boot_id") or socket.gethostname()
+    return read_or_empty("/proc/sys/kernel/random/boot_id") or socket.gethostname()
 
 
 def cpu_model() -> str | None:
-    match = re.search(r"^model name\s*:\s*(.+)", read_fact("/proc/cpuinfo"), re.MULTILINE)
+    match = re.search(r"^model name\s*:\s*(.+)", read_or_empty("/proc/cpuinfo"), re.MULTILINE)
     return match[1] if match else None
 
 

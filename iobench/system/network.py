@@ -7,7 +7,7 @@ from pathlib import Path
 from iobench.errors import printable
 from iobench.results.hardware import Interface, RdmaPort
 from iobench.system import pci, sysfs
-from iobench.system.machine import read_fact
+from iobench.system.machine import read_or_empty
 
 _ARPHRD_LOOPBACK = 772
 
@@ -30,7 +30,7 @@ def _interface(link: Path) -> Interface:
             printable(lower.name.removeprefix("lower_"))
             for lower in sysfs.entries(link, "lower_.+")
         ],
-        pci=pci.behind(link / "device"),
+        pci=pci.describe_nearest(link / "device"),
     )
 
 
@@ -50,11 +50,11 @@ def _rdma_port(device: Path, port: Path) -> RdmaPort:
     return RdmaPort(
         device=printable(device.name),
         port=port.name,
-        state=read_fact(port / "state").rpartition(" ")[2].lower() or None,  # "4: ACTIVE"
+        state=read_or_empty(port / "state").rpartition(" ")[2].lower() or None,  # "4: ACTIVE"
         link_layer=sysfs.text(port / "link_layer"),
         bits_per_second=round(gigabits * 1e9) if gigabits else None,
         firmware=sysfs.text(device / "fw_ver"),
-        pci=pci.behind(device / "device"),
+        pci=pci.describe_nearest(device / "device"),
     )
 
 

@@ -46,7 +46,7 @@ def describe(device: Path) -> PciDevice:
     )
 
 
-def behind(device: Path) -> PciDevice | None:
+def describe_nearest(device: Path) -> PciDevice | None:
     """Describe the PCI function through which a device of /sys is reached, if there is one."""
     path = sysfs.resolved(device)
     nearest = next((up for up in (path, *path.parents) if re.fullmatch(ADDRESS, up.name)), None)

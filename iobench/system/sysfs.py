@@ -5,17 +5,17 @@ import re
 from pathlib import Path
 
 from iobench.errors import printable
-from iobench.system.machine import read_fact
+from iobench.system.machine import read_or_empty
 
 ROOT = Path("/")
 
 
 def text(path: Path) -> str | None:
-    return printable(read_fact(path)) or None
+    return printable(read_or_empty(path)) or None
 
 
 def integer(path: Path) -> int | None:
-    return int(content) if re.fullmatch(r"-?\d+", content := read_fact(path)) else None
+    return int(content) if re.fullmatch(r"-?\d+", content := read_or_empty(path)) else None
 
 
 def count(path: Path) -> int | None:
@@ -26,7 +26,7 @@ def count(path: Path) -> int | None:
 
 def leading_number(path: Path) -> float | None:
     """Return 16.0 for a file that holds "16.0 GT/s PCIe", or None for one that holds "Unknown"."""
-    match = re.match(r"\d+(\.\d+)?", read_fact(path))
+    match = re.match(r"\d+(\.\d+)?", read_or_empty(path))
     return float(match[0]) if match else None
 
 

@@ -5,7 +5,7 @@ import os
 import resource
 
 from iobench import units
-from iobench.system.machine import raise_limit, read_fact
+from iobench.system.machine import raise_limit, read_or_empty
 
 _RING_FLAGS = {7: "SUBMIT_ALL", 8: "COOP_TASKRUN", 12: "SINGLE_ISSUER", 13: "DEFER_TASKRUN"}
 
@@ -15,7 +15,7 @@ def ring_flag_names(flags: int) -> list[str]:
 
 
 def refusal_cause(error_number: int) -> str:
-    disabled = read_fact("/proc/sys/kernel/io_uring_disabled")
+    disabled = read_or_empty("/proc/sys/kernel/io_uring_disabled")
     if error_number == errno.EPERM and disabled in ("1", "2"):
         return f"the sysctl kernel.io_uring_disabled is {disabled}"
     return {

@@ -12,7 +12,7 @@ from iobench.coordinator.runner import Runner
 from iobench.errors import IobenchError
 from iobench.memory.cuda import devices_named
 from iobench.memory.cufile import CufileRefusal
-from iobench.memory.paths import PathObstacles, skipping, working_paths
+from iobench.memory.paths import PathObstacles, skip_note, working_paths
 from iobench.node.config import Point, RunConfig
 from iobench.node.node import Node
 from iobench.node.resources import Resources, resources_for
@@ -168,5 +168,5 @@ class Sweep(Workload):
         """Drop the direct path from `all`. Only trying it shows whether cuFile serves it here."""
         if "direct" in self._paths[device]:
             self._paths[device].remove("direct")
-            self.cluster.listener.plan_extended(line := skipping("direct", device, cause))
+            self.cluster.listener.plan_extended(line := skip_note("direct", device, cause))
             self.cluster.listener.noted(line)

@@ -20,7 +20,7 @@ data, sources = open(path, "rb").read(), [path, "s3://bucket/data"]
 reader = iobench.Reader(endpoint=endpoint, concurrency=8)
 
 def current_context():
-    return cuda.ask("cuCtxGetCurrent", ctypes.c_void_p)
+    return cuda.query("cuCtxGetCurrent", ctypes.c_void_p)
 
 def refusal(array, source=path):
     try:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 
 from iobench.engine.plan import Listing
 from iobench.errors import explained, printable
-from iobench.system.machine import read_fact
+from iobench.system.machine import read_or_empty
 from iobench.targets.copies import is_partial
 
 
@@ -46,7 +46,7 @@ def mount_of(path: bytes, folder_fd: int) -> list[str]:
     """Differs between two mounts of one filesystem, as the device number does not."""
     fd = os.open(path, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder_fd)
     try:
-        return re.findall(r"mnt_id:.*", read_fact(f"/proc/self/fdinfo/{fd}"))
+        return re.findall(r"mnt_id:.*", read_or_empty(f"/proc/self/fdinfo/{fd}"))
     finally:
         os.close(fd)
 

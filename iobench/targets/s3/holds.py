@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 from iobench.errors import IobenchError
-from iobench.system.machine import read_fact
+from iobench.system.machine import read_or_empty
 from iobench.targets.base import DatasetInUse
 from iobench.targets.s3.errors import Refused
 from iobench.targets.s3.store import Entry, Store
@@ -22,7 +22,7 @@ _NAME = re.compile(r"(read|change)-([0-9a-f]{12})-(\d{1,9})-[0-9a-f]{8}")
 
 def _process_space() -> str:
     """Equal for processes that see the same process ids."""
-    boot = read_fact("/proc/sys/kernel/random/boot_id") or secrets.token_hex()
+    boot = read_or_empty("/proc/sys/kernel/random/boot_id") or secrets.token_hex()
     namespace = os.readlink("/proc/self/ns/pid")
     return hashlib.sha256(f"{boot} {namespace}".encode()).hexdigest()[:12]
 
