@@ -1,15 +1,16 @@
 """Runs a command, prints its output and sets its exit status."""
 
 import os
+import signal
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import typer
 
 from iobench import api, measuring, units
 from iobench.cli.display import Display, prose_width, say, show, show_json
-from iobench.cli.signals import stop_on_signals
 from iobench.cluster import job
 from iobench.errors import IobenchError
 from iobench.reporting import doctor as doctor_report
@@ -17,6 +18,7 @@ from iobench.spec.parse import make_spec
 from iobench.targets.clean import Cleaned
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
+_SAME_KEYPRESS_SECONDS = 1.0  # make, timeout and others pass on a signal that we got as well
 
 
 @contextmanager
@@ -32,6 +34,28 @@ def exit_on_error(display: Display | None = None) -> Iterator[None]:
     if not (display and display.muted):
         say(words)
     raise typer.Exit(status)
+
+
+def stop_on_signals(display: Display) -> None:
+    """Make the first Ctrl-C, SIGTERM or SIGHUP stop the run cleanly, and the next one at once."""
+    first_at = 0.0
+
+    def handle(_number: int, _frame: object) -> None:
+        nonlocal first_at
+        if not display.has_plan:
+            raise KeyboardInterrupt  # there is nothing to save or to remove yet
+        if not display.stop_requested:
+            display.stop_requested, first_at = True, time.monotonic()
+        elif time.monotonic() - first_at > _SAME_KEYPRESS_SECONDS:
+            with suppress(OSError):
+                cursor = b"\x1b[?25h" if os.isatty(2) else b""
+                os.write(2, cursor + b"\nstopped at once: `iobench clean` removes what is left\n")
+            os._exit(INTERRUPTED)
+
+    signal.signal(signal.SIGINT, handle)
+    signal.signal(signal.SIGTERM, handle)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, handle)
 
 
 def measure(
