@@ -20,17 +20,9 @@ from typing import IO
 
 import msgspec
 
-from iobench.cluster import mpiexec, processes
+from iobench.cluster import messages, mpiexec, processes
 from iobench.cluster.job import SAME_MPI_REMEDY, Timeouts
-from iobench.cluster.messages import (
-    MARK,
-    Alive,
-    Ended,
-    JobOutcome,
-    Started,
-    ToLauncher,
-    code_version,
-)
+from iobench.cluster.messages import Alive, Ended, JobOutcome, Started, ToLauncher
 from iobench.errors import IobenchError, NodeLost, explained, printable
 from iobench.listener import Event, Listener, ResultOpened
 
@@ -58,7 +50,8 @@ class Launch:
         self._joined = False  # every rank has joined in MPI
         self._may_have_written = False  # if so, Ctrl-C must leave the job time to tidy
         self._descendants: set[processes.Process] = set()
-        program = [sys.executable, "-m", module, code_version(), str(timeout), folder or "/"]
+        version = messages.code_version()
+        program = [sys.executable, "-m", module, version, str(timeout), folder or "/"]
         words = [*mpiexec.command(ranks, hosts), *program]
         with explained(f"run {printable(words[0])}", _START_REMEDY):
             self._process = subprocess.Popen(
@@ -94,16 +87,16 @@ class Launch:
         heard_at, interrupted, polled_at = time.monotonic(), False, time.monotonic()
         while True:
             try:
-                running, messages = self._process.poll() is None, self._read(_POLL_SECONDS)
+                running, received = self._process.poll() is None, self._read(_POLL_SECONDS)
                 # Time for which we were stopped, or busy, is not the job's silence.
                 heard_at += max(0, time.monotonic() - polled_at - 10 * _POLL_SECONDS)
                 polled_at = time.monotonic()
-                for message in messages:
+                for message in received:
                     heard_at = polled_at
                     if isinstance(message, Ended):
                         return message.outcome
                     self._handle(message, listener)
-                if not running and not messages:
+                if not running and not received:
                     raise self._explain_exit()
                 self._check_silence(polled_at - heard_at)
                 if unsent and 0 in self._started:
@@ -145,7 +138,7 @@ class Launch:
             line = bytes(pending[:end])
             del pending[: end + 1]
             try:
-                yield msgspec.json.decode(line.partition(MARK)[2], type=ToLauncher)
+                yield msgspec.json.decode(line.partition(messages.MARK)[2], type=ToLauncher)
             except msgspec.ValidationError:
                 raise  # a fault of ours, which must not lose a run in silence
             except (msgspec.DecodeError, UnicodeError):

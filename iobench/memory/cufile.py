@@ -24,22 +24,14 @@ _STATS_LEVEL = 3
 # The offset of the counters differs by version, so only versions with a known layout are read.
 _RECORDS_AT = {115: 1032, 116: 1032, 117: 1032, 118: 1032, 119: 1144, 120: 1144}
 _RECORDS, _RECORD_BYTES = 16, 248
-_READ_FIELDS = {
-    "bytes": 16,
-    "p2p": 56,
-    "nvfs": 64,
-    "posix": 72,
-    "unaligned": 80,
-    "routed": 88,
-    "sparse": 96,
-}
-_WRITE_FIELDS = {
-    "bytes": 120,
-    "p2p": 160,
-    "nvfs": 168,
-    "posix": 176,
-    "unaligned": 184,
-    "routed": 192,
+_OFFSETS = {  # of each counter in a record, for reads and for writes
+    "bytes": (16, 120),
+    "p2p": (56, 160),
+    "nvfs": (64, 168),
+    "posix": (72, 176),
+    "unaligned": (80, 184),
+    "routed": (88, 192),
+    "sparse": (96, None),
 }
 _QUOTED_LINES, _QUOTED_CHARACTERS = 2, 200
 REMEDY = "Check GPUDirect Storage with `gdscheck -p`, or use --memory-path bounce."
@@ -174,7 +166,8 @@ def counters(*, write: bool) -> dict[str, float]:
     records = range(start, start + _RECORDS * _RECORD_BYTES, _RECORD_BYTES)
     return {
         f"cufile_{name}": sum(struct.unpack_from("Q", stats, at + offset)[0] for at in records)
-        for name, offset in (_WRITE_FIELDS if write else _READ_FIELDS).items()
+        for name, (of_reads, of_writes) in _OFFSETS.items()
+        if (offset := of_writes if write else of_reads)
     }
 
 

@@ -145,12 +145,10 @@ def _check_nodes(spec: Spec, ranks: int) -> None:
             "--hosts would start a second MPI job from within this one",
             "Leave out --hosts, or run iobench without mpiexec or srun.",
         )
-    available = len(spec.load.hosts) or (ranks if ranks > 1 else hosts.MAX_NODES)
-    if spec.load.nodes[-1] > available:
+    most = len(spec.load.hosts) or (ranks if ranks > 1 else hosts.MAX_NODES)
+    if spec.load.nodes[-1] > most:
         have = (
-            f"--hosts names only {available:,}"
-            if spec.load.hosts
-            else f"this job has {ranks:,} ranks"
+            f"--hosts names only {most:,}" if spec.load.hosts else f"this job has {ranks:,} ranks"
         )
         raise IobenchError(
             f"--nodes asks for {spec.load.nodes[-1]:,} client nodes, and {have}",

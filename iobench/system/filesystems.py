@@ -1,11 +1,10 @@
 """What lies under an open file or folder, and what that implies for a measurement."""
 
 import os
-import re
 import stat
 from dataclasses import dataclass
 
-from iobench.system.machine import read_or_empty
+from iobench.system.machine import search_file
 from iobench.units import PAGE_BYTES, SECTOR_BYTES
 
 _IN_MEMORY = {"tmpfs", "ramfs", "devtmpfs", "rootfs"}
@@ -47,8 +46,7 @@ def filesystem_of(fd: int) -> Filesystem:
     status = os.fstat(fd)
     if stat.S_ISBLK(status.st_mode):
         return Filesystem("block device", status.st_rdev, SECTOR_BYTES)
-    mount = re.search(r"mnt_id:\s*(\d+)", read_or_empty(f"/proc/self/fdinfo/{fd}"))
-    mounts = read_or_empty("/proc/self/mountinfo")
-    kind = mount and re.search(rf"^{mount[1]} .*? - (\S+)", mounts, re.MULTILINE)
+    mount = search_file(f"/proc/self/fdinfo/{fd}", r"mnt_id:\s*(\d+)")
+    kind = mount and search_file("/proc/self/mountinfo", rf"^{mount} .*? - (\S+)")
     block_bytes = min(os.statvfs(fd).f_frsize or PAGE_BYTES, PAGE_BYTES)
-    return Filesystem(kind[1] if kind else "unknown", status.st_dev, block_bytes)
+    return Filesystem(kind or "unknown", status.st_dev, block_bytes)

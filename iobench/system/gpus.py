@@ -7,7 +7,7 @@ from pathlib import Path
 from iobench.errors import printable
 from iobench.results.hardware import Gpu
 from iobench.system import pci, sysfs
-from iobench.system.machine import read_or_empty
+from iobench.system.machine import read_or_empty, search_file
 
 _NVIDIA = "0x10de"
 _NVIDIA_FS_PATHS = ("proc/driver/nvidia-fs", "sys/module/nvidia_fs")
@@ -48,9 +48,8 @@ def nvidia_gpus(root: Path) -> list[Gpu] | None:
 
 
 def driver_version(root: Path) -> str | None:
-    version = read_or_empty(root / "proc/driver/nvidia/version")
-    match = re.match(r"NVRM version:.*? (\d+(?:\.\d+)+)\b", version)
-    return match[1] if match else None
+    pattern = r"\ANVRM version:.*? (\d+(?:\.\d+)+)\b"
+    return search_file(root / "proc/driver/nvidia/version", pattern)
 
 
 def nvidia_fs_loaded(root: Path) -> bool | None:

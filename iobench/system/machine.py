@@ -20,6 +20,12 @@ def read_or_empty(path: str | Path) -> str:
         return ""
 
 
+def search_file(path: str | Path, pattern: str) -> str | None:
+    """Return the first group of the first match in a file, or None. ^ matches at each line."""
+    match = re.search(pattern, read_or_empty(path), re.MULTILINE)
+    return match[1] if match else None
+
+
 def _cgroups(controller: str) -> Iterator[Path]:
     """Yield this process's control group and those above it, any of which may set a limit."""
     for line in read_or_empty("/proc/self/cgroup").splitlines():
@@ -39,8 +45,8 @@ def available_memory_bytes() -> int:
         for group in _cgroups("memory")
         for name in ("memory.max", "memory.limit_in_bytes")
     ]
-    match = re.search(r"^MemAvailable:\s+(\d+) kB", read_or_empty("/proc/meminfo"), re.MULTILINE)
-    available = (int(match[1]) * units.KIB if match else 0) or total_memory_bytes()
+    kibibytes = search_file("/proc/meminfo", r"^MemAvailable:\s+(\d+) kB")
+    available = int(kibibytes or 0) * units.KIB or total_memory_bytes()
     return min([available, *(int(limit) for limit in limits if limit.isdigit())])
 
 
@@ -67,8 +73,7 @@ def identity() -> str:
 
 
 def cpu_model() -> str | None:
-    match = re.search(r"^model name\s*:\s*(.+)", read_or_empty("/proc/cpuinfo"), re.MULTILINE)
-    return match[1] if match else None
+    return search_file("/proc/cpuinfo", r"^model name\s*:\s*(.+)")
 
 
 def raise_limit(kind: int) -> float:
