@@ -4,6 +4,7 @@ import operator
 from collections.abc import Sequence
 
 from iobench import units
+from iobench.analysis.doubt import is_cached
 from iobench.analysis.training import lowest_utilization, percent
 from iobench.results.model import Run, Verdict
 from iobench.spec.names import NULL_TARGET
@@ -24,6 +25,9 @@ def _measured(run: Run, metric: str) -> tuple[float, str]:
 
 
 def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
+    def not_met(detail: str) -> Verdict:
+        return Verdict(requirement=requirement.text, met=False, detail=detail)
+
     if any(run.has_no_storage for run in runs):
         detail = f"{NULL_TARGET} has no storage, so it meets no requirement"
         return Verdict(requirement=requirement.text, met=False, detail=detail)
@@ -57,8 +61,8 @@ def judge(
 ) -> list[Verdict]:
     """Return a verdict on each requirement, then on each warning that must not be raised."""
     asked_for = [run for run in runs if run.asked_for]
-    trusted = [run for run in asked_for if not run.warns("cached")]
+    uncached = [run for run in asked_for if not is_cached(run)]
     return [
-        *(_judge(requirement, trusted) for requirement in requirements),
+        *(_judge(requirement, uncached) for requirement in requirements),
         *(_judge_warning(code, asked_for) for code in fail_on),
     ]

@@ -1,11 +1,19 @@
-"""The measurements that a result is summed up by."""
+"""The measurements that sum up a result."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from iobench import units
 from iobench.analysis import labels
-from iobench.analysis.measurements import Measurement, by_op, fastest, grouped, measurements
+from iobench.analysis.doubt import ABOUT_COMPLETION, doubt_of
+from iobench.analysis.measurements import (
+    Measurement,
+    by_op,
+    fastest,
+    grouped_by_run,
+    measurements,
+    trusted,
+)
 from iobench.results.model import Run
 
 _MIX_TOLERANCE = 0.03
@@ -21,11 +29,12 @@ def mostly_overwrites(run: Run) -> bool:
 
 
 def _is_headline(run: Run) -> bool:
-    return run.asked_for and run.is_plain and run.status == "ok" and bool(run.requests)
+    finished = not doubt_of(run, about=ABOUT_COMPLETION)
+    return run.asked_for and run.is_plain and finished and bool(run.requests)
 
 
 def headlines(runs: Sequence[Run]) -> dict[str, Measurement]:
-    """Return every plain transfer that finished, by title."""
+    """Return the measurements of every plain GET and PUT that finished, by title."""
     varying = labels.varying_settings(list(filter(_is_headline, runs)))
 
     def title(run: Run) -> str:
@@ -40,7 +49,7 @@ def transfers(runs: Sequence[Run]) -> list[Measurement]:
     large, small = [], []
     for group in by_op(m for m in measurements(runs) if _is_headline(m.example)):
         # A trusted run of any size is a better headline than a cached one of the right size.
-        group = [m for m in group if not m.doubt] or group
+        group = trusted(group) or group
         if among := [m for m in group if not has_small_requests(m.example)]:
             large.append(fastest(among))
         if among := [m for m in group if has_small_requests(m.example)]:
@@ -50,7 +59,7 @@ def transfers(runs: Sequence[Run]) -> list[Measurement]:
 
 def concurrency_searches(runs: Sequence[Run]) -> Iterator[Measurement]:
     """Yield each operation's fastest trusted measurement with `--concurrency auto`."""
-    searched = (m for m in measurements(runs) if m.example.concurrency_search and not m.doubt)
+    searched = (m for m in trusted(measurements(runs)) if m.example.concurrency_search)
     return map(fastest, by_op(searched))
 
 
@@ -61,19 +70,24 @@ def found_knee(run: Run) -> bool:
 
 def checkpoints(group: Sequence[Measurement], *, saves: bool) -> list[Measurement]:
     """Return the trusted saves or restores, the fastest first."""
-    trusted = [m for m in group if m.example.writes == saves and not m.doubt]
-    return sorted(trusted, key=lambda m: (-m.bytes_per_second, -m.requests_per_second))
+    found = [m for m in trusted(group) if m.example.writes == saves]
+    return sorted(found, key=lambda m: (-m.bytes_per_second, -m.requests_per_second))
+
+
+def shards_overwritten(save: Run) -> bool:
+    """Return whether less than the whole checkpoint was stored."""
+    return save.checkpoint is not None and save.working_set < save.checkpoint.total_bytes
 
 
 def mixes(group: Sequence[Measurement]) -> list[list[Measurement]]:
     """Return the trusted pairs of reads and writes that ran at once, the fastest first."""
-    trusted = [m for m in group if not m.doubt and m.example.requests]
-    pairs = grouped(trusted, lambda m: repr(replace(m.example.requested, fsync=None))).values()
+    found = [m for m in trusted(group) if m.example.requests]
+    pairs = grouped_by_run(found, lambda run: repr(replace(run.requested, fsync=None)))
     whole = [pair for pair in pairs if len(pair) == 2]
     return sorted(whole, key=lambda pair: -sum(m.bytes_per_second for m in pair))
 
 
-def stray_read_share(pair: Sequence[Measurement]) -> float | None:
+def unexpected_read_share(pair: Sequence[Measurement]) -> float | None:
     """Return the share of reads in a mix, if it is not the share that was asked for."""
     share = pair[0].requests_per_second / sum(m.requests_per_second for m in pair)
     return share if abs(share - (pair[0].example.requested.reads or 0)) > _MIX_TOLERANCE else None

@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from iobench import units
-from iobench.analysis.measurements import Measurement, by_op, fastest, measurements
+from iobench.analysis.measurements import Measurement, by_op, fastest, measurements, trusted
 from iobench.results.model import Result, Run, System
 
-_NEAR = 0.85  # of a ceiling
+_NEAR_SHARE = 0.85
 
 
 @dataclass(frozen=True)
 class Ceiling:
     name: str
     bytes_per_second: float
-    measured: bool = False  # or else stated by the hardware
+    measured: bool = False  # False if the hardware states it
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,10 @@ class CeilingUse:
     @property
     def share(self) -> float:
         return self.best.bytes_per_second / self.ceiling.bytes_per_second if self.best else 0
+
+    @property
+    def is_exceeded(self) -> bool:
+        return self.share > 1
 
 
 def _machines(result: Result, run: Run) -> list[System]:
@@ -63,7 +67,7 @@ def _drive_links(system: System) -> list[float | None]:
 
 
 def _links(machines: Sequence[System], of: Callable[[System], list[float | None]]) -> list[float]:
-    """Return the links of all machines, or none if any is unknown, since a part is no limit."""
+    """Return every link's speed, or none if any is unknown, since the sum would be too low."""
     each = list(map(of, machines))
     known = [link for links in each for link in links if link and link > 0]
     return known if all(each) and len(known) == sum(map(len, each)) else []
@@ -116,9 +120,8 @@ def _copy_ceiling(result: Result, run: Run) -> Ceiling | None:
 def ceiling_uses(result: Result) -> list[CeilingUse]:
     """Return the best trusted transfer of each operation under each ceiling."""
     under = defaultdict(list)
-    for measured in measurements(result.runs):
-        run = measured.example
-        if run.is_plain and not measured.doubt:
+    for measured in trusted(measurements(result.runs)):
+        if (run := measured.example).is_plain:
             for ceiling in filter(None, (*_link_ceilings(result, run), _copy_ceiling(result, run))):
                 under[ceiling].append(measured)
     found = [CeilingUse(ceiling, fastest(of)) for ceiling in under for of in by_op(under[ceiling])]
@@ -129,5 +132,5 @@ def ceiling_uses(result: Result) -> list[CeilingUse]:
 
 def likely_limit(uses: Sequence[CeilingUse]) -> CeilingUse | None:
     """Return the ceiling that a run came nearest to, if it came near enough to be limited by it."""
-    near = [use for use in uses if _NEAR <= use.share <= 1]
+    near = [use for use in uses if use.share >= _NEAR_SHARE and not use.is_exceeded]
     return max(near, key=lambda use: use.share, default=None)

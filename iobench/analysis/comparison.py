@@ -11,7 +11,8 @@ import msgspec
 
 from iobench import units
 from iobench.analysis import differences, noise
-from iobench.analysis.doubt import ABOUT_REGRESSION, doubt_of
+from iobench.analysis.doubt import ABOUT_COMPLETION, ABOUT_REGRESSION, doubt_of
+from iobench.analysis.figures import warning_counts
 from iobench.analysis.matching import Match, match_settings
 from iobench.results.model import Result, Run
 from iobench.spec.ops import op_named
@@ -30,7 +31,7 @@ class Change:
     new: float
     change: float
     interval: tuple[float, float] | None  # None: nothing was measured twice
-    past_threshold: bool  # a loss, as measured
+    past_threshold: bool  # the measured loss exceeds the threshold, whatever the noise
     verdict: ChangeVerdict
 
 
@@ -119,7 +120,7 @@ def _fraction(shift: float) -> float:
 def judge_all(
     samples: Mapping[Metric, Mapping[int, noise.Samples]], thresholds: Mapping[Metric, float]
 ) -> Iterator[tuple[int, Metric, Change]]:
-    """Judge every figure of every setting together. Settings go by their numbers."""
+    """Judge every figure of every setting together. An int is a setting's index."""
     intervals = sum(map(len, samples.values()))
     for metric, of_settings in samples.items():
         margins = noise.margins(list(of_settings.values()), intervals)
@@ -138,7 +139,7 @@ def _failures(settings: Sequence[Match], new: Result, index: int) -> Iterator[Ex
     runs = [(f"{op_named(r.op).title} ({r.phase})", r) for r in new.runs if not r.asked_for]
     runs += [(setting.title, run) for setting in settings for run in setting.runs_of(index)]
     for title, run in runs:
-        if run.status != "ok":
+        if doubt_of(run, about=ABOUT_COMPLETION):
             cause = f": {run.failures[0].message}" if run.failures else ""
             yield Exclusion(title, f"{run.status}{cause}")
     for setting in settings:
@@ -154,10 +155,6 @@ def _left_out(old: Sequence[Run], new: Sequence[Run]) -> Iterator[str]:
             yield units.counted(count, f"{doubt} {side} run")
         if behind := sum(run.left_a_backlog and not _doubt(run) for run in runs):
             yield f"the latency of {units.counted(behind, f'{side} run')} that fell behind --rate"
-
-
-def _warnings(runs: Sequence[Run]) -> list[str]:
-    return sorted({warning.code for run in runs for warning in run.warnings})
 
 
 def compare(
@@ -206,7 +203,7 @@ def compare(
         settings=compared,
         failures=failures,
         left_out=left_out,
-        old_warnings=_warnings(old_runs),
-        new_warnings=_warnings(new_runs),
+        old_warnings=sorted(warning_counts(old_runs)),
+        new_warnings=sorted(warning_counts(new_runs)),
         differences=unlike,
     )

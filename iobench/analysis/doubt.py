@@ -1,4 +1,4 @@
-"""Why the figures of a run cannot be taken at face value."""
+"""The one place that says which runs are in doubt, and so may not support a conclusion."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,12 @@ from iobench.results.model import Run
 ABOUT_STORAGE = ("failed", "interrupted", "no storage", "cached", "unverified")
 ABOUT_MEMORY_PATH = ("unverified", "unpinned")
 ABOUT_REGRESSION = ("failed", "interrupted", "cached", "empty")
+ABOUT_SCALING = ("failed", "interrupted", "cached")
+ABOUT_COMPLETION = ("failed", "interrupted")
+
+
+def is_cached(run: Run) -> bool:
+    return run.warns("cached")
 
 
 def doubts_of(run: Run, about: Sequence[str] = ABOUT_STORAGE) -> list[str]:
@@ -15,7 +21,7 @@ def doubts_of(run: Run, about: Sequence[str] = ABOUT_STORAGE) -> list[str]:
         "failed": run.status == "failed",
         "interrupted": run.status == "interrupted",
         "no storage": run.has_no_storage,
-        "cached": run.warns("cached"),
+        "cached": is_cached(run),
         "unverified": run.warns("unverified-direct"),
         "unpinned": bool(run.evidence.cuda_pin_refusal),
         "empty": not run.requests,

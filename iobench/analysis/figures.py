@@ -1,5 +1,6 @@
-"""Figures that follow from what a run stores."""
+"""Figures that follow from what runs store."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -33,3 +34,8 @@ def share_of_rate(run: Run) -> float:
         offered *= 1 - reads if run.writes else reads
     reached = run.bytes_per_second if run.rate.bytes_per_second else run.requests_per_second
     return reached / offered if offered else 1
+
+
+def warning_counts(runs: Sequence[Run]) -> Counter[str]:
+    """Count the runs that have each warning, in the order in which the codes first appear."""
+    return Counter(code for run in runs for code in dict.fromkeys(w.code for w in run.warnings))

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from iobench.analysis import figures
-from iobench.analysis.doubt import doubt_of
+from iobench.analysis.doubt import doubt_of, is_cached
 from iobench.results.model import Run
 
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key")
+_Measured = TypeVar("_Measured", bound="Measurement")
 _FEWEST_REPEATS = 3  # fewer cannot tell a difference from noise
 
 
@@ -69,8 +70,12 @@ class Measurement:
         return self.median(figures.cpu_seconds_per_gib)
 
     @property
+    def training_lost(self) -> float | None:
+        return self.median(lambda run: run.checkpoint.training_lost if run.checkpoint else None)
+
+    @property
     def warning_codes(self) -> list[str]:
-        return list(dict.fromkeys(warning.code for run in self.runs for warning in run.warnings))
+        return list(figures.warning_counts(self.runs))
 
     def median(self, figure: Callable[[Run], float | None]) -> float | None:
         known = [value for run in self.runs if (value := figure(run)) is not None]
@@ -85,11 +90,11 @@ class Measurement:
         return Measurement(list(kept.values()), list(kept)) if kept else self
 
     def without_cached(self) -> "Measurement":
-        return self.only(lambda run: not run.warns("cached"))
+        return self.only(lambda run: not is_cached(run))
 
 
 def workload_key(run: Run, *ignored: str) -> str:
-    """Return a key that is equal for runs that were asked the same, but for `ignored` settings."""
+    """Return a key that is equal for runs whose requested settings agree, apart from `ignored`."""
     blanks: dict[str, Any] = dict.fromkeys(ignored)
     return f"{run.op} {replace(run.requested, **blanks)}"
 
@@ -113,6 +118,31 @@ def measurements(
     return [Measurement([by_number[n] for n in numbers], numbers) for numbers in groups.values()]
 
 
+def grouped_by_run(
+    among: Iterable[Measurement], key: Callable[[Run], object]
+) -> list[list[Measurement]]:
+    """Group measurements by a key that is taken from the example run of each."""
+    return list(grouped(among, lambda measured: key(measured.example)).values())
+
+
+def varied_in(
+    setting: str, runs: Sequence[Run], where: Callable[[Run], object]
+) -> list[dict[Any, Measurement]]:
+    """Find the workloads that ran with several values of a setting, and return each by value."""
+    found = measurements(
+        runs,
+        lambda run: (workload_key(run, setting), getattr(run, setting)),
+        where=where,
+        split_by_doubt=False,
+    )
+    groups = grouped_by_run(found, lambda run: workload_key(run, setting))
+    return [{getattr(m.example, setting): m for m in group} for group in groups if len(group) > 1]
+
+
+def trusted(among: Iterable[_Measured]) -> list[_Measured]:
+    return [measured for measured in among if not measured.doubt]
+
+
 def fastest(among: Iterable[Measurement]) -> Measurement:
     """Return the fastest trusted measurement, or the fastest of all if none is trusted."""
     return max(among, key=lambda m: (not m.doubt, m.bytes_per_second, m.requests_per_second))
@@ -120,5 +150,4 @@ def fastest(among: Iterable[Measurement]) -> Measurement:
 
 def by_op(among: Iterable[Measurement]) -> list[list[Measurement]]:
     """Return a group for each operation, in alphabetical order."""
-    groups = grouped(among, lambda measured: measured.example.op)
-    return [groups[op] for op in sorted(groups)]
+    return sorted(grouped_by_run(among, lambda run: run.op), key=lambda group: group[0].example.op)

@@ -10,7 +10,7 @@ from iobench.analysis.figures import share_of_rate
 from iobench.analysis.labels import pace
 from iobench.results.model import Run, RunWarning
 
-_KEPT_UP = 0.95  # of the offered load
+_KEPT_UP = 0.95  # a run that reaches this share of --rate has kept up
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def warnings(runs: Sequence[Run]) -> list[Note]:
     for number, run in enumerate(runs, start=1):
         for warning in run.warnings:
             if writes_measured and run.phase == "dataset" and warning.code == "short-run":
-                continue  # its remedy is what the other runs are
+                continue  # its remedy is to measure writes, which other runs have done
             groups[warning.code, warning.remedy][number] = warning
     found = []
     for (code, remedy), group in groups.items():

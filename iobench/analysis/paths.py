@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from iobench import units
-from iobench.analysis.doubt import ABOUT_MEMORY_PATH, doubt_of
+from iobench.analysis.doubt import ABOUT_COMPLETION, ABOUT_MEMORY_PATH, doubt_of, is_cached
 from iobench.analysis.figures import cpu_seconds_per_gib
-from iobench.analysis.measurements import Measurement, Spread, grouped, measurements, workload_key
+from iobench.analysis.measurements import Measurement, Spread, varied_in
 from iobench.results.hardware import CudaGpu
 from iobench.results.model import Run
 from iobench.spec.ops import GET
@@ -24,9 +24,12 @@ class PathComparison:
     paths: dict[str, Measurement]  # without cached repeats, where there are others
     doubts: dict[str, str | None]  # why each may not be the path that it is named for
 
+    def doubt_of_figures(self, path: str) -> str | None:
+        return "cached" if any(map(is_cached, self.paths[path].runs)) else self.doubts[path]
+
     def _by_repeat(self, path: str, figure: Callable[[Run], float | None]) -> dict[int, float]:
         runs = self.paths[path].runs
-        return {run.repeat: figure(run) or 0 for run in runs if not run.warns("cached")}
+        return {run.repeat: figure(run) or 0 for run in runs if not is_cached(run)}
 
     def _speeds(self, path: str) -> dict[int, float]:
         return self._by_repeat(path, lambda run: run.bytes_per_second)
@@ -47,7 +50,7 @@ class PathComparison:
         return "mapped" if unified and not has_direct and "mapped" in self.paths else "direct"
 
     def bounce_cost(self, baseline: str) -> tuple[Spread, Spread] | None:
-        """Return its extra CPU-seconds per GiB and its ratio of throughput, or None if cached."""
+        """Return the bounce's extra CPU-seconds per GiB and throughput ratio. None means cached."""
         speeds, base_speeds = self._speeds("bounce"), self._speeds(baseline)
         costs, base_costs = (self._by_repeat(p, cpu_seconds_per_gib) for p in ("bounce", baseline))
         if not (repeats := speeds.keys() & base_speeds.keys()):
@@ -58,25 +61,22 @@ class PathComparison:
 
 def compare_paths(runs: Sequence[Run]) -> list[PathComparison]:
     """Return a comparison for each workload that was measured on several paths."""
-    measured = measurements(
-        runs,
-        lambda run: (workload_key(run, "memory_path"), run.memory_path),
-        where=lambda run: run.status == "ok" and run.bytes,
-        split_by_doubt=False,
-    )
+
+    def counts(run: Run) -> bool:
+        return bool(run.bytes) and not doubt_of(run, about=ABOUT_COMPLETION)
+
     return [
         PathComparison(
-            group[0].runs[0],
-            {m.example.memory_path: m.without_cached() for m in group},
-            {m.example.memory_path: doubt_of(*m.runs, about=ABOUT_MEMORY_PATH) for m in group},
+            next(iter(paths.values())).runs[0],
+            {path: m.without_cached() for path, m in paths.items()},
+            {path: doubt_of(*m.runs, about=ABOUT_MEMORY_PATH) for path, m in paths.items()},
         )
-        for group in grouped(measured, lambda m: workload_key(m.example, "memory_path")).values()
-        if len(group) > 1
+        for paths in varied_in("memory_path", runs, where=counts)
     ]
 
 
-def most_telling(comparisons: Sequence[PathComparison]) -> PathComparison | None:
-    """Return the one that best shows the cost of the bounce: large reads into GPU memory."""
+def best_for_bounce_cost(comparisons: Sequence[PathComparison]) -> PathComparison | None:
+    """Return the comparison nearest to large reads into GPU memory, which show that cost best."""
     return min(
         (c for c in comparisons if "bounce" in c.paths and c.paths.keys() & {"direct", "mapped"}),
         key=lambda c: (

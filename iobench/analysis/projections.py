@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from iobench.analysis.measurements import trusted
 from iobench.analysis.training import TrainingMeasurement, training_groups
 from iobench.catalogue import estimates
 from iobench.catalogue.gpus import GpuModel, all_gpus
 from iobench.results.model import Run
 
-_SATURATED = 0.97  # GPUs that were less busy than this took all that there was
+_FULLY_BUSY = 0.97  # GPUs that were less busy than this took all that the storage gave
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,21 +55,22 @@ class Projection:
 
 def _projection(measured: TrainingMeasurement, ran_as: GpuModel) -> Projection:
     delivered = measured.figure("delivered_bytes_per_second") or 0
-    if measured.utilization < _SATURATED:
+    if measured.utilization < _FULLY_BUSY:
         cpu = "cpu" if "client-bound" in measured.warning_codes else None
         return Projection(measured, ran_as, delivered, "latency" if measured.latency_bound else cpu)
-    starved = [trial for trial in measured.training.gpu_search if trial.utilization < _SATURATED]
+    starved = [trial for trial in measured.training.gpu_search if trial.utilization < _FULLY_BUSY]
     if not (nearest := min(starved, key=lambda trial: trial.gpus, default=None)):
         return Projection(measured, ran_as, delivered, "demand")
     return Projection(measured, ran_as, max(delivered, nearest.delivered_bytes_per_second), None)
 
 
 def projections(runs: Sequence[Run]) -> dict[str, Projection]:
-    """Return the best trusted basis of each workload that ran as a known GPU, by title."""
+    """Return the best trusted projection of each workload that emulated a known GPU, by title."""
     models, found = {gpu.name: gpu for gpu in all_gpus()}, {}
     for title, group in training_groups(runs).items():
-        trusted = [measured for measured in group if not measured.doubt]
-        if trusted and (ran_as := models.get(trusted[0].training.gpu_model or "")):
-            each = [_projection(measured, ran_as) for measured in trusted]
+        if (usable := trusted(group)) and (
+            ran_as := models.get(usable[0].training.gpu_model or "")
+        ):
+            each = [_projection(measured, ran_as) for measured in usable]
             found[title] = max(each, key=lambda projection: projection.bytes_per_second)
     return found

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iobench import units
+from iobench.analysis.doubt import is_cached
 from iobench.analysis.matching import match_settings
 from iobench.analysis.measurements import Measurement, grouped
 from iobench.errors import IobenchError
@@ -17,7 +18,7 @@ class Rounds:
 
 
 def _time(runs: Sequence[Run]) -> tuple[str, float]:
-    """Return the name and value of a round's time: one that --rate or --duration leaves free."""
+    """Return the name and value of a round's time, choosing one that the options do not fix."""
     asked, requests = runs[0].requested, sum(run.requests for run in runs)
     if asked.rate:
         waited_ns = sum((run.latency_ns.mean or 0) * run.requests for run in runs)
@@ -43,7 +44,7 @@ def _figures(measured: Measurement) -> dict[str, float | None]:
 
 
 def rounds_of(result: Result, *, timed: bool) -> Rounds:
-    """Return a round for each repeat, over all its operations. Cached ones are never `timed`."""
+    """Return a round for each repeat, over all its operations. `timed` leaves out cached ones."""
     settings = match_settings([result])
     if len(settings) > len({setting.example.op for setting in settings}):
         raise IobenchError(
@@ -53,7 +54,7 @@ def rounds_of(result: Result, *, timed: bool) -> Rounds:
     measured = [run for setting in settings for run in setting.runs_of(0)]
     if not measured or not all(run.requests for run in measured):
         raise IobenchError("nothing was measured", "Leave out dry_run, or raise duration.")
-    cached = {run.repeat: run for run in measured if timed and run.warns("cached")}
+    cached = {run.repeat: run for run in measured if timed and is_cached(run)}
     counted = [run for run in measured if run.repeat not in cached]
     if not counted:
         warning = next(w for run in cached.values() for w in run.warnings if w.code == "cached")

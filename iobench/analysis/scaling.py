@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from iobench.analysis.measurements import Measurement, grouped, measurements, workload_key
+from iobench.analysis.doubt import ABOUT_SCALING, doubt_of
+from iobench.analysis.measurements import Measurement, varied_in, workload_key
 from iobench.analysis.training import keeps_gpus_busy
 from iobench.results.model import Run
 from iobench.spec.names import AUTO
@@ -27,6 +28,10 @@ class Curve:
     @property
     def most_nodes(self) -> int:
         return max(self.levels)
+
+    @property
+    def doubt(self) -> str | None:
+        return doubt_of(*(run for level in self.levels.values() for run in level.runs))
 
     def bytes_per_second(self, nodes: int) -> float:
         return self.levels[nodes].bytes_per_second
@@ -52,7 +57,7 @@ class Curve:
 
     @property
     def plateau(self) -> int | None:
-        """The first count of nodes beyond which none gains much, or None while throughput grows."""
+        """The count of nodes beyond which more gain little, or None while throughput grows."""
         for nodes in list(self.levels)[:-1]:
             if all(self._gain(nodes, n) < _WORTHWHILE_GAIN for n in self.levels if n > nodes):
                 return nodes
@@ -75,36 +80,26 @@ class Curve:
         return "rate" if self.example.rate else "clients"
 
 
-def _counts(run: Run) -> bool:
-    return run.asked_for and run.status == "ok" and bool(run.bytes) and not run.warns("cached")
-
-
-def _workload(run: Run) -> str:
-    return workload_key(run, "nodes")
+def _is_usable(run: Run) -> bool:
+    return run.asked_for and bool(run.bytes) and not doubt_of(run, about=ABOUT_SCALING)
 
 
 def efficiency_of(run: Run, earlier: Sequence[Run]) -> float | None:
     """Return a run's throughput per node over that of the same repeat on the fewest nodes."""
     peers = (other for other in earlier if other.repeat == run.repeat and other.nodes < run.nodes)
-    base = next((p for p in peers if _counts(p) and _workload(p) == _workload(run)), None)
-    if base is None or not _counts(run):
+    workload = workload_key(run, "nodes")
+    base = next((p for p in peers if _is_usable(p) and workload_key(p, "nodes") == workload), None)
+    if base is None or not _is_usable(run):
         return None
     return run.bytes_per_second / run.nodes / (base.bytes_per_second / base.nodes)
 
 
 def curves(runs: Sequence[Run]) -> list[Curve]:
     """Return a curve for each workload that was measured on several counts of nodes."""
-    levels = measurements(
-        runs, lambda run: (_workload(run), run.nodes), where=_counts, split_by_doubt=False
-    )
-    return [
-        Curve({m.example.nodes: m for m in sorted(group, key=lambda m: m.example.nodes)})
-        for group in grouped(levels, lambda m: _workload(m.example)).values()
-        if len(group) > 1
-    ]
+    return [Curve(dict(sorted(levels.items()))) for levels in varied_in("nodes", runs, _is_usable)]
 
 
 def fastest_curves(among: Sequence[Curve]) -> list[Curve]:
-    """Return the curve of each operation that ends highest."""
+    """Return, for each operation, the curve with the most throughput on its most nodes."""
     ranked = sorted(among, key=lambda c: (c.example.op, c.bytes_per_second(c.most_nodes)))
     return list({curve.example.op: curve for curve in ranked}.values())

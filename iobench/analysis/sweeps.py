@@ -1,31 +1,29 @@
-"""Series of plain transfers that differ only in object size, request size or load."""
+"""Series of plain GETs or PUTs that differ only in object size, request size or load."""
 
 from collections.abc import Callable, Iterable, Sequence
 
-from iobench.analysis.measurements import Measurement, fastest, grouped, measurements
+from iobench.analysis.measurements import Measurement, fastest, grouped_by_run, measurements
 from iobench.results.model import Run
 
 Series = list[Measurement]  # in ascending order of what varies
-FEWEST_POINTS = 3  # a table shows two as well as a chart does
-
-
-def _grouped(among: Iterable[Measurement], key: Callable[[Run], object]) -> list[list[Measurement]]:
-    return list(grouped(among, lambda measured: key(measured.example)).values())
+FEWEST_POINTS = 3  # two points need no chart
 
 
 def _alike(runs: Sequence[Run], fixed: Callable[[Run], object]) -> list[list[Measurement]]:
-    """Group the plain transfers that took the same route and agree in what is `fixed`."""
-    return _grouped(
+    """Group the plain measurements that agree in operation, nodes, path, engine and `fixed`."""
+    return grouped_by_run(
         (m for m in measurements(runs) if m.example.is_plain and m.bytes_per_second),
         lambda run: (run.op, run.nodes, run.device, run.memory_path, run.engine, fixed(run)),
     )
 
 
 def _series(groups: Iterable[list[Measurement]], along: Callable[[Run], float]) -> list[Series]:
-    """Return the fastest at each step of each group, for the groups that have enough steps."""
+    """Keep each group's fastest measurement at each value of `along`, if it has enough values."""
     found = []
     for group in groups:
-        steps = [step for step in map(fastest, _grouped(group, along)) if along(step.example) > 0]
+        steps = [
+            step for step in map(fastest, grouped_by_run(group, along)) if along(step.example) > 0
+        ]
         if len(steps) >= FEWEST_POINTS:
             found.append(sorted(steps, key=lambda step: along(step.example)))
     return found
@@ -39,7 +37,7 @@ def by_object_size(runs: Sequence[Run]) -> list[Series]:
     found = []
     for group in _alike(runs, lambda run: None):
         for whole in _series([group], lambda run: run.size or 0):
-            parts = _series(_grouped(group, tuning), lambda run: run.size or 0)
+            parts = _series(grouped_by_run(group, tuning), lambda run: run.size or 0)
             # A suite may tune each size differently, and then its series is the best at each.
             found += parts if any(len(part) == len(whole) for part in parts) else [whole]
     return found
@@ -62,3 +60,9 @@ def by_load(runs: Sequence[Run]) -> list[Series]:
         return rate or run.concurrency
 
     return _series(_alike(runs, fixed), load)
+
+
+def charted_searches(runs: Sequence[Run]) -> list[Run]:
+    """Return a run of each setting for which `--concurrency auto` tried enough values to chart."""
+    examples = (measured.example for measured in measurements(runs))
+    return [run for run in examples if len(run.concurrency_search) >= FEWEST_POINTS]

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 
+from iobench.analysis.doubt import ABOUT_COMPLETION, doubt_of
 from iobench.analysis.measurements import by_op, fastest, measurements
 from iobench.results.model import Run
 
 Trace = list[tuple[float, float]]  # seconds into the run, and bytes per second
-_SHORTEST_SECONDS = 4  # of all runs together, for time to show anything
+_SHORTEST_SECONDS = 4  # of all the runs together; in less, a trace shows nothing
 _FEWEST_INTERVALS, _MOST_INTERVALS = 8, 150
 _REQUESTS_PER_INTERVAL = 32  # with fewer, a trace shows only when each happened to end
 
@@ -29,6 +30,10 @@ def _trace(run: Run) -> Trace:
     ]
 
 
+def _is_eventful(run: Run) -> bool:
+    return bool(doubt_of(run, about=ABOUT_COMPLETION)) or run.warns("unsteady")
+
+
 def notable_traces(runs: Sequence[Run], most: int) -> dict[int, Trace]:
     """Return traces by run number: each operation's best, then the unsteady or unfinished."""
     traces = {n: trace for n, run in enumerate(runs, 1) if run.asked_for and (trace := _trace(run))}
@@ -37,7 +42,7 @@ def notable_traces(runs: Sequence[Run], most: int) -> dict[int, Trace]:
     traced = [m for m in measurements(runs) if traces.keys() & set(m.numbers)]
     best = map(fastest, by_op([m for m in traced if m.example.is_plain] or traced))
     typical = [m.numbers[m.runs.index(m.example)] for m in best]
-    eventful = [n for n in traces if runs[n - 1].status != "ok" or runs[n - 1].warns("unsteady")]
+    eventful = [n for n in traces if _is_eventful(runs[n - 1])]
     others = list(traces) if len(traces) <= most else []
     numbers = [n for n in dict.fromkeys([*typical, *eventful, *others]) if n in traces]
     return {number: traces[number] for number in (numbers or list(traces))[:most]}

@@ -15,8 +15,8 @@ from iobench.results.model import Run
 from iobench.results.workloads import GpuProbe, Training
 
 HOURS_PER_MONTH = 730
-_CLOSE_ENOUGH = 0.03
-_AT_THE_RATE = 0.9
+_GPU_COUNT_TOLERANCE = 0.03
+_RATE_BOUND_SHARE = 0.9
 _SAMPLE_SIZE_TOLERANCE = 0.1  # real files vary
 
 
@@ -27,7 +27,7 @@ def lowest_utilization(run: Run) -> float:
 
 def are_close(fed: int, starved: int) -> bool:
     """Return whether these counts of GPUs leave nothing worth trying between them."""
-    return starved - fed <= max(1, _CLOSE_ENOUGH * fed)
+    return starved - fed <= max(1, _GPU_COUNT_TOLERANCE * fed)
 
 
 def percent(share: float) -> str:
@@ -84,12 +84,20 @@ class TrainingMeasurement(Measurement):
         return self.median(lambda run: run.gpu_utilization) or 0
 
     @property
+    def samples_per_second(self) -> float:
+        return self.median(lambda run: run.samples_per_second) or 0
+
+    @property
     def lowest_utilization(self) -> float:
         return self.median(lowest_utilization) or 0
 
     @property
     def is_fed(self) -> bool:
         return self.lowest_utilization >= self.training.threshold
+
+    @property
+    def runs_fed(self) -> int:
+        return sum(map(keeps_gpus_busy, self.runs))
 
     @property
     def latency_bound(self) -> bool:
@@ -99,16 +107,15 @@ class TrainingMeasurement(Measurement):
 
     @property
     def rate_bound(self) -> bool:
-        """Whether the storage gave all that --rate let it."""
-        return bool(self.example.rate) and share_of_rate(self.example) >= _AT_THE_RATE
+        """Whether --rate was the limit, and not the storage."""
+        return bool(self.example.rate) and share_of_rate(self.example) >= _RATE_BOUND_SHARE
 
     @property
     def first_starved_trial(self) -> GpuProbe | None:
-        """The trial with the fewest GPUs beyond these that the storage did not feed."""
-        more = [
-            trial for trial in self.training.gpu_search if trial.gpus > (self.example.gpus or 0)
-        ]
-        starved = [trial for trial in more if trial.utilization < self.training.threshold]
+        """The smallest trial that had more GPUs than this measurement, and starved them."""
+        training, gpus = self.training, self.example.gpus or 0
+        more = [trial for trial in training.gpu_search if trial.gpus > gpus]
+        starved = [trial for trial in more if trial.utilization < training.threshold]
         return min(starved, key=lambda trial: trial.gpus, default=None)
 
     def figure(self, name: str) -> float | None:

@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 from itertools import chain
 from typing import Any
 
-from iobench.results import latency
+from iobench.analysis import latency
 from iobench.results.model import Latency, Run, Timeline
 from iobench.units import per
 

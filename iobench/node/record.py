@@ -4,6 +4,7 @@ import socket
 from collections.abc import Sequence
 from dataclasses import replace
 
+from iobench.analysis import latency
 from iobench.engine.plan import LatencyCounts
 from iobench.errors import printable
 from iobench.node.config import RunConfig
@@ -19,7 +20,6 @@ from iobench.node.shares import (
     mean_latency_ns,
     target_share,
 )
-from iobench.results import latency
 from iobench.results.model import Latency, NodeShare, Pace, Requested, Run, Timeline
 from iobench.results.workloads import Training
 from iobench.spec.ops import GET, PUT

@@ -1,10 +1,12 @@
-"""What a result comes to, in a few sentences however many runs it has."""
+"""The summary of a result, which is a few sentences however many runs it has."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from iobench import units
 from iobench.analysis import best
 from iobench.analysis.ceilings import CeilingUse, likely_limit
+from iobench.analysis.doubt import ABOUT_COMPLETION
+from iobench.analysis.figures import warning_counts
 from iobench.analysis.labels import conditions
 from iobench.analysis.measurements import Measurement
 from iobench.reporting import sections
@@ -101,7 +103,7 @@ def _conclusions(
 
 
 def _unfinished(runs: Sequence[Run]) -> Iterator[str]:
-    for status in ("failed", "interrupted"):
+    for status in ABOUT_COMPLETION:
         if numbers := [n for n, run in enumerate(runs, start=1) if run.status == status]:
             verb = "" if status == "failed" else "were " if numbers[1:] else "was "
             yield f"{named_runs(numbers).capitalize()} {verb}{status}"
@@ -115,9 +117,9 @@ def _verdicts(result: Result, not_met: str | Styled) -> Iterator[Text]:
 def _caveat(runs: Sequence[Run]) -> Iterator[str]:
     asked_for = [run for run in runs if run.asked_for]
     notes = []
-    for code in dict.fromkeys(warning.code for run in asked_for for warning in run.warnings):
-        count = f"{sum(run.warns(code) for run in asked_for)} of {len(asked_for)} runs"
-        details = filter(None, (count if asked_for[1:] else "", _MEANINGS.get(code)))
+    for code, count in warning_counts(asked_for).items():
+        share = f"{count} of {len(asked_for)} runs" if asked_for[1:] else ""
+        details = filter(None, (share, _MEANINGS.get(code)))
         notes.append(f"{code} ({text})" if (text := ": ".join(details)) else code)
     if notes:
         yield f"Read these figures with their warnings: {'; '.join(notes)}."

@@ -17,6 +17,11 @@ def gib_and_gb(bytes_per_second: float) -> str:
     return f"{units.throughput(bytes_per_second)} ({units.number(bytes_per_second / 1e9)} GB/s)"
 
 
+def small_percent(share: float) -> str:
+    """Write a share with three significant digits, so that a small one does not read as 0%."""
+    return f"{units.number(100 * share)}%"
+
+
 def latency(ns: float | None) -> str:
     return "-" if ns is None else units.duration(ns)
 

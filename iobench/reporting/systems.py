@@ -113,5 +113,5 @@ def about_ceilings(uses: Sequence[CeilingUse]) -> Iterator[str]:
         yield "A link's ceiling is its line rate, before protocol overhead."
     if any(use.ceiling.measured for use in uses):
         yield "Copies were timed on the first client, and are set against the runs on it that copy."
-    if any(use.share > 1 for use in uses):
+    if any(use.is_exceeded for use in uses):
         yield "A share above 100% means that a cache helped, or that the figure is no true limit."

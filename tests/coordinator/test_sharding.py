@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import iobench
+from iobench.analysis import latency
 from iobench.coordinator.merge import merge_nodes
 from iobench.node.shards import split_generated
-from iobench.results import latency
 from iobench.results.model import Timeline
 from iobench.spec.hosts import hosts
 from iobench.targets.manifest import SetRecord

@@ -15,9 +15,9 @@ from support import kernel, native
 from support.cli import object_files, wait_for_progress
 
 import iobench
+from iobench.analysis.latency import summarise
 from iobench.engine import _core
 from iobench.engine.plan import Generated
-from iobench.results.latency import summarise
 
 MIB = 2**20
 GLUE = """

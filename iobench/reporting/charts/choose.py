@@ -1,5 +1,6 @@
 """Which charts a result has enough data for."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from iobench import units
@@ -7,10 +8,9 @@ from iobench.analysis import labels, timeline
 from iobench.analysis.best import has_small_requests
 from iobench.analysis.doubt import doubt_of
 from iobench.analysis.matching import Match, extremes
-from iobench.analysis.measurements import measurements
 from iobench.analysis.paths import compare_paths
 from iobench.analysis.scaling import curves
-from iobench.analysis.sweeps import FEWEST_POINTS
+from iobench.analysis.sweeps import FEWEST_POINTS, charted_searches
 from iobench.analysis.training import training_groups, utilization_by_gpus
 from iobench.reporting import sections
 from iobench.reporting.charts import sweeps
@@ -24,10 +24,10 @@ _GIB = Axis("GiB/s")
 
 
 def _chart(name: str, title: str, heading: str, panels: Sequence[LinePlot]) -> Chart:
-    return Chart(name, _cut(title, len(panels)), heading, panels[:_MOST_PANELS])
+    return Chart(name, _with_count(title, len(panels)), heading, panels[:_MOST_PANELS])
 
 
-def _cut(title: str, count: int) -> str:
+def _with_count(title: str, count: int) -> str:
     return title + (f" ({_MOST_PANELS} of {count})" if count > _MOST_PANELS else "")
 
 
@@ -50,9 +50,7 @@ def _over_time(runs: Sequence[Run]) -> Chart:
 
 
 def _concurrency(runs: Sequence[Run]) -> Chart:
-    examples = (measured.example for measured in measurements(runs))
-    searched = [run for run in examples if len(run.concurrency_search) >= FEWEST_POINTS]
-    panels = []
+    searched, panels = charted_searches(runs), []
     for title, run in zip(_titles(searched), searched, strict=True):
         probes = run.concurrency_search
         line = Line(
@@ -69,15 +67,14 @@ def _concurrency(runs: Sequence[Run]) -> Chart:
 def _scaling(systems: sweeps.Systems) -> Chart:
     """Return a panel for each workload, with a curve for each system."""
     found = [(name, curve) for name, runs in systems.items() for curve in curves(runs)]
-    lines: dict[str, list[Line]] = {}
+    lines = defaultdict(list)
     for title, (name, curve) in zip(_titles([c.example for _, c in found]), found, strict=True):
         colour, counts = list(systems).index(name), list(curve.levels)
         measured = [(nodes, curve.bytes_per_second(nodes) / units.GIB) for nodes in counts]
         ideal = [(nodes, curve.ideal_bytes_per_second(nodes) / units.GIB) for nodes in counts]
         tags = ["", *(f"{curve.efficiency(nodes):.0%}" for nodes in counts[1:])]
-        doubt = doubt_of(*(run for level in curve.levels.values() for run in level.runs))
         label = name or "measured, with its share of the ideal"
-        lines.setdefault(title, []).append(Line(label, colour, measured, doubt=doubt, tags=tags))
+        lines[title].append(Line(label, colour, measured, doubt=curve.doubt, tags=tags))
         lines[title].append(Line(f"{name}, ideal" if name else "ideal", colour, ideal, "ideal"))
     panels = [LinePlot(t, Axis("client nodes", "counts"), _GIB, lines[t]) for t in sorted(lines)]
     return _chart("scaling", "Scaling against the ideal", sections.SCALING, panels)
@@ -92,11 +89,11 @@ def _paths(runs: Sequence[Run]) -> Chart:
         speeds, costs = [], []
         for path, measured in comparison.paths.items():
             name, colour = labels.path_name(path), paths.index(path)
-            doubt = "cached" if "cached" in measured.warning_codes else comparison.doubts[path]
+            doubt = comparison.doubt_of_figures(path)
             speeds.append(ChartBar(name, colour, measured.bytes_per_second / units.GIB, doubt))
             costs.append(ChartBar(name, colour, measured.cpu_seconds_per_gib or 0, doubt))
         panels += [BarPlot(title, "GiB/s", speeds), BarPlot(title, "CPU-seconds per GiB", costs)]
-    title = _cut("Memory paths side by side", len(comparisons))
+    title = _with_count("Memory paths side by side", len(comparisons))
     return Chart("memory-paths", title, sections.MEMORY_PATHS, panels)
 
 
@@ -107,11 +104,10 @@ def _utilization(runs: Sequence[Run]) -> Chart:
         if len(points) >= FEWEST_POINTS:
             training = group[0].training
             label = "brief trials, and the run" if training.gpu_search else "measured"
+            target = [(gpus, 100 * training.threshold) for gpus, _ in points]
             lines = [
                 Line(label, 0, points, doubt=group[0].doubt),
-                Line(
-                    "passes", 1, [(gpus, 100 * training.threshold) for gpus, _ in points], "ideal"
-                ),
+                Line("passes", 1, target, "ideal"),
             ]
             panels.append(LinePlot(title, Axis("GPUs per node", "doubling"), Axis("% busy"), lines))
     return _chart("gpu-utilization", "GPU utilisation", sections.TRAINING, panels)

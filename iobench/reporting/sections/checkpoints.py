@@ -6,14 +6,13 @@ from iobench import units
 from iobench.analysis import best
 from iobench.analysis.labels import in_brackets, varying_settings
 from iobench.analysis.measurements import Measurement, grouped, measurements
-from iobench.reporting.phrases import gib, were_in_doubt
+from iobench.reporting.phrases import gib, small_percent, were_in_doubt
 from iobench.reporting.sections.model import AnalysisSection, measurements_table
 from iobench.results.model import Run
 
 
 def _lost(measured: Measurement) -> str:
-    lost = measured.median(lambda run: run.checkpoint.training_lost if run.checkpoint else None)
-    return "" if lost is None else f"{units.number(100 * lost)}%"
+    return "" if measured.training_lost is None else small_percent(measured.training_lost)
 
 
 _FIGURES: dict[str, Callable[[Measurement], str]] = {
@@ -44,7 +43,7 @@ def _conclusion(group: Sequence[Measurement]) -> str:
             f". With one after every {units.long_time(every)} of training, the GPUs wait for "
             f"{_lost(saves[0])} of the time"
         )
-    if run.working_set < run.checkpoint.total_bytes:
+    if best.shards_overwritten(run):
         text += (
             f". Only {units.size(run.working_set)} was stored, and shards overwrote one another, "
             "so a real checkpoint may take longer"

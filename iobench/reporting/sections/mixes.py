@@ -33,7 +33,7 @@ def _conclusion(group: Sequence[Measurement]) -> str:
     varying = varying_settings([m.example for m in group], without=["size", "request", "threads"])
     objects = f"{units.size(run.size or 0)} objects{in_brackets(run, varying)}"
     text = f"{'At best, with' if pairs[1:] else 'With'} {objects}, {speeds}."
-    if (share := best.stray_read_share(pairs[0])) is not None:
+    if (share := best.unexpected_read_share(pairs[0])) is not None:
         text += f" With so few requests, reads were {share:.0%} of them."
     return text + (" The load was set by --rate." if run.rate else "")
 

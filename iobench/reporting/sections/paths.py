@@ -5,7 +5,12 @@ from collections.abc import Sequence
 from iobench import units
 from iobench.analysis import labels
 from iobench.analysis.measurements import Spread
-from iobench.analysis.paths import PathComparison, compare_paths, cores_for_100_gbit, most_telling
+from iobench.analysis.paths import (
+    PathComparison,
+    best_for_bounce_cost,
+    compare_paths,
+    cores_for_100_gbit,
+)
 from iobench.reporting.document import Table
 from iobench.reporting.phrases import gib, number, with_doubt
 from iobench.reporting.sections.model import AnalysisSection
@@ -93,7 +98,7 @@ def sections(runs: Sequence[Run], gpus: Sequence[CudaGpu]) -> list[AnalysisSecti
             _table(each),
             _conclusion(each, each.baseline(gpus)),
             _gpu_work(each.example),
-            rank=0 if each is most_telling(comparisons) else None,
+            rank=0 if each is best_for_bounce_cost(comparisons) else None,
         )
         for title, each in zip(titles, comparisons, strict=True)
     ]

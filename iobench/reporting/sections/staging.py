@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from iobench import units
+from iobench.analysis.doubt import is_cached
 from iobench.analysis.staging import fits_in_a_month, is_complete, tiers_are_close
 from iobench.reporting.document import Table
 from iobench.reporting.phrases import gib, gib_and_gb
@@ -35,7 +36,7 @@ def _fill_conclusion(run: Run, staging: Staging) -> Iterator[str]:
         )
     else:
         yield "Nothing was copied."
-    if run.warns("cached"):
+    if is_cached(run):
         yield "Memory took it in, so this is not the rate of a drive."
     if staging.conflicts:
         yield f"{units.counted(staging.conflicts, 'conflict')} left the copy incomplete."
@@ -63,7 +64,7 @@ def _fill(run: Run, staging: Staging) -> AnalysisSection:
     )
 
 
-def _on_time(staging: Staging, payoff: Payoff) -> Iterator[str]:
+def _time_saved(staging: Staging, payoff: Payoff) -> Iterator[str]:
     if (saved := payoff.saved_seconds_per_epoch) is None:
         yield "A cache served one of the reads, so they cannot show whether the copy pays off."
     elif saved <= 0:
@@ -85,7 +86,7 @@ def _on_time(staging: Staging, payoff: Payoff) -> Iterator[str]:
         yield "The tiers are so close that another run may say otherwise."
 
 
-def _on_money(payoff: Payoff) -> Iterator[str]:
+def _money_saved(payoff: Payoff) -> Iterator[str]:
     saved, rent = payoff.saved_seconds_per_epoch or 0, payoff.destination_cost_per_month
     if rent is not None:
         yield f"Keeping it costs {_money(rent, payoff.currency)} a month."
@@ -112,7 +113,7 @@ def _tiers(reads: Sequence[tuple[int, Run]], staging: Staging, payoff: Payoff) -
     priced = costs != (None, None)
     rows = [
         [
-            f"{number}{' (cached)' if run.warns('cached') else ''}",
+            f"{number}{' (cached)' if is_cached(run) else ''}",
             run.requested.tier or "",
             _time(run.seconds),
             gib(run.bytes_per_second),
@@ -130,7 +131,7 @@ def _tiers(reads: Sequence[tuple[int, Run]], staging: Staging, payoff: Payoff) -
     return AnalysisSection(
         "The tiers compared",
         Table(["#", "tier", "epoch", "GiB/s", *["per month"] * priced], rows),
-        " ".join([*_on_time(staging, payoff), *_on_money(payoff)]),
+        " ".join([*_time_saved(staging, payoff), *_money_saved(payoff)]),
         small_print,
     )
 

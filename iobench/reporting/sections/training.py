@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from iobench import units
 from iobench.analysis import labels
 from iobench.analysis import training as analysis
+from iobench.analysis.measurements import trusted
 from iobench.analysis.training import TrainingMeasurement, percent
 from iobench.reporting.document import Table
-from iobench.reporting.phrases import gib, were_in_doubt
+from iobench.reporting.phrases import gib, small_percent, were_in_doubt
 from iobench.reporting.sections.model import AnalysisSection, measurements_table
 from iobench.results.model import Run
 from iobench.results.workloads import Training
@@ -25,12 +26,10 @@ def _table(group: Sequence[TrainingMeasurement]) -> Table:
         "busy": lambda m: percent(m.utilization),
         "slowest node": lambda m: percent(m.lowest_utilization) if m.example.nodes > 1 else "",
         "stalled": cell("stall_seconds", units.seconds),
-        "samples/s": lambda m: units.number(m.median(lambda run: run.samples_per_second) or 0),
+        "samples/s": lambda m: units.number(m.samples_per_second),
         "needed GiB/s": cell("needed_bytes_per_second", gib),
         "delivered": cell("delivered_bytes_per_second", gib),
-        "of memory bandwidth": cell(
-            "memory_bandwidth_share", lambda s: f"{units.number(100 * s)}%"
-        ),
+        "of memory bandwidth": cell("memory_bandwidth_share", small_percent),
         "idle per month": cell("idle_cost_per_month", lambda cost: units.money(cost, currency)),
         "verdict": lambda m: "-" if m.doubt else "fed" if m.is_fed else "starved",
     }
@@ -43,7 +42,7 @@ def _gpus(measured: TrainingMeasurement) -> str:
     return units.counted(measured.total_gpus, "GPU") + where
 
 
-def _on_fed(fed: TrainingMeasurement, threshold: str, which: str) -> Iterator[str]:
+def _about_fed(fed: TrainingMeasurement, threshold: str, which: str) -> Iterator[str]:
     need = units.throughput(fed.figure("needed_bytes_per_second") or 0)
     busy = f"{percent(fed.utilization)} busy{threshold}"
     yield f"The storage keeps {_gpus(fed)} {busy}, against a demand of {need}{which}."
@@ -55,7 +54,7 @@ def _on_fed(fed: TrainingMeasurement, threshold: str, which: str) -> Iterator[st
         yield "It may feed more, but iobench emulates no more on a node."
 
 
-def _on_starved(starved: TrainingMeasurement, threshold: str, which: str) -> Iterator[str]:
+def _about_starved(starved: TrainingMeasurement, threshold: str, which: str) -> Iterator[str]:
     run, searched = starved.example, starved.example.requested.gpus == AUTO
     need = units.throughput(starved.figure("needed_bytes_per_second") or 0)
     got = units.throughput(starved.figure("delivered_bytes_per_second") or 0)
@@ -65,35 +64,35 @@ def _on_starved(starved: TrainingMeasurement, threshold: str, which: str) -> Ite
         f"{percent(starved.lowest_utilization)} busy{' on the slowest node' * (run.nodes > 1)}"
         f"{threshold}, with {got} delivered of the {need} needed{which}."
     )
-    if searched and (passed := sum(map(analysis.keeps_gpus_busy, starved.runs))):
+    if searched and (passed := starved.runs_fed):
         yield f"That count is at its limit: {passed} of {len(starved.runs)} runs passed."
     if starved.latency_bound:
         yield "The wait was for latency, not for bandwidth, so a higher --prefetch may help."
 
 
 def _conclusion(group: Sequence[TrainingMeasurement]) -> Iterator[str]:
-    if not (trusted := [measured for measured in group if not measured.doubt]):
+    if not (usable := trusted(group)):
         doubt = were_in_doubt(group[0].doubt)
         yield f"These runs {doubt}, so they do not show what the storage can feed."
         return
-    runs, first = [measured.example for measured in trusted], trusted[0].training
+    runs, first = [measured.example for measured in usable], usable[0].training
     varying = labels.varying_settings(runs, without=["GPUs", "client nodes", "threads"])
     threshold = f" ({first.threshold:.0%} passes)"
-    if fed := analysis.most_fed(trusted):
-        yield from _on_fed(fed, threshold, labels.in_brackets(fed.example, varying))
-    if starved := analysis.fewest_starved(trusted):
+    if fed := analysis.most_fed(usable):
+        yield from _about_fed(fed, threshold, labels.in_brackets(fed.example, varying))
+    if starved := analysis.fewest_starved(usable):
         which = labels.in_brackets(starved.example, varying)
-        yield from _on_starved(starved, "" if fed else threshold, which)
+        yield from _about_starved(starved, "" if fed else threshold, which)
     if (priced := starved or fed) and (cost := priced.figure("idle_cost_per_month")) is not None:
         money = units.money(cost, priced.training.currency)
         yield f"With {units.counted(priced.total_gpus, 'GPU')}, idle time costs {money} a month."
-    if departures := analysis.departures(trusted):
+    if departures := analysis.departures(usable):
         yield f"This departs from {first.workload}, with {' and '.join(departures)}."
     if any(run.rate for run in runs):
         yield "Supply was limited by --rate."
-    if any(measured.training.estimated_step_range for measured in trusted):
+    if any(measured.training.estimated_step_range for measured in usable):
         yield "The step time is an estimate."
-    if any("client-bound" in measured.warning_codes for measured in trusted):
+    if any("client-bound" in measured.warning_codes for measured in usable):
         yield "The clients ran out of CPU, so the storage may feed more."
 
 
