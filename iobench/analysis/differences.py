@@ -33,7 +33,7 @@ class Difference:
 
 
 def _text(key: str, value: Any) -> str:
-    if value is None or value == {} or value == []:
+    if value in (None, {}, []):
         return "-"
     if isinstance(value, dict):
         return ", ".join(str(value[key]) for key in _SUMMARY_KEYS if value.get(key)) or "present"
@@ -90,7 +90,7 @@ def between_systems(old: Sequence[Result], new: Result) -> list[Difference]:
 
 
 def between_runs(title: str, old: Sequence[Run], new: Sequence[Run]) -> Iterator[Difference]:
-    """Yield what iobench chose otherwise, though it was asked for the same."""
+    """Yield the settings that iobench chose differently, although the options were the same."""
     for key in _CHOSEN_KEYS:
         before, after = (
             sorted({_text(key, getattr(run, key)) for run in runs}) for runs in (old, new)

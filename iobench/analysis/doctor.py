@@ -1,4 +1,4 @@
-"""What a machine lacks, and the remedy for each: a pure function of its facts."""
+"""The checks of `iobench doctor`: what a machine lacks, and the remedy for each."""
 
 from collections.abc import Iterator
 

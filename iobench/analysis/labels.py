@@ -9,7 +9,7 @@ from iobench import units
 from iobench.results.model import Pace, Run
 from iobench.spec.names import AUTO
 
-Columns = dict[str, Callable[[Run], str]]  # by name, how to write a setting or figure of a run
+Columns = dict[str, Callable[[Run], str]]  # each header, with the function that writes its cell
 _UNITS = {"duration": " s", "step_time": " s", "warmup": " s", "requests_per_second": " requests/s"}
 
 
@@ -52,7 +52,7 @@ def varying_settings(runs: Sequence[Run], without: Collection[str] = ()) -> Colu
 
 
 def in_brackets(run: Run, settings: Columns) -> str:
-    """Return such as " (size 4 KiB, threads 2)", or nothing if there are no settings to name."""
+    """Return text such as " (size 4 KiB, threads 2)", which is empty without settings."""
     text = ", ".join(f"{name} {text_of(run)}" for name, text_of in settings.items() if text_of(run))
     return f" ({text})" if text else ""
 
@@ -101,7 +101,7 @@ def _requested_text(key: str, value: Any) -> str:
 
 
 def requested_differently(run: Run, others: Sequence[Run]) -> list[str]:
-    """Return each setting that one of the others was asked for differently, with its value here."""
+    """Return the name and value of each requested setting in which another run differs."""
     return [
         f"{key.replace('_', ' ')} {_requested_text(key, value)}"
         for key, value in msgspec.to_builtins(run.requested).items()

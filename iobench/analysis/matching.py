@@ -51,7 +51,7 @@ def _matches(
 
 
 def match_settings(results: Sequence[Result]) -> list[Match]:
-    """Match the runs that were asked for exactly the same, and keep those in doubt among them."""
+    """Match the runs whose requested settings are equal, including those in doubt."""
     matches = _matches(results, lambda run: (run.title, workload_key(run)), split_by_doubt=False)
     for title, alike in grouped(matches, lambda match: match.example.title).items():
         runs = [match.example for match in alike]
@@ -79,7 +79,7 @@ def match_workloads(results: Sequence[Result]) -> list[Match]:
     return sorted(matches, key=lambda match: match.example.op)
 
 
-def extremes(matches: Sequence[Match]) -> list[Match]:
+def fastest_and_smallest(matches: Sequence[Match]) -> list[Match]:
     """Return the fastest workload of each operation, and the one with the smallest requests."""
     found: dict[str, Match] = {}
     for group in grouped(matches, lambda match: match.example.op).values():

@@ -11,8 +11,8 @@ from statistics import fmean
 
 CONFIDENCE = 0.95
 _LEAST_VARIANCE = 0.001**2  # repeats that are equal were rounded
-_FEWEST_TO_SHARE = 5  # settings; fewer do not show whether their noise is alike
-_MOST_FREEDOM = 200  # beyond this, Student's t hardly changes
+_FEWEST_TO_POOL = 5  # fewer settings do not show whether their noise is alike
+_MOST_DEGREES_OF_FREEDOM = 200  # beyond this, Student's t hardly changes
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Samples:
 
     @property
     def old_mean(self) -> float:
-        """Each baseline counts once, since its repeats share whatever was special that day."""
+        """The mean of the baselines' means, since the repeats of one baseline are correlated."""
         return fmean(map(fmean, self.old))
 
     @property
@@ -51,6 +51,7 @@ def _noise(groups: Sequence[Sequence[float]]) -> _Noise | None:
 
 
 def _solve(falling: Callable[[float], float], value: float, low: float, high: float) -> float:
+    """Return where a falling function reaches `value`, by bisection."""
     for _ in range(40):
         middle = (low + high) / 2
         low, high = (middle, high) if falling(middle) > value else (low, middle)
@@ -82,9 +83,9 @@ def _log_moments(freedom: float) -> tuple[float, float]:
 
 
 def _moderated(estimates: Sequence[_Noise | None]) -> list[_Noise | None]:
-    """Draw each variance toward the others', as far as they agree (Smyth's moderated t)."""
+    """Shrink each variance toward the others', as far as they agree (Smyth's moderated t)."""
     known = [each for each in estimates if each]
-    if len(known) < _FEWEST_TO_SHARE:
+    if len(known) < _FEWEST_TO_POOL:
         return list(estimates)
     biases, chance = zip(*(_log_moments(each.freedom) for each in known), strict=True)
     logs = [math.log(each.variance) - bias for each, bias in zip(known, biases, strict=True)]
@@ -94,18 +95,18 @@ def _moderated(estimates: Sequence[_Noise | None]) -> list[_Noise | None]:
     weight = _solve(lambda freedom: _log_moments(freedom)[1], unlike, 0.1, others)
     typical = math.exp(centre + _log_moments(weight)[0])
 
-    def drawn(own: _Noise) -> _Noise:
+    def shrunk(own: _Noise) -> _Noise:
         freedom = own.freedom + weight
         return _Noise((own.freedom * own.variance + weight * typical) / freedom, freedom)
 
-    return [each and drawn(each) for each in estimates]
+    return [each and shrunk(each) for each in estimates]
 
 
 def _margin(parts: Sequence[_Noise], tails: float) -> float:
     """Return the margin for a sum of variances, with Satterthwaite's degrees of freedom."""
     total = sum(part.variance for part in parts)
     freedom = total**2 / sum(part.variance**2 / part.freedom for part in parts)
-    return student_t(tails, min(round(freedom), _MOST_FREEDOM)) * math.sqrt(total)
+    return student_t(tails, min(round(freedom), _MOST_DEGREES_OF_FREEDOM)) * math.sqrt(total)
 
 
 def _margin_of(
@@ -117,7 +118,7 @@ def _margin_of(
         old, new = _noise(samples.old) or within, _noise([samples.new]) or within
         weights = per_mean / baselines, 1 / len(samples.new)
         seen = old.variance * weights[0] + new.variance * weights[1]
-        # Other settings may show that this one was lucky, never that it is quieter than it was.
+        # Other settings may raise this one's variance, but never lower it below what was seen.
         parts.append(_Noise(max(seen, within.variance * sum(weights)), within.freedom))
         explained = within.variance * per_mean
     if not between or not (own := _noise([list(map(fmean, samples.old))])):
@@ -126,7 +127,7 @@ def _margin_of(
     drift = max(0, max(own.variance, between.variance) - explained) * (1 + 1 / baselines)
     return max(
         _margin([*parts, _Noise(drift, between.freedom)], tails),
-        # A slow day moves every setting at once: one risk, known from the baselines alone.
+        # A slow day moves every setting at once, so it counts as one test, not one for each.
         _margin([*parts, _Noise(drift, own.freedom)], 1 - CONFIDENCE),
     )
 

@@ -24,7 +24,9 @@ def payoff(
     terabytes, fill = staging.total_bytes / TERABYTE, staging.whole_fill_seconds
     saved = None if cached else epoch_seconds[0] - epoch_seconds[1]
     gain = max(saved or 0, 0)
-    rent = None if prices.destination is None else prices.destination * terabytes * staging.copies
+    monthly_cost = (
+        None if prices.destination is None else prices.destination * terabytes * staging.copies
+    )
     worth = None if prices.gpu is None or cached else gain / 3600 * gpus * prices.gpu
     return Payoff(
         source_epoch_seconds=epoch_seconds[0],
@@ -33,11 +35,13 @@ def payoff(
         currency=prices.currency,
         gpu_price=prices.gpu,
         source_cost_per_month=None if prices.source is None else prices.source * terabytes,
-        destination_cost_per_month=rent,
+        destination_cost_per_month=monthly_cost,
         saved_seconds_per_epoch=saved,
         break_even_epochs=fill / gain if fill and gain else None,
         saved_cost_per_epoch=worth,
-        break_even_epochs_per_month=rent / worth if rent is not None and worth else None,
+        break_even_epochs_per_month=monthly_cost / worth
+        if monthly_cost is not None and worth
+        else None,
     )
 
 

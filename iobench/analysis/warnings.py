@@ -1,4 +1,4 @@
-"""The reasons not to trust a run, each drawn from its evidence. docs/warnings.md has the rules."""
+"""The warnings on a run, each drawn from its evidence. docs/warnings.md has the rules."""
 
 import math
 import statistics
@@ -170,7 +170,7 @@ def _short_run(run: Run) -> Problem:
     if run.status != "ok" and not run.requests:
         return None
     seconds, steps = run.seconds, TRUSTED_STEPS
-    if training := run.training:  # whose last steps come after the last read
+    if training := run.training:  # its last steps come after the last read
         seconds = max(
             seconds, training.step_seconds + training.compute_seconds + training.stall_seconds
         )
@@ -179,11 +179,11 @@ def _short_run(run: Run) -> Problem:
     if seconds * 1.05 >= TRUSTED_SECONDS and steps >= TRUSTED_STEPS:
         return None
     took = units.seconds(seconds) + (f" and {units.counted(steps, 'step')}" if training else "")
-    serving = run.phase in ("dataset", "read-back")
+    supporting = run.phase in ("dataset", "read-back")
     lengthen = f"Give the run more work with {_more_work(run)}."
     return (
         f"the run took {took}, too brief to show what the {_subject(run)} sustains",
-        f"To measure this, run `iobench {run.op}` for longer." if serving else lengthen,
+        f"To measure this, run `iobench {run.op}` for longer." if supporting else lengthen,
     )
 
 
@@ -192,7 +192,7 @@ def _window_rates(run: Run) -> list[float]:
     timeline = run.timeline
     # The last interval is cut short, and the requests of a timed run drain after its time.
     span = min(run.seconds, run.requested.duration or math.inf)
-    if run.nodes > 1:  # nodes that have finished are the straggler's matter
+    if run.nodes > 1:  # a drop after one node has finished is the straggler warning's to report
         span = min(span, *(share.seconds for share in run.per_node))
     points = (timeline.bytes if run.bytes else timeline.requests)[
         : int(span / timeline.interval_seconds)
@@ -302,11 +302,9 @@ _CHECKS: dict[str, Callable[[Run], Problem]] = {
     "unverified-direct": _unverified_direct,
     "retries": _retries,
 }
-
-
 # These rest on one machine's counters, and one node's fault must not vanish in the sum.
 _PER_NODE = (_cached, _client_bound, _underfilled, _fallback_engine, _unpinned)
-# These say that the storage may differ from the figure, which means nothing where there is none.
+# These say that the figure may not be the storage's, so `null:` is spared them.
 _NEED_STORAGE = (_cached, _reread, _small_dataset, _client_bound, _underfilled)
 _MOST_NAMED = 3
 
@@ -327,7 +325,7 @@ def warnings_for(run: Run, nodes: Mapping[str, Run] | None = None) -> list[RunWa
     for code, check in _CHECKS.items():
         if run.has_no_storage and check in _NEED_STORAGE:
             continue
-        apart = nodes and len(nodes) > 1 and check in _PER_NODE
-        if problem := _check_nodes(check, nodes) if nodes and apart else check(run):
+        per_node = nodes and len(nodes) > 1 and check in _PER_NODE
+        if problem := _check_nodes(check, nodes) if nodes and per_node else check(run):
             warnings.append(RunWarning(code=code, message=problem[0], remedy=problem[1]))
     return warnings

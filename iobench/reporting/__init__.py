@@ -1,1 +1,1 @@
-"""Results for people: `analysis` is put into a `document`, which each format renders."""
+"""Puts a result and its analysis into a document, which each format renders."""

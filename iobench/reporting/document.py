@@ -65,7 +65,7 @@ class Section:
     def __init__(self, title: str, *blocks: "Block", folded: bool = False) -> None:
         self.title = title
         self.blocks = [block for block in blocks if not _is_empty(block)]
-        self.folded = folded  # shown on a click
+        self.folded = folded  # its blocks are hidden until the reader opens it
 
     def charts(self) -> Iterator[Chart]:
         for block in self.blocks:

@@ -19,12 +19,12 @@ from iobench.spec.ops import op_named
 NOTHING = "Nothing was measured."
 _MOST_HEADLINES = 6
 _MOST_PER_HEADING = 2
-_DOUBTS = {
+_DOUBT_PHRASES = {
     "cached": "from memory, not from storage",
     "no storage": "the client alone, with no storage",
     "unverified": "not proved to be direct",
 }
-_MEANINGS = {
+_WARNING_PHRASES = {
     "cached": "memory served some runs, which say nothing of the storage",
     "reread": "a cache on the storage side may have served reads",
     "small-dataset": "caches could serve more of the dataset than of a real one",
@@ -50,11 +50,11 @@ def _headline(title: str, measured: Measurement) -> str:
             f"median of {len(shown.runs)}, from {gib(speeds.low)} to {gib(speeds.high)} GiB/s"
         )
     if "unverified-direct" in measured.warning_codes:
-        parts.append(_DOUBTS["unverified"])
+        parts.append(_DOUBT_PHRASES["unverified"])
     if measured.example.memory_path == "compat":
         parts.append("cuFile in compatibility mode, not direct")
     if "cached" in shown.warning_codes:
-        parts.append(_DOUBTS["cached"])
+        parts.append(_DOUBT_PHRASES["cached"])
     return "; ".join(parts)
 
 
@@ -72,7 +72,7 @@ def _best(measured: Measurement) -> str:
     if best.mostly_overwrites(run):
         parts.append("mostly overwrites")
     if measured.doubt:
-        parts.append(_DOUBTS[measured.doubt])
+        parts.append(_DOUBT_PHRASES[measured.doubt])
     if codes := measured.warning_codes:
         parts.append(f"warning{'s' if codes[1:] else ''}: {', '.join(codes)}")
     return "; ".join(parts) + "."
@@ -119,7 +119,7 @@ def _caveat(runs: Sequence[Run]) -> Iterator[str]:
     notes = []
     for code, count in warning_counts(asked_for).items():
         share = f"{count} of {len(asked_for)} runs" if asked_for[1:] else ""
-        details = filter(None, (share, _MEANINGS.get(code)))
+        details = filter(None, (share, _WARNING_PHRASES.get(code)))
         notes.append(f"{code} ({text})" if (text := ": ".join(details)) else code)
     if notes:
         yield f"Read these figures with their warnings: {'; '.join(notes)}."

@@ -27,9 +27,9 @@ _LARGEST_CHART_BYTES = 8 * units.MIB
 def _replace(path: Path, content: bytes) -> None:
     """Write a file so that a reader, or a crash, finds either the old content or the new."""
     prefix = f".{path.name}.iobench-"
-    for killed in path.parent.glob(prefix + "[0-9a-f]" * 8):
-        if killed.is_file() and time.time() - killed.lstat().st_mtime > _LONGEST_SAVE_SECONDS:
-            killed.unlink(missing_ok=True)
+    for leftover in path.parent.glob(prefix + "[0-9a-f]" * 8):
+        if leftover.is_file() and time.time() - leftover.lstat().st_mtime > _LONGEST_SAVE_SECONDS:
+            leftover.unlink(missing_ok=True)
     unfinished = path.with_name(prefix + secrets.token_hex(4))
     try:
         with unfinished.open("xb") as file:
@@ -41,7 +41,7 @@ def _replace(path: Path, content: bytes) -> None:
         unfinished.unlink(missing_ok=True)
 
 
-def _signed(body: str, name: str = "") -> str:
+def _with_checksum(body: str, name: str = "") -> str:
     """Add a checksum to markdown or SVG. A copy under another `name` counts as edited."""
     digest = hashlib.sha256((name + body).encode()).hexdigest()[:12]
     note = "a later run may replace this file unless it is edited"
@@ -50,7 +50,7 @@ def _signed(body: str, name: str = "") -> str:
 
 def _is_unedited(path: Path, name: str = "") -> bool:
     text = path.read_text("utf-8", "replace")
-    return _signed(text.rpartition("<!--")[0], name) == text
+    return _with_checksum(text.rpartition("<!--")[0], name) == text
 
 
 def _is_ours(path: Path) -> bool:
@@ -118,7 +118,7 @@ class ReportFolder:
         suffixes = itertools.chain([""], (f"-{n}" for n in itertools.count(2)))
         names = (f"{chart.name}{suffix}.svg" for suffix in suffixes)
         name = next(n for n in names if not self.holds(n) or _is_ours(self.folder / n))
-        self.write(name, _signed(svg(chart), name).encode())
+        self.write(name, _with_checksum(svg(chart), name).encode())
         return name
 
     def write_report(self, document: Section) -> None:
@@ -126,7 +126,7 @@ class ReportFolder:
 
         def write_markdown(chart_files: dict[str, str]) -> None:
             text = markdown.render(document, chart_files)
-            self.write(REPORT_NAME, _signed(f"{text}\n\n").encode())
+            self.write(REPORT_NAME, _with_checksum(f"{text}\n\n").encode())
 
         with self.saving():
             write_markdown({})
@@ -145,6 +145,6 @@ class Output(ReportFolder):
         self.check_replaceable(REPORT_NAME)
 
     def save(self, result: Result, *, final: bool = False) -> None:
-        """Save a result and its report. Charts take a second or two, so only a `final` has them."""
+        """Save a result and its report. Charts are slow, so only the `final` save has them."""
         self.write(files.RESULT_NAME, files.to_json(result))
         self.write_report(report.document(result, charts_of(result.runs) if final else []))

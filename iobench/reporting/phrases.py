@@ -41,7 +41,7 @@ def were_in_doubt(doubt: str | None) -> str:
 
 
 def ranges(numbers: Sequence[int]) -> str:
-    """Return such as "1-3, 7"."""
+    """Return text such as "1-3, 7"."""
     spans: list[list[int]] = []
     for each in numbers:
         if spans and spans[-1][-1] == each - 1:

@@ -29,7 +29,7 @@ def _add(folder: ReportFolder, contents: Mapping[str, bytes]) -> None:
             folder.write(name, content)
 
 
-def _check_belongs(folder: ReportFolder, results: Sequence[Result]) -> None:
+def _check_result_in(folder: ReportFolder, results: Sequence[Result]) -> None:
     """Refuse to put a report beside a result that it does not describe, or that is not redacted."""
     path = folder.folder / files.RESULT_NAME
     if folder.holds(path.name):
@@ -49,7 +49,7 @@ def save_markdown(results: Sequence[Result], folder: ReportFolder, *, with_resul
         document = report.document(results[0], charts_of(results[0].runs))
     else:
         document = side_by_side.document(results)
-    _check_belongs(folder, results)
+    _check_result_in(folder, results)
     folder.check_replaceable(REPORT_NAME)
     _add(folder, _result_files(results) if with_results else {})
     folder.write_report(document)

@@ -13,7 +13,7 @@ from iobench.reporting.phrases import with_doubt
 from iobench.results.model import Result
 
 
-def _fairness(results: Sequence[Result], shared: Sequence[Match]) -> Iterator[str]:
+def _caveats(results: Sequence[Result], shared: Sequence[Match]) -> Iterator[str]:
     if not shared:
         yield "No workload was measured on more than one of these systems."
     if len(set(map(systems.clients_in_brief, results))) > 1:
@@ -25,11 +25,11 @@ def _fairness(results: Sequence[Result], shared: Sequence[Match]) -> Iterator[st
 
 
 def _findings(named: Mapping[str, Result], shared: Sequence[Match]) -> Iterator[Block]:
-    fairness: list[str | Styled] = [" ".join(_fairness(list(named.values()), shared))]
+    caveats: list[str | Styled] = [" ".join(_caveats(list(named.values()), shared))]
     if shared:
         command = Styled("iobench compare", "code")
-        fairness += [" ", command, " tells whether a difference is more than noise."]
-    yield Paragraph(fairness)
+        caveats += [" ", command, " tells whether a difference is more than noise."]
+    yield Paragraph(caveats)
     for name, result in named.items():
         lines = findings.in_brief(result)
         yield Section(name, Bullets(lines) if lines else Paragraph(findings.NOTHING))

@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 
 from iobench.analysis.doubt import doubt_of
 from iobench.reporting.document import one_line
@@ -21,17 +22,31 @@ _TRAINING_KEYS = (
     *("step_seconds", "stall_seconds", "needed_bytes_per_second", "delivered_bytes_per_second"),
     *("memory_bandwidth_share", "idle_cost_per_month"),
 )
-_CHECKPOINT_KEYS = ("ranks", "total_bytes", "training_lost")
 _LATENCIES = ("min", "mean", "p50", "p90", "p99", "p999", "max")
-_HEADERS = [
-    *("result", "label", "host", "targets", "run", *_RUN_KEYS),
-    *_REQUESTED_KEYS,
-    *("offered_bytes_per_second", "offered_requests_per_second"),
-    *(f"latency_{name}_ns" for name in _LATENCIES),
-    *("ttfb_p50_ns", "ttfb_p99_ns", "doubt", "warnings"),
-    *_TRAINING_KEYS,
-    *(f"checkpoint_{name}" for name in _CHECKPOINT_KEYS),
-]
+_Columns = dict[str, Callable[[Run], object]]
+
+
+def _nested(part: str, keys: Sequence[str], header: str = "{}") -> _Columns:
+    """Return a column for each key of a part of the run. It is empty where a run lacks the part."""
+
+    def column(key: str) -> Callable[[Run], object]:
+        return lambda run: getattr(run, part) and getattr(getattr(run, part), key)
+
+    return {header.format(key): column(key) for key in keys}
+
+
+_COLUMNS: _Columns = {
+    **{key: attrgetter(key) for key in _RUN_KEYS},
+    **_nested("requested", _REQUESTED_KEYS),
+    **_nested("rate", ("bytes_per_second", "requests_per_second"), "offered_{}"),
+    **_nested("latency_ns", _LATENCIES, "latency_{}_ns"),
+    **_nested("ttfb_ns", ("p50", "p99"), "ttfb_{}_ns"),
+    "doubt": doubt_of,
+    "warnings": lambda run: " ".join(warning.code for warning in run.warnings),
+    **_nested("training", _TRAINING_KEYS),
+    **_nested("checkpoint", ("ranks", "total_bytes", "training_lost"), "checkpoint_{}"),
+}
+_HEADERS = ["result", "label", "host", "targets", "run", *_COLUMNS]
 
 
 def _cell(value: object) -> object:
@@ -44,22 +59,6 @@ def _cell(value: object) -> object:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _figures(run: Run) -> list[object]:
-    return [
-        *(getattr(run, key) for key in _RUN_KEYS),
-        *(getattr(run.requested, key) for key in _REQUESTED_KEYS),
-        run.rate and run.rate.bytes_per_second,
-        run.rate and run.rate.requests_per_second,
-        *(getattr(run.latency_ns, name) for name in _LATENCIES),
-        run.ttfb_ns and run.ttfb_ns.p50,
-        run.ttfb_ns and run.ttfb_ns.p99,
-        doubt_of(run),
-        " ".join(warning.code for warning in run.warnings),
-        *(run.training and getattr(run.training, key) for key in _TRAINING_KEYS),
-        *(run.checkpoint and getattr(run.checkpoint, key) for key in _CHECKPOINT_KEYS),
-    ]
-
-
 def to_csv(results: Sequence[Result]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerow(_HEADERS)
@@ -68,5 +67,5 @@ def to_csv(results: Sequence[Result]) -> str:
     for index, result in enumerate(results, start=1):
         for number, run in enumerate(result.runs, start=1):
             source = [index, result.label, result.system.host, " ".join(run.targets), number]
-            writer.writerow(map(_cell, [*source, *_figures(run)]))
+            writer.writerow(map(_cell, [*source, *(cell(run) for cell in _COLUMNS.values())]))
     return text.getvalue()

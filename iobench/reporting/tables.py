@@ -74,7 +74,7 @@ def every_run(runs: Sequence[Run]) -> Table:
 
 
 def medians(runs: Sequence[Run]) -> Table:
-    """Return a row for each setting, without the runs that only served others."""
+    """Return a row for each setting, without runs such as those that wrote the dataset."""
     measured = sorted(measurements(runs), key=lambda m: m.example.op)
     whole_objects = all(m.example.size == m.example.request_size for m in measured)
     varying = varying_settings([m.example for m in measured], ["request"] * whole_objects)

@@ -45,7 +45,7 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _impossible_keys(run: Run) -> Iterator[str]:
-    """Yield the keys whose values no run has, and no report could make sense of."""
+    """Yield the keys whose values are impossible, and would break a report."""
     amounts = ("objects", "requests", "bytes", "seconds", "bytes_per_second", "requests_per_second")
     yield from (key for key in amounts if getattr(run, key) < 0)
     yield from (key for key in ("nodes", "machines") if getattr(run, key) < 1)

@@ -18,7 +18,7 @@ class PciDevice:
     address: str
     numa_node: int | None
     max_link: PcieLink | None  # what the device itself can do
-    slowest_link: PcieLink | None  # between it and the root, as they run now
+    slowest_link: PcieLink | None  # on its way to the root complex, at present speeds
     slowest_link_at: str | None
     slowest_link_at_top_speed: PcieLink | None  # once idle links have sped up
 

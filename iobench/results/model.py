@@ -268,7 +268,7 @@ class Run:
     machines: merge.MachineSum[int] = 1  # how many machines the nodes ran on
     sharing: merge.Later[Literal["shared", "local"] | None] = None  # how nodes see the targets
     steady_bytes_per_second: merge.Custom[float | None] = None  # while every node was busy
-    scaling_efficiency: merge.Later[float | None] = None  # per node, against the fewest nodes
+    scaling_efficiency: merge.Later[float | None] = None  # 1 is linear from the fewest nodes
     concurrency_search: merge.Same[list[Probe]] = field(default_factory=list)
     gpus: merge.Same[int | None] = None  # emulated, on each node
     gpu_utilization: merge.Later[float | None] = None
@@ -284,7 +284,7 @@ class Run:
 
     @property
     def left_a_backlog(self) -> bool:
-        """Return whether a paced run left so many requests unsent that its latencies read low."""
+        """Whether a paced run left so many requests unsent that its latencies are too low."""
         return (self.unsent_requests or 0) > max(
             self.concurrency * self.nodes, self.requests / 1000
         )
@@ -303,7 +303,7 @@ class Run:
 
     @property
     def is_plain(self) -> bool:
-        """Return whether this is a GET or PUT that had the target to itself."""
+        """Whether this is a GET or PUT that is part of neither a mix nor a staging."""
         return op_named(self.op).plain and not (self.requested.reads or self.requested.tier)
 
     @property
@@ -317,7 +317,7 @@ class Run:
 
     @property
     def asked_for(self) -> bool:
-        """Return False for a run that only serves another, such as writing the dataset."""
+        """False for a run that only supports another, such as the one that writes the dataset."""
         return self.phase == "measure"
 
 

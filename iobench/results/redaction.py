@@ -67,7 +67,7 @@ def _strings(node: object, key: str = "") -> Iterator[tuple[str, str]]:
 
 class _Redactor:
     def __init__(self, results: Sequence[Result]) -> None:
-        self._given: dict[str, dict[str, str]] = defaultdict(dict)  # stand-ins, by kind
+        self._given: dict[str, dict[str, str]] = defaultdict(dict)  # placeholders, by kind
         self._known: dict[str, str] = {}
         for result in results:
             self._learn(result)
@@ -78,30 +78,30 @@ class _Redactor:
             [name for name, known in self._known.items() if not known.startswith("bucket-")]
         )
 
-    def _stand_in(self, kind: str, name: str) -> str:
+    def _placeholder(self, kind: str, name: str) -> str:
         given = self._given[kind]
         return given.setdefault(name, f"{kind}-{len(given) + 1}")
 
     def _name(self, kind: str, name: str) -> str:
         if name not in self._known:
-            self._known[name] = self._stand_in(kind, name)
+            self._known[name] = self._placeholder(kind, name)
         return self._known[name]
 
     def _machine(self, kind: str, name: str) -> str:
         if _is_address(name := name.strip("[]")):
             return self._name("address", name)
-        stand_in = self._name(kind, name)
-        self._known.setdefault(name.partition(".")[0], stand_in)
-        return stand_in
+        placeholder = self._name(kind, name)
+        self._known.setdefault(name.partition(".")[0], placeholder)
+        return placeholder
 
-    def _place(self, text: str) -> str:
+    def _path_or_url(self, text: str) -> str:
         if text == NULL_TARGET:
             return text
         if not (url := _URL.fullmatch(text)):
-            return self._known.get(text) or "/" + self._stand_in("path", text)
+            return self._known.get(text) or "/" + self._placeholder("path", text)
         scheme, host, port, rest = url.groups("")
         if scheme.lower() == "s3":
-            prefix = f"/{self._stand_in('prefix', rest.rstrip('/'))}" if rest else ""
+            prefix = f"/{self._placeholder('prefix', rest.rstrip('/'))}" if rest else ""
             return f"s3://{self._name('bucket', host)}{prefix}"
         return f"{scheme}://{self._machine('server', host)}{port}"
 
@@ -111,7 +111,7 @@ class _Redactor:
             if key == "host":
                 self._machine("client", text)
             elif key in ("target", "targets", "endpoint", "endpoints"):
-                self._known[text] = self._place(text)
+                self._known[text] = self._path_or_url(text)
             elif key == "object":
                 self._name("object", text)
             elif key == "uuid":
@@ -147,10 +147,10 @@ class _Redactor:
         if known := self._known.get(text) or self._by_lowercase.get(text.lower()):
             return known
         if kind in ("url", "path"):
-            return self._place(text)
+            return self._path_or_url(text)
         if kind == "ipv6" and not _is_address(text):
             return text
-        return self._stand_in("address" if kind in ("ipv6", "mac") else kind, text)
+        return self._placeholder("address" if kind in ("ipv6", "mac") else kind, text)
 
     def _text(self, text: str, *, in_warning: bool = False) -> str:
         return (self._in_warnings if in_warning else self._anywhere).sub(self._replacement, text)
@@ -159,7 +159,7 @@ class _Redactor:
         name, _, value = header.partition(":")
         if name.strip().lower() in ("x-amz-storage-class", "x-amz-server-side-encryption"):
             return header
-        return f"{name}:{self._stand_in('value', value.strip())}"
+        return f"{name}:{self._placeholder('value', value.strip())}"
 
     def _value(self, option: str, value: str, result: Result) -> str:
         """Redact an option's value. Lists are written anew, as c[01-32] spells no name in full."""
@@ -187,7 +187,7 @@ class _Redactor:
         typed = list(takewhile(lambda word: not word.startswith("--"), words[start:]))
         # A target may have been typed as a relative path, or through a link.
         resolved = [target.target for target in result.system.targets]
-        targets = map(self._place, resolved if len(resolved) == len(typed) else typed)
+        targets = map(self._path_or_url, resolved if len(resolved) == len(typed) else typed)
         kept, option = [*words[max(0, start - 2) : start], *targets], ""
         for word in words[start + len(typed) :]:
             if re.fullmatch(r"--[a-z-]+", word):
@@ -220,5 +220,5 @@ class _Redactor:
 
 
 def redact(results: Sequence[Result]) -> list[Result]:
-    """Return redacted copies, in which a name has the same stand-in throughout."""
+    """Return redacted copies, in which a name has the same placeholder throughout."""
     return list(map(_Redactor(results).redact, results))

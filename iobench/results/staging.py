@@ -20,7 +20,7 @@ class Payoff:
     saved_seconds_per_epoch: float | None = None
     break_even_epochs: float | None = None
     saved_cost_per_epoch: float | None = None
-    break_even_epochs_per_month: float | None = None  # whose savings pay for the destination
+    break_even_epochs_per_month: float | None = None  # as many as pay for the destination
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +43,7 @@ class Staging:
 
     @property
     def whole_fill_seconds(self) -> float | None:
-        """Return the time to fill an empty destination, or None if too little was copied."""
+        """The time to fill an empty destination, or None if too little was copied to tell."""
         whole_bytes = self.total_bytes * self.copies
         if not self.present_objects:
             return self.fill_seconds

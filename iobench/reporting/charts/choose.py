@@ -7,7 +7,7 @@ from iobench import units
 from iobench.analysis import labels, timeline
 from iobench.analysis.best import has_small_requests
 from iobench.analysis.doubt import doubt_of
-from iobench.analysis.matching import Match, extremes
+from iobench.analysis.matching import Match, fastest_and_smallest
 from iobench.analysis.paths import compare_paths
 from iobench.analysis.scaling import curves
 from iobench.analysis.sweeps import FEWEST_POINTS, charted_searches
@@ -114,7 +114,9 @@ def _utilization(runs: Sequence[Run]) -> Chart:
 
 
 def _system_bars(names: Sequence[str], shared: Sequence[Match]) -> Iterator[BarPlot]:
-    for match in shared if len(shared) <= _MOST_PANELS else extremes(shared)[:_MOST_PANELS]:
+    for match in (
+        shared if len(shared) <= _MOST_PANELS else fastest_and_smallest(shared)[:_MOST_PANELS]
+    ):
         small, bars = has_small_requests(match.example), []
         for index, measured in match.by_result.items():
             value = measured.requests_per_second if small else measured.bytes_per_second / units.GIB

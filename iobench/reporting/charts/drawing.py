@@ -17,7 +17,7 @@ from iobench.reporting.charts.model import Axis, BarPlot, Chart, Line, LinePlot
 from iobench.reporting.document import one_line
 from iobench.reporting.phrases import with_doubt
 
-# Okabe and Ito's, which the colour-blind can tell apart. Grey is kept for what is in doubt.
+# The colour-blind can tell these apart (Okabe and Ito). Grey is kept for runs in doubt.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#7b3294"]
 _MARKERS = "osD^vP*h"
 _GREY = "#8c8c8c"

@@ -15,7 +15,7 @@ class Line:
     points: Sequence[tuple[float, float]]
     style: Literal["measured", "trace", "ideal"] = "measured"
     doubt: str | None = None
-    tags: list[str] = field(default_factory=list)  # beside each point
+    tags: list[str] = field(default_factory=list)  # a text to put beside each point
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ class BarPlot:
 
 @dataclass(frozen=True)
 class Chart:
-    name: str  # of its file
+    name: str  # its file's name, without the suffix
     title: str
-    heading: str  # of the report's section
+    heading: str  # the section of the report that shows it
     panels: Sequence[LinePlot | BarPlot]
 
 

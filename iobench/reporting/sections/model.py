@@ -17,11 +17,11 @@ class AnalysisSection:
     title: str
     table: Table
     conclusion: str
-    small_print: str = ""
-    rank: int | None = 0  # the findings quote the lowest ranks of a heading, and never None
+    footnote: str = ""
+    rank: int | None = 0  # the findings quote a heading's lowest ranks first; None is left out
 
     def in_full(self) -> Section:
-        paragraphs = map(Paragraph, (self.conclusion, self.small_print))
+        paragraphs = map(Paragraph, (self.conclusion, self.footnote))
         return Section(self.title, self.table, *paragraphs)
 
     def in_brief(self) -> str:

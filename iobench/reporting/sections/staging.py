@@ -87,12 +87,12 @@ def _time_saved(staging: Staging, payoff: Payoff) -> Iterator[str]:
 
 
 def _money_saved(payoff: Payoff) -> Iterator[str]:
-    saved, rent = payoff.saved_seconds_per_epoch or 0, payoff.destination_cost_per_month
-    if rent is not None:
-        yield f"Keeping it costs {_money(rent, payoff.currency)} a month."
+    saved, cost = payoff.saved_seconds_per_epoch or 0, payoff.destination_cost_per_month
+    if cost is not None:
+        yield f"Keeping it costs {_money(cost, payoff.currency)} a month."
     if (source := payoff.source_cost_per_month) is not None:
         yield f"That is on top of the source, which costs {_money(source, payoff.currency)}."
-    if saved <= 0 or (rent is None and payoff.gpu_price is None):
+    if saved <= 0 or (cost is None and payoff.gpu_price is None):
         return
     worth = payoff.saved_cost_per_epoch
     yield (
@@ -121,18 +121,18 @@ def _tiers(reads: Sequence[tuple[int, Run]], staging: Staging, payoff: Payoff) -
         ]
         for (number, run), cost in zip(reads, costs, strict=False)
     ]
-    small_print = (
+    footnote = (
         "An epoch is one read of all the data, and nothing else: where compute hides the reads, "
         "less is saved. Both tiers were read right after the fill, so a cache on the storage side "
         "may have helped either."
     )
     if priced:
-        small_print += " A TB is 10^12 bytes. Fees for requests and traffic are not counted."
+        footnote += " A TB is 10^12 bytes. Fees for requests and traffic are not counted."
     return AnalysisSection(
         "The tiers compared",
         Table(["#", "tier", "epoch", "GiB/s", *["per month"] * priced], rows),
         " ".join([*_time_saved(staging, payoff), *_money_saved(payoff)]),
-        small_print,
+        footnote,
     )
 
 

@@ -103,7 +103,7 @@ def _step(training: Training) -> str:
     return text
 
 
-def _small_print(group: Sequence[TrainingMeasurement]) -> Iterator[str]:
+def _footnote(group: Sequence[TrainingMeasurement]) -> Iterator[str]:
     first = group[0].training
     steps = "; ".join(dict.fromkeys(_step(measured.training) for measured in group))
     yield "No storage was read." if group[0].example.has_no_storage else "Reads were real."
@@ -124,7 +124,7 @@ def _small_print(group: Sequence[TrainingMeasurement]) -> Iterator[str]:
 def sections(runs: Sequence[Run]) -> list[AnalysisSection]:
     return [
         AnalysisSection(
-            title, _table(group), " ".join(_conclusion(group)), " ".join(_small_print(group))
+            title, _table(group), " ".join(_conclusion(group)), " ".join(_footnote(group))
         )
         for title, group in analysis.training_groups(runs).items()
     ]
