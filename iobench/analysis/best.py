@@ -15,6 +15,7 @@ from iobench.analysis.measurements import (
     trusted,
 )
 from iobench.results.model import Run
+from iobench.spec.ops import RESTORE, SAVE
 
 _MIX_TOLERANCE = 0.03
 
@@ -70,7 +71,8 @@ def found_knee(run: Run) -> bool:
 
 def checkpoints(group: Sequence[Measurement], *, saves: bool) -> list[Measurement]:
     """Return the trusted saves or restores, the fastest first."""
-    found = [m for m in trusted(group) if m.example.writes == saves]
+    wanted = (SAVE if saves else RESTORE).name
+    found = [m for m in trusted(group) if m.example.op == wanted]
     return sorted(found, key=lambda m: (-m.bytes_per_second, -m.requests_per_second))
 
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from iobench import units
 from iobench.results.model import Run
+from iobench.spec.ops import op_named
 
 
 def cpu_seconds_per_gib(run: Run) -> float | None:
@@ -17,7 +18,7 @@ def with_cpu_divided(runs: Sequence[Run]) -> list[Run]:
     """Divide the CPU time of each mix between its two runs, which both store the whole of it."""
     divided = list(runs)
     for index, (reads, writes) in enumerate(pairwise(runs)):
-        mixed = reads.requested.reads and writes.requested.reads and not reads.writes
+        mixed = reads.requested.reads and writes.requested.reads and op_named(reads.op).reads
         if mixed and writes.writes and (total := reads.bytes + writes.bytes):
             divided[index : index + 2] = (
                 replace(run, cpu_seconds=run.cpu_seconds * run.bytes / total)

@@ -79,7 +79,7 @@ def _lead(run: Callable[[Task, Rpc[N], Listener], None], pipes: _Pipes, rpc: Rpc
     except (IobenchError, KeyboardInterrupt) as error:
         pipes.end(error)
     except Exception as error:
-        pipes.end(rpc.attributed([(0, internal_error(error))]))
+        pipes.end(rpc.name_nodes_in([(0, internal_error(error))]))
     else:
         pipes.end(None)
 

@@ -69,7 +69,7 @@ class Leader(Rpc[N]):
         while self._awaited:
             self._receive(_POLL_SECONDS)
         if self._lost:
-            raise self.attributed(list(self._lost.items()))
+            raise self.name_nodes_in(list(self._lost.items()))
         for rank, version in self._versions.items():
             if version != (own := code_version()):
                 raise IobenchError(
@@ -125,7 +125,7 @@ class Leader(Rpc[N]):
         """Raise if rank 0's own call hangs. Call this from the main thread, which never blocks."""
         deadline = self._own_deadline
         if deadline and (cause := deadline.overdue(self._transport.received.qsize())):
-            raise self.attributed([(0, NodeLost(cause, _REMEDY))])
+            raise self.name_nodes_in([(0, NodeLost(cause, _REMEDY))])
 
     def _send(self, rank: int, message: messages.ToWorker) -> None:
         self._transport.send(rank, pickle.dumps(message))

@@ -64,10 +64,10 @@ class Rpc(Generic[N]):
         answers = self.gather(method, arguments, brief=brief)
         errors = [(rank, a) for rank, a in enumerate(answers) if isinstance(a, IobenchError)]
         if errors:
-            raise self.attributed(errors)
+            raise self.name_nodes_in(errors)
         return [answer for answer in answers if not isinstance(answer, IobenchError)]
 
-    def attributed(self, errors: Sequence[tuple[int, IobenchError]]) -> IobenchError:
+    def name_nodes_in(self, errors: Sequence[tuple[int, IobenchError]]) -> IobenchError:
         """Return the most serious of these ranks' errors, with its node named in it."""
         rank, error = max(errors, key=lambda pair: pair[1].is_failure)
         if not self.label(rank):

@@ -59,7 +59,7 @@ class Cluster:
     ) -> None:
         self._rpc, self.spec, self.devices, self.listener = rpc, spec, devices, listener
         self.size, self.first = rpc.size, rpc.own
-        self.label, self.attributed = rpc.label, rpc.attributed
+        self.label, self.name_nodes_in = rpc.label, rpc.name_nodes_in
         self._own_listener = self.first.listener = _ClusterListener(rpc, listener)
         self.nodes = self.ask(Node.open, spec, devices)
         self.targets = self.first.targets
@@ -91,7 +91,7 @@ class Cluster:
         self.raise_if_stopped()
         self.listener.began(Activity(title, None if config.duration else requests, config.duration))
         try:
-            self.ask(Node.echo, nodes=len(shards))
+            self.ask(Node.synchronise, nodes=len(shards))
             return self._rpc.gather(
                 Node.run,
                 [()] * len(shards),
@@ -114,10 +114,10 @@ class Cluster:
         machines = Counter(node.machine for node in self.nodes[:nodes])
         return [machines[node.machine] for node in self.nodes[:nodes]]
 
-    def sharers(self, target: int, nodes: int) -> list[list[int]]:
+    def nodes_sharing(self, target: int, nodes: int) -> list[list[int]]:
         """Group the first nodes by what they have under a target's name. It writes nothing."""
         may_be_local = self.targets[target].backend.may_be_local
-        if not may_be_local or not self._is_local(target, self._evident(target)):
+        if not may_be_local or not self._is_local(target, self._sees_without_writing(target)):
             return [list(range(nodes))]
         groups = defaultdict(list)
         for rank, node in enumerate(self.nodes[:nodes]):
@@ -144,7 +144,7 @@ class Cluster:
             raise KeyboardInterrupt
 
     def _find_sharing(self) -> None:
-        seen = [self._evident(target) for target in range(len(self.targets))]
+        seen = [self._sees_without_writing(target) for target in range(len(self.targets))]
         tried = self._probe_sharing() if None in seen else None
         are_local = []
         for index, (target, sees) in enumerate(zip(self.targets, seen, strict=True)):
@@ -165,7 +165,7 @@ class Cluster:
             )
         self.local = are_local[0]
 
-    def _evident(self, target: int) -> list[bool] | None:
+    def _sees_without_writing(self, target: int) -> list[bool] | None:
         """Return which nodes see the first node's folder, if that is clear without writing."""
         folders = [(node.machine, node.identities[target]) for node in self.nodes]
         if len(set(folders)) == 1 or all(node.on_own_drives[target] for node in self.nodes):
@@ -181,7 +181,7 @@ class Cluster:
         try:
             with suppress(IobenchError):  # what is only read need not be writable
                 own.acquire_dataset(name, name, True, True)
-            return self.ask(Node.sees, name) if all(own.sees(name)) else None
+            return self.ask(Node.sees_dataset, name) if all(own.sees_dataset(name)) else None
         finally:
             own.release_dataset(name, False)
 

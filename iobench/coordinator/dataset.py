@@ -55,14 +55,14 @@ class ClusterDataset:
         """Return new objects to be written, in place of any earlier ones of their size."""
         return self._objects(NodeDataset.begin, layout, nodes, None)
 
-    def finished(self, layout: Layout, writers: int) -> ShardedObjects:
+    def open_for_reading(self, layout: Layout, writers: int) -> ShardedObjects:
         """Return objects to be read. In local folders, only the nodes that wrote them can."""
-        return self._objects(NodeDataset.finished, layout, writers, writers)
+        return self._objects(NodeDataset.open_for_reading, layout, writers, writers)
 
-    def complete(self, layout: Layout, nodes: int, *, flushed: bool) -> None:
+    def mark_complete(self, layout: Layout, nodes: int, *, flushed: bool) -> None:
         if not flushed and not self._cluster.local:
             self._cluster.ask(Node.flush, self._name, nodes=nodes, brief=False)
-        self._ask(NodeDataset.complete, [(layout.size, flushed)] * self._cluster.owners(nodes))
+        self._ask(NodeDataset.mark_complete, [(layout.size, flushed)] * self._cluster.owners(nodes))
 
     def discard(self, layout: Layout, nodes: int) -> None:
         self._ask(NodeDataset.discard, [(layout.size,)] * self._cluster.owners(nodes))
@@ -75,7 +75,7 @@ def _release(cluster: Cluster, name: str, owners: int, earlier: BaseException | 
         if isinstance(answer, IobenchError):
             advice = f"On that node, remove what is left with `iobench clean` ({name})."
             answer = [IobenchError(answer.cause, advice)]
-        problems += [cluster.attributed([(rank, problem)]) for problem in answer]
+        problems += [cluster.name_nodes_in([(rank, problem)]) for problem in answer]
     if problems and earlier is None:
         earlier = problems.pop(0)
         earlier.remedy += "".join(f"\n  {problem.remedy}" for problem in problems)

@@ -42,7 +42,7 @@ class SizeGoal:
 
 @dataclass(frozen=True)
 class Remedies:
-    """How a remedy ends, by the options that the user of this workload can change."""
+    """The endings of the advice for data that does not fit, which differ by workload."""
 
     less_data: str = ", or lower --size"
     smaller_objects: str = ", or lower --size"
@@ -142,7 +142,7 @@ class LayoutPlanner:
         if needs.working_set:
             layouts = self._within(needs.working_set, layouts)
         elif not self._targets_named:
-            layouts = self._modest(layouts)
+            layouts = self._fit_to_current_folder(layouts)
         for layout in layouts:
             self._refuse_to_shrink(layout)
         self.require_room(layouts)
@@ -201,7 +201,7 @@ class LayoutPlanner:
             for layout, room in zip(layouts, rooms, strict=True)
         ]
 
-    def _modest(self, layouts: list[Layout]) -> list[Layout]:
+    def _fit_to_current_folder(self, layouts: list[Layout]) -> list[Layout]:
         """Shrink what is stored in the current folder, which nobody chose as a place to fill."""
         for pool in self._pools:
             needed, free_bytes = self._to_add(layouts, pool)[0], pool.space.free_bytes

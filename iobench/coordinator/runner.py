@@ -19,7 +19,7 @@ from iobench.node.shards import Shard
 from iobench.results.model import Failure, Run
 from iobench.targets.manifest import SetRecord
 
-Amend = Callable[[Run], Run]
+AddFigures = Callable[[Run], Run]
 
 
 def _title(config: RunConfig, several_nodes: bool) -> str:
@@ -47,11 +47,12 @@ class Runner:
         objects: ShardedObjects,
         written: ShardedObjects | None = None,
         *,
-        before_warnings: Amend = lambda run: run,
-        after_warnings: Amend = lambda run: run,
+        before_warnings: AddFigures = lambda run: run,
+        after_warnings: AddFigures = lambda run: run,
     ) -> Run:
-        """Make one run, and raise if it did not end well. A warm-up or trial is kept only then.
+        """Make one run, and raise if it failed or was interrupted.
 
+        The run joins the result, unless it is a warm-up or a trial that ended well.
         A mix reads `objects` and writes `written`. It keeps a run of each, and returns the first.
         The two functions add to a run what only its workload knows.
         """
@@ -66,7 +67,7 @@ class Runner:
         if config.op.writes:
             self._hand_over_pending_uploads(shards[0][-1], answers)
         if not results:
-            raise cluster.attributed(errors)
+            raise cluster.name_nodes_in(errors)
         runs = []
         for index, side in enumerate(sides):
             by_rank = {rank: own[index] for rank, own in results.items()}
@@ -77,7 +78,7 @@ class Runner:
             runs.append(after_warnings(run))
         self._keep(config, runs)
         if errors:
-            raise cluster.attributed(errors)
+            raise cluster.name_nodes_in(errors)
         self._raise_unless_ok(runs)
         return runs[0]
 
@@ -138,7 +139,7 @@ class Runner:
             run = replace(run, sharing="local" if cluster.local else "shared")
         if not errors:
             return run
-        lost = [_as_failure(cluster.attributed([error])) for error in errors]
+        lost = [_as_failure(cluster.name_nodes_in([error])) for error in errors]
         return replace(
             run, status="failed", errors=run.errors + len(lost), failures=lost + run.failures
         )

@@ -78,4 +78,5 @@ class RunConfig:
     on_trial: bool = False  # if its GPUs starve, it counts as a part of that search
 
     def lasting(self, seconds: float, phase: Phase) -> "RunConfig":
+        """Return this configuration as a warm-up or a trial of the given length."""
         return replace(self, phase=phase, duration=seconds)

@@ -33,7 +33,7 @@ class NodeDataset:
         """Claim the names of new objects, in place of any earlier ones of their size."""
         return [d.add_set(size, count) for d, count in zip(self.datasets, counts, strict=True)]
 
-    def finished(self, size: int, counts: Sequence[int]) -> list[SetRecord]:
+    def open_for_reading(self, size: int, counts: Sequence[int]) -> list[SetRecord]:
         records = []
         for dataset, count in zip(self.datasets, counts, strict=True):
             if not (record := dataset.manifest.usable(size, count)):
@@ -41,7 +41,7 @@ class NodeDataset:
             records.append(record)
         return records
 
-    def complete(self, size: int, flushed: bool) -> None:
+    def mark_complete(self, size: int, flushed: bool) -> None:
         for dataset in self.datasets:
             if record := dataset.manifest.find(size):
                 dataset.complete_set(record, flushed=flushed)

@@ -1,4 +1,4 @@
-"""What one client node can be asked to do. The first node asks, and is asked too."""
+"""The calls that the coordinator makes on each client node, its own included."""
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack, closing
@@ -62,14 +62,13 @@ class NodeResult:
 
 
 class Node:
+    """One client node. `open` comes first, and each `run` follows a `prepare`."""
+
     def __init__(
         self, listener: Listener, excluded_cpu_clock: int = 0, *, is_child: bool = False
     ) -> None:
-        self.listener, self._excluded_cpu_clock, self._is_child = (
-            listener,
-            excluded_cpu_clock,
-            is_child,
-        )
+        self.listener, self._is_child = listener, is_child
+        self._excluded_cpu_clock = excluded_cpu_clock
         self._child: Child | None = None
         self._child_runs = False
         self.targets: list[Target] = []
@@ -120,7 +119,7 @@ class Node:
         except Stopped as stopped:  # as an error, it could hide the one that caused it
             return stopped
 
-    def echo(self) -> None:
+    def synchronise(self) -> None:
         """Do nothing. A node that has just answered polls quickly, so all then start together."""
 
     def target_states(self, dataset: str | None) -> list[TargetState]:
@@ -129,7 +128,7 @@ class Node:
             for each in self.targets
         ]
 
-    def sees(self, dataset: str) -> list[bool]:
+    def sees_dataset(self, dataset: str) -> list[bool]:
         return [target.read_manifest(dataset) is not None for target in self.targets]
 
     def require_writable(self) -> None:
@@ -242,6 +241,7 @@ class Node:
         ]
         # Threads are limited by the objects that are written.
         resources = resources_for(config, stats_of(sets[-len(targets) :]))
+        # `serves` has a flag for each set: a copy has one set, and a mix two for each target.
         placements = tuple(
             replace(each, serves=b"\1" if stager else each.serves * (len(sets) // len(targets)))
             for each in self._topology.place(resources)

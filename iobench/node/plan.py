@@ -64,7 +64,7 @@ def make_plan(
     sets: Sequence[ObjectSet],
     placements: tuple[ThreadPlacement, ...],
 ) -> Plan:
-    rate, write, path = config.point.rate, not config.op.reads, resources.path
+    rate, write, path = config.point.rate, config.op.writes and not config.op.reads, resources.path
     request_bytes = max(1, resources.request_bytes)
     training = _training(config, request_bytes, sets)
     random = config.order == "random" and not training

@@ -79,5 +79,5 @@ class SaveAndRestore(Put):
         return replace(run, checkpoint=checkpoint)
 
 
-def plan(cluster: Cluster) -> SaveAndRestore:
+def make_workload(cluster: Cluster) -> SaveAndRestore:
     return SaveAndRestore(cluster, cluster.spec.load, cluster.spec.data)

@@ -13,11 +13,11 @@ from iobench.workloads import checkpoint, get, mixed, put, stage, suite, train
 from iobench.workloads.base import Workload
 
 _WORKLOADS: dict[str, Callable[[Cluster], Workload]] = {
-    "get": get.plan,
-    "put": put.plan,
-    "mixed": mixed.plan,
-    "train": train.plan,
-    "checkpoint": checkpoint.plan,
+    "get": get.make_workload,
+    "put": put.make_workload,
+    "mixed": mixed.make_workload,
+    "train": train.make_workload,
+    "checkpoint": checkpoint.make_workload,
     "stage": stage.Stage,
     "suite": suite.Suite,
 }

@@ -64,9 +64,12 @@ class DatasetSweep(Sweep):
         self.lines += [planner.notice] if planner.notice else []
         self.lines += map(self._describe, chosen)
         for layout in chosen if data.dataset else []:
-            earlier = any(manifest and manifest.find(layout.size) for manifest in kept)
-            fate = "replaced" if earlier else "written and kept"
-            fate = fate if layout in self.to_write else "reused"
+            if layout not in self.to_write:
+                fate = "reused"
+            elif any(manifest and manifest.find(layout.size) for manifest in kept):
+                fate = "replaced"
+            else:
+                fate = "written and kept"
             self.lines.append(
                 f"Dataset {data.dataset}: its objects of {units.size(layout.size)} are {fate}."
             )
@@ -101,7 +104,7 @@ class DatasetSweep(Sweep):
         requests = [objects * requests_in(layout.size, each.request_bytes) for _, each in planned]
         return describe(f"{what}) in {self.where}", requests, planned)
 
-    def _support_config(self, op: Op, phase: Phase, layout: Layout, nodes: int) -> RunConfig:
+    def _once_through_config(self, op: Op, phase: Phase, layout: Layout, nodes: int) -> RunConfig:
         """Return a run that writes or checks each stored object once, for the measured runs."""
         points = list(self._points(layout.size))
         depth = max(point.concurrency_or(DEFAULT_CONCURRENCY) for point in points)

@@ -78,7 +78,7 @@ class GetExisting(Sweep):
                         f"{target.name} has {units.counted(count, 'object')}, not {least:,}",
                         "Leave out --objects to read them all, or cycle over them with --duration.",
                     )
-                    raise cluster.attributed([(rank, error)])
+                    raise cluster.name_nodes_in([(rank, error)])
         return listings
 
     def _split(self, nodes: int) -> list[list[Shard]]:

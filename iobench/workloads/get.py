@@ -15,6 +15,8 @@ from iobench.workloads.sweep import Sweep
 
 
 class Get(DatasetSweep):
+    """Reads a dataset. It is written before the first run, and again if its writers change."""
+
     op = GET
 
     def run(self, runner: Runner) -> None:
@@ -40,14 +42,14 @@ class Get(DatasetSweep):
             nodes = min(writers, layout.stored)
             objects = self._begin(dataset, replace(layout, objects=layout.stored), nodes)
             if self.cluster.backend.stores_data:
-                runner.run(self._support_config(PUT, "dataset", layout, nodes), objects)
-            dataset.complete(layout, nodes, flushed=not self.data.no_fsync)
+                runner.run(self._once_through_config(PUT, "dataset", layout, nodes), objects)
+            dataset.mark_complete(layout, nodes, flushed=not self.data.no_fsync)
         return {
-            size: dataset.finished(layout, min(writers, layout.stored))
+            size: dataset.open_for_reading(layout, min(writers, layout.stored))
             for size, layout in self.layouts.items()
         }
 
 
-def plan(cluster: Cluster) -> Sweep:
+def make_workload(cluster: Cluster) -> Sweep:
     kind = GetExisting if reads_existing(cluster) else Get
     return kind(cluster, cluster.spec.load, cluster.spec.data)

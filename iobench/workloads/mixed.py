@@ -110,5 +110,5 @@ class Mixed(Get):
         return run
 
 
-def plan(cluster: Cluster) -> Mixed:
+def make_workload(cluster: Cluster) -> Mixed:
     return Mixed(cluster, cluster.spec.load, cluster.spec.data)

@@ -28,7 +28,7 @@ class Put(DatasetSweep):
     def _read_back(self, config: RunConfig, layout: Layout) -> RunConfig | None:
         if not self.data.verify:
             return None
-        return self._support_config(GET, "read-back", layout, config.point.nodes)
+        return self._once_through_config(GET, "read-back", layout, config.point.nodes)
 
     def _write(self, runner: Runner, dataset: ClusterDataset, config: RunConfig) -> Run:
         data, layout, nodes = self.data, self.layouts[config.point.size or 0], config.point.nodes
@@ -43,15 +43,15 @@ class Put(DatasetSweep):
                     + ("--verify cannot check them" if data.verify else "they cannot be kept"),
                     "Raise --duration, or lower --objects.",
                 )
-            dataset.complete(layout, nodes, flushed=not data.no_fsync)
+            dataset.mark_complete(layout, nodes, flushed=not data.no_fsync)
         if read_back:
             transfers = layout.objects if read_back.phase == "measure" else layout.stored
-            written = dataset.finished(replace(layout, objects=transfers), nodes)
+            written = dataset.open_for_reading(replace(layout, objects=transfers), nodes)
             self._run(runner, read_back, written)
         if not data.dataset:
             dataset.discard(layout, nodes)
         return run
 
 
-def plan(cluster: Cluster) -> Put:
+def make_workload(cluster: Cluster) -> Put:
     return Put(cluster, cluster.spec.load, cluster.spec.data)

@@ -80,12 +80,12 @@ class Stage(Workload):
 
     def _groups(self) -> list[list[int]]:
         cluster = self._cluster
-        if len(cluster.sharers(0, self._nodes)) > 1:
+        if len(cluster.nodes_sharing(0, self._nodes)) > 1:
             raise IobenchError(
                 f"{self._source.name} is a different folder on each client node",
                 "Name a source that all the nodes share, or stage on each node by itself.",
             )
-        groups = cluster.sharers(1, self._nodes)
+        groups = cluster.nodes_sharing(1, self._nodes)
         cluster.local = len(groups) > 1
         return groups
 
@@ -106,7 +106,7 @@ class Stage(Workload):
         else:
             return
         error = IobenchError(cause, "Free some space, or stage a part of the source.")
-        raise self._cluster.attributed([(copy.ranks[0], error)])
+        raise self._cluster.name_nodes_in([(copy.ranks[0], error)])
 
     def _summarise(self) -> Staging:
         originals, surveys = self._originals, [copy.survey for copy in self._copies]

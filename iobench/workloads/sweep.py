@@ -56,7 +56,8 @@ class Sweep(Workload):
         self.where += "" if cluster.backend.stores_data else " (no storage)"
         self._searches: dict[Point, list[Probe]] = {}
         self._paths: dict[str, list[str]] = {}  # what `all` stands for, by device
-        self._compared: dict[str, frozenset[str]] = {}  # stays, should a path be given up
+        # The paths that are compared on each device. Giving one up does not change the others' work.
+        self._compared: dict[str, frozenset[str]] = {}
 
     def _points(self, size: int | None) -> Iterable[Point]:
         return self._chosen_points or points_of(self.load, size)
@@ -92,7 +93,7 @@ class Sweep(Workload):
         """Return the run with the figures that this workload draws from all the nodes together."""
         return run
 
-    def _measure_in_full(self, config: RunConfig, measure: Measure) -> None:
+    def _measure_as_asked(self, config: RunConfig, measure: Measure) -> None:
         measure(config)
 
     def _choose_paths(self, obstacles: PathObstacles) -> None:
@@ -145,7 +146,7 @@ class Sweep(Workload):
             config = replace(config, concurrency=knee.knee_of(probes), concurrency_search=probes)
         if config.warmup:
             measure(config.lasting(config.warmup, "warm-up"))
-        self._measure_in_full(config, measure)
+        self._measure_as_asked(config, measure)
 
     def _search_knee(self, config: RunConfig, stats: ObjectStats, measure: Measure) -> list[Probe]:
         nodes = config.point.nodes

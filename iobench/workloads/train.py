@@ -50,7 +50,7 @@ class _TrainingSweep(Sweep):
         super()._check(config, resources, stats)
         training_job.require_steps(config, resources, stats)
 
-    def _measure_in_full(self, config: RunConfig, measure: Measure) -> None:
+    def _measure_as_asked(self, config: RunConfig, measure: Measure) -> None:
         if config.point.gpus != AUTO:
             measure(config)
         elif found := self._gpu_searches.get(config.point):
@@ -118,6 +118,6 @@ def _default_goal(cluster: Cluster, load: LoadSpec, asked: TrainingSpec) -> Size
     return SizeGoal(objects * max(load.size, default=0), most_objects=objects)
 
 
-def plan(cluster: Cluster) -> Sweep:
+def make_workload(cluster: Cluster) -> Sweep:
     kind = TrainOnExisting if reads_existing(cluster) else Train
     return kind(cluster, cluster.spec.load, cluster.spec.data, cluster.spec.training)
