@@ -56,7 +56,7 @@ class Sweep(Workload):
         self.where += "" if cluster.backend.stores_data else " (no storage)"
         self._searches: dict[Point, list[Probe]] = {}
         self._paths: dict[str, list[str]] = {}  # what `all` stands for, by device
-        # The paths that are compared on each device. Giving one up does not change the others' work.
+        # The paths that are compared on each device. Giving one up leaves the others' work alone.
         self._compared: dict[str, frozenset[str]] = {}
 
     def _points(self, size: int | None) -> Iterable[Point]:
