@@ -12,8 +12,8 @@ from iobench.loading.pool import LoaderPool
 from iobench.spec.model import Spec
 
 if TYPE_CHECKING:
-    from iobench.targets.s3.contact import Contact
-    from iobench.targets.s3.settings import Settings
+    from iobench.targets.s3.session import BucketSession
+    from iobench.targets.s3.settings import AwsSettings
 
 _MOST_BUCKETS = 16
 
@@ -25,9 +25,9 @@ class Stores:
         self.pid, self._spec = os.getpid(), spec
         self._lock = threading.RLock()  # for changes; a signal handler may read too
         self._pools: dict[tuple[str | None, int | None], LoaderPool] = {}
-        self._contacts: dict[str, Contact] = {}
+        self._sessions: dict[str, BucketSession] = {}
         self._regions: dict[str, str] = {}  # those that servers have named
-        self._settings: Settings | None = None
+        self._settings: AwsSettings | None = None
         self._closed = False
 
     def read(
@@ -35,11 +35,11 @@ class Stores:
     ) -> None:
         if bucket is not None and self._settings and self._settings.have_changed():
             self._regions.clear()
-            self._forget(*self._contacts)
+            self._forget(*self._sessions)
         pool = self._pools.get((bucket, gpu)) or self._open(bucket, gpu)
         fault = pool.read(batch, counts)
         if fault and bucket is not None and pool.plan.bucket:
-            from iobench.targets.s3.refusals import region_to_try
+            from iobench.targets.s3.remedies import region_to_try
 
             if region := region_to_try(fault.status, fault.detail, pool.plan.bucket.route.region):
                 self._regions[bucket] = region
@@ -54,37 +54,37 @@ class Stores:
     def _open(self, bucket: str | None, gpu: int | None) -> LoaderPool:
         with self._lock:
             if not (pool := self._pools.get((bucket, gpu))):
-                location = None if bucket is None else self._contact(bucket).location("")
+                location = None if bucket is None else self._session(bucket).location("")
                 pool = self._pools[bucket, gpu] = LoaderPool(self._spec, location, gpu)
             if self._closed:
                 self.close()
             return pool
 
-    def _contact(self, bucket: str) -> Contact:
+    def _session(self, bucket: str) -> BucketSession:
         # boto3 is slow to import.
-        from iobench.targets.s3.contact import Contact
-        from iobench.targets.s3.settings import Settings
+        from iobench.targets.s3.session import BucketSession
+        from iobench.targets.s3.settings import AwsSettings
         from iobench.targets.s3.target import split_url
 
-        if bucket not in self._contacts:
+        if bucket not in self._sessions:
             split_url(f"s3://{bucket}")
-            if not self._contacts:
-                self._settings = Settings()
-            if len(self._contacts) == _MOST_BUCKETS:
-                self._forget(next(iter(self._contacts)))
-            self._contacts[bucket] = Contact(
+            if not self._sessions:
+                self._settings = AwsSettings()
+            if len(self._sessions) == _MOST_BUCKETS:
+                self._forget(next(iter(self._sessions)))
+            self._sessions[bucket] = BucketSession(
                 self._spec.connection, bucket, self._regions.get(bucket)
             )
-        return self._contacts[bucket]
+        return self._sessions[bucket]
 
     def _forget(self, *buckets: str | None) -> None:
         with self._lock:
             for key in [key for key in self._pools if key[0] in buckets]:
                 self._pools.pop(key).close()
-            for bucket in [bucket for bucket in self._contacts if bucket in buckets]:
-                self._contacts.pop(bucket).close()
+            for bucket in [bucket for bucket in self._sessions if bucket in buckets]:
+                self._sessions.pop(bucket).close()
 
     def close(self) -> None:
         if self.pid == os.getpid():  # a child may have inherited the lock in its locked state
             self._closed = True
-            self._forget(None, *self._contacts)
+            self._forget(None, *self._sessions)

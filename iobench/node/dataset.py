@@ -11,7 +11,7 @@ from iobench.targets.manifest import Manifest, SetRecord
 
 
 def clean_command(target: Target, kept_name: str | None) -> str:
-    return f"iobench clean {target.clean_words()}" + (
+    return f"iobench clean {target.clean_arguments()}" + (
         f" --dataset {kept_name}" if kept_name else ""
     )
 

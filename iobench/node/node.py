@@ -167,14 +167,14 @@ class Node:
     def flush(self, dataset: str) -> None:
         """Make durable what this node has written to a dataset that another node holds."""
         for target in self.targets if dataset not in self._datasets else []:
-            with closing(target.open_dataset(dataset, "visit")) as visited:
-                visited.flush()
+            with closing(target.open_dataset(dataset, "join")) as joined:
+                joined.flush()
 
     def _dataset(self, name: str, target: int) -> Dataset:
         if name in self._datasets:
             return self._datasets[name].datasets[target]
         return self._prepared.enter_context(
-            closing(self.targets[target].open_dataset(name, "visit"))
+            closing(self.targets[target].open_dataset(name, "join"))
         )
 
     def _object_set(self, target: int, shard: Shard) -> ObjectSet:

@@ -13,7 +13,7 @@ from iobench.results.staging import Staging
 from iobench.targets.backend import ObjectStats
 from iobench.targets.backends import stats_of
 from iobench.targets.base import Space, Target
-from iobench.targets.copies import Originals, Stamp, Survey
+from iobench.targets.copies import DestinationDiff, SourceObjects, SourceVersion
 
 
 class Stopped(Exception):
@@ -23,7 +23,7 @@ class Stopped(Exception):
 class Stager:
     def __init__(self, source: Target, destination: Target, check_stop: Callable[[], None]) -> None:
         self._source, self._destination = source, destination
-        self._receiver = destination.receiver(check_stop)
+        self._copy_destination = destination.copy_destination(check_stop)
 
     def find_source(self) -> ObjectStats:
         """Check that this node reaches the source, by listing one object, and describe that."""
@@ -31,26 +31,30 @@ class Stager:
         self._location = objects.location
         return stats_of([objects])
 
-    def survey(self, originals: Originals | None) -> tuple[Survey, Space | None, str | None]:
+    def diff(
+        self, originals: SourceObjects | None
+    ) -> tuple[DestinationDiff, Space | None, str | None]:
         """Return what the destination lacks, its room, and any reason against direct I/O.
 
-        `originals` is None for a node whose destination another node surveys.
+        `originals` is None for a node whose destination another node compares.
         """
         if originals is None:
-            return Survey(), None, None
+            return DestinationDiff(), None, None
         destination = self._destination
-        survey = self._receiver.survey(originals)
-        if survey.missing:
+        diff = self._copy_destination.diff(originals)
+        if diff.missing:
             destination.require_writable()
-        return survey, destination.space(), destination.no_direct_io()
+        return diff, destination.space(), destination.no_direct_io()
 
-    def open(self, stamp: Stamp, missing: Listing | None, request_bytes: int) -> str:
+    def open(self, version: SourceVersion, missing: Listing | None, request_bytes: int) -> str:
         """Prepare the destination. `missing` is None for a node that will join another."""
-        return "" if missing is None else self._receiver.open(stamp, missing, request_bytes)
+        return (
+            "" if missing is None else self._copy_destination.open(version, missing, request_bytes)
+        )
 
-    def join(self, stamp: Stamp, token: str | None) -> None:
+    def join(self, version: SourceVersion, token: str | None) -> None:
         if token is not None:
-            self._receiver.join(stamp, token)
+            self._copy_destination.join(version, token)
 
     def target_of(self, config: RunConfig) -> Target:
         return self._source if config.tier == "source" else self._destination
@@ -62,20 +66,20 @@ class Stager:
             return replace(objects, location=self._destination.location_of(shard.source))
         if config.tier == "source":
             return objects
-        return replace(objects, sink=self._receiver.sink(shard.marks or array("q")))
+        return replace(objects, sink=self._copy_destination.sink(shard.marks or array("q")))
 
     def finish(self, outcome: Outcome) -> Staging:
         """Flush or abort what this node has copied. The result holds only the time it took."""
         names, counts, start = outcome.plan.sets[0].objects, outcome.counts, time.monotonic()
         assert isinstance(names, Listing)
-        self._receiver.settle(names, counts.open_uploads, whole=all(counts.completed[0]))
+        self._copy_destination.finish(names, counts.open_uploads, whole=all(counts.completed[0]))
         source, destination = self._source.name, self._destination.name
         return Staging(
             source=source, destination=destination, fill_seconds=time.monotonic() - start
         )
 
     def note_all_copied(self) -> None:
-        self._receiver.note_all_copied()
+        self._copy_destination.note_all_copied()
 
     def close(self) -> None:
-        self._receiver.close()
+        self._copy_destination.close()

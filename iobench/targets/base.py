@@ -12,12 +12,12 @@ from iobench.errors import IobenchError, printable
 from iobench.results.model import TargetFacts
 from iobench.system.filesystems import Filesystem
 from iobench.targets.backend import Backend
-from iobench.targets.copies import Leftover, Originals, Receiver
+from iobench.targets.copies import CopyDestination, Leftover, SourceObjects
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest, SetRecord
 
 # To inspect is to find out whether a dataset could be changed, without a trace. To visit is to use
 # one that another node of this run holds.
-Access = Literal["read", "change", "inspect", "visit"]
+OpenMode = Literal["read", "change", "inspect", "join"]
 
 
 class DatasetInUse(IobenchError):
@@ -45,12 +45,12 @@ class TargetState:
 
 
 @dataclass(frozen=True)
-class Removed:
+class ObjectCount:
     objects: int = 0
     bytes: int = 0
 
-    def __add__(self, other: "Removed") -> "Removed":
-        return Removed(self.objects + other.objects, self.bytes + other.bytes)
+    def __add__(self, other: "ObjectCount") -> "ObjectCount":
+        return ObjectCount(self.objects + other.objects, self.bytes + other.bytes)
 
 
 class Dataset(ABC):
@@ -71,11 +71,11 @@ class Dataset(ABC):
         return record
 
     def complete_set(self, record: SetRecord, *, flushed: bool) -> None:
-        self._settle(record, flushed=flushed)
+        self._finish_writing(record, flushed=flushed)
         record.complete = True
         self._save_manifest()
 
-    def remove_set(self, record: SetRecord) -> Removed:
+    def remove_set(self, record: SetRecord) -> ObjectCount:
         if was_complete := record.complete:
             record.complete = False
             self._save_manifest()
@@ -84,9 +84,9 @@ class Dataset(ABC):
         self._save_manifest()
         return removed
 
-    def remove(self) -> tuple[Removed, bool]:
+    def remove(self) -> tuple[ObjectCount, bool]:
         """Also returns whether something that is not ours remains in the dataset's place."""
-        removed = sum(map(self.remove_set, list(self.manifest.sets)), Removed())
+        removed = sum(map(self.remove_set, list(self.manifest.sets)), ObjectCount())
         return removed, self._delete_manifest()
 
     def flush(self) -> None:  # noqa: B027
@@ -99,7 +99,7 @@ class Dataset(ABC):
     def location(self, record: SetRecord) -> Location: ...
 
     @abstractmethod
-    def count_objects(self, record: SetRecord) -> Removed:
+    def count_objects(self, record: SetRecord) -> ObjectCount:
         """What remove_set would remove."""
 
     @abstractmethod
@@ -118,11 +118,11 @@ class Dataset(ABC):
     def _save_manifest(self) -> None: ...
 
     @abstractmethod
-    def _settle(self, record: SetRecord, *, flushed: bool) -> None:
+    def _finish_writing(self, record: SetRecord, *, flushed: bool) -> None:
         """Leaves nothing pending from the writing of a set."""
 
     @abstractmethod
-    def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> Removed: ...
+    def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> ObjectCount: ...
 
     @abstractmethod
     def _delete_manifest(self) -> bool: ...
@@ -143,7 +143,7 @@ class Target(ABC):
     def facts(self) -> TargetFacts: ...
 
     @abstractmethod
-    def clean_words(self) -> str:
+    def clean_arguments(self) -> str:
         """What follows `iobench clean` to reach this target."""
 
     @abstractmethod
@@ -154,7 +154,7 @@ class Target(ABC):
         """Up to `limit` of the objects that are there, and how many entries were passed over."""
 
     @abstractmethod
-    def originals(self, check_stop: Callable[[], None]) -> Originals:
+    def source_objects(self, check_stop: Callable[[], None]) -> SourceObjects:
         """All that a stage from here copies."""
 
     def require_apart(self, destination: "Target") -> None:
@@ -169,7 +169,7 @@ class Target(ABC):
     def _overlaps(self, other: "Target") -> bool: ...
 
     @abstractmethod
-    def receiver(self, check_stop: Callable[[], None]) -> Receiver: ...
+    def copy_destination(self, check_stop: Callable[[], None]) -> CopyDestination: ...
 
     @abstractmethod
     def location_of(self, names: Listing) -> Folder | Bucket:
@@ -200,7 +200,7 @@ class Target(ABC):
     def create_dataset(self, manifest: Manifest) -> Dataset: ...
 
     @abstractmethod
-    def open_dataset(self, name: str, access: Access) -> Dataset: ...
+    def open_dataset(self, name: str, mode: OpenMode) -> Dataset: ...
 
     @abstractmethod
     def close(self) -> None: ...

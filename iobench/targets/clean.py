@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from iobench.errors import IobenchError, printable
-from iobench.targets.base import DatasetInUse, Removed, Target
+from iobench.targets.base import DatasetInUse, ObjectCount, Target
 from iobench.targets.manifest import FOLDER_PREFIX, NotADataset
 
 
@@ -25,7 +25,7 @@ class Cleaned:
 def _remove(target: Target, name: str, dry_run: bool) -> Cleaned:
     with closing(target.open_dataset(name, "inspect" if dry_run else "change")) as dataset:
         if dry_run:
-            found = sum(map(dataset.count_objects, dataset.manifest.sets), Removed())
+            found = sum(map(dataset.count_objects, dataset.manifest.sets), ObjectCount())
             return Cleaned(dataset.where, "would-remove", found.objects, found.bytes)
         removed, others_remain = dataset.remove()
     reason = "files that iobench did not write remain there" if others_remain else ""

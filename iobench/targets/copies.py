@@ -48,7 +48,7 @@ def folders_of(name: bytes) -> Iterator[bytes]:
 
 
 @dataclass
-class Originals:
+class SourceObjects:
     """The objects of a source, and which version of each was seen."""
 
     folder: str  # that the names are under
@@ -58,7 +58,7 @@ class Originals:
     changed_ns: "array[int]" = field(default_factory=lambda: array("q"))  # by the source's clock
     skipped: int = 0
     # After this time.monotonic(), a change is sure to get a later time than any that was seen.
-    settled_at: float = 0.0
+    safe_to_copy_at: float = 0.0
 
     def add(self, name: bytes, size: int, modified_ns: int, changed_ns: int, etag: str) -> None:
         if _TEMPORARY.search(name):  # `clean` would take its copy for an abandoned dataset
@@ -80,12 +80,12 @@ class Originals:
         return f"{self.folder.removesuffix('/')}/{printable(self.listing.name(index))}"
 
     @property
-    def stamp(self) -> "Stamp":
-        return Stamp(_digest(self.origin).hex(), max(self.changed_ns, default=0))
+    def version(self) -> "SourceVersion":
+        return SourceVersion(_digest(self.origin).hex(), max(self.changed_ns, default=0))
 
 
 @dataclass(frozen=True)
-class Stamp:
+class SourceVersion:
     """A source, as one stage saw it."""
 
     source: str  # a digest
@@ -93,27 +93,27 @@ class Stamp:
 
 
 @dataclass(frozen=True)
-class Obstacle:
+class ConflictKind:
     reason: str
     remedy: str
 
 
 _RENAME = "Rename it in the source, or stage the places beside it one by one."
 _MOVE = "iobench overwrites nothing: move it away and run again, or choose another destination."
-FOREIGN = Obstacle(
+FOREIGN = ConflictKind(
     "is in the way: iobench did not copy it from this source, or one of the two has changed since",
     _MOVE,
 )
-NOT_A_FILE = Obstacle("is in the way: it is a folder, a link or a special file", _MOVE)
-BLOCKED = Obstacle(
+NOT_A_FILE = ConflictKind("is in the way: it is a folder, a link or a special file", _MOVE)
+BLOCKED = ConflictKind(
     "cannot be made: a file, a link or another mount is in the place of a folder above it", _MOVE
 )
-UNSAFE = Obstacle(
+UNSAFE = ConflictKind(
     "cannot be copied: its name has an empty, . or .. part, which could lead elsewhere", _RENAME
 )
-TOO_LONG = Obstacle("cannot be copied: its name is too long for the destination", _RENAME)
-NOT_TEXT = Obstacle("cannot be copied: S3 takes only names that are UTF-8", _RENAME)
-ALSO_A_FOLDER = Obstacle("cannot be copied: other objects need its name for a folder", _RENAME)
+TOO_LONG = ConflictKind("cannot be copied: its name is too long for the destination", _RENAME)
+NOT_TEXT = ConflictKind("cannot be copied: S3 takes only names that are UTF-8", _RENAME)
+ALSO_A_FOLDER = ConflictKind("cannot be copied: other objects need its name for a folder", _RENAME)
 
 
 def is_unsafe(name: bytes) -> bool:
@@ -123,11 +123,11 @@ def is_unsafe(name: bytes) -> bool:
 @dataclass(frozen=True)
 class Conflict:
     path: str
-    obstacle: Obstacle
+    kind: ConflictKind
 
 
 @dataclass
-class Survey:
+class DestinationDiff:
     """How one destination stands to the originals."""
 
     missing: "array[int]" = field(default_factory=lambda: array("Q"))  # indexes
@@ -143,14 +143,14 @@ class Survey:
         self.present_bytes += size
 
     def note_conflict(
-        self, originals: Originals, index: int, destination: str, obstacle: Obstacle
+        self, originals: SourceObjects, index: int, destination: str, kind: ConflictKind
     ) -> None:
         self.conflicts += 1
         if len(self.named_conflicts) < MOST_NAMED_CONFLICTS:
             path = originals.path(index)
-            if obstacle.remedy == _MOVE:
+            if kind.remedy == _MOVE:
                 path = posixpath.join(destination, printable(originals.listing.name(index)))
-            self.named_conflicts.append(Conflict(path, obstacle))
+            self.named_conflicts.append(Conflict(path, kind))
 
 
 @dataclass(frozen=True)
@@ -187,25 +187,25 @@ class NotShared(IobenchError):
         )
 
 
-class Receiver(ABC):
+class CopyDestination(ABC):
     """One node's side of a destination. Of the nodes that share it, one opens and the rest join."""
 
     @abstractmethod
-    def survey(self, originals: Originals) -> Survey:
+    def diff(self, originals: SourceObjects) -> DestinationDiff:
         """Writes nothing."""
 
     @abstractmethod
-    def open(self, stamp: Stamp, missing: Listing, request_bytes: int) -> str:
+    def open(self, version: SourceVersion, missing: Listing, request_bytes: int) -> str:
         """Makes ready for all that is missing. Returns the sign by which others join."""
 
     @abstractmethod
-    def join(self, stamp: Stamp, sign: str) -> None: ...
+    def join(self, version: SourceVersion, token: str) -> None: ...
 
     @abstractmethod
     def sink(self, marks: "array[int]") -> Sink: ...
 
     @abstractmethod
-    def settle(self, names: Listing, open_uploads: Iterable[OpenUpload], *, whole: bool) -> None:
+    def finish(self, names: Listing, open_uploads: Iterable[OpenUpload], *, whole: bool) -> None:
         """After this node's copying, however that ended."""
 
     def note_all_copied(self) -> None:  # noqa: B027
@@ -215,5 +215,5 @@ class Receiver(ABC):
     def close(self) -> None: ...
 
 
-def partial_name(stamp: Stamp, *, unique: bool) -> str:
-    return PARTIAL_PREFIX + stamp.source + (f"-{os.urandom(4).hex()}" if unique else "")
+def partial_name(version: SourceVersion, *, unique: bool) -> str:
+    return PARTIAL_PREFIX + version.source + (f"-{os.urandom(4).hex()}" if unique else "")

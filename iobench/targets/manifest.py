@@ -45,7 +45,7 @@ class SetRecord:
     def generated(self) -> Generated:
         return Generated(self.size, int(self.seed, 16), self.folders)
 
-    def gives(self, name: str) -> bool:
+    def owns(self, name: str) -> bool:
         """Whether a name under this set's folder is one of its objects."""
         digits = name.rpartition("/")[2]
         if not (name.isascii() and digits.isdigit() and int(digits) < self.objects):

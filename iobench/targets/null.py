@@ -8,7 +8,7 @@ from iobench.errors import IobenchError
 from iobench.results.model import TargetFacts
 from iobench.spec.names import NULL_TARGET
 from iobench.targets.backend import Backend
-from iobench.targets.base import Access, Dataset, Removed, Target
+from iobench.targets.base import Dataset, ObjectCount, OpenMode, Target
 from iobench.targets.copies import Leftover
 from iobench.targets.manifest import Manifest, SetRecord
 
@@ -29,8 +29,8 @@ class NullDataset(Dataset):
     def location(self, record: SetRecord) -> Null:
         return Null(NULL_TARGET)
 
-    def count_objects(self, record: SetRecord) -> Removed:
-        return Removed()
+    def count_objects(self, record: SetRecord) -> ObjectCount:
+        return ObjectCount()
 
     def close(self) -> None: ...
 
@@ -43,10 +43,10 @@ class NullDataset(Dataset):
 
     def _save_manifest(self) -> None: ...
 
-    def _settle(self, record: SetRecord, *, flushed: bool) -> None: ...
+    def _finish_writing(self, record: SetRecord, *, flushed: bool) -> None: ...
 
-    def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> Removed:
-        return Removed()
+    def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> ObjectCount:
+        return ObjectCount()
 
     def _delete_manifest(self) -> bool:
         return False
@@ -68,12 +68,12 @@ class NullTarget(Target):
             "Name a folder or a bucket, or leave out --existing.",
         )
 
-    existing = originals = receiver = location_of = _refuse
+    existing = source_objects = copy_destination = location_of = _refuse
 
     def facts(self) -> TargetFacts:
         return TargetFacts(target=self.name)
 
-    def clean_words(self) -> str:
+    def clean_arguments(self) -> str:
         return self.name
 
     def contains(self, other: Target) -> bool:
@@ -97,7 +97,7 @@ class NullTarget(Target):
     def create_dataset(self, manifest: Manifest) -> Dataset:
         return NullDataset(manifest)
 
-    def open_dataset(self, name: str, access: Access) -> Dataset:
+    def open_dataset(self, name: str, mode: OpenMode) -> Dataset:
         return NullDataset(Manifest.new(name, temporary=True))
 
     def close(self) -> None: ...

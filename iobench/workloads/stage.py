@@ -25,7 +25,7 @@ from iobench.spec.ops import GET, STAGE
 from iobench.spec.rules import currency_of
 from iobench.targets.backend import ObjectStats
 from iobench.targets.base import Space
-from iobench.targets.copies import MOST_NAMED_CONFLICTS, Survey
+from iobench.targets.copies import MOST_NAMED_CONFLICTS, DestinationDiff
 from iobench.workloads.base import Workload
 from iobench.workloads.describe import describe
 from iobench.workloads.sweep import points_of
@@ -41,7 +41,7 @@ class _Copy:
     """One destination, and the nodes that share it. The first of them prepares it."""
 
     ranks: list[int]
-    survey: Survey
+    diff: DestinationDiff
     space: Space | None
     no_direct_io: str | None
 
@@ -55,11 +55,11 @@ class Stage(Workload):
         self._nodes = spec.load.nodes[-1]
         self._source.require_apart(self._destination)
         groups = self._groups()
-        self._originals = originals = self._source.originals(cluster.raise_if_stopped)
+        self._originals = originals = self._source.source_objects(cluster.raise_if_stopped)
         self._source_stats = self._ask(Stager.find_source, [()] * self._nodes)[0]
         owners = {ranks[0] for ranks in groups}
         calls = [(originals if rank in owners else None,) for rank in range(self._nodes)]
-        answers = self._ask(Stager.survey, calls)
+        answers = self._ask(Stager.diff, calls)
         self._copies = [_Copy(ranks, *answers[ranks[0]]) for ranks in groups]
         for copy in self._copies:
             self._require_room(copy)
@@ -90,18 +90,18 @@ class Stage(Workload):
         return groups
 
     def _require_room(self, copy: _Copy) -> None:
-        if not (space := copy.space) or not (survey := copy.survey).missing:
+        if not (space := copy.space) or not (diff := copy.diff).missing:
             return
         sizes, block = self._originals.listing.sizes, space.block_bytes
-        blocks = sum(-(-sizes[index] // block) for index in survey.missing) + survey.new_folders
-        free, files = space.free_bytes + survey.leftover_bytes, len(survey.missing)
+        blocks = sum(-(-sizes[index] // block) for index in diff.missing) + diff.new_folders
+        free, files = space.free_bytes + diff.leftover_bytes, len(diff.missing)
         where = self._destination.name
         if blocks * block > USABLE_SHARE * free:
             cause = (
                 f"the {units.size(blocks * block)} to copy do not fit in {where} "
                 f"({units.size(free)} free)"
             )
-        elif space.free_files is not None and files + survey.new_folders > space.free_files:
+        elif space.free_files is not None and files + diff.new_folders > space.free_files:
             cause = f"{files:,} files do not fit in {where} (it has room for {space.free_files:,})"
         else:
             return
@@ -109,17 +109,17 @@ class Stage(Workload):
         raise self._cluster.attributed([(copy.ranks[0], error)])
 
     def _summarise(self) -> Staging:
-        originals, surveys = self._originals, [copy.survey for copy in self._copies]
+        originals, diffs = self._originals, [copy.diff for copy in self._copies]
         return Staging(
             source=self._source.name,
             destination=self._destination.name,
             objects=len(originals),
             total_bytes=originals.listing.total_bytes,
             skipped=originals.skipped,
-            copies=len(surveys),
-            present_objects=sum(survey.present for survey in surveys),
-            present_bytes=sum(survey.present_bytes for survey in surveys),
-            conflicts=sum(survey.conflicts for survey in surveys),
+            copies=len(diffs),
+            present_objects=sum(diff.present for diff in diffs),
+            present_bytes=sum(diff.present_bytes for diff in diffs),
+            conflicts=sum(diff.conflicts for diff in diffs),
         )
 
     def _shard(self, indexes: Sequence[int]) -> Shard:
@@ -134,7 +134,7 @@ class Stage(Workload):
         for copy in self._copies:
             loads = [(0, rank) for rank in copy.ranks]
             # By magnitude, so that objects of like size keep the order of their names.
-            for index in sorted(copy.survey.missing, key=lambda index: -sizes[index].bit_length()):
+            for index in sorted(copy.diff.missing, key=lambda index: -sizes[index].bit_length()):
                 load, rank = loads[0]
                 shards[rank].append(index)
                 heapq.heapreplace(loads, (load + sizes[index] + _OBJECT_COST_BYTES, rank))
@@ -153,7 +153,7 @@ class Stage(Workload):
         stats = replace(stats, backend=self._destination.backend, no_direct_io=no_direct_io)
         if tier == "destination":
             return stats
-        sizes = [listing.sizes[index] for copy in self._copies for index in copy.survey.missing]
+        sizes = [listing.sizes[index] for copy in self._copies for index in copy.diff.missing]
         return replace(
             stats,
             source_backend=source.backend,
@@ -185,7 +185,7 @@ class Stage(Workload):
             for config, own in configs
         ]
         self._request_bytes = max(1, resources.request_bytes)
-        missing = [sizes[index] for copy in self._copies for index in copy.survey.missing]
+        missing = [sizes[index] for copy in self._copies for index in copy.diff.missing]
         if missing:
             amount = f"{units.counted(len(missing), 'object')} ({units.size(sum(missing))})"
             requests = sum(requests_in(size, self._request_bytes) for size in missing)
@@ -225,22 +225,22 @@ class Stage(Workload):
                 object=conflict.path,
                 offset=None,
                 message=f"{f'{label(copy.ranks[0])}: ' if self._cluster.local else ''}"
-                f"{conflict.path} {conflict.obstacle.reason}",
-                remedy=conflict.obstacle.remedy,
+                f"{conflict.path} {conflict.kind.reason}",
+                remedy=conflict.kind.remedy,
             )
             for copy in self._copies
-            for conflict in copy.survey.named_conflicts
+            for conflict in copy.diff.named_conflicts
         ][:MOST_NAMED_CONFLICTS]
 
     def _open(self) -> None:
-        stamp, listing = self._originals.stamp, self._originals.listing
-        missing = {c.ranks[0]: select(listing, c.survey.missing) for c in self._copies}
+        version, listing = self._originals.version, self._originals.listing
+        missing = {c.ranks[0]: select(listing, c.diff.missing) for c in self._copies}
         ranks, owners = range(self._nodes), {r: c.ranks[0] for c in self._copies for r in c.ranks}
         tokens = self._ask(
-            Stager.open, [(stamp, missing.get(r), self._request_bytes) for r in ranks]
+            Stager.open, [(version, missing.get(r), self._request_bytes) for r in ranks]
         )
         self._ask(
-            Stager.join, [(stamp, None if r in missing else tokens[owners[r]]) for r in ranks]
+            Stager.join, [(version, None if r in missing else tokens[owners[r]]) for r in ranks]
         )
 
     def _conclude_fill(self, run: Run) -> Run:
@@ -269,8 +269,8 @@ class Stage(Workload):
         missing.shards(self._nodes)
         self._overhead_seconds += time.monotonic() - start
         by_etag = self._source.backend.has_etags and self._destination.backend.marks_copies_by_etag
-        if not by_etag and any(copy.survey.missing for copy in self._copies):
-            time.sleep(max(0.0, self._originals.settled_at - time.monotonic()))
+        if not by_etag and any(copy.diff.missing for copy in self._copies):
+            time.sleep(max(0.0, self._originals.safe_to_copy_at - time.monotonic()))
         runner.run(self._fill, missing, after_warnings=self._conclude_fill)
         if self._spec.stage.compare_tiers:
             self._compare_tiers(runner)

@@ -181,7 +181,7 @@ def test_a_changed_environment_or_credentials_file_applies_to_the_next_read(
 
 
 def test_the_keys_of_an_express_session_are_renewed_between_reads(s3, monkeypatch):
-    monkeypatch.setattr("iobench.targets.s3.contact.KEYS_EVERY_SECONDS", 0)
+    monkeypatch.setattr("iobench.targets.s3.session.KEYS_EVERY_SECONDS", 0)
     s3.objects["small"], s3.session_seconds = b"data", 60
     with iobench.Reader(**s3.options) as reader:
         for _ in range(2):

@@ -11,8 +11,8 @@ from iobench.engine.locations import Folder
 from iobench.errors import IobenchError, explained
 from iobench.system.filesystems import filesystem_of
 from iobench.targets import manifest as manifests
-from iobench.targets.base import Dataset, DatasetInUse, Removed
-from iobench.targets.files.direct import direct_alignment, direct_refusal
+from iobench.targets.base import Dataset, DatasetInUse, ObjectCount
+from iobench.targets.files.direct import direct_alignment, why_no_direct_io
 from iobench.targets.manifest import FOLDER_PREFIX, MANIFEST_NAME, Manifest, SetRecord
 
 _OBJECTS_PER_FOLDER = 1024
@@ -103,7 +103,7 @@ class FolderDataset(Dataset):
         with suppress(FileNotFoundError):
             os.unlink(MANIFEST_NAME, dir_fd=self._fd)
 
-    def _is_husk(self, *names: str) -> bool:
+    def _is_temporary_with_only(self, *names: str) -> bool:
         """What a kill leaves of a temporary dataset just before its manifest, or just after."""
         return manifests.is_temporary_name(self._name) and os.listdir(self._fd) == list(names)
 
@@ -112,7 +112,7 @@ class FolderDataset(Dataset):
             undo.callback(self.close)
             try:
                 self._fd = self._open(self._folder_name, _OPEN_FOLDER, self._target_fd)
-                if self._is_husk():
+                if self._is_temporary_with_only():
                     self._has_manifest = False
                     self.manifest = Manifest.new(self._name, temporary=True)
                     undo.pop_all()
@@ -131,7 +131,7 @@ class FolderDataset(Dataset):
             if links > 1 and lock == fcntl.LOCK_EX:
                 raise manifests.NotADataset(self.where, "a copy shares its manifest by a hard link")
             content = os.pread(self._manifest_fd, manifests.MAX_MANIFEST_BYTES, 0)
-            if not content and self._is_husk(MANIFEST_NAME):
+            if not content and self._is_temporary_with_only(MANIFEST_NAME):
                 self.manifest = Manifest.new(self._name, temporary=True)
             else:
                 self.manifest = manifests.decode(content, self._name, self.where)
@@ -161,7 +161,7 @@ class FolderDataset(Dataset):
             alignment,
             block_bytes=filesystem.block_bytes,
             remote=not filesystem.local,
-            no_direct_io=direct_refusal(alignment, os.path.dirname(self.where), filesystem),
+            no_direct_io=why_no_direct_io(alignment, os.path.dirname(self.where), filesystem),
             sync_names=not filesystem.fsync_covers_name,
         )
 
@@ -200,7 +200,7 @@ class FolderDataset(Dataset):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             os.fsync(self._manifest_fd)
 
-    def _settle(self, record: SetRecord, *, flushed: bool) -> None:
+    def _finish_writing(self, record: SetRecord, *, flushed: bool) -> None:
         if not flushed:
             self.flush()
 
@@ -216,26 +216,26 @@ class FolderDataset(Dataset):
                     continue
                 with os.scandir(fd) as entries:
                     for entry in entries:
-                        ours = record.gives(f"{subfolder}/{entry.name}")
+                        ours = record.owns(f"{subfolder}/{entry.name}")
                         if ours and entry.is_file(follow_symlinks=False):
                             yield fd, entry.name, entry.stat(follow_symlinks=False).st_size
 
-    def count_objects(self, record: SetRecord) -> Removed:
+    def count_objects(self, record: SetRecord) -> ObjectCount:
         with explained(f"list {self.where}"), _subfolder(self._fd, record.folder) as set_fd:
-            found = (Removed(1, size) for _, _, size in self._objects(set_fd, record))
-            return sum(found, Removed())
+            found = (ObjectCount(1, size) for _, _, size in self._objects(set_fd, record))
+            return sum(found, ObjectCount())
 
-    def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> Removed:
+    def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> ObjectCount:
         if record.size in self._set_fds:
             os.close(self._set_fds.pop(record.size))
-        removed = Removed()
+        removed = ObjectCount()
         with explained(f"remove {self.where}"), _subfolder(self._fd, record.folder) as set_fd:
             if set_fd is None:
                 return removed
             for fd, name, size in self._objects(set_fd, record):
                 with suppress(FileNotFoundError):
                     os.unlink(name, dir_fd=fd)
-                removed += Removed(1, size)
+                removed += ObjectCount(1, size)
             for subfolder in record.subfolders:
                 _remove_if_empty(set_fd, subfolder)
             _remove_if_empty(self._fd, record.folder)

@@ -44,7 +44,7 @@ def new_file_alignment(folder_fd: int) -> int | None:
         return None
 
 
-def direct_refusal(alignment: int | None, where: str, filesystem: Filesystem) -> str | None:
+def why_no_direct_io(alignment: int | None, where: str, filesystem: Filesystem) -> str | None:
     if alignment != 0:
         return None
     return f"{where} is on a filesystem ({filesystem.kind}) that does not do O_DIRECT"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 
 from iobench.errors import IobenchError, explained
-from iobench.targets.copies import Leftover, Stamp, is_partial, partial_name
+from iobench.targets.copies import Leftover, SourceVersion, is_partial, partial_name
 
 OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 LOCK_NAME = "lock"
@@ -40,15 +40,15 @@ def _empty(fd: int) -> None:
 
 
 class PartialFolder:
-    def __init__(self, root_fd: int, stamp: Stamp, where: str) -> None:
+    def __init__(self, root_fd: int, version: SourceVersion, where: str) -> None:
         self._root_fd = root_fd
         with explained(f"make a folder in {where}"):
             # Until it is locked, another stage takes it for a leftover.
-            if not any(self._make(stamp, where) for _ in range(_ATTEMPTS)):
+            if not any(self._make(version, where) for _ in range(_ATTEMPTS)):
                 raise IobenchError(f"something keeps removing new folders in {where}", "Stop it.")
 
-    def _make(self, stamp: Stamp, where: str) -> bool:
-        self.name = partial_name(stamp, unique=True)
+    def _make(self, version: SourceVersion, where: str) -> bool:
+        self.name = partial_name(version, unique=True)
         os.mkdir(self.name, dir_fd=self._root_fd)
         with ExitStack() as held, suppress(FileNotFoundError):
             held.callback(self._remove_folder)
@@ -71,7 +71,7 @@ class PartialFolder:
             self._held.close()
 
 
-def _sweep_one(root_fd: int, name: str, where: str, *, remove: bool) -> Leftover:
+def _leftover(root_fd: int, name: str, where: str, *, remove: bool) -> Leftover:
     path = posixpath.join(where, name)
     with ExitStack() as held:
         held.callback(os.close, fd := os.open(name, OPEN_FOLDER, dir_fd=root_fd))
@@ -90,7 +90,7 @@ def _sweep_one(root_fd: int, name: str, where: str, *, remove: bool) -> Leftover
     return Leftover(path, objects=len(sizes), bytes=sum(sizes))
 
 
-def sweep(root_fd: int, where: str, *, remove: bool) -> Iterator[Leftover]:
+def leftovers(root_fd: int, where: str, *, remove: bool) -> Iterator[Leftover]:
     """`root_fd` may be an O_PATH one."""
     with explained(f"look for partial copies in {where}"):
         fd = os.open(".", OPEN_FOLDER, dir_fd=root_fd)
@@ -102,4 +102,4 @@ def sweep(root_fd: int, where: str, *, remove: bool) -> Iterator[Leftover]:
         for name in sorted(names):
             # Gone meanwhile, not a folder, or another user's.
             with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-                yield _sweep_one(root_fd, name, where, remove=remove)
+                yield _leftover(root_fd, name, where, remove=remove)

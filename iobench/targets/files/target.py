@@ -14,13 +14,13 @@ from iobench.engine.plan import Listing, ObjectSet
 from iobench.errors import IobenchError, explained, printable
 from iobench.results.model import TargetFacts
 from iobench.system.filesystems import Filesystem, filesystem_of
-from iobench.targets.base import Access, Dataset, Space, Target
-from iobench.targets.copies import SECOND_NS, Leftover, Originals, Receiver
+from iobench.targets.base import Dataset, OpenMode, Space, Target
+from iobench.targets.copies import SECOND_NS, CopyDestination, Leftover, SourceObjects
 from iobench.targets.files import partials
 from iobench.targets.files.backend import FileBackend
 from iobench.targets.files.dataset import FolderDataset
-from iobench.targets.files.direct import direct_alignment, direct_refusal, new_file_alignment
-from iobench.targets.files.receiver import FolderReceiver
+from iobench.targets.files.destination import FolderDestination
+from iobench.targets.files.direct import direct_alignment, new_file_alignment, why_no_direct_io
 from iobench.targets.files.tree import has_folder, list_tree, mount_of, walk
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest
 
@@ -84,7 +84,7 @@ class PathTarget(Target):
             block_device=device and os.path.basename(device),
         )
 
-    def clean_words(self) -> str:
+    def clean_arguments(self) -> str:
         return shlex.quote(self.name)
 
     def contains(self, other: Target) -> bool:
@@ -127,12 +127,12 @@ class PathTarget(Target):
             1 if alignment is None else alignment,
             self.filesystem.block_bytes,
             remote=not self.filesystem.local,
-            no_direct_io=direct_refusal(alignment, self.name, self.filesystem),
+            no_direct_io=why_no_direct_io(alignment, self.name, self.filesystem),
         )
 
-    def originals(self, check_stop: Callable[[], None]) -> Originals:
+    def source_objects(self, check_stop: Callable[[], None]) -> SourceObjects:
         folder = self._path if self.holds_datasets else self._path.parent
-        originals = Originals(self._folder_name, os.fsencode(folder).removesuffix(b"/"))
+        originals = SourceObjects(self._folder_name, os.fsencode(folder).removesuffix(b"/"))
         with explained(f"open {self.name}"):
             alone = os.fsencode(self._path.name), self._path.stat()
         for name, status in walk(str(folder)) if self.holds_datasets else [alone]:
@@ -146,19 +146,19 @@ class PathTarget(Target):
                 f"there are no files to copy in {self.name}",
                 "Name a folder with data in it. Links, mounts and special files are not copied.",
             )
-        newest_ns = originals.stamp.newest_ns
+        newest_ns = originals.version.newest_ns
         tick_ns = _KERNEL_TICK_NS if newest_ns % SECOND_NS else SECOND_NS
         wait_ns = min(tick_ns, newest_ns + tick_ns - time.time_ns())
-        originals.settled_at = time.monotonic() + wait_ns / SECOND_NS
+        originals.safe_to_copy_at = time.monotonic() + wait_ns / SECOND_NS
         return originals
 
-    def _holds(self, other: "PathTarget") -> bool:
+    def _encloses(self, other: "PathTarget") -> bool:
         """By identity, since a folder may be mounted under several names."""
         if self.missing:
             return False
         with explained(f"open {other.name}"):
-            lineage = map(os.stat, [other._path, *other._path.parents])
-            if self.identity in {(status.st_dev, status.st_ino) for status in lineage}:
+            ancestry = map(os.stat, [other._path, *other._path.parents])
+            if self.identity in {(status.st_dev, status.st_ino) for status in ancestry}:
                 return True
             return (
                 self.holds_datasets
@@ -168,17 +168,17 @@ class PathTarget(Target):
             )
 
     def _overlaps(self, other: Target) -> bool:
-        return isinstance(other, PathTarget) and (self._holds(other) or other._holds(self))
+        return isinstance(other, PathTarget) and (self._encloses(other) or other._encloses(self))
 
-    def receiver(self, check_stop: Callable[[], None]) -> Receiver:
-        return FolderReceiver(self, check_stop)
+    def copy_destination(self, check_stop: Callable[[], None]) -> CopyDestination:
+        return FolderDestination(self, check_stop)
 
     def leftovers(self, *, remove: bool) -> Iterator[Leftover]:
         if not self.missing:
-            yield from partials.sweep(self.fd, self.name, remove=remove)
+            yield from partials.leftovers(self.fd, self.name, remove=remove)
 
     def no_direct_io(self) -> str | None:
-        return direct_refusal(new_file_alignment(self.fd), self.name, self.filesystem)
+        return why_no_direct_io(new_file_alignment(self.fd), self.name, self.filesystem)
 
     def require_writable(self) -> None:
         if os.statvfs(self.fd).f_flag & os.ST_RDONLY:
@@ -227,7 +227,7 @@ class PathTarget(Target):
         dataset.create(manifest)
         return dataset
 
-    def open_dataset(self, name: str, access: Access) -> Dataset:
+    def open_dataset(self, name: str, mode: OpenMode) -> Dataset:
         dataset = self._dataset(name)
-        dataset.open({"read": fcntl.LOCK_SH, "visit": None}.get(access, fcntl.LOCK_EX))
+        dataset.open({"read": fcntl.LOCK_SH, "join": None}.get(mode, fcntl.LOCK_EX))
         return dataset

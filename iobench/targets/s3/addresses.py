@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from iobench.engine.locations import Server
 from iobench.errors import IobenchError, explained
-from iobench.targets.s3.clients import Destination
-from iobench.targets.s3.refusals import UNREACHABLE_REMEDY
+from iobench.targets.s3.clients import Endpoint
+from iobench.targets.s3.remedies import UNREACHABLE_REMEDY
 
 # DNS may give a few of many addresses at a time, so each is kept for a while after it was given.
 _KEPT_SECONDS = 300
@@ -25,20 +25,16 @@ def _accepts(server: Server) -> bool:
 
 
 class Addresses:
-    def __init__(self, destinations: Sequence[Destination]) -> None:
-        self._destinations = destinations
-        self._last_seen: list[dict[Server, float]] = [{} for _ in destinations]
+    def __init__(self, endpoints: Sequence[Endpoint]) -> None:
+        self._endpoints = endpoints
+        self._last_seen: list[dict[Server, float]] = [{} for _ in endpoints]
         self.unreachable: set[Server] = set()
 
-    def _look_up(self, destination: Destination, last_seen: dict[Server, float]) -> None:
-        with explained(f"resolve {destination.name}", UNREACHABLE_REMEDY):
-            records = socket.getaddrinfo(
-                destination.name, destination.port, type=socket.SOCK_STREAM
-            )
+    def _look_up(self, endpoint: Endpoint, last_seen: dict[Server, float]) -> None:
+        with explained(f"resolve {endpoint.name}", UNREACHABLE_REMEDY):
+            records = socket.getaddrinfo(endpoint.name, endpoint.port, type=socket.SOCK_STREAM)
         found = {
-            Server(
-                destination.endpoint, destination.host, destination.name, address, destination.port
-            )
+            Server(endpoint.url, endpoint.host, endpoint.name, address, endpoint.port)
             for address in (str(record[4][0]) for record in records)
         }
         new = sorted(found - last_seen.keys() - self.unreachable, key=lambda server: server.address)
@@ -47,7 +43,7 @@ class Addresses:
                 accepted = list(pool.map(_accepts, new))
             self.unreachable |= {server for server, ok in zip(new, accepted, strict=True) if not ok}
         if not found - self.unreachable:
-            raise IobenchError(f"cannot connect to {destination.endpoint}", UNREACHABLE_REMEDY)
+            raise IobenchError(f"cannot connect to {endpoint.url}", UNREACHABLE_REMEDY)
         now = time.monotonic()
         for server in [*last_seen, *new]:
             if server in found - self.unreachable:
@@ -57,7 +53,7 @@ class Addresses:
 
     def resolve(self) -> tuple[Server, ...]:
         """In an order such that the first few connections reach every endpoint."""
-        for destination, last_seen in zip(self._destinations, self._last_seen, strict=True):
-            self._look_up(destination, last_seen)
+        for endpoint, last_seen in zip(self._endpoints, self._last_seen, strict=True):
+            self._look_up(endpoint, last_seen)
         rounds = itertools.zip_longest(*self._last_seen)
         return tuple(server for servers in rounds for server in servers if server)

@@ -12,7 +12,7 @@ from iobench.engine.locations import Bucket, Location
 from iobench.engine.plan import Fault
 from iobench.errors import IobenchError, remedy_for
 from iobench.targets.backend import Backend
-from iobench.targets.s3 import refusals
+from iobench.targets.s3 import remedies
 
 _LARGEST_DEFAULT_PUT_BYTES = 128 * units.MIB
 _DEFAULT_PART_BYTES = 64 * units.MIB
@@ -61,22 +61,22 @@ class S3Backend(Backend):
         if not (who := fault.server):
             return None
         if fault.cause == "refused":
-            cause, remedy = refusals.explain_refusal(
+            cause, remedy = remedies.explain_refusal(
                 fault.status, fault.code, fault.request_id, fault.detail
             )
             return f"{who} answered {cause}", remedy
         if fault.cause == "connection":
             why = os.strerror(fault.error_number) if fault.error_number else "it hung up"
             ours = fault.error_number == errno.EMFILE
-            remedy = remedy_for(fault.error_number) if ours else refusals.UNREACHABLE_REMEDY
+            remedy = remedy_for(fault.error_number) if ours else remedies.UNREACHABLE_REMEDY
             return f"the connection to {who} failed: {why}", remedy
         return {
             "certificate": (
                 f"the certificate of {who} is not trusted ({fault.detail})",
-                refusals.UNTRUSTED_REMEDY,
+                remedies.UNTRUSTED_REMEDY,
             ),
-            "tls": (f"TLS with {who} failed ({fault.detail})", refusals.NOT_HTTP_REMEDY),
-            "not-http": (f"the answer of {who} is not valid HTTP", refusals.NOT_HTTP_REMEDY),
+            "tls": (f"TLS with {who} failed ({fault.detail})", remedies.NOT_HTTP_REMEDY),
+            "not-http": (f"the answer of {who} is not valid HTTP", remedies.NOT_HTTP_REMEDY),
             "wrong-range": (
                 f"{who} did not return the range that was asked for (status {fault.status})",
                 "Leave out --request-size to read whole objects.",

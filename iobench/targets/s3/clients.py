@@ -23,7 +23,7 @@ from botocore.utils import parse_timestamp
 from iobench.engine.locations import Keys
 from iobench.errors import IobenchError, printable
 from iobench.spec.options import ConnectionSpec
-from iobench.targets.s3.errors import explained
+from iobench.targets.s3.errors import explained_s3
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -36,7 +36,7 @@ _LONGEST_KEY, _LONGEST_TOKEN = 255, 8191
 
 
 @dataclass(frozen=True)
-class Destination:
+class Endpoint:
     """Where boto3 would send a request for an object, and how it would sign it."""
 
     tls: bool
@@ -49,7 +49,7 @@ class Destination:
     express: bool
 
     @property
-    def endpoint(self) -> str:
+    def url(self) -> str:
         return f"{'https' if self.tls else 'http'}://{self.host}"
 
 
@@ -61,11 +61,11 @@ def _capture(params: dict[str, Any], context: dict[str, Any], **_: object) -> No
     raise _Captured(params["url"], context)
 
 
-def destination_of(client: S3Client, bucket: str) -> Destination:
+def endpoint_of(client: S3Client, bucket: str) -> Endpoint:
     """Sends nothing. Call it after a first request, which may have taught the client the region."""
     client.meta.events.register("before-call.s3.GetObject", _capture)
     try:
-        with explained(f"address the bucket {bucket}"):
+        with explained_s3(f"address the bucket {bucket}"):
             client.get_object(Bucket=bucket, Key="x")
     except _Captured as captured:
         url, context = urlsplit(captured.args[0]), captured.args[1]
@@ -74,7 +74,7 @@ def destination_of(client: S3Client, bucket: str) -> Destination:
     name, signing = url.hostname or "", context.get("signing", {})
     port = url.port or _DEFAULT_PORTS[url.scheme]
     host = f"[{name}]" if ":" in name else name
-    return Destination(
+    return Endpoint(
         tls=url.scheme == "https",
         name=name,
         port=port,
@@ -112,7 +112,7 @@ def _parse_time(text: str) -> datetime:
 _model_loader = functools.cache(create_loader)
 
 
-def _economise(session: botocore.session.Session) -> None:
+def _speed_up(session: botocore.session.Session) -> None:
     """boto3 spends most of a listing guessing at dates, and most of a session reading its model."""
     parsers = session.get_component("response_parser_factory")
     parsers.set_parser_defaults(timestamp_parser=_parse_time)
@@ -121,17 +121,17 @@ def _economise(session: botocore.session.Session) -> None:
     )
 
 
-class Clients:
+class ClientFactory:
     """One reading of the credential chain and the configuration."""
 
     def __init__(self, connection: ConnectionSpec) -> None:
         self._connection = connection
-        with explained("read the AWS configuration"):
+        with explained_s3("read the AWS configuration"):
             region = (
                 connection.region or os.environ.get("AWS_REGION") or None
             )  # boto3 ignores this one
             self._session = boto3.Session(profile_name=connection.profile, region_name=region)
-            _economise(self._session._session)
+            _speed_up(self._session._session)
             self.ca_file = None if connection.insecure else self._find_ca_file()
         if connection.insecure:
             warnings.filterwarnings("ignore", "Unverified HTTPS request")
@@ -154,7 +154,7 @@ class Clients:
         if self._connection.anonymous:
             return Keys()
         try:
-            with explained("get credentials"):
+            with explained_s3("get credentials"):
                 if not (credentials := self._session.get_credentials()):
                     raise botocore.exceptions.NoCredentialsError
                 frozen = credentials.get_frozen_credentials()
@@ -180,7 +180,7 @@ class Clients:
             response_checksum_validation="when_required",
         )
         try:
-            with explained("set up S3"):
+            with explained_s3("set up S3"):
                 client = self._session.client(
                     "s3", region, endpoint_url=endpoint, verify=self.ca_file or False, config=config
                 )

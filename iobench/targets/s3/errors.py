@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from botocore import exceptions, parsers
 
 from iobench.errors import IobenchError, printable
-from iobench.targets.s3 import refusals
+from iobench.targets.s3 import remedies
 
 
 class Refused(IobenchError):
@@ -16,7 +16,7 @@ class Refused(IobenchError):
         headers, self.status = metadata["HTTPHeaders"], metadata["HTTPStatusCode"]
         self.code = (body.get("Code") or "").removeprefix(str(self.status))[:64]
         region = headers.get("x-amz-bucket-region") or str(body.get("Region") or "")
-        cause, remedy = refusals.explain_refusal(
+        cause, remedy = remedies.explain_refusal(
             self.status,
             self.code,
             headers.get("x-amz-request-id", "")[:64],
@@ -35,25 +35,25 @@ def _explain(error: Exception) -> tuple[str, str]:
             r"certificate verify failed: ([^(]*)|hostname .* match", str(error)
         ):
             detail = (problem[1] or "it is for another name").strip()
-            return f"its certificate is not trusted ({detail})", refusals.UNTRUSTED_REMEDY
-        return "it does not speak TLS, or the CA bundle is unusable", refusals.NOT_HTTP_REMEDY
+            return f"its certificate is not trusted ({detail})", remedies.UNTRUSTED_REMEDY
+        return "it does not speak TLS, or the CA bundle is unusable", remedies.NOT_HTTP_REMEDY
     if isinstance(error, exceptions.ProxyConnectionError):
         return "the proxy cannot be reached", "Check HTTP_PROXY and HTTPS_PROXY, or set NO_PROXY."
     if isinstance(error, exceptions.ConnectTimeoutError):
-        return "connecting timed out", refusals.UNREACHABLE_REMEDY
+        return "connecting timed out", remedies.UNREACHABLE_REMEDY
     if isinstance(error, exceptions.EndpointConnectionError):
         reason = str(error.kwargs.get("error")).rpartition("] ")[2].rstrip("\"')")
-        return reason[:100], refusals.UNREACHABLE_REMEDY
+        return reason[:100], remedies.UNREACHABLE_REMEDY
     if isinstance(error, exceptions.ReadTimeoutError):
-        return "it does not answer", f"{refusals.NOT_HTTP_REMEDY} If it is slow, raise --timeout."
+        return "it does not answer", f"{remedies.NOT_HTTP_REMEDY} If it is slow, raise --timeout."
     if isinstance(error, exceptions.HTTPClientError | parsers.ResponseParserError):
-        return "it hung up, or its answer is not S3 over HTTP", refusals.NOT_HTTP_REMEDY
+        return "it hung up, or its answer is not S3 over HTTP", remedies.NOT_HTTP_REMEDY
     first_line = str(error).partition("\n")[0][:200]
     return first_line, "Check the AWS profile, configuration and environment variables."
 
 
 @contextmanager
-def explained(action: str) -> Iterator[None]:
+def explained_s3(action: str) -> Iterator[None]:
     try:
         yield
     except exceptions.ClientError as error:

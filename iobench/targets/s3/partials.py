@@ -10,90 +10,92 @@ from contextlib import suppress
 from iobench.errors import IobenchError, printable
 from iobench.targets.base import DatasetInUse
 from iobench.targets.copies import PARTIAL_PREFIX, SECOND_NS, AlreadyStaging, Leftover, is_partial
-from iobench.targets.s3.holds import STALE_SECONDS, Hold, is_hold
-from iobench.targets.s3.link import Link
-from iobench.targets.s3.store import Entry, Store
+from iobench.targets.s3.bucket_api import BucketApi, Entry
+from iobench.targets.s3.leases import STALE_SECONDS, Lease, is_lease
+from iobench.targets.s3.target_session import TargetSession
 
 _UPLOADS_NAME = "uploads"
 
 
 class PartialPrefix:
-    def __init__(self, link: Link, store: Store, prefix: str, name: str) -> None:
-        self._link, self._store, self._destination = link, store, prefix
+    def __init__(self, session: TargetSession, api: BucketApi, prefix: str, name: str) -> None:
+        self._session, self._api, self._destination = session, api, prefix
         self.prefix = f"{prefix}{name}/"
-        self._where = printable(f"s3://{link.bucket}/{prefix}").removesuffix("/")
-        self._hold = Hold(store, self.prefix, self._where, change=True)
+        self._where = printable(f"s3://{session.bucket}/{prefix}").removesuffix("/")
+        self._lease = Lease(api, self.prefix, self._where, change=True)
         self._uploads_key, self._announced = self.prefix + _UPLOADS_NAME, False
 
-    def take(self, uploads: Sequence[bytes]) -> None:
+    def acquire(self, uploads: Sequence[bytes]) -> None:
         try:
-            self._hold.require_free()
-            self._hold.take()
+            self._lease.require_free()
+            self._lease.acquire()
         except DatasetInUse:
             raise AlreadyStaging(self._where) from None
-        self._link.require_everywhere(self.prefix)
+        self._session.require_everywhere(self.prefix)
         if uploads:
             self._announced = True
-            self._store.write(self._uploads_key, b"\0".join(uploads))
+            self._api.write(self._uploads_key, b"\0".join(uploads))
 
     def release(self, *, whole: bool) -> None:
         with suppress(IobenchError):  # then it is a leftover
-            if self._announced and self._store.reachable:
+            if self._announced and self._api.reachable:
                 if not whole:
                     self._abort_uploads(self._entries(), own=True)
-                self._store.delete(self._uploads_key)
-        self._hold.release()
+                self._api.delete(self._uploads_key)
+        self._lease.release()
 
     def _entries(self) -> list[Entry]:
         return [
             entry
-            for entry in self._store.entries(self.prefix)
-            if entry.key == self._uploads_key or is_hold(self.prefix, entry.key)
+            for entry in self._api.entries(self.prefix)
+            if entry.key == self._uploads_key or is_lease(self.prefix, entry.key)
         ]
 
     def _uploads(self, entries: Sequence[Entry], *, own: bool) -> list[tuple[str, str]]:
         if not (record := next((e for e in entries if e.key == self._uploads_key), None)):
             return []
-        names = (self._store.read(record.key, record.size) or b"").decode(errors="replace")
+        names = (self._api.read(record.key, record.size) or b"").decode(errors="replace")
         keys = {self._destination + name for name in names.split("\0")}
         first_ns = record.modified_ns - SECOND_NS
         last_ns = max(entry.modified_ns for entry in entries) + STALE_SECONDS * SECOND_NS
         prefixes = [self._destination]
         # MinIO takes a prefix for one whole key, and lists a bucket's uploads only from a cache.
-        if "minio" in (self._link.software or "").lower():
+        if "minio" in (self._session.software or "").lower():
             prefixes = ["", *(() if own else sorted(keys))]
         return sorted(
             {
                 (upload.key, upload.id)
-                for upload in self._store.uploads(prefixes)
+                for upload in self._api.uploads(prefixes)
                 if upload.key in keys and first_ns <= upload.began_ns <= last_ns
             }
         )
 
     def _abort_uploads(self, entries: Sequence[Entry], *, own: bool) -> int:
         for key, upload_id in (uploads := self._uploads(entries, own=own)):
-            self._store.abort(key, upload_id)
+            self._api.abort(key, upload_id)
         return len(uploads)
 
-    def sweep(self, *, remove: bool) -> Leftover:
-        path, entries = f"s3://{self._link.bucket}/{self.prefix[:-1]}", self._entries()
+    def leftover(self, *, remove: bool) -> Leftover:
+        path, entries = f"s3://{self._session.bucket}/{self.prefix[:-1]}", self._entries()
         try:
-            self._hold.require_free()
+            self._lease.require_free()
         except DatasetInUse:
             return Leftover(path, in_use=True)
         if not remove:
             return Leftover(path, objects=len(self._uploads(entries, own=False)))
         aborted = self._abort_uploads(entries, own=False)
-        self._store.notice_versioning()
+        self._api.detect_versioning()
         for entry in entries:
-            self._store.delete(entry.key)
+            self._api.delete(entry.key)
         return Leftover(path, objects=aborted)
 
 
-def sweep(link: Link, store: Store, prefix: str, *, remove: bool) -> Iterator[Leftover]:
+def leftovers(
+    session: TargetSession, api: BucketApi, prefix: str, *, remove: bool
+) -> Iterator[Leftover]:
     # Directory buckets list only prefixes that end in a slash.
     for folder in sorted(
-        store.folders(prefix if link.destination.express else prefix + PARTIAL_PREFIX)
+        api.folders(prefix if session.endpoint.express else prefix + PARTIAL_PREFIX)
     ):
         if is_partial(name := folder[len(prefix) : -1]):
-            yield PartialPrefix(link, store, prefix, name).sweep(remove=remove)
+            yield PartialPrefix(session, api, prefix, name).leftover(remove=remove)

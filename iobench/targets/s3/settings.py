@@ -8,7 +8,7 @@ _VARIABLES = (b"AWS_", b"BOTO_CONFIG=", b"REQUESTS_CA_BUNDLE=", b"HOME=")
 _FILES = {"AWS_CONFIG_FILE": "~/.aws/config", "AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials"}
 
 
-class Settings:
+class AwsSettings:
     """The environment and the AWS files, as they were when this was made."""
 
     def __init__(self) -> None:

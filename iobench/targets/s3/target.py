@@ -12,24 +12,24 @@ from iobench.engine.plan import Listing, ObjectSet
 from iobench.errors import IobenchError, printable
 from iobench.results.model import TargetFacts
 from iobench.spec.options import ConnectionSpec
-from iobench.targets.base import Access, Dataset, Target
+from iobench.targets.base import Dataset, OpenMode, Target
 from iobench.targets.copies import (
     MARK,
     PARTIAL_PREFIX,
     SECOND_NS,
+    CopyDestination,
     Leftover,
-    Originals,
-    Receiver,
+    SourceObjects,
     is_partial,
 )
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest
 from iobench.targets.s3 import partials
 from iobench.targets.s3.backend import S3Backend
+from iobench.targets.s3.bucket_api import BucketApi, Entry
 from iobench.targets.s3.dataset import BucketDataset
+from iobench.targets.s3.destination import BucketDestination
 from iobench.targets.s3.errors import Refused
-from iobench.targets.s3.link import Link
-from iobench.targets.s3.receiver import BucketReceiver
-from iobench.targets.s3.store import Entry, Store
+from iobench.targets.s3.target_session import TargetSession
 
 _LONGEST_PREFIX_BYTES = 1024
 _PAGE, _SMALLEST_PAGE = 1000, 16
@@ -62,29 +62,29 @@ class BucketTarget(Target):
         bucket, path = split_url(url)
         self.name = self.identity = f"s3://{bucket}" + (f"/{path}" if path else "")
         self._prefix, self._connection = f"{path}/" if path else "", connection
-        self._link = Link(connection, bucket, self._prefix, only_read=only_read)
-        self._store = Store(self._link)
-        self.notices = self._link.notices
+        self._session = TargetSession(connection, bucket, self._prefix, only_read=only_read)
+        self._api = BucketApi(self._session)
+        self.notices = self._session.notices
 
     def close(self) -> None:
-        self._link.close()
+        self._session.close()
 
     def facts(self) -> TargetFacts:
-        link = self._link
+        session = self._session
         return TargetFacts(
             target=self.name,
-            endpoints=[destination.endpoint for destination in link.destinations],
-            addresses=sorted({server.address for server in link.access.servers}),
-            region=link.destination.region,
-            server=link.software and printable(link.software[:100]),
+            endpoints=[endpoint.url for endpoint in session.endpoints],
+            addresses=sorted({server.address for server in session.access.servers}),
+            region=session.endpoint.region,
+            server=session.software and printable(session.software[:100]),
         )
 
-    def clean_words(self) -> str:
+    def clean_arguments(self) -> str:
         connection, words = self._connection, [self.name]
         # One that came from the environment is spelled out: another shell may not have it.
-        first = self._link.destination
+        first = self._session.endpoint
         endpoint = ",".join(connection.endpoint) or (
-            "" if ".amazonaws.com" in first.name else first.endpoint
+            "" if ".amazonaws.com" in first.name else first.url
         )
         for flag, value in [
             ("--endpoint", endpoint),
@@ -102,7 +102,7 @@ class BucketTarget(Target):
     def _entries(self, wanted: int | None = None) -> Iterator[Entry]:
         """Without what a stage keeps there while it runs."""
         page_size = min(max(wanted or _PAGE, _SMALLEST_PAGE), _PAGE)
-        for entry in self._store.entries(self._prefix, page_size=page_size):
+        for entry in self._api.entries(self._prefix, page_size=page_size):
             folders = entry.key[len(self._prefix) :].split("/")[:-1]
             if PARTIAL_PREFIX not in entry.key or not any(map(is_partial, folders)):
                 yield entry
@@ -123,21 +123,21 @@ class BucketTarget(Target):
                 f"iobench finds no objects to read in {self.name}",
                 "Check the prefix, which is taken as a folder, or leave out --existing.",
             )
-        return ObjectSet(self._link.location(prefix), listing, count, count), skipped
+        return ObjectSet(self._session.location(prefix), listing, count, count), skipped
 
     def _find_key(self) -> ObjectSet | None:
         key = self._prefix[:-1]
-        if not key or not (entry := self._store.find(key)):
+        if not key or not (entry := self._api.find(key)):
             return None
         (folder, slash, name), listing = key.rpartition("/"), Listing()
         listing.add(name.encode(), entry.size)
-        return ObjectSet(self._link.location(folder + slash), listing, 1, 1)
+        return ObjectSet(self._session.location(folder + slash), listing, 1, 1)
 
-    def originals(self, check_stop: Callable[[], None]) -> Originals:
-        originals = self._originals_among(self._prefix, self._entries(), check_stop)
-        if not originals and self._prefix and (alone := self._store.find(self._prefix[:-1])):
+    def source_objects(self, check_stop: Callable[[], None]) -> SourceObjects:
+        originals = self._source_objects_among(self._prefix, self._entries(), check_stop)
+        if not originals and self._prefix and (alone := self._api.find(self._prefix[:-1])):
             folder = "".join(alone.key.rpartition("/")[:2])
-            originals = self._originals_among(folder, [alone], check_stop)
+            originals = self._source_objects_among(folder, [alone], check_stop)
         if not originals:
             raise IobenchError(
                 f"there are no objects to copy in {self.name}",
@@ -145,11 +145,11 @@ class BucketTarget(Target):
             )
         return originals
 
-    def _originals_among(
+    def _source_objects_among(
         self, prefix: str, entries: Iterable[Entry], check_stop: Callable[[], None]
-    ) -> Originals:
-        folder = f"s3://{self._link.bucket}/{prefix}".removesuffix("/")
-        originals = Originals(folder, folder.encode())
+    ) -> SourceObjects:
+        folder = f"s3://{self._session.bucket}/{prefix}".removesuffix("/")
+        originals = SourceObjects(folder, folder.encode())
         for entry in entries:
             check_stop()
             if not _has_data(entry):
@@ -158,41 +158,41 @@ class BucketTarget(Target):
             name, modified_ns = entry.key[len(prefix) :].encode(), entry.modified_ns
             originals.add(name, entry.size, modified_ns, modified_ns, entry.etag)
             if entry.age_seconds < 1 and not modified_ns % SECOND_NS:
-                originals.settled_at = time.monotonic() + 1
+                originals.safe_to_copy_at = time.monotonic() + 1
         return originals
 
     def _overlaps(self, other: Target) -> bool:
-        if not isinstance(other, BucketTarget) or self._link.bucket != other._link.bucket:
+        if not isinstance(other, BucketTarget) or self._session.bucket != other._session.bucket:
             return False
         if not (self._prefix.startswith(other._prefix) or other._prefix.startswith(self._prefix)):
             return False
         ours, theirs = (
-            {(server.address, server.port) for server in each._link.access.servers}
+            {(server.address, server.port) for server in each._session.access.servers}
             for each in (self, other)
         )
-        return bool(ours & theirs) or self._seen_through(other)
+        return bool(ours & theirs) or self._shows_same_object(other)
 
-    def _seen_through(self, other: "BucketTarget") -> bool:
+    def _shows_same_object(self, other: "BucketTarget") -> bool:
         """Whether other addresses lead to the same system: they show the very same object."""
         with suppress(Refused):
             ours, theirs = (
                 [
-                    (entry.key, entry.modified_ns, entry.etag, store.header_of(entry.key, MARK))
-                    for entry in itertools.islice(store.entries(self._prefix, page_size=1), 1)
+                    (entry.key, entry.modified_ns, entry.etag, api.header_of(entry.key, MARK))
+                    for entry in itertools.islice(api.entries(self._prefix, page_size=1), 1)
                 ]
-                for store in (self._store, other._store)
+                for api in (self._api, other._api)
             )
             return bool(ours) and ours == theirs
         return False
 
-    def receiver(self, check_stop: Callable[[], None]) -> Receiver:
-        return BucketReceiver(self._link, self._store, self._prefix, self.name, check_stop)
+    def copy_destination(self, check_stop: Callable[[], None]) -> CopyDestination:
+        return BucketDestination(self._session, self._api, self._prefix, self.name, check_stop)
 
     def location_of(self, names: Listing) -> Bucket:
-        return self._link.location(self._prefix)
+        return self._session.location(self._prefix)
 
     def leftovers(self, *, remove: bool) -> Iterator[Leftover]:
-        return partials.sweep(self._link, self._store, self._prefix, remove=remove)
+        return partials.leftovers(self._session, self._api, self._prefix, remove=remove)
 
     def require_writable(self) -> None:
         """Of permissions, only writing the manifest can tell."""
@@ -208,23 +208,23 @@ class BucketTarget(Target):
     def dataset_names(self) -> list[str]:
         start = self._prefix + FOLDER_PREFIX
         # Directory buckets list only prefixes that end in a slash.
-        folders = self._store.folders(self._prefix if self._link.destination.express else start)
+        folders = self._api.folders(self._prefix if self._session.endpoint.express else start)
         return sorted(name[len(start) : -1] for name in folders if name.startswith(start))
 
     def _dataset(self, name: str) -> BucketDataset:
-        return BucketDataset(self._link, self._prefix, name, self.dataset_path(name))
+        return BucketDataset(self._session, self._prefix, name, self.dataset_path(name))
 
     def read_manifest(self, name: str) -> Manifest | None:
         return self._dataset(name).read_manifest()
 
     def create_dataset(self, manifest: Manifest) -> Dataset:
-        if self._link.missing:
-            self._link.create_bucket()
+        if self._session.missing:
+            self._session.create_bucket()
         dataset = self._dataset(manifest.name)
         dataset.create(manifest)
         return dataset
 
-    def open_dataset(self, name: str, access: Access) -> Dataset:
+    def open_dataset(self, name: str, mode: OpenMode) -> Dataset:
         dataset = self._dataset(name)
-        dataset.open(access)
+        dataset.open(mode)
         return dataset

@@ -97,10 +97,10 @@ def test_requests_go_where_boto3_would_send_them(monkeypatch, bucket, host, path
     monkeypatch.delenv("AWS_ENDPOINT_URL")
     monkeypatch.setenv("AWS_REGION", "eu-west-1")
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("used the network"))
-    client = clients.Clients(make_spec("get", [f"s3://{bucket}"], {}).connection).make(
+    client = clients.ClientFactory(make_spec("get", [f"s3://{bucket}"], {}).connection).make(
         None, patient=False
     )
-    found = clients.destination_of(client, bucket)
+    found = clients.endpoint_of(client, bucket)
     assert (found.host, found.bucket_path, found.service) == (host, path, service)
     assert (found.tls, found.port, found.region) == (True, 443, "eu-west-1")
 

@@ -8,7 +8,7 @@ from support.cli import wait_for_progress, wait_until
 from support.scripted_s3 import HANG_UP, Reply, error, scripted_s3, xml
 
 import iobench
-from iobench.targets.s3 import holds
+from iobench.targets.s3 import leases
 
 SMALL = {"objects": 3, "size": 10}
 FOREIGN_HOLD = "iobench-d/holds/read-0123456789ab-1-01234567"
@@ -78,7 +78,7 @@ def test_a_run_elsewhere_holds_a_dataset_until_its_heartbeat_stops(s3):
 
 @pytest.mark.alone
 def test_a_run_renews_its_heartbeat(s3, monkeypatch):
-    monkeypatch.setattr(holds, "HEARTBEAT_SECONDS", 0.05)
+    monkeypatch.setattr(leases, "HEARTBEAT_SECONDS", 0.05)
     iobench.get("s3://bucket", duration=0.5, rate="20/s", **SMALL, **s3.options)
     assert sum(r.method == "PUT" and "/holds/" in r.key for r in s3.requests) > 3
     assert not s3.objects

@@ -14,7 +14,7 @@ from support.tiers import Tier, conflicts, connection, failed_stage, stage
 import iobench
 from iobench.spec.names import TEMPORARY_PREFIX
 from iobench.targets import copies
-from iobench.targets.files.receiver import _bears
+from iobench.targets.files.destination import _has_mark
 from iobench.units import MIB
 
 MS_BIND = 4096
@@ -248,7 +248,7 @@ def test_the_marks_keep_their_format(tier):
 
 def test_a_mark_is_cut_only_as_the_filesystem_cuts_times():
     def bears(mtime_ns, ctime_ns):
-        return _bears(SimpleNamespace(st_mtime_ns=mtime_ns, st_ctime_ns=ctime_ns), 7_123_456_789)
+        return _has_mark(SimpleNamespace(st_mtime_ns=mtime_ns, st_ctime_ns=ctime_ns), 7_123_456_789)
 
     assert bears(7_123_456_700, 9_000_000_100) and bears(7_000_000_000, 9_000_000_000)
     assert not bears(7_000_000_000, 9_000_000_001) and not bears(8_000_000_000, 9_000_000_000)

@@ -10,9 +10,9 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from iobench.errors import IobenchError, printable
-from iobench.targets.s3.errors import Refused, explained
-from iobench.targets.s3.link import Link
-from iobench.targets.s3.refusals import explain_refusal
+from iobench.targets.s3.errors import Refused, explained_s3
+from iobench.targets.s3.remedies import explain_refusal
+from iobench.targets.s3.target_session import TargetSession
 
 _BATCH = 1000
 _THREADS = 8
@@ -40,48 +40,50 @@ def _nanoseconds(moment: datetime | None) -> int:
     return round(moment.timestamp() * 1000) * 10**6 if moment else 0
 
 
-class Store:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+class BucketApi:
+    def __init__(self, session: TargetSession) -> None:
+        self._session = session
         self.reachable = True
         self.versioned = False  # deleting a key then only hides it, and it goes on being billed
 
     def _url(self, key: str) -> str:
-        return printable(f"s3://{self._link.bucket}/{key}")
+        return printable(f"s3://{self._session.bucket}/{key}")
 
     def _attempt(self, action: str, call: Callable[[Any], Any]) -> Any:
         """Through the first endpoint that answers."""
         while True:
-            client = self._link.client
+            client = self._session.client
             try:
-                with explained(action):
+                with explained_s3(action):
                     return call(client)
             except Refused:
                 raise
             except IobenchError:
-                if not self._link.fail_over(client):
+                if not self._session.fail_over(client):
                     self.reachable = False
                     raise
 
     def _call(self, action: str, operation: str, **arguments: Any) -> Any:
-        bucket = self._link.bucket
+        bucket = self._session.bucket
         return self._attempt(
             action, lambda client: getattr(client, operation)(Bucket=bucket, **arguments)
         )
 
     def _pages(self, operation: Any, prefix: str, **arguments: Any) -> Iterator[Any]:
-        if self._link.missing:
+        if self._session.missing:
             return
         what = "the unfinished uploads in " if operation == "list_multipart_uploads" else ""
         action = f"list {what}{self._url(prefix)}"
 
         def begin(client: Any) -> Iterator[Any]:
             paginator = client.get_paginator(operation)
-            pages = iter(paginator.paginate(Bucket=self._link.bucket, Prefix=prefix, **arguments))
+            pages = iter(
+                paginator.paginate(Bucket=self._session.bucket, Prefix=prefix, **arguments)
+            )
             return itertools.chain([next(pages)], pages)
 
         pages = self._attempt(action, begin)
-        with explained(action):
+        with explained_s3(action):
             yield from pages
 
     def entries(
@@ -120,7 +122,7 @@ class Store:
                 return None
             raise
         self.versioned |= "VersionId" in reply
-        with explained(f"read {self._url(key)}"), reply["Body"] as body:
+        with explained_s3(f"read {self._url(key)}"), reply["Body"] as body:
             return bytes(body.read(most_bytes))
 
     def find(self, key: str) -> Entry | None:
@@ -137,7 +139,7 @@ class Store:
         """Empty if the object has none, is gone, or is encrypted with another key."""
         try:
             reply = self._call(
-                f"look at {self._url(key)}", "head_object", Key=key, **self._link.customer_key
+                f"look at {self._url(key)}", "head_object", Key=key, **self._session.customer_key
             )
         except Refused as refusal:
             if refusal.status in (400, 404):
@@ -149,7 +151,7 @@ class Store:
         reply = self._call(f"write {self._url(key)}", "put_object", Key=key, Body=content)
         self.versioned |= "VersionId" in reply
 
-    def notice_versioning(self) -> None:
+    def detect_versioning(self) -> None:
         """Where it is suspended, replies do not show it, but deletions still leave markers."""
         with suppress(Refused):  # asking takes a right that nothing else needs
             self.versioned |= "Status" in self._call(

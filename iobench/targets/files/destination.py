@@ -13,7 +13,14 @@ from typing import TYPE_CHECKING
 from iobench.engine.plan import Listing, OpenUpload, Sink
 from iobench.errors import explained, printable
 from iobench.targets import copies
-from iobench.targets.copies import SECOND_NS, Obstacle, Originals, Receiver, Stamp, Survey
+from iobench.targets.copies import (
+    SECOND_NS,
+    ConflictKind,
+    CopyDestination,
+    DestinationDiff,
+    SourceObjects,
+    SourceVersion,
+)
 from iobench.targets.files import partials
 from iobench.targets.files.direct import direct_alignment
 from iobench.targets.files.tree import mount_of
@@ -25,7 +32,7 @@ _PATH_MAX = 4096
 _TIME_GRAINS_NS = (1, 100, 1000, 10**6, 10**7, SECOND_NS, 2 * SECOND_NS)
 
 
-def _bears(status: os.stat_result, mark: int) -> bool:
+def _has_mark(status: os.stat_result, mark: int) -> bool:
     """As far as the filesystem keeps times, which shows in the ctime, since nobody can set that."""
     return any(
         status.st_mtime_ns == mark - mark % grain and status.st_ctime_ns % grain == 0
@@ -33,17 +40,17 @@ def _bears(status: os.stat_result, mark: int) -> bool:
     )
 
 
-class _Way(Enum):
-    THERE = auto()
+class _FolderState(Enum):
+    PRESENT = auto()
     MISSING = auto()
     BLOCKED = auto()
 
 
-class FolderReceiver(Receiver):
+class FolderDestination(CopyDestination):
     def __init__(self, target: "PathTarget", check_stop: Callable[[], None]) -> None:
         self._target, self._check_stop = target, check_stop
         self._partial: partials.PartialFolder | None = None
-        self._ways: dict[bytes, _Way] = {}
+        self._states: dict[bytes, _FolderState] = {}
 
     def _status(self, name: bytes) -> os.stat_result | None:
         with explained(f"look at {self._path(name)}"), suppress(FileNotFoundError):
@@ -53,19 +60,21 @@ class FolderReceiver(Receiver):
     def _path(self, name: bytes) -> str:
         return posixpath.join(self._target.name, printable(name))
 
-    def _way_to(self, name: bytes) -> _Way:
-        if (known := self._ways.get(name.rpartition(b"/")[0])) is not None:
+    def _parent_state(self, name: bytes) -> _FolderState:
+        if (known := self._states.get(name.rpartition(b"/")[0])) is not None:
             return known
-        way = self._ways[b""]
+        state = self._states[b""]
         for folder in reversed(list(copies.folders_of(name))):
-            if folder not in self._ways:
-                self._ways[folder] = self._look_at_folder(folder) if way is _Way.THERE else way
-            way = self._ways[folder]
-        return way
+            if folder not in self._states:
+                self._states[folder] = (
+                    self._look_at_folder(folder) if state is _FolderState.PRESENT else state
+                )
+            state = self._states[folder]
+        return state
 
-    def _look_at_folder(self, folder: bytes) -> _Way:
+    def _look_at_folder(self, folder: bytes) -> _FolderState:
         if not (status := self._status(folder)):
-            return _Way.MISSING
+            return _FolderState.MISSING
         # A copy gets its name by being renamed, which cannot cross to another mount.
         root = self._target.fd
         with explained(f"look at {self._path(folder)}"):
@@ -74,11 +83,11 @@ class FolderReceiver(Receiver):
                 and status.st_dev == os.fstat(root).st_dev
                 and mount_of(folder, root) == self._mount
             )
-        return _Way.THERE if usable else _Way.BLOCKED
+        return _FolderState.PRESENT if usable else _FolderState.BLOCKED
 
-    def survey(self, originals: Originals) -> Survey:
-        target, survey = self._target, Survey()
-        self._ways = {b"": _Way.MISSING if target.missing else _Way.THERE}
+    def diff(self, originals: SourceObjects) -> DestinationDiff:
+        target, diff = self._target, DestinationDiff()
+        self._states = {b"": _FolderState.MISSING if target.missing else _FolderState.PRESENT}
         self._mount = mount_of(b".", target.fd)
         longest_part = os.statvfs(target.fd).f_namemax or 255
         parents = {
@@ -88,30 +97,30 @@ class FolderReceiver(Receiver):
         for index, name in enumerate(originals.names()):
             self._check_stop()
             size = originals.listing.sizes[index]
-            obstacle: Obstacle
+            kind: ConflictKind
             if copies.is_unsafe(name):
-                obstacle = copies.UNSAFE
+                kind = copies.UNSAFE
             elif len(name) >= _PATH_MAX or max(map(len, name.split(b"/"))) > longest_part:
-                obstacle = copies.TOO_LONG
-            elif (way := self._way_to(name)) is _Way.BLOCKED:
-                obstacle = copies.BLOCKED
-            elif way is _Way.THERE and (status := self._status(name)):
+                kind = copies.TOO_LONG
+            elif (state := self._parent_state(name)) is _FolderState.BLOCKED:
+                kind = copies.BLOCKED
+            elif state is _FolderState.PRESENT and (status := self._status(name)):
                 if not stat.S_ISREG(status.st_mode):
-                    obstacle = copies.ALSO_A_FOLDER if name in folders else copies.NOT_A_FILE
-                elif status.st_size == size and _bears(status, originals.marks[index]):
-                    survey.note_present(size)
+                    kind = copies.ALSO_A_FOLDER if name in folders else copies.NOT_A_FILE
+                elif status.st_size == size and _has_mark(status, originals.marks[index]):
+                    diff.note_present(size)
                     continue
                 else:
-                    obstacle = copies.FOREIGN
+                    kind = copies.FOREIGN
             elif name in folders:
-                obstacle = copies.ALSO_A_FOLDER
+                kind = copies.ALSO_A_FOLDER
             else:
-                survey.missing.append(index)
+                diff.missing.append(index)
                 continue
-            survey.note_conflict(originals, index, target.name, obstacle)
-        survey.new_folders = sum(way is _Way.MISSING for way in self._ways.values())
-        survey.leftover_bytes = sum(found.bytes for found in target.leftovers(remove=False))
-        return survey
+            diff.note_conflict(originals, index, target.name, kind)
+        diff.new_folders = sum(state is _FolderState.MISSING for state in self._states.values())
+        diff.leftover_bytes = sum(found.bytes for found in target.leftovers(remove=False))
+        return diff
 
     @contextmanager
     def _folder(self, folder: bytes, *, create: bool) -> Iterator[int]:
@@ -130,12 +139,12 @@ class FolderReceiver(Receiver):
     def _parents(self, names: Listing) -> set[bytes]:
         return {names.name(index).rpartition(b"/")[0] for index in range(len(names.sizes))}
 
-    def open(self, stamp: Stamp, missing: Listing, request_bytes: int) -> str:
+    def open(self, version: SourceVersion, missing: Listing, request_bytes: int) -> str:
         target = self._target
         target.create()
         if missing.sizes:
-            self._partial = partials.PartialFolder(target.fd, stamp, target.name)
-        alike = posixpath.join(target.name, copies.partial_name(stamp, unique=False))
+            self._partial = partials.PartialFolder(target.fd, version, target.name)
+        alike = posixpath.join(target.name, copies.partial_name(version, unique=False))
         running = [found.path for found in target.leftovers(remove=True) if found.in_use]
         if not self._partial:
             return ""
@@ -148,13 +157,13 @@ class FolderReceiver(Receiver):
                 pass
         return self._partial.name
 
-    def join(self, stamp: Stamp, sign: str) -> None:
+    def join(self, version: SourceVersion, token: str) -> None:
         target = self._target
         target.create()
-        if sign:
-            if not self._status(sign.encode()):
+        if token:
+            if not self._status(token.encode()):
                 raise copies.NotShared(target.name)
-            self._partial = partials.PartialFolder(target.fd, stamp, target.name)
+            self._partial = partials.PartialFolder(target.fd, version, target.name)
 
     def sink(self, marks: "array[int]") -> Sink:
         target = self._target
@@ -163,7 +172,7 @@ class FolderReceiver(Receiver):
         alignment = direct_alignment(self._partial.fd, partials.LOCK_NAME, target.name)
         return Sink(target.folder(alignment), self._partial.fd, marks)
 
-    def settle(self, names: Listing, open_uploads: Iterable[OpenUpload], *, whole: bool) -> None:
+    def finish(self, names: Listing, open_uploads: Iterable[OpenUpload], *, whole: bool) -> None:
         """The engine has flushed each file, but not its name."""
         parents = self._parents(names) if whole else ()
         for folder in {f for parent in parents for f in (b"", *copies.folders_of(parent + b"/"))}:

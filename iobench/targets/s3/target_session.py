@@ -12,14 +12,14 @@ from iobench.engine.locations import Access
 from iobench.errors import IobenchError
 from iobench.spec.options import ConnectionSpec
 from iobench.targets.s3 import clients
-from iobench.targets.s3.contact import KEYS_EVERY_SECONDS, Contact
-from iobench.targets.s3.errors import Refused, explained
+from iobench.targets.s3.errors import Refused, explained_s3
+from iobench.targets.s3.session import KEYS_EVERY_SECONDS, BucketSession
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 
-class Link(Contact):
+class TargetSession(BucketSession):
     """Lists the bucket at once, so that a mistake shows before a run does. A thread of its own
     does whatever could block."""
 
@@ -33,15 +33,15 @@ class Link(Contact):
         self._wake, self._closed = threading.Event(), False
         threading.Thread(target=self._keep_fresh, name="iobench-link", daemon=True).start()
 
-    def _find(self, endpoint: str | None, region: str | None) -> clients.Destination:
+    def _find(self, url: str | None, region: str | None) -> clients.Endpoint:
         prefix = self._prefix
-        client = self._clients.make(endpoint, region, patient=False)
+        client = self._clients.make(url, region, patient=False)
         try:
-            first_guess = clients.destination_of(client, self.bucket)
+            first_guess = clients.endpoint_of(client, self.bucket)
             try:
                 # Unlike HeadBucket, this gets a reason with a refusal, and needs rights only to
                 # the prefix.
-                with explained(f"list s3://{self.bucket}/{prefix} at {first_guess.endpoint}"):
+                with explained_s3(f"list s3://{self.bucket}/{prefix} at {first_guess.url}"):
                     reply = client.list_objects_v2(Bucket=self.bucket, Prefix=prefix, MaxKeys=1)
                 self.software = reply["ResponseMetadata"]["HTTPHeaders"].get("server")
             except Refused as refusal:
@@ -50,39 +50,39 @@ class Link(Contact):
                 if refusal.code != "NoSuchBucket" or not self._connection.create_bucket:
                     raise
                 self.missing, self.software = True, None
-            return clients.destination_of(client, self.bucket)
+            return clients.endpoint_of(client, self.bucket)
         finally:
             client.close()
 
     def fail_over(self, failed: S3Client) -> bool:
         """Moves the control plane on to the next endpoint, if there is one."""
         if failed is self.client:
-            if len(self._endpoints) < 2:
+            if len(self._urls) < 2:
                 return False
-            del self._endpoints[0]
+            del self._urls[0]
             self._connect()
         return True
 
     def require_everywhere(self, prefix: str) -> None:
         """Objects sent to a separate system would be beyond the manifest, and never removed."""
-        for endpoint in self._endpoints[1:]:
-            client = self._clients.make(endpoint, self.destination.region, patient=False)
-            with closing(client), explained(f"list s3://{self.bucket}/{prefix} at {endpoint}"):
+        for url in self._urls[1:]:
+            client = self._clients.make(url, self.endpoint.region, patient=False)
+            with closing(client), explained_s3(f"list s3://{self.bucket}/{prefix} at {url}"):
                 listed = client.list_objects_v2(Bucket=self.bucket, Prefix=prefix, MaxKeys=1)
             if not listed.get("Contents"):
                 raise IobenchError(
-                    f"{endpoint} does not have what was written to {self._endpoints[0]}",
+                    f"{url} does not have what was written to {self._urls[0]}",
                     "Endpoints share one load, so they must be servers of one system. "
                     "Measure separate systems with separate commands.",
                 )
 
     def _describe(self) -> None:
-        first, servers = self.destination, self.access.servers
-        more = f" and {len(self.destinations) - 1} more" if self.destinations[1:] else ""
+        first, servers = self.endpoint, self.access.servers
+        more = f" and {len(self.endpoints) - 1} more" if self.endpoints[1:] else ""
         addresses = f"{len(servers)} address{'es' if servers[1:] else ''}"
         verb = "will be created" if self.missing else "is"
         self.notices.append(
-            f"Bucket {self.bucket} {verb} at {first.endpoint}{more} ({addresses}), "
+            f"Bucket {self.bucket} {verb} at {first.url}{more} ({addresses}), "
             f"in region {first.region}."
         )
         if self._connection.region and self._connection.region != first.region:
@@ -96,7 +96,7 @@ class Link(Contact):
             self.notices.append(f"Left out, for taking no connection: {', '.join(lost)}.")
         if first.tls and self._connection.insecure:
             self.notices.append("Certificates are not checked (--insecure).")
-        if get_environ_proxies(first.endpoint).get("https" if first.tls else "http"):
+        if get_environ_proxies(first.url).get("https" if first.tls else "http"):
             self.notices.append("A proxy is set, but the measured requests do not go through it.")
 
     @property
@@ -111,9 +111,9 @@ class Link(Contact):
         }
 
     def create_bucket(self) -> None:
-        region = self.destination.region
+        region = self.endpoint.region
         settings: dict[str, Any] = {}
-        if self.destination.express:
+        if self.endpoint.express:
             settings = {
                 "Location": {"Type": "AvailabilityZone", "Name": self.bucket.split("--")[-2]},
                 "Bucket": {"Type": "Directory", "DataRedundancy": "SingleAvailabilityZone"},
@@ -122,7 +122,7 @@ class Link(Contact):
             settings = {"LocationConstraint": region}
         options: dict[str, Any] = {"CreateBucketConfiguration": settings} if settings else {}
         try:
-            with explained(f"create the bucket {self.bucket}"):
+            with explained_s3(f"create the bucket {self.bucket}"):
                 reply = self.client.create_bucket(Bucket=self.bucket, **options)
                 self.software = reply["ResponseMetadata"]["HTTPHeaders"].get("server")
         except Refused as refusal:

@@ -13,7 +13,7 @@ from iobench.errors import IobenchError, printable
 from iobench.spec.options import ConnectionSpec
 from iobench.targets.s3 import clients
 from iobench.targets.s3.addresses import Addresses
-from iobench.targets.s3.errors import explained
+from iobench.targets.s3.errors import explained_s3
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -23,7 +23,7 @@ _ADDRESSES_EVERY_SECONDS = 10
 _SESSION_MARGIN_SECONDS = 90  # of the five minutes that an Express session lasts
 
 
-class Contact:
+class BucketSession:
     """The engine's Feed. It asks nothing of the bucket, so it needs no right to list it, and it has
     no thread: `access` stays current only while its users call `refresh`."""
 
@@ -32,41 +32,41 @@ class Contact:
     def __init__(self, connection: ConnectionSpec, bucket: str, region: str | None = None) -> None:
         self.bucket, self._connection = bucket, connection
         self.missing = False
-        self._clients = clients.Clients(connection)
+        self._clients = clients.ClientFactory(connection)
         self._clients.keys()
-        self._endpoints: list[str | None] = [*connection.endpoint] or [None]
-        self.destinations = [self._find(endpoint, region) for endpoint in self._endpoints]
-        self.destination = self.destinations[0]
+        self._urls: list[str | None] = [*connection.endpoint] or [None]
+        self.endpoints = [self._find(url, region) for url in self._urls]
+        self.endpoint = self.endpoints[0]
         self._connect()
-        self._addresses = Addresses(self.destinations)
+        self._addresses = Addresses(self.endpoints)
         self.access = Access(Keys() if self.missing else self._keys(), self._addresses.resolve())
         self._expired, self._updating = False, threading.RLock()
         self._updated_at = self._resolved_at = time.monotonic()
 
-    def _find(self, endpoint: str | None, region: str | None) -> clients.Destination:
-        with closing(self._clients.make(endpoint, region, patient=False)) as client:
-            return clients.destination_of(client, self.bucket)
+    def _find(self, url: str | None, region: str | None) -> clients.Endpoint:
+        with closing(self._clients.make(url, region, patient=False)) as client:
+            return clients.endpoint_of(client, self.bucket)
 
     def _connect(self) -> None:
-        self.client = self._clients.make(self._endpoints[0], self.destination.region, patient=True)
-        self._session: tuple[Keys, float] = Keys(), 0.0
+        self.client = self._clients.make(self._urls[0], self.endpoint.region, patient=True)
+        self._express_keys: tuple[Keys, float] = Keys(), 0.0
 
     def _keys(self) -> Keys:
-        if not self.destination.express or self._connection.anonymous:
+        if not self.endpoint.express or self._connection.anonymous:
             return self._clients.keys()
-        if self._session[1] - time.time() < _SESSION_MARGIN_SECONDS:
-            with explained(f"start a session with {self.bucket}"):
+        if self._express_keys[1] - time.time() < _SESSION_MARGIN_SECONDS:
+            with explained_s3(f"start a session with {self.bucket}"):
                 given = self.client.create_session(Bucket=self.bucket)["Credentials"]
             keys = given["AccessKeyId"], given["SecretAccessKey"], given["SessionToken"]
-            self._session = clients.checked_keys(*keys), given["Expiration"].timestamp()
-        return self._session[0]
+            self._express_keys = clients.checked_keys(*keys), given["Expiration"].timestamp()
+        return self._express_keys[0]
 
     def location(self, prefix: str) -> Bucket:
-        url_path = self.destination.bucket_path + quote(prefix)
+        url_path = self.endpoint.bucket_path + quote(prefix)
         return Bucket(printable(f"s3://{self.bucket}/{prefix}"), url_path, self._route(), self)
 
     def _route(self) -> Route:
-        first, headers = self.destination, self._connection.header
+        first, headers = self.endpoint, self._connection.header
         always = tuple(h for h in headers if h[0].startswith(clients.CUSTOMER_KEY_PREFIX))
         return Route(
             region=first.region,
@@ -93,7 +93,7 @@ class Contact:
         # What cannot be had now is asked for again; if the old runs out, requests will say so.
         with suppress(IobenchError):
             if self._expired:
-                self._expired, self._clients = False, clients.Clients(self._connection)
+                self._expired, self._clients = False, clients.ClientFactory(self._connection)
                 self._connect()
             keys = keys if self.missing else self._keys()
         if time.monotonic() - self._resolved_at > _ADDRESSES_EVERY_SECONDS:
