@@ -14,14 +14,14 @@ from iobench.memory import cuda, dlpack
 _OFFER_ONE = "Pass an array of numbers, as from NumPy, CuPy, PyTorch or iobench.empty."
 
 
-def _require_fillable(*, read_only: bool, contiguous: bool, holds_more: bool = False) -> None:
+def _require_fillable(*, read_only: bool, contiguous: bool, not_numbers: bool = False) -> None:
     if read_only:
         raise IobenchError("the array is read-only", "Pass a writable one, as from numpy.empty.")
     if not contiguous:
         raise IobenchError(
             "the array is not contiguous in C order", "Pass a whole array, or a slice of its rows."
         )
-    if holds_more:
+    if not_numbers:
         raise IobenchError(
             "the array holds Python objects, or has gaps between its fields",
             "Pass an array of numbers.",
@@ -42,11 +42,9 @@ def _by_buffer(array: Any, view: memoryview) -> ArrayMemory:
     # A view of some fields hides the others, which may be anything, in its gaps.
     fields = getattr(getattr(array, "dtype", None), "fields", None)
     has_gaps = bool(fields and sum(f[0].itemsize for f in fields.values()) != view.itemsize)
+    has_objects = "O" in re.sub(":[^:]*:", "", view.format)  # without the names of fields
     _require_fillable(
-        read_only=view.readonly,
-        contiguous=view.c_contiguous,
-        holds_more=has_gaps
-        or "O" in re.sub(":[^:]*:", "", view.format),  # less the names of fields
+        read_only=view.readonly, contiguous=view.c_contiguous, not_numbers=has_gaps or has_objects
     )
     held = (ctypes.c_char * view.nbytes).from_buffer(view)
     return ArrayMemory(ctypes.addressof(held), view.nbytes, held)

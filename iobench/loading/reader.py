@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from iobench.engine import _core
 from iobench.errors import IobenchError, printable
 from iobench.loading import arrays
-from iobench.loading.sources import bucket_and_name_of
 from iobench.loading.stores import Stores
 from iobench.spec.keywords import ConnectionOptions, PathName, Time
 from iobench.spec.names import AUTO
 from iobench.spec.parse import make_spec
+from iobench.targets.resolve import bucket_and_name_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -54,13 +54,9 @@ class Reader:
                 f"Its options are {', '.join(ReaderOptions.__annotations__)}.",
             )
         self._options = options
-        self._spec = spec = make_spec("get", ["s3://any"], {"existing": True, **options})
-        if (
-            spec.load.concurrency[1:]
-            or spec.load.threads[1:]
-            or spec.load.engine[1:]
-            or AUTO in spec.load.concurrency
-        ):
+        self._spec = make_spec("get", ["s3://any"], {"existing": True, **options})
+        load = self._spec.load
+        if load.concurrency[1:] or load.threads[1:] or load.engine[1:] or AUTO in load.concurrency:
             raise IobenchError(
                 "a Reader takes one concurrency, one number of threads and one engine",
                 "To compare settings, use iobench.get with existing=True.",
@@ -109,9 +105,8 @@ class Reader:
             )
         listed = list(reads)
         counts = [0] * len(listed)
-        for (bucket, gpu), batch in _core.batches_of(
-            listed, arrays.memory_of, bucket_and_name_of
-        ).items():
+        batches = _core.batches_of(listed, arrays.memory_of, bucket_and_name_of)
+        for (bucket, gpu), batch in batches.items():
             if batch.streams:
                 arrays.wait_for(batch.streams)
             self._stores.read(bucket, gpu, batch, counts)

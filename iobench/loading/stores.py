@@ -10,10 +10,12 @@ from iobench.engine import _core
 from iobench.loading.failures import failed_read
 from iobench.loading.pool import LoaderPool
 from iobench.spec.model import Spec
+from iobench.targets.s3.backend import split_url
+from iobench.targets.s3.remedies import region_to_try
+from iobench.targets.s3.settings import AwsSettings
 
 if TYPE_CHECKING:
     from iobench.targets.s3.session import BucketSession
-    from iobench.targets.s3.settings import AwsSettings
 
 _MOST_BUCKETS = 16
 
@@ -39,8 +41,6 @@ class Stores:
         pool = self._pools.get((bucket, gpu)) or self._open(bucket, gpu)
         fault = pool.read(batch, counts)
         if fault and bucket is not None and pool.plan.bucket:
-            from iobench.targets.s3.remedies import region_to_try
-
             if region := region_to_try(fault.status, fault.detail, pool.plan.bucket.route.region):
                 self._regions[bucket] = region
                 self._forget(bucket)
@@ -61,13 +61,10 @@ class Stores:
             return pool
 
     def _session(self, bucket: str) -> BucketSession:
-        # boto3 is slow to import.
-        from iobench.targets.s3.session import BucketSession
-        from iobench.targets.s3.settings import AwsSettings
-        from iobench.targets.s3.target import split_url
+        from iobench.targets.s3.session import BucketSession  # boto3 is slow to import
 
         if bucket not in self._sessions:
-            split_url(f"s3://{bucket}")
+            split_url(f"s3://{bucket}")  # refuses a name that no bucket can have
             if not self._sessions:
                 self._settings = AwsSettings()
             if len(self._sessions) == _MOST_BUCKETS:

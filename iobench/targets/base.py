@@ -2,7 +2,7 @@
 
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -49,6 +49,10 @@ class ObjectCount:
     objects: int = 0
     bytes: int = 0
 
+    @classmethod
+    def of(cls, sizes: Iterable[int]) -> "ObjectCount":
+        return sum((cls(1, size) for size in sizes), cls())
+
     def __add__(self, other: "ObjectCount") -> "ObjectCount":
         return ObjectCount(self.objects + other.objects, self.bytes + other.bytes)
 
@@ -67,7 +71,7 @@ class Dataset(ABC):
         self._require_unused(record)
         self.manifest.sets.append(record)
         self._save_manifest()
-        self._prepare(record)
+        self._create_folders(record)
         return record
 
     def complete_set(self, record: SetRecord, *, flushed: bool) -> None:
@@ -111,8 +115,8 @@ class Dataset(ABC):
     @abstractmethod
     def _require_unused(self, record: SetRecord) -> None: ...
 
-    @abstractmethod
-    def _prepare(self, record: SetRecord) -> None: ...
+    def _create_folders(self, record: SetRecord) -> None:  # noqa: B027
+        """Create the folders of a new set, on storage that has folders."""
 
     @abstractmethod
     def _save_manifest(self) -> None: ...

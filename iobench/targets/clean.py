@@ -58,7 +58,12 @@ def clean(targets: Sequence[Target], dataset: str | None, dry_run: bool) -> Iter
             names = target.dataset_names()
             yield from filter(None, (_remove_if_abandoned(target, name, dry_run) for name in names))
             for found in target.leftovers(remove=not dry_run):
-                yield Cleaned(*found.outcome(dry_run))
+                if found.in_use:
+                    yield Cleaned(found.path, "left", reason="a stage is using it")
+                elif dry_run:
+                    yield Cleaned(found.path, "would-remove", found.objects, found.bytes)
+                else:
+                    yield Cleaned(found.path, "removed", found.objects, found.bytes)
             if not names and posixpath.basename(target.name).startswith(FOLDER_PREFIX):
                 reason = "if this is a dataset, name the place that holds it as the target"
                 yield Cleaned(target.name, "left", reason=reason)

@@ -8,7 +8,6 @@ from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
 
 from iobench.engine.plan import Listing, OpenUpload, Sink
 from iobench.errors import IobenchError, printable
@@ -161,14 +160,6 @@ class Leftover:
     in_use: bool = False
     objects: int = 0
     bytes: int = 0
-
-    def outcome(
-        self, dry_run: bool
-    ) -> tuple[str, Literal["left", "would-remove", "removed"], int, int, str]:
-        """As `clean` reports it."""
-        if self.in_use:
-            return self.path, "left", 0, 0, "a stage is using it"
-        return self.path, "would-remove" if dry_run else "removed", self.objects, self.bytes, ""
 
 
 class AlreadyStaging(IobenchError):

@@ -5,27 +5,22 @@ import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from typing import Any
 
-from iobench.errors import IobenchError
+from iobench.errors import IobenchError, printable
 from iobench.results.model import TargetFacts
 from iobench.spec.model import Spec
 from iobench.spec.names import NULL_TARGET
 from iobench.spec.options import ConnectionSpec
-from iobench.spec.parse import make_spec
+from iobench.spec.parse import make_spec, parse_targets
 from iobench.spec.s3 import names_bucket
 from iobench.targets.base import Target
 from iobench.targets.files.target import PathTarget
 from iobench.targets.null import NullTarget
+from iobench.targets.s3.backend import split_url
 
 
-def _open_target(
-    name: str,
-    spec: Spec,
-    connection: ConnectionSpec,
-    *,
-    only_read: bool,
-    may_be_missing: bool = False,
-) -> Target:
+def _open_target(name: str, spec: Spec, connection: ConnectionSpec, *, only_read: bool) -> Target:
     if name == NULL_TARGET:
         return NullTarget()
     if names_bucket(name):
@@ -37,7 +32,8 @@ def _open_target(
             f"iobench cannot measure {scheme[1]}:// targets",
             "A target is a path or s3://bucket/prefix. An S3 server goes in --endpoint.",
         )
-    return PathTarget(os.path.join(spec.folder, name), may_be_missing=may_be_missing)
+    is_destination = spec.command.copies and not only_read
+    return PathTarget(os.path.join(spec.folder, name), may_be_missing=is_destination)
 
 
 def _open_tiers(spec: Spec, stack: ExitStack) -> list[Target]:
@@ -52,9 +48,7 @@ def _open_tiers(spec: Spec, stack: ExitStack) -> list[Target]:
     )
     source = _open_target(spec.targets[0], spec, to_source, only_read=True)
     stack.enter_context(closing(source))
-    destination = _open_target(
-        spec.targets[1], spec, to_destination, only_read=False, may_be_missing=True
-    )
+    destination = _open_target(spec.targets[1], spec, to_destination, only_read=False)
     stack.enter_context(closing(destination))
     if not destination.holds_datasets:
         raise IobenchError(
@@ -89,3 +83,22 @@ def describe_targets(names: Sequence[str], connection: Mapping[str, object]) -> 
         return describe_targets(paths, {}) + describe_targets(buckets, connection)
     with open_targets(make_spec("get", names, {"existing": True, **connection})) as opened:
         return [target.facts() for target in opened]
+
+
+def bucket_and_name_of(source: Any) -> tuple[str | None, bytes]:
+    """Return the bucket and the key, or None and the path."""
+    (name,) = parse_targets([[source]])
+    if names_bucket(name):
+        bucket, key = split_url(name)
+        if not key:
+            raise IobenchError(f"there is no object s3://{bucket}", "Name one as s3://bucket/key.")
+        return bucket, key.encode()
+    if scheme := re.match(r"(\w+)://", name):
+        raise IobenchError(
+            f"iobench cannot read {printable(scheme[1])}:// sources",
+            "A source is a path or s3://bucket/key. An S3 server goes in `endpoint`.",
+        )
+    try:
+        return None, os.fsencode(name)
+    except UnicodeEncodeError:
+        raise IobenchError(f"{name!a} is not a path", "Check how it was decoded.") from None

@@ -13,12 +13,12 @@ from iobench.system.filesystems import filesystem_of
 from iobench.targets import manifest as manifests
 from iobench.targets.base import Dataset, DatasetInUse, ObjectCount
 from iobench.targets.files.direct import direct_alignment, why_no_direct_io
+from iobench.targets.files.tree import OPEN_FOLDER, lock
 from iobench.targets.manifest import FOLDER_PREFIX, MANIFEST_NAME, Manifest, SetRecord
 
 _OBJECTS_PER_FOLDER = 1024
 _MANIFEST_BLOCK_BYTES = 4096
 _CLAIM_ATTEMPTS = 5
-_OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
@@ -27,7 +27,7 @@ def _subfolder(parent_fd: int | None, name: str) -> Iterator[int | None]:
     """None where the folder is gone, or something else has its name."""
     fd = None
     try:
-        fd = None if parent_fd is None else os.open(name, _OPEN_FOLDER, dir_fd=parent_fd)
+        fd = None if parent_fd is None else os.open(name, OPEN_FOLDER, dir_fd=parent_fd)
     except OSError as error:
         if error.errno not in _ABSENT:
             raise
@@ -90,7 +90,7 @@ class FolderDataset(Dataset):
         self._lock_new_manifest()
 
     def _lock_new_manifest(self) -> None:
-        self._fd = self._open(self._folder_name, _OPEN_FOLDER, self._target_fd)
+        self._fd = self._open(self._folder_name, OPEN_FOLDER, self._target_fd)
         self._manifest_fd = self._open(MANIFEST_NAME, os.O_RDWR | os.O_CREAT | os.O_EXCL, self._fd)
         try:
             self._lock(fcntl.LOCK_EX)
@@ -107,28 +107,28 @@ class FolderDataset(Dataset):
         """What a kill leaves of a temporary dataset just before its manifest, or just after."""
         return manifests.is_temporary_name(self._name) and os.listdir(self._fd) == list(names)
 
-    def open(self, lock: int | None) -> None:
+    def open(self, lock_kind: int | None) -> None:
         with explained(f"open {self.where}"), ExitStack() as undo:
             undo.callback(self.close)
             try:
-                self._fd = self._open(self._folder_name, _OPEN_FOLDER, self._target_fd)
+                self._fd = self._open(self._folder_name, OPEN_FOLDER, self._target_fd)
                 if self._is_temporary_with_only():
                     self._has_manifest = False
                     self.manifest = Manifest.new(self._name, temporary=True)
                     undo.pop_all()
                     return
-                access = os.O_RDWR if lock == fcntl.LOCK_EX else os.O_RDONLY
+                access = os.O_RDWR if lock_kind == fcntl.LOCK_EX else os.O_RDONLY
                 self._manifest_fd = self._open(MANIFEST_NAME, access, self._fd)
             except OSError as error:
                 if error.errno not in _ABSENT:
                     raise
                 why = f"it is a link, or has no {MANIFEST_NAME} of its own"
                 raise manifests.NotADataset(self.where, why) from None
-            if lock:
-                self._lock(lock | fcntl.LOCK_NB)
+            if lock_kind:
+                self._lock(lock_kind | fcntl.LOCK_NB)
             if (links := os.fstat(self._manifest_fd).st_nlink) == 0:
                 raise DatasetInUse(self.where)  # removed while we were opening it
-            if links > 1 and lock == fcntl.LOCK_EX:
+            if links > 1 and lock_kind == fcntl.LOCK_EX:
                 raise manifests.NotADataset(self.where, "a copy shares its manifest by a hard link")
             content = os.pread(self._manifest_fd, manifests.MAX_MANIFEST_BYTES, 0)
             if not content and self._is_temporary_with_only(MANIFEST_NAME):
@@ -138,21 +138,14 @@ class FolderDataset(Dataset):
             undo.pop_all()
 
     def _lock(self, operation: int) -> None:
-        try:
-            fcntl.flock(self._manifest_fd, operation)
-        except BlockingIOError:
-            raise DatasetInUse(self.where) from None
-        except OSError as error:
-            raise IobenchError(
-                f"cannot lock {self.where}: {error.strerror}",
-                "Locks keep runs from removing each other's data: mount with locking (-o flock).",
-            ) from None
+        if not lock(self._manifest_fd, operation, self.where):
+            raise DatasetInUse(self.where)
 
     def location(self, record: SetRecord) -> Folder:
         path = os.path.join(self.where, record.folder)
         if record.size not in self._set_fds:
             with explained(f"open {path}", "Remove the dataset with `iobench clean --dataset`."):
-                self._set_fds[record.size] = os.open(record.folder, _OPEN_FOLDER, dir_fd=self._fd)
+                self._set_fds[record.size] = os.open(record.folder, OPEN_FOLDER, dir_fd=self._fd)
         filesystem = filesystem_of(self._fd)
         alignment = direct_alignment(self._fd, MANIFEST_NAME, self.where)
         return Folder(
@@ -180,7 +173,7 @@ class FolderDataset(Dataset):
                 "Move them away and remove that folder, or choose another --dataset name.",
             )
 
-    def _prepare(self, record: SetRecord) -> None:
+    def _create_folders(self, record: SetRecord) -> None:
         with explained(f"create folders in {self.where}"):
             os.mkdir(record.folder, 0o755, dir_fd=self._fd)
             set_fd = self.location(record).fd
@@ -222,8 +215,7 @@ class FolderDataset(Dataset):
 
     def count_objects(self, record: SetRecord) -> ObjectCount:
         with explained(f"list {self.where}"), _subfolder(self._fd, record.folder) as set_fd:
-            found = (ObjectCount(1, size) for _, _, size in self._objects(set_fd, record))
-            return sum(found, ObjectCount())
+            return ObjectCount.of(size for _, _, size in self._objects(set_fd, record))
 
     def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> ObjectCount:
         if record.size in self._set_fds:

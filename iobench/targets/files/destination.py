@@ -13,23 +13,16 @@ from typing import TYPE_CHECKING
 from iobench.engine.plan import Listing, OpenUpload, Sink
 from iobench.errors import explained, printable
 from iobench.targets import copies
-from iobench.targets.copies import (
-    SECOND_NS,
-    ConflictKind,
-    CopyDestination,
-    DestinationDiff,
-    SourceObjects,
-    SourceVersion,
-)
+from iobench.targets.copies import CopyDestination, DestinationDiff, SourceObjects, SourceVersion
 from iobench.targets.files import partials
 from iobench.targets.files.direct import direct_alignment
-from iobench.targets.files.tree import mount_of
+from iobench.targets.files.tree import OPEN_FOLDER, mount_of
 
 if TYPE_CHECKING:
     from iobench.targets.files.target import PathTarget
 
 _PATH_MAX = 4096
-_TIME_GRAINS_NS = (1, 100, 1000, 10**6, 10**7, SECOND_NS, 2 * SECOND_NS)
+_TIME_GRAINS_NS = (1, 100, 1000, 10**6, 10**7, 10**9, 2 * 10**9)
 
 
 def _has_mark(status: os.stat_result, mark: int) -> bool:
@@ -97,7 +90,6 @@ class FolderDestination(CopyDestination):
         for index, name in enumerate(originals.names()):
             self._check_stop()
             size = originals.listing.sizes[index]
-            kind: ConflictKind
             if copies.is_unsafe(name):
                 kind = copies.UNSAFE
             elif len(name) >= _PATH_MAX or max(map(len, name.split(b"/"))) > longest_part:
@@ -124,13 +116,13 @@ class FolderDestination(CopyDestination):
 
     @contextmanager
     def _folder(self, folder: bytes, *, create: bool) -> Iterator[int]:
-        fd = os.open(".", partials.OPEN_FOLDER, dir_fd=self._target.fd)
+        fd = os.open(".", OPEN_FOLDER, dir_fd=self._target.fd)
         try:
             for part in filter(None, folder.split(b"/")):
                 with suppress(FileExistsError):
                     if create:
                         os.mkdir(part, dir_fd=fd)
-                outer, fd = fd, os.open(part, partials.OPEN_FOLDER, dir_fd=fd)
+                outer, fd = fd, os.open(part, OPEN_FOLDER, dir_fd=fd)
                 os.close(outer)
             yield fd
         finally:
@@ -148,7 +140,7 @@ class FolderDestination(CopyDestination):
         running = [found.path for found in target.leftovers(remove=True) if found.in_use]
         if not self._partial:
             return ""
-        # With its own.
+        # This stage's own folder is one of those that are in use.
         if sum(path.startswith(alike) for path in running) > 1:
             raise copies.AlreadyStaging(target.name)
         for parent in sorted(self._parents(missing)):

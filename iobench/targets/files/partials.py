@@ -9,24 +9,15 @@ from contextlib import ExitStack, suppress
 
 from iobench.errors import IobenchError, explained
 from iobench.targets.copies import Leftover, SourceVersion, is_partial, partial_name
+from iobench.targets.files.tree import OPEN_FOLDER, lock, opened
 
-OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 LOCK_NAME = "lock"
 _FILE_NAME = re.compile(r"[0-9a-f]{16}-\d+")  # as csrc/file/copying.c makes it
 _ATTEMPTS = 3
 
 
 def _lock(fd: int, where: str) -> bool:
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    except OSError as error:
-        raise IobenchError(
-            f"cannot lock a file in {where}: {error.strerror}",
-            "Locks keep runs from removing each other's data: mount with locking (-o flock).",
-        ) from None
-    return True
+    return lock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB, f"a file in {where}")
 
 
 def _files_in(fd: int) -> list[str]:
@@ -73,17 +64,15 @@ class PartialFolder:
 
 def _leftover(root_fd: int, name: str, where: str, *, remove: bool) -> Leftover:
     path = posixpath.join(where, name)
-    with ExitStack() as held:
-        held.callback(os.close, fd := os.open(name, OPEN_FOLDER, dir_fd=root_fd))
-        sizes = []
+    sizes = []
+    with opened(name, OPEN_FOLDER, root_fd) as fd:
         if LOCK_NAME in os.listdir(fd):  # without one, it has had no files yet
-            lock_fd = os.open(LOCK_NAME, os.O_RDWR | os.O_NOFOLLOW, dir_fd=fd)
-            held.callback(os.close, lock_fd)
-            if not _lock(lock_fd, where):
-                return Leftover(path, in_use=True)
-            sizes = [os.lstat(file, dir_fd=fd).st_blocks * 512 for file in _files_in(fd)]
-            if remove:
-                _empty(fd)
+            with opened(LOCK_NAME, os.O_RDWR | os.O_NOFOLLOW, fd) as lock_fd:
+                if not _lock(lock_fd, where):
+                    return Leftover(path, in_use=True)
+                sizes = [os.lstat(file, dir_fd=fd).st_blocks * 512 for file in _files_in(fd)]
+                if remove:
+                    _empty(fd)
     if remove:
         with suppress(OSError):  # what is not ours stays
             os.rmdir(name, dir_fd=root_fd)
@@ -93,12 +82,8 @@ def _leftover(root_fd: int, name: str, where: str, *, remove: bool) -> Leftover:
 def leftovers(root_fd: int, where: str, *, remove: bool) -> Iterator[Leftover]:
     """`root_fd` may be an O_PATH one."""
     with explained(f"look for partial copies in {where}"):
-        fd = os.open(".", OPEN_FOLDER, dir_fd=root_fd)
-        try:
-            with os.scandir(fd) as entries:
-                names = [e.name for e in entries if is_partial(e.name) and not e.is_symlink()]
-        finally:
-            os.close(fd)
+        with opened(".", OPEN_FOLDER, root_fd) as fd, os.scandir(fd) as entries:
+            names = [e.name for e in entries if is_partial(e.name) and not e.is_symlink()]
         for name in sorted(names):
             # Gone meanwhile, not a folder, or another user's.
             with suppress(FileNotFoundError, NotADirectoryError, PermissionError):

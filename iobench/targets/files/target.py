@@ -21,7 +21,7 @@ from iobench.targets.files.backend import FileBackend
 from iobench.targets.files.dataset import FolderDataset
 from iobench.targets.files.destination import FolderDestination
 from iobench.targets.files.direct import direct_alignment, new_file_alignment, why_no_direct_io
-from iobench.targets.files.tree import has_folder, list_tree, mount_of, walk
+from iobench.targets.files.tree import OPEN_FOLDER, has_folder, mount_of, walk
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest
 
 _KERNEL_TICK_NS = 10**7  # the coarsest by which Linux stamps files
@@ -72,7 +72,7 @@ class PathTarget(Target):
             with explained(f"make {self.name}"):
                 with suppress(FileExistsError):  # by another node
                     os.mkdir(self.missing, dir_fd=self.fd)
-                fd = os.open(self.missing, partials.OPEN_FOLDER, dir_fd=self.fd)
+                fd = os.open(self.missing, OPEN_FOLDER, dir_fd=self.fd)
             os.close(self.fd)
             self.fd, self._path, self.missing = fd, self._path / self.missing, ""
 
@@ -95,10 +95,16 @@ class PathTarget(Target):
         )
 
     def existing(self, limit: int | None) -> tuple[ObjectSet, int]:
+        listing, skipped = Listing(), 0
         if self.holds_datasets:
-            listing, skipped = list_tree(str(self._path), limit)
+            entries = walk(str(self._path))
+            while len(listing.sizes) != limit and (entry := next(entries, None)):
+                name, status = entry
+                if stat.S_ISREG(status.st_mode):
+                    listing.add(name, status.st_size)
+                else:
+                    skipped += 1
         else:
-            listing, skipped = Listing(), 0
             with explained(f"open {self.name}"), self._path.open("rb", buffering=0) as file:
                 listing.add(os.fsencode(self._path.name), file.seek(0, os.SEEK_END))
         if not (count := len(listing.sizes)):
@@ -218,7 +224,7 @@ class PathTarget(Target):
         if not os.path.lexists(self._path / (FOLDER_PREFIX + name)):
             return None
         dataset = self._dataset(name)
-        dataset.open(lock=None)
+        dataset.open(lock_kind=None)
         dataset.close()
         return dataset.manifest
 

@@ -1,14 +1,40 @@
 """Lists the regular files under a folder."""
 
+import fcntl
 import os
 import re
 import stat
 from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 
-from iobench.engine.plan import Listing
-from iobench.errors import explained, printable
+from iobench.errors import IobenchError, explained, printable
 from iobench.system.machine import read_fact
 from iobench.targets.copies import is_partial
+
+OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+@contextmanager
+def opened(name: str | bytes, flags: int, folder_fd: int) -> Iterator[int]:
+    fd = os.open(name, flags, dir_fd=folder_fd)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def lock(fd: int, operation: int, what: str) -> bool:
+    """Apply flock, and return False if the file is locked already and `operation` does not wait."""
+    try:
+        fcntl.flock(fd, operation)
+    except BlockingIOError:
+        return False
+    except OSError as error:
+        raise IobenchError(
+            f"cannot lock {what}: {error.strerror}",
+            "Locks keep runs from removing each other's data: mount with locking (-o flock).",
+        ) from None
+    return True
 
 
 def walk(root: str) -> Iterator[tuple[bytes, os.stat_result]]:
@@ -31,24 +57,10 @@ def walk(root: str) -> Iterator[tuple[bytes, os.stat_result]]:
         folders += reversed(subfolders)
 
 
-def list_tree(root: str, limit: int | None) -> tuple[Listing, int]:
-    """Files in name order, and a count of the links, special files and mounts passed over."""
-    listing, skipped, entries = Listing(), 0, walk(root)
-    while len(listing.sizes) != limit and (entry := next(entries, None)):
-        if stat.S_ISREG(entry[1].st_mode):
-            listing.add(entry[0], entry[1].st_size)
-        else:
-            skipped += 1
-    return listing, skipped
-
-
 def mount_of(path: bytes, folder_fd: int) -> list[str]:
     """Differs between two mounts of one filesystem, as the device number does not."""
-    fd = os.open(path, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder_fd)
-    try:
+    with opened(path, os.O_PATH | os.O_NOFOLLOW, folder_fd) as fd:
         return re.findall(r"mnt_id:.*", read_fact(f"/proc/self/fdinfo/{fd}"))
-    finally:
-        os.close(fd)
 
 
 def has_folder(root: str, identity: Hashable) -> bool:

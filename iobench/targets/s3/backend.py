@@ -3,6 +3,7 @@
 import errno
 import math
 import os
+import re
 from collections.abc import Mapping
 from typing import ClassVar
 
@@ -18,6 +19,21 @@ _LARGEST_DEFAULT_PUT_BYTES = 128 * units.MIB
 _DEFAULT_PART_BYTES = 64 * units.MIB
 _LARGEST_PART_BYTES = 5 * units.GIB
 _MOST_PARTS = 10_000
+_LONGEST_PREFIX_BYTES = 1024
+
+
+def split_url(url: str) -> tuple[str, str]:
+    bucket, _, path = url.partition("://")[2].partition("/")
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,254}", bucket, re.ASCII):
+        raise IobenchError(
+            "an S3 target is s3://bucket or s3://bucket/prefix, and this one has no bucket's name",
+            "The server goes in --endpoint, and keys in the environment or an AWS profile.",
+        )
+    if not path.isprintable() or len(path.encode()) > _LONGEST_PREFIX_BYTES:
+        raise IobenchError(
+            f"the prefix in bucket {bucket} is too long or is not text", "Retype it."
+        )
+    return bucket, path.removesuffix("/")
 
 
 def _part_bytes(asked: int | None, size: int) -> int:

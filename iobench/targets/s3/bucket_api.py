@@ -1,21 +1,23 @@
 """Listing, deleting and aborting, in the ways that different servers need."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from iobench.errors import IobenchError, printable
 from iobench.targets.s3.errors import Refused, explained_s3
 from iobench.targets.s3.remedies import explain_refusal
 from iobench.targets.s3.target_session import TargetSession
 
+T = TypeVar("T")
+
+THREADS = 8
 _BATCH = 1000
-_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -40,46 +42,56 @@ def _nanoseconds(moment: datetime | None) -> int:
     return round(moment.timestamp() * 1000) * 10**6 if moment else 0
 
 
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(itertools.islice(remaining, size)):
+        yield batch
+
+
 class BucketApi:
     def __init__(self, session: TargetSession) -> None:
-        self._session = session
+        self.session = session
         self.reachable = True
         self.versioned = False  # deleting a key then only hides it, and it goes on being billed
 
     def _url(self, key: str) -> str:
-        return printable(f"s3://{self._session.bucket}/{key}")
+        return printable(f"s3://{self.session.bucket}/{key}")
 
     def _attempt(self, action: str, call: Callable[[Any], Any]) -> Any:
         """Through the first endpoint that answers."""
         while True:
-            client = self._session.client
+            client = self.session.client
             try:
                 with explained_s3(action):
                     return call(client)
             except Refused:
                 raise
             except IobenchError:
-                if not self._session.fail_over(client):
+                if not self.session.fail_over(client):
                     self.reachable = False
                     raise
 
-    def _call(self, action: str, operation: str, **arguments: Any) -> Any:
-        bucket = self._session.bucket
-        return self._attempt(
-            action, lambda client: getattr(client, operation)(Bucket=bucket, **arguments)
-        )
+    def _call(
+        self, action: str, operation: str, *, none_on: Container[int] = (), **arguments: Any
+    ) -> Any:
+        """Return the reply, or None if the server refuses with a status in `none_on`."""
+        arguments["Bucket"] = self.session.bucket
+        try:
+            return self._attempt(action, lambda client: getattr(client, operation)(**arguments))
+        except Refused as refusal:
+            if refusal.status in none_on:
+                return None
+            raise
 
     def _pages(self, operation: Any, prefix: str, **arguments: Any) -> Iterator[Any]:
-        if self._session.missing:
+        if self.session.missing:
             return
         what = "the unfinished uploads in " if operation == "list_multipart_uploads" else ""
         action = f"list {what}{self._url(prefix)}"
 
         def begin(client: Any) -> Iterator[Any]:
             paginator = client.get_paginator(operation)
-            pages = iter(
-                paginator.paginate(Bucket=self._session.bucket, Prefix=prefix, **arguments)
-            )
+            pages = iter(paginator.paginate(Bucket=self.session.bucket, Prefix=prefix, **arguments))
             return itertools.chain([next(pages)], pages)
 
         pages = self._attempt(action, begin)
@@ -110,42 +122,35 @@ class BucketApi:
     def has_any(self, prefix: str) -> bool:
         return any(self.entries(prefix, page_size=1))
 
-    def folders(self, prefix: str) -> Iterator[str]:
-        for page in self._pages("list_objects_v2", prefix, Delimiter="/"):
-            yield from (item["Prefix"] for item in page.get("CommonPrefixes", ()))
+    def folders(self, prefix: str, beginning: str) -> list[str]:
+        """Return the names of the folders right under `prefix` that begin as given."""
+        start = prefix + beginning
+        # Directory buckets list only prefixes that end in a slash.
+        listed = prefix if self.session.endpoint.express else start
+        pages = self._pages("list_objects_v2", listed, Delimiter="/")
+        found = (item["Prefix"] for page in pages for item in page.get("CommonPrefixes", ()))
+        return [folder[len(prefix) : -1] for folder in sorted(found) if folder.startswith(start)]
 
     def read(self, key: str, most_bytes: int) -> bytes | None:
-        try:
-            reply = self._call(f"read {self._url(key)}", "get_object", Key=key)
-        except Refused as refusal:
-            if refusal.status == 404:
-                return None
-            raise
+        action = f"read {self._url(key)}"
+        if not (reply := self._call(action, "get_object", none_on=[404], Key=key)):
+            return None
         self.versioned |= "VersionId" in reply
-        with explained_s3(f"read {self._url(key)}"), reply["Body"] as body:
+        with explained_s3(action), reply["Body"] as body:
             return bytes(body.read(most_bytes))
 
     def find(self, key: str) -> Entry | None:
-        try:
-            reply = self._call(f"find {self._url(key)}", "head_object", Key=key)
-        except Refused as refusal:
-            if refusal.status == 404:
-                return None
-            raise
+        reply = self._call(f"find {self._url(key)}", "head_object", none_on=[404], Key=key)
+        if not reply:
+            return None
         modified_ns, etag = _nanoseconds(reply.get("LastModified")), reply.get("ETag", "")
         return Entry(key, reply["ContentLength"], 0, modified_ns=modified_ns, etag=etag.strip('"'))
 
     def header_of(self, key: str, name: str) -> str:
-        """Empty if the object has none, is gone, or is encrypted with another key."""
-        try:
-            reply = self._call(
-                f"look at {self._url(key)}", "head_object", Key=key, **self._session.customer_key
-            )
-        except Refused as refusal:
-            if refusal.status in (400, 404):
-                return ""
-            raise
-        return str(reply["ResponseMetadata"]["HTTPHeaders"].get(name, ""))
+        """Return a header, or "" if the object lacks it, is gone, or has another customer key."""
+        action, customer_key = f"look at {self._url(key)}", self.session.customer_key
+        reply = self._call(action, "head_object", none_on=[400, 404], Key=key, **customer_key)
+        return str(reply["ResponseMetadata"]["HTTPHeaders"].get(name, "")) if reply else ""
 
     def write(self, key: str, content: bytes) -> None:
         reply = self._call(f"write {self._url(key)}", "put_object", Key=key, Body=content)
@@ -159,21 +164,19 @@ class BucketApi:
             )
 
     def _delete_one(self, entry: Entry) -> None:
-        version = {"VersionId": entry.version} if entry.version else {}
+        version: dict[str, Any] = {"VersionId": entry.version} if entry.version else {}
         self._call(f"delete {self._url(entry.key)}", "delete_object", Key=entry.key, **version)
 
     def _delete_batch(self, batch: list[Entry]) -> None:
         objects = [{"Key": e.key} | ({"VersionId": e.version} if e.version else {}) for e in batch]
-        try:
-            reply = self._call(
-                f"delete {self._url(batch[0].key)} and others",
-                "delete_objects",
-                Delete={"Objects": objects, "Quiet": True},
-            )
-        except Refused as refusal:
-            if refusal.status not in (400, 405, 501):
-                raise
-            with ThreadPoolExecutor(_THREADS) as pool:
+        reply = self._call(
+            f"delete {self._url(batch[0].key)} and others",
+            "delete_objects",
+            none_on=[400, 405, 501],
+            Delete={"Objects": objects, "Quiet": True},
+        )
+        if reply is None:  # this server cannot delete in batches
+            with ThreadPoolExecutor(THREADS) as pool:
                 list(pool.map(self._delete_one, batch))
             return
         for error in reply.get("Errors", ()):
@@ -186,7 +189,7 @@ class BucketApi:
     def delete_matching(self, prefix: str, chosen: Callable[[str], bool]) -> Iterator[Entry]:
         """Deletes the chosen keys with all their versions, and yields each as it goes."""
         entries = (e for e in self.entries(prefix, versions=self.versioned) if chosen(e.key))
-        while batch := list(itertools.islice(entries, _BATCH)):
+        for batch in batched(entries, _BATCH):
             self._delete_batch(batch)
             yield from batch
 
@@ -197,12 +200,8 @@ class BucketApi:
             self._delete_one(Entry(key, 0, 0))
 
     def abort(self, key: str, upload_id: str) -> None:
-        try:
-            action = f"abort the upload of {self._url(key)}"
-            self._call(action, "abort_multipart_upload", Key=key, UploadId=upload_id)
-        except Refused as refusal:
-            if refusal.status != 404:
-                raise
+        action = f"abort the upload of {self._url(key)}"
+        self._call(action, "abort_multipart_upload", none_on=[404], Key=key, UploadId=upload_id)
 
     def _uploads_under(self, prefix: str) -> list[Upload]:
         try:
@@ -217,13 +216,14 @@ class BucketApi:
             for upload in page.get("Uploads", ())
         ]
 
-    def uploads(self, prefixes: Iterable[str]) -> Iterator[Upload]:
-        remaining = iter(prefixes)
-        with ThreadPoolExecutor(_THREADS) as pool:
-            while batch := list(itertools.islice(remaining, _BATCH)):
-                yield from itertools.chain(*pool.map(self._uploads_under, batch))
+    def uploads(self, prefix: str, keys: Iterable[str]) -> Iterator[Upload]:
+        """Yield the unfinished uploads under a prefix, and perhaps others: the caller must choose.
 
-    def abort_matching(self, prefixes: Iterable[str], chosen: Callable[[str], bool]) -> None:
-        for upload in self.uploads(prefixes):
-            if chosen(upload.key):
-                self.abort(upload.key, upload.id)
+        MinIO takes a prefix for one whole key, and lists a bucket's uploads only from a cache. So
+        it is asked for the whole bucket, and then for each of `keys`.
+        """
+        is_minio = "minio" in (self.session.software or "").lower()
+        prefixes = itertools.chain([""], keys) if is_minio else [prefix]
+        with ThreadPoolExecutor(THREADS) as pool:
+            for batch in batched(prefixes, _BATCH):
+                yield from itertools.chain(*pool.map(self._uploads_under, batch))

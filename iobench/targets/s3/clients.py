@@ -127,9 +127,8 @@ class ClientFactory:
     def __init__(self, connection: ConnectionSpec) -> None:
         self._connection = connection
         with explained_s3("read the AWS configuration"):
-            region = (
-                connection.region or os.environ.get("AWS_REGION") or None
-            )  # boto3 ignores this one
+            # boto3 itself ignores AWS_REGION.
+            region = connection.region or os.environ.get("AWS_REGION") or None
             self._session = boto3.Session(profile_name=connection.profile, region_name=region)
             _speed_up(self._session._session)
             self.ca_file = None if connection.insecure else self._find_ca_file()
@@ -169,12 +168,11 @@ class ClientFactory:
 
     def make(self, endpoint: str | None, region: str | None = None, *, patient: bool) -> S3Client:
         """A client that is not patient is for first contact, where a mistake should show soon."""
+        timeout = self._connection.timeout
         config = Config(
             signature_version=botocore.UNSIGNED if self._connection.anonymous else None,
             connect_timeout=_CONNECT_SECONDS,
-            read_timeout=max(self._connection.timeout, 10)
-            if patient
-            else max(self._connection.timeout / 4, 5),
+            read_timeout=max(timeout, 10) if patient else max(timeout / 4, 5),
             retries={"mode": "standard", "total_max_attempts": _ATTEMPTS if patient else 2},
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",

@@ -1,7 +1,6 @@
 """A dataset under a prefix."""
 
-import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 from iobench import units
@@ -10,25 +9,18 @@ from iobench.errors import IobenchError
 from iobench.targets import manifest as manifests
 from iobench.targets.base import Dataset, DatasetInUse, ObjectCount, OpenMode
 from iobench.targets.manifest import MANIFEST_NAME, Manifest, NotADataset, SetRecord
-from iobench.targets.s3.bucket_api import BucketApi, Entry
+from iobench.targets.s3.bucket_api import BucketApi
 from iobench.targets.s3.leases import Lease, is_lease
 from iobench.targets.s3.target_session import TargetSession
 
 _FEW_KEYS = 10
 
 
-def _total(entries: Iterable[Entry]) -> ObjectCount:
-    return sum((ObjectCount(1, entry.size) for entry in entries), ObjectCount())
-
-
 class BucketDataset(Dataset):
     def __init__(self, session: TargetSession, prefix: str, name: str, where: str) -> None:
         self._session, self._api = session, BucketApi(session)
-        self._prefix, self._name, self.where = (
-            f"{prefix}{manifests.FOLDER_PREFIX}{name}/",
-            name,
-            where,
-        )
+        self._name, self.where = name, where
+        self._prefix = f"{prefix}{manifests.FOLDER_PREFIX}{name}/"
         self._locations: dict[str, Bucket] = {}
         self._lease: Lease | None = None
 
@@ -92,7 +84,7 @@ class BucketDataset(Dataset):
     def _set_prefix(self, record: SetRecord) -> str:
         return f"{self._prefix}{record.folder}/"
 
-    def _is_of(self, record: SetRecord) -> Callable[[str], bool]:
+    def _key_filter(self, record: SetRecord) -> Callable[[str], bool]:
         prefix = self._set_prefix(record)
         return lambda key: key.startswith(prefix) and record.owns(key.removeprefix(prefix))
 
@@ -107,8 +99,8 @@ class BucketDataset(Dataset):
         ours.open_uploads += pending.open_uploads
 
     def count_objects(self, record: SetRecord) -> ObjectCount:
-        ours = self._is_of(record)
-        return _total(e for e in self._api.entries(self._set_prefix(record)) if ours(e.key))
+        ours, entries = self._key_filter(record), self._api.entries(self._set_prefix(record))
+        return ObjectCount.of(entry.size for entry in entries if ours(entry.key))
 
     def close(self) -> None:
         if self._lease:
@@ -124,37 +116,33 @@ class BucketDataset(Dataset):
                 "Move them away, or choose another --dataset name.",
             )
 
-    def _prepare(self, record: SetRecord) -> None:
-        """Prefixes need no making."""
-
     def _save_manifest(self) -> None:
         self._api.write(self._prefix + MANIFEST_NAME, self.manifest.encode())
 
     def _abort_uploads(self, record: SetRecord) -> None:
         prefix, location = self._set_prefix(record), self._locations.get(record.seed)
-        # Of a set that another process wrote, only the size tells whether there may be any.
-        if not (
-            location.pending_uploads.used_multipart
-            if location
-            else record.size > units.SMALLEST_S3_PART_BYTES
-        ):
-            return
-        while location and location.pending_uploads.open_uploads:
-            name, upload_id = location.pending_uploads.open_uploads.pop()
-            self._api.abort(prefix + name.decode(), upload_id)
-        prefixes: Iterable[str] = [prefix]
-        # MinIO takes a prefix for one whole key, and lists a bucket's uploads only from a cache.
-        if "minio" in (self._session.software or "").lower():
-            names = map(record.generated.name, range(0 if location else record.objects))
-            prefixes = itertools.chain([""], (prefix + name.decode() for name in names))
-        self._api.abort_matching(prefixes, self._is_of(record))
+        if location:
+            pending = location.pending_uploads
+            if not pending.used_multipart:
+                return
+            while pending.open_uploads:
+                name, upload_id = pending.open_uploads.pop()
+                self._api.abort(prefix + name.decode(), upload_id)
+        elif record.size <= units.SMALLEST_S3_PART_BYTES:
+            return  # another process wrote the set, so only the size tells whether it had parts
+        names = map(record.generated.name, range(0 if location else record.objects))
+        ours = self._key_filter(record)
+        for upload in self._api.uploads(prefix, (prefix + name.decode() for name in names)):
+            if ours(upload.key):
+                self._api.abort(upload.key, upload.id)
 
     def _finish_writing(self, record: SetRecord, *, flushed: bool) -> None:
         self._abort_uploads(record)
 
     def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> ObjectCount:
         # The objects go first, since they are most of the bill if the rest is refused.
-        removed = _total(self._api.delete_matching(self._set_prefix(record), self._is_of(record)))
+        deleted = self._api.delete_matching(self._set_prefix(record), self._key_filter(record))
+        removed = ObjectCount.of(entry.size for entry in deleted)
         if not was_complete:
             self._abort_uploads(record)
         location = self._locations.get(record.seed)

@@ -1,6 +1,5 @@
 """A prefix as the destination of copies."""
 
-import itertools
 import re
 from array import array
 from collections.abc import Callable, Iterable
@@ -11,50 +10,34 @@ from dataclasses import replace
 from iobench.engine.plan import Listing, OpenUpload, Sink
 from iobench.errors import IobenchError
 from iobench.targets import copies
-from iobench.targets.copies import (
-    ConflictKind,
-    CopyDestination,
-    DestinationDiff,
-    SourceObjects,
-    SourceVersion,
-)
+from iobench.targets.copies import CopyDestination, DestinationDiff, SourceObjects, SourceVersion
 from iobench.targets.s3 import partials
-from iobench.targets.s3.bucket_api import BucketApi
-from iobench.targets.s3.target_session import TargetSession
+from iobench.targets.s3.bucket_api import THREADS, BucketApi, batched
 
 _LONGEST_KEY_BYTES = 1024
 _MARK = re.compile(r"1-([0-9a-f]{16})-(\d{1,19})")
-_THREADS = 8
 _BATCH = 256
-
-
-def _is_text(name: bytes) -> bool:
-    return name.decode(errors="replace").encode() == name
 
 
 class BucketDestination(CopyDestination):
     def __init__(
-        self,
-        session: TargetSession,
-        api: BucketApi,
-        prefix: str,
-        where: str,
-        check_stop: Callable[[], None],
+        self, api: BucketApi, prefix: str, where: str, check_stop: Callable[[], None]
     ) -> None:
-        self._session, self._api, self._prefix, self._where = session, api, prefix, where
+        self._api, self._prefix, self._where = api, prefix, where
         self._check_stop = check_stop
         self._partial: partials.PartialPrefix | None = None
         self._whole = False
 
-    def _unusable(self, name: bytes) -> ConflictKind | None:
+    def _name_conflict(self, name: bytes) -> copies.ConflictKind | None:
         if copies.is_unsafe(name):
             return copies.UNSAFE
         if len(self._prefix.encode() + name) > _LONGEST_KEY_BYTES:
             return copies.TOO_LONG
-        return None if _is_text(name) else copies.NOT_TEXT
+        is_text = name.decode(errors="replace").encode() == name
+        return None if is_text else copies.NOT_TEXT
 
     def diff(self, originals: SourceObjects) -> DestinationDiff:
-        diff, sizes, taken = DestinationDiff(), {}, []
+        diff, sizes, same_size = DestinationDiff(), {}, []
         for entry in self._api.entries(self._prefix):
             self._check_stop()
             sizes[entry.key.removeprefix(self._prefix).encode()] = entry.size
@@ -62,9 +45,9 @@ class BucketDestination(CopyDestination):
         others = sizes.keys() - originals.names()
         folders = {folder for name in others for folder in copies.folders_of(name)}
         for index, name in enumerate(originals.names()):
-            if not (kind := self._unusable(name)):
+            if not (kind := self._name_conflict(name)):
                 if sizes.get(name) == originals.listing.sizes[index]:
-                    taken.append(index)
+                    same_size.append(index)
                 elif name in sizes:
                     kind = copies.FOREIGN
                 elif name in folders:
@@ -75,21 +58,21 @@ class BucketDestination(CopyDestination):
                     diff.missing.append(index)
             if kind:
                 diff.note_conflict(originals, index, self._where, kind)
-        self._check_marks(originals, taken, diff)
+        self._check_marks(originals, same_size, diff)
         return diff
 
     def _check_marks(
-        self, originals: SourceObjects, taken: list[int], diff: DestinationDiff
+        self, originals: SourceObjects, same_size: list[int], diff: DestinationDiff
     ) -> None:
-        source, remaining = originals.version.source, iter(taken)
+        source = originals.version.source
 
         def is_copy(index: int) -> bool:
             key = self._prefix + originals.listing.name(index).decode()
             mark = _MARK.fullmatch(self._api.header_of(key, copies.MARK))
             return bool(mark and mark[1] == source and originals.changed_ns[index] <= int(mark[2]))
 
-        with ThreadPoolExecutor(_THREADS) as pool:
-            while batch := list(itertools.islice(remaining, _BATCH)):
+        with ThreadPoolExecutor(THREADS) as pool:
+            for batch in batched(same_size, _BATCH):
                 self._check_stop()
                 for index, ours in zip(batch, pool.map(is_copy, batch), strict=True):
                     if ours:
@@ -98,14 +81,13 @@ class BucketDestination(CopyDestination):
                         diff.note_conflict(originals, index, self._where, copies.FOREIGN)
 
     def open(self, version: SourceVersion, missing: Listing, request_bytes: int) -> str:
-        session, api, self._version = self._session, self._api, version
-        if session.missing:
-            session.create_bucket()
-        list(partials.leftovers(session, api, self._prefix, remove=True))
+        api, self._version = self._api, version
+        api.session.create_bucket_if_missing()
+        list(partials.leftovers(api, self._prefix, remove=True))
         if not missing.sizes:
             return ""
         name = copies.partial_name(version, unique=False)
-        self._partial = partials.PartialPrefix(session, api, self._prefix, name)
+        self._partial = partials.PartialPrefix(api, self._prefix, name)
         api.detect_versioning()
         self._partial.acquire(
             [missing.name(i) for i, size in enumerate(missing.sizes) if size > request_bytes]
@@ -114,12 +96,12 @@ class BucketDestination(CopyDestination):
 
     def join(self, version: SourceVersion, token: str) -> None:
         self._version = version
-        self._session.note_bucket_exists()
+        self._api.session.note_bucket_exists()
         if token and not self._api.has_any(token):
             raise copies.NotShared(self._where)
 
     def sink(self, marks: "array[int]") -> Sink:
-        location, version = self._session.location(self._prefix), self._version
+        location, version = self._api.session.location(self._prefix), self._version
         headers = (
             *location.route.headers_creating,
             (copies.MARK, f"1-{version.source}-{version.newest_ns}"),

@@ -51,9 +51,8 @@ class Lease:
         self._heartbeat: threading.Thread | None = None
 
     def _conflicts(self, entry: Entry) -> bool:
-        if entry.key == self._key or not (
-            name := _NAME.fullmatch(entry.key.removeprefix(self._prefix))
-        ):
+        name = _NAME.fullmatch(entry.key.removeprefix(self._prefix))
+        if entry.key == self._key or not name:
             return False
         alive = entry.age_seconds < STALE_SECONDS and not _has_died(name[2], int(name[3]))
         return alive and (self._change or name[1] == "change")
@@ -71,7 +70,7 @@ class Lease:
                 raise
         else:
             self._heartbeat = threading.Thread(
-                target=self._keep_renewing, name="iobench-hold", daemon=True
+                target=self._renew, name="iobench-lease", daemon=True
             )
             self._heartbeat.start()
         entries = list(self._api.entries(self._prefix))
@@ -84,7 +83,7 @@ class Lease:
         if any(map(self._conflicts, entries)):
             raise DatasetInUse(self._where)
 
-    def _keep_renewing(self) -> None:
+    def _renew(self) -> None:
         while not self._ending.wait(HEARTBEAT_SECONDS):
             with suppress(IobenchError):
                 self._api.write(self._key, b"")

@@ -12,16 +12,15 @@ from iobench.targets.base import DatasetInUse
 from iobench.targets.copies import PARTIAL_PREFIX, SECOND_NS, AlreadyStaging, Leftover, is_partial
 from iobench.targets.s3.bucket_api import BucketApi, Entry
 from iobench.targets.s3.leases import STALE_SECONDS, Lease, is_lease
-from iobench.targets.s3.target_session import TargetSession
 
 _UPLOADS_NAME = "uploads"
 
 
 class PartialPrefix:
-    def __init__(self, session: TargetSession, api: BucketApi, prefix: str, name: str) -> None:
-        self._session, self._api, self._destination = session, api, prefix
+    def __init__(self, api: BucketApi, prefix: str, name: str) -> None:
+        self._api, self._destination = api, prefix
         self.prefix = f"{prefix}{name}/"
-        self._where = printable(f"s3://{session.bucket}/{prefix}").removesuffix("/")
+        self._where = printable(f"s3://{api.session.bucket}/{prefix}").removesuffix("/")
         self._lease = Lease(api, self.prefix, self._where, change=True)
         self._uploads_key, self._announced = self.prefix + _UPLOADS_NAME, False
 
@@ -31,7 +30,7 @@ class PartialPrefix:
             self._lease.acquire()
         except DatasetInUse:
             raise AlreadyStaging(self._where) from None
-        self._session.require_everywhere(self.prefix)
+        self._api.session.require_everywhere(self.prefix)
         if uploads:
             self._announced = True
             self._api.write(self._uploads_key, b"\0".join(uploads))
@@ -58,17 +57,9 @@ class PartialPrefix:
         keys = {self._destination + name for name in names.split("\0")}
         first_ns = record.modified_ns - SECOND_NS
         last_ns = max(entry.modified_ns for entry in entries) + STALE_SECONDS * SECOND_NS
-        prefixes = [self._destination]
-        # MinIO takes a prefix for one whole key, and lists a bucket's uploads only from a cache.
-        if "minio" in (self._session.software or "").lower():
-            prefixes = ["", *(() if own else sorted(keys))]
-        return sorted(
-            {
-                (upload.key, upload.id)
-                for upload in self._api.uploads(prefixes)
-                if upload.key in keys and first_ns <= upload.began_ns <= last_ns
-            }
-        )
+        uploads = self._api.uploads(self._destination, () if own else sorted(keys))
+        ours = (u for u in uploads if u.key in keys and first_ns <= u.began_ns <= last_ns)
+        return sorted({(upload.key, upload.id) for upload in ours})
 
     def _abort_uploads(self, entries: Sequence[Entry], *, own: bool) -> int:
         for key, upload_id in (uploads := self._uploads(entries, own=own)):
@@ -76,7 +67,7 @@ class PartialPrefix:
         return len(uploads)
 
     def leftover(self, *, remove: bool) -> Leftover:
-        path, entries = f"s3://{self._session.bucket}/{self.prefix[:-1]}", self._entries()
+        path, entries = f"s3://{self._api.session.bucket}/{self.prefix[:-1]}", self._entries()
         try:
             self._lease.require_free()
         except DatasetInUse:
@@ -90,12 +81,6 @@ class PartialPrefix:
         return Leftover(path, objects=aborted)
 
 
-def leftovers(
-    session: TargetSession, api: BucketApi, prefix: str, *, remove: bool
-) -> Iterator[Leftover]:
-    # Directory buckets list only prefixes that end in a slash.
-    for folder in sorted(
-        api.folders(prefix if session.endpoint.express else prefix + PARTIAL_PREFIX)
-    ):
-        if is_partial(name := folder[len(prefix) : -1]):
-            yield PartialPrefix(session, api, prefix, name).leftover(remove=remove)
+def leftovers(api: BucketApi, prefix: str, *, remove: bool) -> Iterator[Leftover]:
+    for name in filter(is_partial, api.folders(prefix, PARTIAL_PREFIX)):
+        yield PartialPrefix(api, prefix, name).leftover(remove=remove)

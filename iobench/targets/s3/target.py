@@ -1,7 +1,6 @@
 """s3://bucket/prefix as a target."""
 
 import itertools
-import re
 import shlex
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -12,41 +11,23 @@ from iobench.engine.plan import Listing, ObjectSet
 from iobench.errors import IobenchError, printable
 from iobench.results.model import TargetFacts
 from iobench.spec.options import ConnectionSpec
+from iobench.targets import copies
 from iobench.targets.base import Dataset, OpenMode, Target
-from iobench.targets.copies import (
-    MARK,
-    PARTIAL_PREFIX,
-    SECOND_NS,
-    CopyDestination,
-    Leftover,
-    SourceObjects,
-    is_partial,
-)
+from iobench.targets.copies import CopyDestination, Leftover, SourceObjects
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest
 from iobench.targets.s3 import partials
-from iobench.targets.s3.backend import S3Backend
+from iobench.targets.s3.backend import S3Backend, split_url
 from iobench.targets.s3.bucket_api import BucketApi, Entry
 from iobench.targets.s3.dataset import BucketDataset
 from iobench.targets.s3.destination import BucketDestination
 from iobench.targets.s3.errors import Refused
 from iobench.targets.s3.target_session import TargetSession
 
-_LONGEST_PREFIX_BYTES = 1024
 _PAGE, _SMALLEST_PAGE = 1000, 16
 
 
-def split_url(url: str) -> tuple[str, str]:
-    bucket, _, path = url.partition("://")[2].partition("/")
-    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,254}", bucket, re.ASCII):
-        raise IobenchError(
-            "an S3 target is s3://bucket or s3://bucket/prefix, and this one has no bucket's name",
-            "The server goes in --endpoint, and keys in the environment or an AWS profile.",
-        )
-    if not path.isprintable() or len(path.encode()) > _LONGEST_PREFIX_BYTES:
-        raise IobenchError(
-            f"the prefix in bucket {bucket} is too long or is not text", "Retype it."
-        )
-    return bucket, path.removesuffix("/")
+def _folder_of(key: str) -> str:
+    return key[: key.rfind("/") + 1]
 
 
 def _has_data(entry: Entry) -> bool:
@@ -104,7 +85,7 @@ class BucketTarget(Target):
         page_size = min(max(wanted or _PAGE, _SMALLEST_PAGE), _PAGE)
         for entry in self._api.entries(self._prefix, page_size=page_size):
             folders = entry.key[len(self._prefix) :].split("/")[:-1]
-            if PARTIAL_PREFIX not in entry.key or not any(map(is_partial, folders)):
+            if copies.PARTIAL_PREFIX not in entry.key or not any(map(copies.is_partial, folders)):
                 yield entry
 
     def existing(self, limit: int | None) -> tuple[ObjectSet, int]:
@@ -116,8 +97,9 @@ class BucketTarget(Target):
                 skipped += 1
             else:
                 listing.add(entry.key.removeprefix(prefix).encode(), entry.size)
-        if not listing.sizes and (alone := self._find_key()):
-            return alone, skipped
+        if not listing.sizes and (alone := self._find_single_object()):
+            prefix = _folder_of(alone.key)
+            listing.add(alone.key.removeprefix(prefix).encode(), alone.size)
         if not (count := len(listing.sizes)):
             raise IobenchError(
                 f"iobench finds no objects to read in {self.name}",
@@ -125,19 +107,14 @@ class BucketTarget(Target):
             )
         return ObjectSet(self._session.location(prefix), listing, count, count), skipped
 
-    def _find_key(self) -> ObjectSet | None:
-        key = self._prefix[:-1]
-        if not key or not (entry := self._api.find(key)):
-            return None
-        (folder, slash, name), listing = key.rpartition("/"), Listing()
-        listing.add(name.encode(), entry.size)
-        return ObjectSet(self._session.location(folder + slash), listing, 1, 1)
+    def _find_single_object(self) -> Entry | None:
+        """Return the object that the target names, if it is one and not a prefix."""
+        return self._api.find(key) if (key := self._prefix[:-1]) else None
 
     def source_objects(self, check_stop: Callable[[], None]) -> SourceObjects:
         originals = self._source_objects_among(self._prefix, self._entries(), check_stop)
-        if not originals and self._prefix and (alone := self._api.find(self._prefix[:-1])):
-            folder = "".join(alone.key.rpartition("/")[:2])
-            originals = self._source_objects_among(folder, [alone], check_stop)
+        if not originals and (alone := self._find_single_object()):
+            originals = self._source_objects_among(_folder_of(alone.key), [alone], check_stop)
         if not originals:
             raise IobenchError(
                 f"there are no objects to copy in {self.name}",
@@ -157,7 +134,7 @@ class BucketTarget(Target):
                 continue
             name, modified_ns = entry.key[len(prefix) :].encode(), entry.modified_ns
             originals.add(name, entry.size, modified_ns, modified_ns, entry.etag)
-            if entry.age_seconds < 1 and not modified_ns % SECOND_NS:
+            if entry.age_seconds < 1 and not modified_ns % copies.SECOND_NS:
                 originals.safe_to_copy_at = time.monotonic() + 1
         return originals
 
@@ -177,7 +154,12 @@ class BucketTarget(Target):
         with suppress(Refused):
             ours, theirs = (
                 [
-                    (entry.key, entry.modified_ns, entry.etag, api.header_of(entry.key, MARK))
+                    (
+                        entry.key,
+                        entry.modified_ns,
+                        entry.etag,
+                        api.header_of(entry.key, copies.MARK),
+                    )
                     for entry in itertools.islice(api.entries(self._prefix, page_size=1), 1)
                 ]
                 for api in (self._api, other._api)
@@ -186,13 +168,13 @@ class BucketTarget(Target):
         return False
 
     def copy_destination(self, check_stop: Callable[[], None]) -> CopyDestination:
-        return BucketDestination(self._session, self._api, self._prefix, self.name, check_stop)
+        return BucketDestination(self._api, self._prefix, self.name, check_stop)
 
     def location_of(self, names: Listing) -> Bucket:
         return self._session.location(self._prefix)
 
     def leftovers(self, *, remove: bool) -> Iterator[Leftover]:
-        return partials.leftovers(self._session, self._api, self._prefix, remove=remove)
+        return partials.leftovers(self._api, self._prefix, remove=remove)
 
     def require_writable(self) -> None:
         """Of permissions, only writing the manifest can tell."""
@@ -206,10 +188,8 @@ class BucketTarget(Target):
         """S3 does not say."""
 
     def dataset_names(self) -> list[str]:
-        start = self._prefix + FOLDER_PREFIX
-        # Directory buckets list only prefixes that end in a slash.
-        folders = self._api.folders(self._prefix if self._session.endpoint.express else start)
-        return sorted(name[len(start) : -1] for name in folders if name.startswith(start))
+        folders = self._api.folders(self._prefix, FOLDER_PREFIX)
+        return sorted(name.removeprefix(FOLDER_PREFIX) for name in folders)
 
     def _dataset(self, name: str) -> BucketDataset:
         return BucketDataset(self._session, self._prefix, name, self.dataset_path(name))
@@ -218,8 +198,7 @@ class BucketTarget(Target):
         return self._dataset(name).read_manifest()
 
     def create_dataset(self, manifest: Manifest) -> Dataset:
-        if self._session.missing:
-            self._session.create_bucket()
+        self._session.create_bucket_if_missing()
         dataset = self._dataset(manifest.name)
         dataset.create(manifest)
         return dataset

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
@@ -27,16 +28,14 @@ class TargetSession(BucketSession):
         self, connection: ConnectionSpec, bucket: str, prefix: str, *, only_read: bool
     ) -> None:
         self._prefix, self._only_read = prefix, only_read
-        self.notices: list[str] = []
         super().__init__(connection, bucket)
-        self._describe()
+        self.notices = list(self._describe())
         self._wake, self._closed = threading.Event(), False
-        threading.Thread(target=self._keep_fresh, name="iobench-link", daemon=True).start()
+        threading.Thread(target=self._keep_fresh, name="iobench-session", daemon=True).start()
 
     def _find(self, url: str | None, region: str | None) -> clients.Endpoint:
         prefix = self._prefix
-        client = self._clients.make(url, region, patient=False)
-        try:
+        with closing(self._clients.make(url, region, patient=False)) as client:
             first_guess = clients.endpoint_of(client, self.bucket)
             try:
                 # Unlike HeadBucket, this gets a reason with a refusal, and needs rights only to
@@ -51,8 +50,6 @@ class TargetSession(BucketSession):
                     raise
                 self.missing, self.software = True, None
             return clients.endpoint_of(client, self.bucket)
-        finally:
-            client.close()
 
     def fail_over(self, failed: S3Client) -> bool:
         """Moves the control plane on to the next endpoint, if there is one."""
@@ -76,28 +73,26 @@ class TargetSession(BucketSession):
                     "Measure separate systems with separate commands.",
                 )
 
-    def _describe(self) -> None:
+    def _describe(self) -> Iterator[str]:
         first, servers = self.endpoint, self.access.servers
         more = f" and {len(self.endpoints) - 1} more" if self.endpoints[1:] else ""
         addresses = f"{len(servers)} address{'es' if servers[1:] else ''}"
         verb = "will be created" if self.missing else "is"
-        self.notices.append(
+        yield (
             f"Bucket {self.bucket} {verb} at {first.url}{more} ({addresses}), "
             f"in region {first.region}."
         )
         if self._connection.region and self._connection.region != first.region:
-            self.notices.append(
-                f"The server says that it is not in region {self._connection.region}."
-            )
+            yield f"The server says that it is not in region {self._connection.region}."
         families = {":" in server.address for server in servers}
         if lost := sorted(
             s.address for s in self._addresses.unreachable if (":" in s.address) in families
         ):
-            self.notices.append(f"Left out, for taking no connection: {', '.join(lost)}.")
+            yield f"Left out, for taking no connection: {', '.join(lost)}."
         if first.tls and self._connection.insecure:
-            self.notices.append("Certificates are not checked (--insecure).")
+            yield "Certificates are not checked (--insecure)."
         if get_environ_proxies(first.url).get("https" if first.tls else "http"):
-            self.notices.append("A proxy is set, but the measured requests do not go through it.")
+            yield "A proxy is set, but the measured requests do not go through it."
 
     @property
     def customer_key(self) -> dict[str, str]:
@@ -110,7 +105,9 @@ class TargetSession(BucketSession):
             if (value := given.get(clients.CUSTOMER_KEY_PREFIX + ending))
         }
 
-    def create_bucket(self) -> None:
+    def create_bucket_if_missing(self) -> None:
+        if not self.missing:
+            return
         region = self.endpoint.region
         settings: dict[str, Any] = {}
         if self.endpoint.express:
