@@ -11,7 +11,7 @@ from iobench.engine.loading import ArrayMemory
 from iobench.errors import IobenchError, printable
 from iobench.memory import cuda, dlpack
 
-_OFFER_ONE = "Pass an array of numbers, as from NumPy, CuPy, PyTorch or iobench.empty."
+_ARRAY_REMEDY = "Pass an array of numbers, as from NumPy, CuPy, PyTorch or iobench.empty."
 
 
 def _require_fillable(*, read_only: bool, contiguous: bool, not_numbers: bool = False) -> None:
@@ -111,14 +111,14 @@ def _memory_of(array: Any) -> ArrayMemory:
         return _by_buffer(array, view)
     refusal = f"this {type(array).__name__} does not offer its memory"
     if not hasattr(array, "__dlpack__"):
-        raise IobenchError(refusal, _OFFER_ONE)
+        raise IobenchError(refusal, _ARRAY_REMEDY)
     try:
         return _by_dlpack(array)
     except IobenchError:
         raise
     except Exception as error:  # each producer has its own
         why = printable(str(error).partition("\n")[0][:200])
-        raise IobenchError(f"{refusal} ({why})", _OFFER_ONE) from error
+        raise IobenchError(f"{refusal} ({why})", _ARRAY_REMEDY) from error
 
 
 def memory_of(array: object, source: Any) -> ArrayMemory:

@@ -1,4 +1,4 @@
-"""A Loader's faults, in words."""
+"""Explains a Loader's faults, each with a cause and a remedy."""
 
 import errno
 import os
@@ -28,7 +28,7 @@ def _remedy(error_number: int) -> str:
     return _REMEDIES.get(error_number) or remedy_for(error_number)
 
 
-def _explain_misfit(item: Item, name: str) -> tuple[str, str]:
+def _explain_size_mismatch(item: Item, name: str) -> tuple[str, str]:
     has, end = f"{name} has {item.source_bytes:,} bytes", item.offset + (item.size_bytes or 0)
     if end > item.source_bytes:
         return f"{has}, and the range reaches to {end:,}", "Check the offset and the size."
@@ -51,7 +51,7 @@ def _explain_file(fault: Fault, name: str) -> tuple[str, str]:
 def _explain(fault: Fault, item: Item, plan: LoaderPlan) -> tuple[str, str]:
     name = (plan.bucket.path if plan.bucket else "") + printable(item.name)
     if fault.cause == "fit":
-        return _explain_misfit(item, name)
+        return _explain_size_mismatch(item, name)
     if fault.cause == "changed":
         return f"{name} changed while it was being read", "Read it again once it is complete."
     if fault.cause == "timeout":
@@ -85,7 +85,7 @@ def failed_read(fault: Fault, item: Item, plan: LoaderPlan) -> IobenchError:
 
 
 def failed_engine(error: OSError, plan: LoaderPlan) -> IobenchError:
-    """For a thread that could not be set up, or whose loop broke down."""
+    """Return the error for a thread that could not be set up, or whose loop broke down."""
     if (number := error.errno or 0) > _core.CUDA_ERROR_BASE:
         cause, remedy = explain_gpu_error(number)
         return IobenchError(f"cannot set up copies to cuda:{plan.gpu}: {cause}", remedy)

@@ -41,8 +41,10 @@ def _plan(spec: Spec, bucket: Bucket | None, gpu: int | None) -> LoaderPlan:
 
 
 class LoaderPool:
-    """Lends each calling thread a Loader of its own, so that none waits for another or fails with
-    it. Taking from a list and adding to it are atomic, so there is no lock for a fork to copy."""
+    """Lends each calling thread its own Loader, so that none waits for another or fails with it.
+
+    Taking from a list and adding to it are atomic, so there is no lock for a fork to copy.
+    """
 
     def __init__(self, spec: Spec, bucket: Bucket | None, gpu: int | None) -> None:
         self.plan = _plan(spec, bucket, gpu)

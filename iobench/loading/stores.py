@@ -21,7 +21,7 @@ _MOST_BUCKETS = 16
 
 
 class Stores:
-    """Keeps a pool of Loaders for each store and device, and the contact with each bucket."""
+    """Keeps a pool of Loaders for each store and device, and a session with each bucket."""
 
     def __init__(self, spec: Spec) -> None:
         self.pid, self._spec = os.getpid(), spec

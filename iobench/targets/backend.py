@@ -1,4 +1,4 @@
-"""What all the targets of one kind have in common. No other package asks which kind it has."""
+"""The rules that all targets of one kind share, so that no other package asks which kind it has."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ class Backend:
     )
     has_etags = False
     marks_copies_by_etag = False  # where their source has ETags
-    # What a listing passes over, in the plans of --existing and of stage.
+    # The plans of --existing and of stage use these words for what a listing skips.
     not_read = not_copied = ""
 
     def request_bytes(self, asked: int | None, largest_bytes: int, *, write: bool) -> int:
@@ -48,7 +48,7 @@ class Backend:
         return 0
 
     def drop_from_cache(self, objects: ObjectSet) -> Iterator[None]:
-        """Drop our own objects from the client's cache. It yields often, so that it can be left."""
+        """Drop our own objects from the client's cache, and yield often to allow a stop."""
         return iter(())
 
     def explain(self, fault: Fault) -> tuple[str, str] | None:
@@ -64,7 +64,7 @@ class ObjectStats:
     objects: int
     largest_bytes: int
     alignment: int = units.SECTOR_BYTES
-    no_direct_io: str | None = None  # why not
+    no_direct_io: str | None = None  # the reason, if direct I/O is impossible
     mean_bytes: float = 0.0
     source_backend: Backend | None = None  # of a copy, whose `backend` is the destination's
 

@@ -15,8 +15,8 @@ from iobench.targets.backend import Backend
 from iobench.targets.copies import CopyDestination, Leftover, SourceObjects
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest, SetRecord
 
-# To inspect is to find out whether a dataset could be changed, without a trace. To visit is to use
-# one that another node of this run holds.
+# "inspect" finds out whether a dataset could be changed, and leaves no trace. "join" takes no lock,
+# because another node of this run has it.
 OpenMode = Literal["read", "change", "inspect", "join"]
 
 
@@ -41,7 +41,7 @@ class TargetState:
 
     name: str
     space: Space | None
-    kept: Manifest | None  # of `--dataset`
+    kept: Manifest | None  # the one that --dataset names
 
 
 @dataclass(frozen=True)
@@ -58,13 +58,13 @@ class ObjectCount:
 
 
 class Dataset(ABC):
-    """A dataset that this process holds, so that no other changes or removes it."""
+    """A dataset that this process has locked, so that no other changes or removes it."""
 
     where: str
     manifest: Manifest
 
     def add_set(self, size: int, objects: int) -> SetRecord:
-        """Claims the names of new objects, in place of any earlier ones of this size."""
+        """Claim the names of new objects, in place of any earlier ones of this size."""
         if earlier := self.manifest.find(size):
             self.remove_set(earlier)
         record = SetRecord.new(size, objects, self._folders_for(objects))
@@ -89,12 +89,12 @@ class Dataset(ABC):
         return removed
 
     def remove(self) -> tuple[ObjectCount, bool]:
-        """Also returns whether something that is not ours remains in the dataset's place."""
+        """Return what was removed, and whether data that is not ours remains in its place."""
         removed = sum(map(self.remove_set, list(self.manifest.sets)), ObjectCount())
         return removed, self._delete_manifest()
 
     def flush(self) -> None:  # noqa: B027
-        """Makes durable what this machine has written."""
+        """Make durable what this machine has written."""
 
     def adopt_uploads(self, record: SetRecord, pending: PendingUploads) -> None:  # noqa: B027
         """Take over the uploads that a node left unfinished, in order to abort them later."""
@@ -104,7 +104,7 @@ class Dataset(ABC):
 
     @abstractmethod
     def count_objects(self, record: SetRecord) -> ObjectCount:
-        """What remove_set would remove."""
+        """Count what `remove_set` would remove."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -123,13 +123,14 @@ class Dataset(ABC):
 
     @abstractmethod
     def _finish_writing(self, record: SetRecord, *, flushed: bool) -> None:
-        """Leaves nothing pending from the writing of a set."""
+        """Flush or abort whatever the writing of a set has left pending."""
 
     @abstractmethod
     def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> ObjectCount: ...
 
     @abstractmethod
-    def _delete_manifest(self) -> bool: ...
+    def _delete_manifest(self) -> bool:
+        """Delete the manifest, and return whether data that is not ours remains beside it."""
 
 
 class Target(ABC):
@@ -148,21 +149,21 @@ class Target(ABC):
 
     @abstractmethod
     def clean_arguments(self) -> str:
-        """What follows `iobench clean` to reach this target."""
+        """Return the arguments with which `iobench clean` reaches this target."""
 
     @abstractmethod
     def contains(self, other: "Target") -> bool: ...
 
     @abstractmethod
     def existing(self, limit: int | None) -> tuple[ObjectSet, int]:
-        """Up to `limit` of the objects that are there, and how many entries were passed over."""
+        """Return up to `limit` of the objects that are here, and how many entries were skipped."""
 
     @abstractmethod
     def source_objects(self, check_stop: Callable[[], None]) -> SourceObjects:
-        """All that a stage from here copies."""
+        """List all that a stage from here copies."""
 
     def require_apart(self, destination: "Target") -> None:
-        """Refuses a destination that is this place, or in it, or around it."""
+        """Refuse a destination that is this target, is inside it, or contains it."""
         if self._overlaps(destination):
             raise IobenchError(
                 f"{self.name} and {destination.name} are one place, or one is inside the other",
@@ -177,14 +178,14 @@ class Target(ABC):
 
     @abstractmethod
     def location_of(self, names: Listing) -> Folder | Bucket:
-        """For reading objects that are here."""
+        """Return the location from which to read these existing objects."""
 
     @abstractmethod
     def leftovers(self, *, remove: bool) -> Iterator[Leftover]:
-        """What stages into this place have not finished. That of a live one is never removed."""
+        """Yield what stages into here have left unfinished. A running one's is never removed."""
 
     def no_direct_io(self) -> str | None:
-        """Why new objects could not be moved by direct I/O, if that is known without making any."""
+        """Return why new objects could not use direct I/O, if that is known without making any."""
         return None
 
     @abstractmethod
@@ -198,7 +199,7 @@ class Target(ABC):
 
     @abstractmethod
     def read_manifest(self, name: str) -> Manifest | None:
-        """None if there is no such dataset."""
+        """Return the manifest, or None if there is no such dataset."""
 
     @abstractmethod
     def create_dataset(self, manifest: Manifest) -> Dataset: ...

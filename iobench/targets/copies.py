@@ -19,12 +19,12 @@ MARK = "x-amz-meta-iobench-stage"
 PARTIAL_PREFIX = ".iobench-partial-"
 _PARTIAL_NAME = re.compile(re.escape(PARTIAL_PREFIX) + "[0-9a-f]{16}(-[0-9a-f]{8})?")
 _TEMPORARY = re.compile(f"(^|/){FOLDER_PREFIX}{TEMPORARY_PREFIX}[0-9a-f]{{8}}(-[0-9]+)?/".encode())
-_LATEST_SECOND = 2**31 - 2  # that every filesystem can store
+_LATEST_SECOND = 2**31 - 2  # the latest time that every filesystem can store
 MOST_NAMED_CONFLICTS = 100
 
 
 def is_partial(name: str) -> bool:
-    """Whether a folder is one in which a stage keeps what is unfinished."""
+    """Return whether this names a folder in which a stage keeps its unfinished copies."""
     return bool(_PARTIAL_NAME.fullmatch(name))
 
 
@@ -33,7 +33,7 @@ def _digest(*parts: bytes) -> bytes:
 
 
 def file_mark(full_name: bytes, size: int, modified_ns: int, etag: str) -> int:
-    """A copy's mtime: the original's second, and in its fraction a digest of the original."""
+    """Return a copy's mtime: the original's second, with a digest of the original as fraction."""
     second = min(max(modified_ns // SECOND_NS, 0), _LATEST_SECOND)
     # S3 gives the time to the second or finer, depending on how it is asked.
     digest = _digest(full_name, b"%d" % size, etag.encode() or b"%d" % modified_ns)
@@ -41,7 +41,7 @@ def file_mark(full_name: bytes, size: int, modified_ns: int, etag: str) -> int:
 
 
 def folders_of(name: bytes) -> Iterator[bytes]:
-    """Those on the way to a name, the innermost first."""
+    """Yield the folders above a name, the innermost first."""
     while name := name.rpartition(b"/")[0]:
         yield name
 
@@ -50,8 +50,8 @@ def folders_of(name: bytes) -> Iterator[bytes]:
 class SourceObjects:
     """The objects of a source, and which version of each was seen."""
 
-    folder: str  # that the names are under
-    origin: bytes  # the same, however it was spelled
+    folder: str  # the names are relative to this
+    origin: bytes  # the folder's canonical name
     listing: Listing = field(default_factory=Listing)
     marks: "array[int]" = field(default_factory=lambda: array("q"))
     changed_ns: "array[int]" = field(default_factory=lambda: array("q"))  # by the source's clock
@@ -85,9 +85,9 @@ class SourceObjects:
 
 @dataclass(frozen=True)
 class SourceVersion:
-    """A source, as one stage saw it."""
+    """Identifies a source, and its state when a stage listed it."""
 
-    source: str  # a digest
+    source: str  # a digest of its canonical name
     newest_ns: int  # the last change to any of its objects
 
 
@@ -127,14 +127,14 @@ class Conflict:
 
 @dataclass
 class DestinationDiff:
-    """How one destination stands to the originals."""
+    """Says which of the source's objects a destination has, lacks, or cannot take."""
 
-    missing: "array[int]" = field(default_factory=lambda: array("Q"))  # indexes
+    missing: "array[int]" = field(default_factory=lambda: array("Q"))  # into the source's listing
     present: int = 0
     present_bytes: int = 0
     conflicts: int = 0
     named_conflicts: list[Conflict] = field(default_factory=list)
-    leftover_bytes: int = 0  # which will be freed first
+    leftover_bytes: int = 0  # these are freed before copying begins
     new_folders: int = 0
 
     def note_present(self, size: int) -> None:
@@ -154,7 +154,7 @@ class DestinationDiff:
 
 @dataclass(frozen=True)
 class Leftover:
-    """Of a stage that was killed, or is still running."""
+    """The unfinished copies of a stage that was killed, or is still running."""
 
     path: str
     in_use: bool = False
@@ -179,15 +179,15 @@ class NotShared(IobenchError):
 
 
 class CopyDestination(ABC):
-    """One node's side of a destination. Of the nodes that share it, one opens and the rest join."""
+    """One node's use of a destination. Of the nodes that share it, one opens and the rest join."""
 
     @abstractmethod
     def diff(self, originals: SourceObjects) -> DestinationDiff:
-        """Writes nothing."""
+        """Compare the destination with the source, without writing anything."""
 
     @abstractmethod
     def open(self, version: SourceVersion, missing: Listing, request_bytes: int) -> str:
-        """Makes ready for all that is missing. Returns the sign by which others join."""
+        """Prepare for the missing objects, and return the token with which other nodes join."""
 
     @abstractmethod
     def join(self, version: SourceVersion, token: str) -> None: ...
@@ -197,10 +197,10 @@ class CopyDestination(ABC):
 
     @abstractmethod
     def finish(self, names: Listing, open_uploads: Iterable[OpenUpload], *, whole: bool) -> None:
-        """After this node's copying, however that ended."""
+        """Flush or abort this node's copies. `whole` says that all of them were completed."""
 
     def note_all_copied(self) -> None:  # noqa: B027
-        """By every node, so that closing need not look for what one of them left."""
+        """Record that every node has finished, so that `close` need not look for open uploads."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -46,7 +46,7 @@ class SetRecord:
         return Generated(self.size, int(self.seed, 16), self.folders)
 
     def owns(self, name: str) -> bool:
-        """Whether a name under this set's folder is one of its objects."""
+        """Return whether a name under this set's folder is one of its objects."""
         digits = name.rpartition("/")[2]
         if not (name.isascii() and digits.isdigit() and int(digits) < self.objects):
             return False
@@ -78,7 +78,7 @@ class Manifest:
 
 
 def is_temporary_name(name: str) -> bool:
-    """Whether it is one that a run makes up, and that --dataset cannot give."""
+    """Return whether this is a name that a run makes up, which --dataset cannot give."""
     return bool(re.fullmatch(r"tmp-[0-9a-f]{8}(-[0-9]+)?", name))
 
 
@@ -92,7 +92,7 @@ class NotADataset(IobenchError):
 
 
 def decode(content: bytes, name: str, where: str) -> Manifest:
-    """The manifest of the dataset `name`, which messages call `where`."""
+    """Return the checked manifest of the dataset `name`, which messages call `where`."""
     try:
         document = json.loads(content)
         version = document["iobench_dataset"]

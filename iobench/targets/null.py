@@ -19,7 +19,7 @@ class NullBackend(Backend):
 
 
 class NullDataset(Dataset):
-    """Only its manifest exists, and that only in memory."""
+    """A dataset that is only a manifest in memory."""
 
     where = NULL_TARGET
 

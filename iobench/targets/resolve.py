@@ -1,4 +1,4 @@
-"""Opens the targets that the user named."""
+"""Resolves the names that the user gave: those of targets, and of the sources of a Reader."""
 
 import os
 import re

@@ -24,7 +24,7 @@ _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 @contextmanager
 def _subfolder(parent_fd: int | None, name: str) -> Iterator[int | None]:
-    """None where the folder is gone, or something else has its name."""
+    """Open a subfolder, or yield None if it is gone or something else has its name."""
     fd = None
     try:
         fd = None if parent_fd is None else os.open(name, OPEN_FOLDER, dir_fd=parent_fd)
@@ -49,7 +49,7 @@ def _remove_if_empty(parent_fd: int, name: str) -> bool:
 
 
 class FolderDataset(Dataset):
-    """A lock on the manifest holds it: shared for reading, exclusive for changing."""
+    """A dataset whose manifest is locked by flock: shared for reading, exclusive for changing."""
 
     def __init__(self, target_fd: int, name: str, where: str) -> None:
         self._target_fd, self._name = target_fd, name
@@ -80,7 +80,7 @@ class FolderDataset(Dataset):
             undo.pop_all()
 
     def _claim(self) -> None:
-        """Until the manifest is locked, a `clean` may take the folder for a killed run's."""
+        """Create and lock the manifest. Until then, `clean` may remove the folder as abandoned."""
         for _ in range(_CLAIM_ATTEMPTS - 1):
             with suppress(FileNotFoundError):
                 return self._lock_new_manifest()
@@ -104,7 +104,7 @@ class FolderDataset(Dataset):
             os.unlink(MANIFEST_NAME, dir_fd=self._fd)
 
     def _is_temporary_with_only(self, *names: str) -> bool:
-        """What a kill leaves of a temporary dataset just before its manifest, or just after."""
+        """Recognise what a run leaves if it is killed just before or after making its manifest."""
         return manifests.is_temporary_name(self._name) and os.listdir(self._fd) == list(names)
 
     def open(self, lock_kind: int | None) -> None:
@@ -183,8 +183,8 @@ class FolderDataset(Dataset):
                 os.fsync(fd)
 
     def _save_manifest(self) -> None:
-        # In place, because the lock is on this file; in one write that covers the old text; and
-        # padded, so that it needs no new space when the filesystem is full.
+        # It is rewritten in place, because the lock is on this file. One write covers the old text,
+        # and is padded so that later ones need no new space when the filesystem is full.
         content = self.manifest.encode() + b"\n"
         with explained(f"write the manifest of {self.where}"):
             length = max(len(content), os.fstat(self._manifest_fd).st_size)
@@ -202,7 +202,7 @@ class FolderDataset(Dataset):
             _core.sync_filesystem(self._fd)
 
     def _objects(self, set_fd: int | None, record: SetRecord) -> Iterator[tuple[int, str, int]]:
-        """The folder, name and size of each of a set's objects that exists."""
+        """Yield the folder, name and size of each of a set's objects that exists."""
         for subfolder in record.subfolders:
             with _subfolder(set_fd, subfolder) as fd:
                 if fd is None:

@@ -26,7 +26,10 @@ _TIME_GRAINS_NS = (1, 100, 1000, 10**6, 10**7, 10**9, 2 * 10**9)
 
 
 def _has_mark(status: os.stat_result, mark: int) -> bool:
-    """As far as the filesystem keeps times, which shows in the ctime, since nobody can set that."""
+    """Compare the mtime with a mark, as finely as the filesystem keeps times.
+
+    The ctime shows how fine that is, since nobody can set it.
+    """
     return any(
         status.st_mtime_ns == mark - mark % grain and status.st_ctime_ns % grain == 0
         for grain in _TIME_GRAINS_NS
@@ -165,7 +168,7 @@ class FolderDestination(CopyDestination):
         return Sink(target.folder(alignment), self._partial.fd, marks)
 
     def finish(self, names: Listing, open_uploads: Iterable[OpenUpload], *, whole: bool) -> None:
-        """The engine has flushed each file, but not its name."""
+        """Flush the folders, since the engine has flushed each file but not its name."""
         parents = self._parents(names) if whole else ()
         for folder in {f for parent in parents for f in (b"", *copies.folders_of(parent + b"/"))}:
             with explained(f"flush {self._path(folder)}"), self._folder(folder, create=False) as fd:
@@ -180,5 +183,5 @@ def _sync_folder(fd: int) -> None:
     try:
         os.fsync(fd)
     except OSError as error:
-        if error.errno != errno.EINVAL:  # this filesystem has no such thing
+        if error.errno != errno.EINVAL:  # EINVAL: this filesystem cannot flush a folder
             raise

@@ -1,4 +1,4 @@
-"""Whether O_DIRECT works on a file, and in what multiples: an alignment of 0 if it does not."""
+"""Finds the alignment that O_DIRECT needs on a file. It is 0 where O_DIRECT does not work."""
 
 import errno
 import fcntl
@@ -15,7 +15,7 @@ _SAFE_ALIGNMENT = 4096
 
 
 def _alignment_of(fd: int) -> int:
-    """Closes the descriptor."""
+    """Return the file's alignment, and close the descriptor."""
     try:
         fcntl.fcntl(fd, fcntl.F_SETFL, os.O_DIRECT)
         alignment = _core.direct_alignment(fd)
@@ -37,7 +37,7 @@ def direct_alignment(folder_fd: int, name: str | bytes, where: str) -> int:
 
 
 def new_file_alignment(folder_fd: int) -> int | None:
-    """Tried on a file with no name, which leaves no trace. None where there are no such files."""
+    """Probe a file with no name, which leaves no trace. Return None where none can be made."""
     try:
         return _alignment_of(os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o600, dir_fd=folder_fd))
     except OSError:

@@ -1,4 +1,4 @@
-"""The folders in which copies lie until they are whole. A live stage holds a lock in its own."""
+"""The folders that hold copies until they are whole. A running stage keeps a lock in its own."""
 
 import fcntl
 import os
@@ -80,11 +80,11 @@ def _leftover(root_fd: int, name: str, where: str, *, remove: bool) -> Leftover:
 
 
 def leftovers(root_fd: int, where: str, *, remove: bool) -> Iterator[Leftover]:
-    """`root_fd` may be an O_PATH one."""
+    """Yield each partial folder, and remove the unlocked ones if asked. `root_fd` may be O_PATH."""
     with explained(f"look for partial copies in {where}"):
         with opened(".", OPEN_FOLDER, root_fd) as fd, os.scandir(fd) as entries:
             names = [e.name for e in entries if is_partial(e.name) and not e.is_symlink()]
         for name in sorted(names):
-            # Gone meanwhile, not a folder, or another user's.
+            # Skip one that has gone meanwhile, is not a folder, or is another user's.
             with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
                 yield _leftover(root_fd, name, where, remove=remove)

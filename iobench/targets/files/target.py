@@ -24,7 +24,7 @@ from iobench.targets.files.direct import direct_alignment, new_file_alignment, w
 from iobench.targets.files.tree import OPEN_FOLDER, has_folder, mount_of, walk
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest
 
-_KERNEL_TICK_NS = 10**7  # the coarsest by which Linux stamps files
+_KERNEL_TICK_NS = 10**7  # the coarsest step of Linux's file times
 
 
 class PathTarget(Target):
@@ -32,10 +32,9 @@ class PathTarget(Target):
     filesystem: Filesystem
 
     def __init__(self, path: str, *, may_be_missing: bool = False) -> None:
-        """While it is `missing`, its parent stands in for it."""
         with explained("find the current folder", "Change to a folder that exists."):
             self.name = printable(Path(path).absolute())
-        self.missing = ""
+        self.missing = ""  # the name of a folder yet to be made; until then, `fd` is its parent
         if may_be_missing and not os.path.lexists(path) and os.path.isdir(Path(path).parent):
             path, self.missing = str(Path(path).parent), Path(path).name
         if not os.path.lexists(path) and may_be_missing:
@@ -126,7 +125,7 @@ class PathTarget(Target):
         return self.folder(direct_alignment(self.fd, first, where))
 
     def folder(self, alignment: int | None) -> Folder:
-        """`alignment` is None where no file will be opened."""
+        """Return the location for the engine. `alignment` is None if no file will be opened."""
         return Folder(
             self._folder_name,
             self.fd,
@@ -159,7 +158,7 @@ class PathTarget(Target):
         return originals
 
     def _encloses(self, other: "PathTarget") -> bool:
-        """By identity, since a folder may be mounted under several names."""
+        """Return whether `other` is this or is inside it, under whatever name it is mounted."""
         if self.missing:
             return False
         with explained(f"open {other.name}"):

@@ -1,4 +1,4 @@
-"""Lists the regular files under a folder."""
+"""Opens, locks and walks what is under a folder."""
 
 import fcntl
 import os
@@ -38,7 +38,7 @@ def lock(fd: int, operation: int, what: str) -> bool:
 
 
 def walk(root: str) -> Iterator[tuple[bytes, os.stat_result]]:
-    """In name order, all but the folders. It enters no mount, and no folder of partial copies."""
+    """Yield all but folders, in name order. Enter no mount, and no folder of partial copies."""
     root_bytes, device = os.fsencode(root), os.stat(root).st_dev
     folders = [b""]
     while folders:
@@ -58,7 +58,7 @@ def walk(root: str) -> Iterator[tuple[bytes, os.stat_result]]:
 
 
 def mount_of(path: bytes, folder_fd: int) -> list[str]:
-    """Differs between two mounts of one filesystem, as the device number does not."""
+    """Return the mount's id. Unlike the device number, it tells a filesystem's mounts apart."""
     with opened(path, os.O_PATH | os.O_NOFOLLOW, folder_fd) as fd:
         return re.findall(r"mnt_id:.*", read_fact(f"/proc/self/fdinfo/{fd}"))
 

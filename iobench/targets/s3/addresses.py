@@ -1,4 +1,4 @@
-"""The addresses behind endpoints."""
+"""Resolves endpoints to the addresses that accept connections."""
 
 import itertools
 import socket
@@ -52,7 +52,7 @@ class Addresses:
                 del last_seen[server]
 
     def resolve(self) -> tuple[Server, ...]:
-        """In an order such that the first few connections reach every endpoint."""
+        """Return the servers in an order such that the first connections reach every endpoint."""
         for endpoint, last_seen in zip(self._endpoints, self._last_seen, strict=True):
             self._look_up(endpoint, last_seen)
         rounds = itertools.zip_longest(*self._last_seen)

@@ -1,4 +1,4 @@
-"""Listing, deleting and aborting, in the ways that different servers need."""
+"""Lists, reads, writes and deletes through boto3, in the ways that different servers need."""
 
 import itertools
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -58,7 +58,7 @@ class BucketApi:
         return printable(f"s3://{self.session.bucket}/{key}")
 
     def _attempt(self, action: str, call: Callable[[Any], Any]) -> Any:
-        """Through the first endpoint that answers."""
+        """Make a call through the first endpoint that answers."""
         while True:
             client = self.session.client
             try:
@@ -157,7 +157,7 @@ class BucketApi:
         self.versioned |= "VersionId" in reply
 
     def detect_versioning(self) -> None:
-        """Where it is suspended, replies do not show it, but deletions still leave markers."""
+        """Ask the bucket: suspended versioning shows in no reply, but deletions leave markers."""
         with suppress(Refused):  # asking takes a right that nothing else needs
             self.versioned |= "Status" in self._call(
                 "ask about versioning", "get_bucket_versioning"
@@ -187,7 +187,7 @@ class BucketApi:
                 )
 
     def delete_matching(self, prefix: str, chosen: Callable[[str], bool]) -> Iterator[Entry]:
-        """Deletes the chosen keys with all their versions, and yields each as it goes."""
+        """Delete the chosen keys with all their versions, and yield each once it is deleted."""
         entries = (e for e in self.entries(prefix, versions=self.versioned) if chosen(e.key))
         for batch in batched(entries, _BATCH):
             self._delete_batch(batch)

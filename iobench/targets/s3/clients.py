@@ -62,7 +62,10 @@ def _capture(params: dict[str, Any], context: dict[str, Any], **_: object) -> No
 
 
 def endpoint_of(client: S3Client, bucket: str) -> Endpoint:
-    """Sends nothing. Call it after a first request, which may have taught the client the region."""
+    """Ask boto3 where it would send a GET, and send nothing.
+
+    A first request may teach the client the bucket's region, and so change the answer.
+    """
     client.meta.events.register("before-call.s3.GetObject", _capture)
     try:
         with explained_s3(f"address the bucket {bucket}"):
@@ -113,7 +116,7 @@ _model_loader = functools.cache(create_loader)
 
 
 def _speed_up(session: botocore.session.Session) -> None:
-    """boto3 spends most of a listing guessing at dates, and most of a session reading its model."""
+    """Spare boto3 guessing at dates in each listing, and reading its model for each session."""
     parsers = session.get_component("response_parser_factory")
     parsers.set_parser_defaults(timestamp_parser=_parse_time)
     session.register_component(
@@ -122,7 +125,7 @@ def _speed_up(session: botocore.session.Session) -> None:
 
 
 class ClientFactory:
-    """One reading of the credential chain and the configuration."""
+    """Makes clients and keys from one reading of the credential chain and the configuration."""
 
     def __init__(self, connection: ConnectionSpec) -> None:
         self._connection = connection
@@ -167,7 +170,7 @@ class ClientFactory:
         return checked_keys(frozen.access_key or "", frozen.secret_key or "", frozen.token or "")
 
     def make(self, endpoint: str | None, region: str | None = None, *, patient: bool) -> S3Client:
-        """A client that is not patient is for first contact, where a mistake should show soon."""
+        """Return a client. First requests use one that is not `patient`, so mistakes show soon."""
         timeout = self._connection.timeout
         config = Config(
             signature_version=botocore.UNSIGNED if self._connection.anonymous else None,

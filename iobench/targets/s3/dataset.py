@@ -29,7 +29,7 @@ class BucketDataset(Dataset):
         return not all(is_lease(self._prefix, key) for key in keys)
 
     def read_manifest(self) -> Manifest | None:
-        # Listed first: without the right to list everything, a missing key is a 403, not a 404.
+        # List first: without the right to list everything, a missing key is a 403, not a 404.
         if not self._api.has_any(self._prefix):
             return None
         content = self._api.read(self._prefix + MANIFEST_NAME, manifests.MAX_MANIFEST_BYTES)
@@ -45,7 +45,7 @@ class BucketDataset(Dataset):
         self._api.detect_versioning()
         with ExitStack() as undo:
             undo.callback(self.close)
-            # Held first, or of two runs that come at once, one would replace the other's manifest.
+            # The lease comes first, or two runs at once could replace each other's manifest.
             self._lease = Lease(self._api, self._prefix, self.where, change=True)
             self._lease.acquire()
             if self._has_more_than_leases():
@@ -72,7 +72,7 @@ class BucketDataset(Dataset):
         with ExitStack() as undo:
             undo.callback(self.close)
             self._lease = Lease(self._api, self._prefix, self.where, change=mode != "read")
-            self._lease.require_free()  # or merely looking would turn others away
+            self._lease.require_free()  # first, since even a brief lease turns others away
             if mode != "inspect":
                 self._api.detect_versioning()
                 self._lease.acquire()

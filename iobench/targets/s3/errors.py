@@ -1,4 +1,4 @@
-"""boto3's exceptions as IobenchErrors. Its own messages can quote secrets, so few are passed on."""
+"""Turns boto3's exceptions into IobenchErrors. Its messages can quote secrets, so few are kept."""
 
 import re
 from collections.abc import Iterator

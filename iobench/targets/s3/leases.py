@@ -1,4 +1,4 @@
-"""S3 has no locks. A run shows that it is alive by an empty object that it keeps rewriting."""
+"""S3 has no locks, so a run takes a lease: an empty object that it keeps rewriting."""
 
 import hashlib
 import os
@@ -16,12 +16,12 @@ from iobench.targets.s3.errors import Refused
 
 HEARTBEAT_SECONDS = 10
 STALE_SECONDS = 60
-_FOLDER = "holds/"
+_FOLDER = "holds/"  # a stored format
 _NAME = re.compile(r"(read|change)-([0-9a-f]{12})-(\d{1,9})-[0-9a-f]{8}")
 
 
 def _pid_namespace() -> str:
-    """Equal for processes that see the same process ids."""
+    """Return a digest that is equal for processes that see the same process ids."""
     boot = read_fact("/proc/sys/kernel/random/boot_id") or secrets.token_hex()
     namespace = os.readlink("/proc/self/ns/pid")
     return hashlib.sha256(f"{boot} {namespace}".encode()).hexdigest()[:12]
@@ -62,7 +62,7 @@ class Lease:
             raise DatasetInUse(self._where)
 
     def acquire(self) -> None:
-        """Writes before it looks, so that of two who come at once at least one sees the other."""
+        """Write first and then list, so that at least one of two racing runs sees the other."""
         try:
             self._api.write(self._key, b"")
         except Refused as refusal:

@@ -1,4 +1,4 @@
-"""What a stage keeps in its destination while it runs: a hold, and the names of its uploads.
+"""What a stage keeps in its destination while it runs: a lease, and the names of its uploads.
 
 S3 does not say whose an unfinished upload is. One is taken for a stage's own only if that stage
 announced its name, and it began while that stage lived.

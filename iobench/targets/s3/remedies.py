@@ -1,4 +1,4 @@
-"""What an S3 error means, whether boto3 or the engine met it."""
+"""Explains an S3 error reply, whether boto3 or the engine met it."""
 
 import re
 from contextlib import suppress
@@ -41,7 +41,7 @@ def _skew(server_date: str) -> str:
 
 
 def explain_refusal(status: int, code: str, request_id: str, detail: str) -> tuple[str, str]:
-    """The cause and remedy. `detail` is the reply's date for a skewed clock, else its region."""
+    """Return cause and remedy. `detail` is the reply's date for clock skew, else its region."""
     cause = printable(
         f"{status} {code}".strip() + (f" (request {request_id})" if request_id else "")
     )

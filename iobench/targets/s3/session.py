@@ -1,4 +1,4 @@
-"""Contact with one bucket: where it is, and the keys and addresses that keep requests going."""
+"""A session with one bucket: its endpoints, and the keys and addresses that requests need."""
 
 from __future__ import annotations
 
@@ -24,8 +24,11 @@ _SESSION_MARGIN_SECONDS = 90  # of the five minutes that an Express session last
 
 
 class BucketSession:
-    """The engine's Feed. It asks nothing of the bucket, so it needs no right to list it, and it has
-    no thread: `access` stays current only while its users call `refresh`."""
+    """Gives the engine its keys and addresses, as a Feed.
+
+    It asks nothing of the bucket, so it needs no right to list it. It has no thread, so `access`
+    stays current only while its users call `refresh`.
+    """
 
     client: S3Client
 

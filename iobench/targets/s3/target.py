@@ -62,7 +62,7 @@ class BucketTarget(Target):
 
     def clean_arguments(self) -> str:
         connection, words = self._connection, [self.name]
-        # One that came from the environment is spelled out: another shell may not have it.
+        # An endpoint from the environment is spelled out: another shell may not have it.
         first = self._session.endpoint
         endpoint = ",".join(connection.endpoint) or (
             "" if ".amazonaws.com" in first.name else first.url
@@ -81,7 +81,7 @@ class BucketTarget(Target):
         return other.name.startswith(f"{self.name}/")
 
     def _entries(self, wanted: int | None = None) -> Iterator[Entry]:
-        """Without what a stage keeps there while it runs."""
+        """Yield the objects under the prefix, except those that a running stage keeps there."""
         page_size = min(max(wanted or _PAGE, _SMALLEST_PAGE), _PAGE)
         for entry in self._api.entries(self._prefix, page_size=page_size):
             folders = entry.key[len(self._prefix) :].split("/")[:-1]
@@ -150,7 +150,7 @@ class BucketTarget(Target):
         return bool(ours & theirs) or self._shows_same_object(other)
 
     def _shows_same_object(self, other: "BucketTarget") -> bool:
-        """Whether other addresses lead to the same system: they show the very same object."""
+        """Return whether both list the very same first object, and so are one system."""
         with suppress(Refused):
             ours, theirs = (
                 [
@@ -177,7 +177,7 @@ class BucketTarget(Target):
         return partials.leftovers(self._api, self._prefix, remove=remove)
 
     def require_writable(self) -> None:
-        """Of permissions, only writing the manifest can tell."""
+        """Check the prefix. Permissions show only when the manifest is written."""
         if {"", ".", ".."} & set(self._prefix.split("/")[:-1]):
             raise IobenchError(
                 f"{self.name} has an empty, . or .. part, which servers read differently",
@@ -185,7 +185,7 @@ class BucketTarget(Target):
             )
 
     def space(self) -> None:
-        """S3 does not say."""
+        """Return None, since S3 does not report its free space."""
 
     def dataset_names(self) -> list[str]:
         folders = self._api.folders(self._prefix, FOLDER_PREFIX)

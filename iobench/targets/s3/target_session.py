@@ -1,4 +1,4 @@
-"""Contact with a bucket for a measurement, which also lists, creates and fails over."""
+"""The session of a measurement, which also checks the bucket, creates it, and fails over."""
 
 from __future__ import annotations
 
@@ -21,8 +21,7 @@ if TYPE_CHECKING:
 
 
 class TargetSession(BucketSession):
-    """Lists the bucket at once, so that a mistake shows before a run does. A thread of its own
-    does whatever could block."""
+    """Lists the bucket at once, so that a mistake shows early, and renews keys in a thread."""
 
     def __init__(
         self, connection: ConnectionSpec, bucket: str, prefix: str, *, only_read: bool
@@ -52,7 +51,7 @@ class TargetSession(BucketSession):
             return clients.endpoint_of(client, self.bucket)
 
     def fail_over(self, failed: S3Client) -> bool:
-        """Moves the control plane on to the next endpoint, if there is one."""
+        """Move the control plane on to the next endpoint. Return False if there is none."""
         if failed is self.client:
             if len(self._urls) < 2:
                 return False
@@ -61,7 +60,7 @@ class TargetSession(BucketSession):
         return True
 
     def require_everywhere(self, prefix: str) -> None:
-        """Objects sent to a separate system would be beyond the manifest, and never removed."""
+        """Check that all endpoints list the prefix: nothing would clean a separate system."""
         for url in self._urls[1:]:
             client = self._clients.make(url, self.endpoint.region, patient=False)
             with closing(client), explained_s3(f"list s3://{self.bucket}/{prefix} at {url}"):
@@ -96,7 +95,7 @@ class TargetSession(BucketSession):
 
     @property
     def customer_key(self) -> dict[str, str]:
-        """The --header values with which objects are encrypted, as boto3 takes them."""
+        """Return the --header values with which objects are encrypted, as boto3 takes them."""
         given = dict(self._connection.header)
         names = {"algorithm": "Algorithm", "key": "Key", "key-md5": "KeyMD5"}
         return {
