@@ -11,17 +11,17 @@ from iobench.engine.loading import ArrayMemory
 from iobench.errors import IobenchError, printable
 from iobench.memory import cuda, dlpack
 
-_OFFER_ONE = "Pass an array of numbers, as from NumPy, CuPy, PyTorch or iobench.empty."
+_ARRAY_REMEDY = "Pass an array of numbers, as from NumPy, CuPy, PyTorch or iobench.empty."
 
 
-def _require_fillable(*, read_only: bool, contiguous: bool, holds_more: bool = False) -> None:
+def _require_fillable(*, read_only: bool, contiguous: bool, not_numbers: bool = False) -> None:
     if read_only:
         raise IobenchError("the array is read-only", "Pass a writable one, as from numpy.empty.")
     if not contiguous:
         raise IobenchError(
             "the array is not contiguous in C order", "Pass a whole array, or a slice of its rows."
         )
-    if holds_more:
+    if not_numbers:
         raise IobenchError(
             "the array holds Python objects, or has gaps between its fields",
             "Pass an array of numbers.",
@@ -42,11 +42,9 @@ def _by_buffer(array: Any, view: memoryview) -> ArrayMemory:
     # A view of some fields hides the others, which may be anything, in its gaps.
     fields = getattr(getattr(array, "dtype", None), "fields", None)
     has_gaps = bool(fields and sum(f[0].itemsize for f in fields.values()) != view.itemsize)
+    has_objects = "O" in re.sub(":[^:]*:", "", view.format)  # without the names of fields
     _require_fillable(
-        read_only=view.readonly,
-        contiguous=view.c_contiguous,
-        holds_more=has_gaps
-        or "O" in re.sub(":[^:]*:", "", view.format),  # less the names of fields
+        read_only=view.readonly, contiguous=view.c_contiguous, not_numbers=has_gaps or has_objects
     )
     held = (ctypes.c_char * view.nbytes).from_buffer(view)
     return ArrayMemory(ctypes.addressof(held), view.nbytes, held)
@@ -113,14 +111,14 @@ def _memory_of(array: Any) -> ArrayMemory:
         return _by_buffer(array, view)
     refusal = f"this {type(array).__name__} does not offer its memory"
     if not hasattr(array, "__dlpack__"):
-        raise IobenchError(refusal, _OFFER_ONE)
+        raise IobenchError(refusal, _ARRAY_REMEDY)
     try:
         return _by_dlpack(array)
     except IobenchError:
         raise
     except Exception as error:  # each producer has its own
         why = printable(str(error).partition("\n")[0][:200])
-        raise IobenchError(f"{refusal} ({why})", _OFFER_ONE) from error
+        raise IobenchError(f"{refusal} ({why})", _ARRAY_REMEDY) from error
 
 
 def memory_of(array: object, source: Any) -> ArrayMemory:

@@ -2,7 +2,7 @@
 
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,12 +12,12 @@ from iobench.errors import IobenchError, printable
 from iobench.results.model import TargetFacts
 from iobench.system.filesystems import Filesystem
 from iobench.targets.backend import Backend
-from iobench.targets.copies import Leftover, Originals, Receiver
+from iobench.targets.copies import CopyDestination, Leftover, SourceObjects
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest, SetRecord
 
-# To inspect is to find out whether a dataset could be changed, without a trace. To visit is to use
-# one that another node of this run holds.
-Access = Literal["read", "change", "inspect", "visit"]
+# "inspect" finds out whether a dataset could be changed, and leaves no trace. "join" takes no lock,
+# because another node of this run has it.
+OpenMode = Literal["read", "change", "inspect", "join"]
 
 
 class DatasetInUse(IobenchError):
@@ -41,41 +41,45 @@ class TargetState:
 
     name: str
     space: Space | None
-    kept: Manifest | None  # of `--dataset`
+    kept: Manifest | None  # the one that --dataset names
 
 
 @dataclass(frozen=True)
-class Removed:
+class ObjectCount:
     objects: int = 0
     bytes: int = 0
 
-    def __add__(self, other: "Removed") -> "Removed":
-        return Removed(self.objects + other.objects, self.bytes + other.bytes)
+    @classmethod
+    def of(cls, sizes: Iterable[int]) -> "ObjectCount":
+        return sum((cls(1, size) for size in sizes), cls())
+
+    def __add__(self, other: "ObjectCount") -> "ObjectCount":
+        return ObjectCount(self.objects + other.objects, self.bytes + other.bytes)
 
 
 class Dataset(ABC):
-    """A dataset that this process holds, so that no other changes or removes it."""
+    """A dataset that this process has locked, so that no other changes or removes it."""
 
     where: str
     manifest: Manifest
 
     def add_set(self, size: int, objects: int) -> SetRecord:
-        """Claims the names of new objects, in place of any earlier ones of this size."""
+        """Claim the names of new objects, in place of any earlier ones of this size."""
         if earlier := self.manifest.find(size):
             self.remove_set(earlier)
         record = SetRecord.new(size, objects, self._folders_for(objects))
         self._require_unused(record)
         self.manifest.sets.append(record)
         self._save_manifest()
-        self._prepare(record)
+        self._create_folders(record)
         return record
 
     def complete_set(self, record: SetRecord, *, flushed: bool) -> None:
-        self._settle(record, flushed=flushed)
+        self._finish_writing(record, flushed=flushed)
         record.complete = True
         self._save_manifest()
 
-    def remove_set(self, record: SetRecord) -> Removed:
+    def remove_set(self, record: SetRecord) -> ObjectCount:
         if was_complete := record.complete:
             record.complete = False
             self._save_manifest()
@@ -84,13 +88,13 @@ class Dataset(ABC):
         self._save_manifest()
         return removed
 
-    def remove(self) -> tuple[Removed, bool]:
-        """Also returns whether something that is not ours remains in the dataset's place."""
-        removed = sum(map(self.remove_set, list(self.manifest.sets)), Removed())
+    def remove(self) -> tuple[ObjectCount, bool]:
+        """Return what was removed, and whether data that is not ours remains in its place."""
+        removed = sum(map(self.remove_set, list(self.manifest.sets)), ObjectCount())
         return removed, self._delete_manifest()
 
     def flush(self) -> None:  # noqa: B027
-        """Makes durable what this machine has written."""
+        """Make durable what this machine has written."""
 
     def adopt_uploads(self, record: SetRecord, pending: PendingUploads) -> None:  # noqa: B027
         """Take over the uploads that a node left unfinished, in order to abort them later."""
@@ -99,8 +103,8 @@ class Dataset(ABC):
     def location(self, record: SetRecord) -> Location: ...
 
     @abstractmethod
-    def count_objects(self, record: SetRecord) -> Removed:
-        """What remove_set would remove."""
+    def count_objects(self, record: SetRecord) -> ObjectCount:
+        """Count what `remove_set` would remove."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -111,21 +115,22 @@ class Dataset(ABC):
     @abstractmethod
     def _require_unused(self, record: SetRecord) -> None: ...
 
-    @abstractmethod
-    def _prepare(self, record: SetRecord) -> None: ...
+    def _create_folders(self, record: SetRecord) -> None:  # noqa: B027
+        """Create the folders of a new set, on storage that has folders."""
 
     @abstractmethod
     def _save_manifest(self) -> None: ...
 
     @abstractmethod
-    def _settle(self, record: SetRecord, *, flushed: bool) -> None:
-        """Leaves nothing pending from the writing of a set."""
+    def _finish_writing(self, record: SetRecord, *, flushed: bool) -> None:
+        """Flush or abort whatever the writing of a set has left pending."""
 
     @abstractmethod
-    def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> Removed: ...
+    def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> ObjectCount: ...
 
     @abstractmethod
-    def _delete_manifest(self) -> bool: ...
+    def _delete_manifest(self) -> bool:
+        """Delete the manifest, and return whether data that is not ours remains beside it."""
 
 
 class Target(ABC):
@@ -143,22 +148,22 @@ class Target(ABC):
     def facts(self) -> TargetFacts: ...
 
     @abstractmethod
-    def clean_words(self) -> str:
-        """What follows `iobench clean` to reach this target."""
+    def clean_arguments(self) -> str:
+        """Return the arguments with which `iobench clean` reaches this target."""
 
     @abstractmethod
     def contains(self, other: "Target") -> bool: ...
 
     @abstractmethod
     def existing(self, limit: int | None) -> tuple[ObjectSet, int]:
-        """Up to `limit` of the objects that are there, and how many entries were passed over."""
+        """Return up to `limit` of the objects that are here, and how many entries were skipped."""
 
     @abstractmethod
-    def originals(self, check_stop: Callable[[], None]) -> Originals:
-        """All that a stage from here copies."""
+    def source_objects(self, check_stop: Callable[[], None]) -> SourceObjects:
+        """List all that a stage from here copies."""
 
     def require_apart(self, destination: "Target") -> None:
-        """Refuses a destination that is this place, or in it, or around it."""
+        """Refuse a destination that is this target, is inside it, or contains it."""
         if self._overlaps(destination):
             raise IobenchError(
                 f"{self.name} and {destination.name} are one place, or one is inside the other",
@@ -169,18 +174,18 @@ class Target(ABC):
     def _overlaps(self, other: "Target") -> bool: ...
 
     @abstractmethod
-    def receiver(self, check_stop: Callable[[], None]) -> Receiver: ...
+    def copy_destination(self, check_stop: Callable[[], None]) -> CopyDestination: ...
 
     @abstractmethod
     def location_of(self, names: Listing) -> Folder | Bucket:
-        """For reading objects that are here."""
+        """Return the location from which to read these existing objects."""
 
     @abstractmethod
     def leftovers(self, *, remove: bool) -> Iterator[Leftover]:
-        """What stages into this place have not finished. That of a live one is never removed."""
+        """Yield what stages into here have left unfinished. A running one's is never removed."""
 
     def no_direct_io(self) -> str | None:
-        """Why new objects could not be moved by direct I/O, if that is known without making any."""
+        """Return why new objects could not use direct I/O, if that is known without making any."""
         return None
 
     @abstractmethod
@@ -194,13 +199,13 @@ class Target(ABC):
 
     @abstractmethod
     def read_manifest(self, name: str) -> Manifest | None:
-        """None if there is no such dataset."""
+        """Return the manifest, or None if there is no such dataset."""
 
     @abstractmethod
     def create_dataset(self, manifest: Manifest) -> Dataset: ...
 
     @abstractmethod
-    def open_dataset(self, name: str, access: Access) -> Dataset: ...
+    def open_dataset(self, name: str, mode: OpenMode) -> Dataset: ...
 
     @abstractmethod
     def close(self) -> None: ...

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from iobench.errors import IobenchError, printable
-from iobench.targets.base import DatasetInUse, Removed, Target
+from iobench.targets.base import DatasetInUse, ObjectCount, Target
 from iobench.targets.manifest import FOLDER_PREFIX, NotADataset
 
 
@@ -25,7 +25,7 @@ class Cleaned:
 def _remove(target: Target, name: str, dry_run: bool) -> Cleaned:
     with closing(target.open_dataset(name, "inspect" if dry_run else "change")) as dataset:
         if dry_run:
-            found = sum(map(dataset.count_objects, dataset.manifest.sets), Removed())
+            found = sum(map(dataset.count_objects, dataset.manifest.sets), ObjectCount())
             return Cleaned(dataset.where, "would-remove", found.objects, found.bytes)
         removed, others_remain = dataset.remove()
     reason = "files that iobench did not write remain there" if others_remain else ""
@@ -58,7 +58,12 @@ def clean(targets: Sequence[Target], dataset: str | None, dry_run: bool) -> Iter
             names = target.dataset_names()
             yield from filter(None, (_remove_if_abandoned(target, name, dry_run) for name in names))
             for found in target.leftovers(remove=not dry_run):
-                yield Cleaned(*found.outcome(dry_run))
+                if found.in_use:
+                    yield Cleaned(found.path, "left", reason="a stage is using it")
+                elif dry_run:
+                    yield Cleaned(found.path, "would-remove", found.objects, found.bytes)
+                else:
+                    yield Cleaned(found.path, "removed", found.objects, found.bytes)
             if not names and posixpath.basename(target.name).startswith(FOLDER_PREFIX):
                 reason = "if this is a dataset, name the place that holds it as the target"
                 yield Cleaned(target.name, "left", reason=reason)

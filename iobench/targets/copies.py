@@ -8,7 +8,6 @@ from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
 
 from iobench.engine.plan import Listing, OpenUpload, Sink
 from iobench.errors import IobenchError, printable
@@ -20,12 +19,12 @@ MARK = "x-amz-meta-iobench-stage"
 PARTIAL_PREFIX = ".iobench-partial-"
 _PARTIAL_NAME = re.compile(re.escape(PARTIAL_PREFIX) + "[0-9a-f]{16}(-[0-9a-f]{8})?")
 _TEMPORARY = re.compile(f"(^|/){FOLDER_PREFIX}{TEMPORARY_PREFIX}[0-9a-f]{{8}}(-[0-9]+)?/".encode())
-_LATEST_SECOND = 2**31 - 2  # that every filesystem can store
+_LATEST_SECOND = 2**31 - 2  # the latest time that every filesystem can store
 MOST_NAMED_CONFLICTS = 100
 
 
 def is_partial(name: str) -> bool:
-    """Whether a folder is one in which a stage keeps what is unfinished."""
+    """Return whether this names a folder in which a stage keeps its unfinished copies."""
     return bool(_PARTIAL_NAME.fullmatch(name))
 
 
@@ -34,7 +33,7 @@ def _digest(*parts: bytes) -> bytes:
 
 
 def file_mark(full_name: bytes, size: int, modified_ns: int, etag: str) -> int:
-    """A copy's mtime: the original's second, and in its fraction a digest of the original."""
+    """Return a copy's mtime: the original's second, with a digest of the original as fraction."""
     second = min(max(modified_ns // SECOND_NS, 0), _LATEST_SECOND)
     # S3 gives the time to the second or finer, depending on how it is asked.
     digest = _digest(full_name, b"%d" % size, etag.encode() or b"%d" % modified_ns)
@@ -42,23 +41,23 @@ def file_mark(full_name: bytes, size: int, modified_ns: int, etag: str) -> int:
 
 
 def folders_of(name: bytes) -> Iterator[bytes]:
-    """Those on the way to a name, the innermost first."""
+    """Yield the folders above a name, the innermost first."""
     while name := name.rpartition(b"/")[0]:
         yield name
 
 
 @dataclass
-class Originals:
+class SourceObjects:
     """The objects of a source, and which version of each was seen."""
 
-    folder: str  # that the names are under
-    origin: bytes  # the same, however it was spelled
+    folder: str  # the names are relative to this
+    origin: bytes  # the folder's canonical name
     listing: Listing = field(default_factory=Listing)
     marks: "array[int]" = field(default_factory=lambda: array("q"))
     changed_ns: "array[int]" = field(default_factory=lambda: array("q"))  # by the source's clock
     skipped: int = 0
     # After this time.monotonic(), a change is sure to get a later time than any that was seen.
-    settled_at: float = 0.0
+    safe_to_copy_at: float = 0.0
 
     def add(self, name: bytes, size: int, modified_ns: int, changed_ns: int, etag: str) -> None:
         if _TEMPORARY.search(name):  # `clean` would take its copy for an abandoned dataset
@@ -80,40 +79,40 @@ class Originals:
         return f"{self.folder.removesuffix('/')}/{printable(self.listing.name(index))}"
 
     @property
-    def stamp(self) -> "Stamp":
-        return Stamp(_digest(self.origin).hex(), max(self.changed_ns, default=0))
+    def version(self) -> "SourceVersion":
+        return SourceVersion(_digest(self.origin).hex(), max(self.changed_ns, default=0))
 
 
 @dataclass(frozen=True)
-class Stamp:
-    """A source, as one stage saw it."""
+class SourceVersion:
+    """Identifies a source, and its state when a stage listed it."""
 
-    source: str  # a digest
+    source: str  # a digest of its canonical name
     newest_ns: int  # the last change to any of its objects
 
 
 @dataclass(frozen=True)
-class Obstacle:
+class ConflictKind:
     reason: str
     remedy: str
 
 
 _RENAME = "Rename it in the source, or stage the places beside it one by one."
 _MOVE = "iobench overwrites nothing: move it away and run again, or choose another destination."
-FOREIGN = Obstacle(
+FOREIGN = ConflictKind(
     "is in the way: iobench did not copy it from this source, or one of the two has changed since",
     _MOVE,
 )
-NOT_A_FILE = Obstacle("is in the way: it is a folder, a link or a special file", _MOVE)
-BLOCKED = Obstacle(
+NOT_A_FILE = ConflictKind("is in the way: it is a folder, a link or a special file", _MOVE)
+BLOCKED = ConflictKind(
     "cannot be made: a file, a link or another mount is in the place of a folder above it", _MOVE
 )
-UNSAFE = Obstacle(
+UNSAFE = ConflictKind(
     "cannot be copied: its name has an empty, . or .. part, which could lead elsewhere", _RENAME
 )
-TOO_LONG = Obstacle("cannot be copied: its name is too long for the destination", _RENAME)
-NOT_TEXT = Obstacle("cannot be copied: S3 takes only names that are UTF-8", _RENAME)
-ALSO_A_FOLDER = Obstacle("cannot be copied: other objects need its name for a folder", _RENAME)
+TOO_LONG = ConflictKind("cannot be copied: its name is too long for the destination", _RENAME)
+NOT_TEXT = ConflictKind("cannot be copied: S3 takes only names that are UTF-8", _RENAME)
+ALSO_A_FOLDER = ConflictKind("cannot be copied: other objects need its name for a folder", _RENAME)
 
 
 def is_unsafe(name: bytes) -> bool:
@@ -123,19 +122,19 @@ def is_unsafe(name: bytes) -> bool:
 @dataclass(frozen=True)
 class Conflict:
     path: str
-    obstacle: Obstacle
+    kind: ConflictKind
 
 
 @dataclass
-class Survey:
-    """How one destination stands to the originals."""
+class DestinationDiff:
+    """Says which of the source's objects a destination has, lacks, or cannot take."""
 
-    missing: "array[int]" = field(default_factory=lambda: array("Q"))  # indexes
+    missing: "array[int]" = field(default_factory=lambda: array("Q"))  # into the source's listing
     present: int = 0
     present_bytes: int = 0
     conflicts: int = 0
     named_conflicts: list[Conflict] = field(default_factory=list)
-    leftover_bytes: int = 0  # which will be freed first
+    leftover_bytes: int = 0  # these are freed before copying begins
     new_folders: int = 0
 
     def note_present(self, size: int) -> None:
@@ -143,32 +142,24 @@ class Survey:
         self.present_bytes += size
 
     def note_conflict(
-        self, originals: Originals, index: int, destination: str, obstacle: Obstacle
+        self, originals: SourceObjects, index: int, destination: str, kind: ConflictKind
     ) -> None:
         self.conflicts += 1
         if len(self.named_conflicts) < MOST_NAMED_CONFLICTS:
             path = originals.path(index)
-            if obstacle.remedy == _MOVE:
+            if kind.remedy == _MOVE:
                 path = posixpath.join(destination, printable(originals.listing.name(index)))
-            self.named_conflicts.append(Conflict(path, obstacle))
+            self.named_conflicts.append(Conflict(path, kind))
 
 
 @dataclass(frozen=True)
 class Leftover:
-    """Of a stage that was killed, or is still running."""
+    """The unfinished copies of a stage that was killed, or is still running."""
 
     path: str
     in_use: bool = False
     objects: int = 0
     bytes: int = 0
-
-    def outcome(
-        self, dry_run: bool
-    ) -> tuple[str, Literal["left", "would-remove", "removed"], int, int, str]:
-        """As `clean` reports it."""
-        if self.in_use:
-            return self.path, "left", 0, 0, "a stage is using it"
-        return self.path, "would-remove" if dry_run else "removed", self.objects, self.bytes, ""
 
 
 class AlreadyStaging(IobenchError):
@@ -187,33 +178,33 @@ class NotShared(IobenchError):
         )
 
 
-class Receiver(ABC):
-    """One node's side of a destination. Of the nodes that share it, one opens and the rest join."""
+class CopyDestination(ABC):
+    """One node's use of a destination. Of the nodes that share it, one opens and the rest join."""
 
     @abstractmethod
-    def survey(self, originals: Originals) -> Survey:
-        """Writes nothing."""
+    def diff(self, originals: SourceObjects) -> DestinationDiff:
+        """Compare the destination with the source, without writing anything."""
 
     @abstractmethod
-    def open(self, stamp: Stamp, missing: Listing, request_bytes: int) -> str:
-        """Makes ready for all that is missing. Returns the sign by which others join."""
+    def open(self, version: SourceVersion, missing: Listing, request_bytes: int) -> str:
+        """Prepare for the missing objects, and return the token with which other nodes join."""
 
     @abstractmethod
-    def join(self, stamp: Stamp, sign: str) -> None: ...
+    def join(self, version: SourceVersion, token: str) -> None: ...
 
     @abstractmethod
     def sink(self, marks: "array[int]") -> Sink: ...
 
     @abstractmethod
-    def settle(self, names: Listing, open_uploads: Iterable[OpenUpload], *, whole: bool) -> None:
-        """After this node's copying, however that ended."""
+    def finish(self, names: Listing, open_uploads: Iterable[OpenUpload], *, whole: bool) -> None:
+        """Flush or abort this node's copies. `whole` says that all of them were completed."""
 
     def note_all_copied(self) -> None:  # noqa: B027
-        """By every node, so that closing need not look for what one of them left."""
+        """Record that every node has finished, so that `close` need not look for open uploads."""
 
     @abstractmethod
     def close(self) -> None: ...
 
 
-def partial_name(stamp: Stamp, *, unique: bool) -> str:
-    return PARTIAL_PREFIX + stamp.source + (f"-{os.urandom(4).hex()}" if unique else "")
+def partial_name(version: SourceVersion, *, unique: bool) -> str:
+    return PARTIAL_PREFIX + version.source + (f"-{os.urandom(4).hex()}" if unique else "")

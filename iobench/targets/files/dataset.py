@@ -11,23 +11,23 @@ from iobench.engine.locations import Folder
 from iobench.errors import IobenchError, explained
 from iobench.system.filesystems import filesystem_of
 from iobench.targets import manifest as manifests
-from iobench.targets.base import Dataset, DatasetInUse, Removed
-from iobench.targets.files.direct import direct_alignment, direct_refusal
+from iobench.targets.base import Dataset, DatasetInUse, ObjectCount
+from iobench.targets.files.direct import direct_alignment, why_no_direct_io
+from iobench.targets.files.tree import OPEN_FOLDER, lock
 from iobench.targets.manifest import FOLDER_PREFIX, MANIFEST_NAME, Manifest, SetRecord
 
 _OBJECTS_PER_FOLDER = 1024
 _MANIFEST_BLOCK_BYTES = 4096
 _CLAIM_ATTEMPTS = 5
-_OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 @contextmanager
 def _subfolder(parent_fd: int | None, name: str) -> Iterator[int | None]:
-    """None where the folder is gone, or something else has its name."""
+    """Open a subfolder, or yield None if it is gone or something else has its name."""
     fd = None
     try:
-        fd = None if parent_fd is None else os.open(name, _OPEN_FOLDER, dir_fd=parent_fd)
+        fd = None if parent_fd is None else os.open(name, OPEN_FOLDER, dir_fd=parent_fd)
     except OSError as error:
         if error.errno not in _ABSENT:
             raise
@@ -49,7 +49,7 @@ def _remove_if_empty(parent_fd: int, name: str) -> bool:
 
 
 class FolderDataset(Dataset):
-    """A lock on the manifest holds it: shared for reading, exclusive for changing."""
+    """A dataset whose manifest is locked by flock: shared for reading, exclusive for changing."""
 
     def __init__(self, target_fd: int, name: str, where: str) -> None:
         self._target_fd, self._name = target_fd, name
@@ -80,7 +80,7 @@ class FolderDataset(Dataset):
             undo.pop_all()
 
     def _claim(self) -> None:
-        """Until the manifest is locked, a `clean` may take the folder for a killed run's."""
+        """Create and lock the manifest. Until then, `clean` may remove the folder as abandoned."""
         for _ in range(_CLAIM_ATTEMPTS - 1):
             with suppress(FileNotFoundError):
                 return self._lock_new_manifest()
@@ -90,7 +90,7 @@ class FolderDataset(Dataset):
         self._lock_new_manifest()
 
     def _lock_new_manifest(self) -> None:
-        self._fd = self._open(self._folder_name, _OPEN_FOLDER, self._target_fd)
+        self._fd = self._open(self._folder_name, OPEN_FOLDER, self._target_fd)
         self._manifest_fd = self._open(MANIFEST_NAME, os.O_RDWR | os.O_CREAT | os.O_EXCL, self._fd)
         try:
             self._lock(fcntl.LOCK_EX)
@@ -103,56 +103,49 @@ class FolderDataset(Dataset):
         with suppress(FileNotFoundError):
             os.unlink(MANIFEST_NAME, dir_fd=self._fd)
 
-    def _is_husk(self, *names: str) -> bool:
-        """What a kill leaves of a temporary dataset just before its manifest, or just after."""
+    def _is_temporary_with_only(self, *names: str) -> bool:
+        """Recognise what a run leaves if it is killed just before or after making its manifest."""
         return manifests.is_temporary_name(self._name) and os.listdir(self._fd) == list(names)
 
-    def open(self, lock: int | None) -> None:
+    def open(self, lock_kind: int | None) -> None:
         with explained(f"open {self.where}"), ExitStack() as undo:
             undo.callback(self.close)
             try:
-                self._fd = self._open(self._folder_name, _OPEN_FOLDER, self._target_fd)
-                if self._is_husk():
+                self._fd = self._open(self._folder_name, OPEN_FOLDER, self._target_fd)
+                if self._is_temporary_with_only():
                     self._has_manifest = False
                     self.manifest = Manifest.new(self._name, temporary=True)
                     undo.pop_all()
                     return
-                access = os.O_RDWR if lock == fcntl.LOCK_EX else os.O_RDONLY
+                access = os.O_RDWR if lock_kind == fcntl.LOCK_EX else os.O_RDONLY
                 self._manifest_fd = self._open(MANIFEST_NAME, access, self._fd)
             except OSError as error:
                 if error.errno not in _ABSENT:
                     raise
                 why = f"it is a link, or has no {MANIFEST_NAME} of its own"
                 raise manifests.NotADataset(self.where, why) from None
-            if lock:
-                self._lock(lock | fcntl.LOCK_NB)
+            if lock_kind:
+                self._lock(lock_kind | fcntl.LOCK_NB)
             if (links := os.fstat(self._manifest_fd).st_nlink) == 0:
                 raise DatasetInUse(self.where)  # removed while we were opening it
-            if links > 1 and lock == fcntl.LOCK_EX:
+            if links > 1 and lock_kind == fcntl.LOCK_EX:
                 raise manifests.NotADataset(self.where, "a copy shares its manifest by a hard link")
             content = os.pread(self._manifest_fd, manifests.MAX_MANIFEST_BYTES, 0)
-            if not content and self._is_husk(MANIFEST_NAME):
+            if not content and self._is_temporary_with_only(MANIFEST_NAME):
                 self.manifest = Manifest.new(self._name, temporary=True)
             else:
                 self.manifest = manifests.decode(content, self._name, self.where)
             undo.pop_all()
 
     def _lock(self, operation: int) -> None:
-        try:
-            fcntl.flock(self._manifest_fd, operation)
-        except BlockingIOError:
-            raise DatasetInUse(self.where) from None
-        except OSError as error:
-            raise IobenchError(
-                f"cannot lock {self.where}: {error.strerror}",
-                "Locks keep runs from removing each other's data: mount with locking (-o flock).",
-            ) from None
+        if not lock(self._manifest_fd, operation, self.where):
+            raise DatasetInUse(self.where)
 
     def location(self, record: SetRecord) -> Folder:
         path = os.path.join(self.where, record.folder)
         if record.size not in self._set_fds:
             with explained(f"open {path}", "Remove the dataset with `iobench clean --dataset`."):
-                self._set_fds[record.size] = os.open(record.folder, _OPEN_FOLDER, dir_fd=self._fd)
+                self._set_fds[record.size] = os.open(record.folder, OPEN_FOLDER, dir_fd=self._fd)
         filesystem = filesystem_of(self._fd)
         alignment = direct_alignment(self._fd, MANIFEST_NAME, self.where)
         return Folder(
@@ -161,7 +154,7 @@ class FolderDataset(Dataset):
             alignment,
             block_bytes=filesystem.block_bytes,
             remote=not filesystem.local,
-            no_direct_io=direct_refusal(alignment, os.path.dirname(self.where), filesystem),
+            no_direct_io=why_no_direct_io(alignment, os.path.dirname(self.where), filesystem),
             sync_names=not filesystem.fsync_covers_name,
         )
 
@@ -180,7 +173,7 @@ class FolderDataset(Dataset):
                 "Move them away and remove that folder, or choose another --dataset name.",
             )
 
-    def _prepare(self, record: SetRecord) -> None:
+    def _create_folders(self, record: SetRecord) -> None:
         with explained(f"create folders in {self.where}"):
             os.mkdir(record.folder, 0o755, dir_fd=self._fd)
             set_fd = self.location(record).fd
@@ -190,8 +183,8 @@ class FolderDataset(Dataset):
                 os.fsync(fd)
 
     def _save_manifest(self) -> None:
-        # In place, because the lock is on this file; in one write that covers the old text; and
-        # padded, so that it needs no new space when the filesystem is full.
+        # It is rewritten in place, because the lock is on this file. One write covers the old text,
+        # and is padded so that later ones need no new space when the filesystem is full.
         content = self.manifest.encode() + b"\n"
         with explained(f"write the manifest of {self.where}"):
             length = max(len(content), os.fstat(self._manifest_fd).st_size)
@@ -200,7 +193,7 @@ class FolderDataset(Dataset):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             os.fsync(self._manifest_fd)
 
-    def _settle(self, record: SetRecord, *, flushed: bool) -> None:
+    def _finish_writing(self, record: SetRecord, *, flushed: bool) -> None:
         if not flushed:
             self.flush()
 
@@ -209,33 +202,32 @@ class FolderDataset(Dataset):
             _core.sync_filesystem(self._fd)
 
     def _objects(self, set_fd: int | None, record: SetRecord) -> Iterator[tuple[int, str, int]]:
-        """The folder, name and size of each of a set's objects that exists."""
+        """Yield the folder, name and size of each of a set's objects that exists."""
         for subfolder in record.subfolders:
             with _subfolder(set_fd, subfolder) as fd:
                 if fd is None:
                     continue
                 with os.scandir(fd) as entries:
                     for entry in entries:
-                        ours = record.gives(f"{subfolder}/{entry.name}")
+                        ours = record.owns(f"{subfolder}/{entry.name}")
                         if ours and entry.is_file(follow_symlinks=False):
                             yield fd, entry.name, entry.stat(follow_symlinks=False).st_size
 
-    def count_objects(self, record: SetRecord) -> Removed:
+    def count_objects(self, record: SetRecord) -> ObjectCount:
         with explained(f"list {self.where}"), _subfolder(self._fd, record.folder) as set_fd:
-            found = (Removed(1, size) for _, _, size in self._objects(set_fd, record))
-            return sum(found, Removed())
+            return ObjectCount.of(size for _, _, size in self._objects(set_fd, record))
 
-    def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> Removed:
+    def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> ObjectCount:
         if record.size in self._set_fds:
             os.close(self._set_fds.pop(record.size))
-        removed = Removed()
+        removed = ObjectCount()
         with explained(f"remove {self.where}"), _subfolder(self._fd, record.folder) as set_fd:
             if set_fd is None:
                 return removed
             for fd, name, size in self._objects(set_fd, record):
                 with suppress(FileNotFoundError):
                     os.unlink(name, dir_fd=fd)
-                removed += Removed(1, size)
+                removed += ObjectCount(1, size)
             for subfolder in record.subfolders:
                 _remove_if_empty(set_fd, subfolder)
             _remove_if_empty(self._fd, record.folder)

@@ -3,6 +3,7 @@
 import errno
 import math
 import os
+import re
 from collections.abc import Mapping
 from typing import ClassVar
 
@@ -12,12 +13,27 @@ from iobench.engine.locations import Bucket, Location
 from iobench.engine.plan import Fault
 from iobench.errors import IobenchError, remedy_for
 from iobench.targets.backend import Backend
-from iobench.targets.s3 import refusals
+from iobench.targets.s3 import remedies
 
 _LARGEST_DEFAULT_PUT_BYTES = 128 * units.MIB
 _DEFAULT_PART_BYTES = 64 * units.MIB
 _LARGEST_PART_BYTES = 5 * units.GIB
 _MOST_PARTS = 10_000
+_LONGEST_PREFIX_BYTES = 1024
+
+
+def split_url(url: str) -> tuple[str, str]:
+    bucket, _, path = url.partition("://")[2].partition("/")
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,254}", bucket, re.ASCII):
+        raise IobenchError(
+            "an S3 target is s3://bucket or s3://bucket/prefix, and this one has no bucket's name",
+            "The server goes in --endpoint, and keys in the environment or an AWS profile.",
+        )
+    if not path.isprintable() or len(path.encode()) > _LONGEST_PREFIX_BYTES:
+        raise IobenchError(
+            f"the prefix in bucket {bucket} is too long or is not text", "Retype it."
+        )
+    return bucket, path.removesuffix("/")
 
 
 def _part_bytes(asked: int | None, size: int) -> int:
@@ -61,22 +77,22 @@ class S3Backend(Backend):
         if not (who := fault.server):
             return None
         if fault.cause == "refused":
-            cause, remedy = refusals.explain_refusal(
+            cause, remedy = remedies.explain_refusal(
                 fault.status, fault.code, fault.request_id, fault.detail
             )
             return f"{who} answered {cause}", remedy
         if fault.cause == "connection":
             why = os.strerror(fault.error_number) if fault.error_number else "it hung up"
             ours = fault.error_number == errno.EMFILE
-            remedy = remedy_for(fault.error_number) if ours else refusals.UNREACHABLE_REMEDY
+            remedy = remedy_for(fault.error_number) if ours else remedies.UNREACHABLE_REMEDY
             return f"the connection to {who} failed: {why}", remedy
         return {
             "certificate": (
                 f"the certificate of {who} is not trusted ({fault.detail})",
-                refusals.UNTRUSTED_REMEDY,
+                remedies.UNTRUSTED_REMEDY,
             ),
-            "tls": (f"TLS with {who} failed ({fault.detail})", refusals.NOT_HTTP_REMEDY),
-            "not-http": (f"the answer of {who} is not valid HTTP", refusals.NOT_HTTP_REMEDY),
+            "tls": (f"TLS with {who} failed ({fault.detail})", remedies.NOT_HTTP_REMEDY),
+            "not-http": (f"the answer of {who} is not valid HTTP", remedies.NOT_HTTP_REMEDY),
             "wrong-range": (
                 f"{who} did not return the range that was asked for (status {fault.status})",
                 "Leave out --request-size to read whole objects.",

@@ -1,0 +1,121 @@
+"""A prefix as the destination of copies."""
+
+import re
+from array import array
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+from iobench.engine.plan import Listing, OpenUpload, Sink
+from iobench.errors import IobenchError
+from iobench.targets import copies
+from iobench.targets.copies import CopyDestination, DestinationDiff, SourceObjects, SourceVersion
+from iobench.targets.s3 import partials
+from iobench.targets.s3.bucket_api import THREADS, BucketApi, batched
+
+_LONGEST_KEY_BYTES = 1024
+_MARK = re.compile(r"1-([0-9a-f]{16})-(\d{1,19})")
+_BATCH = 256
+
+
+class BucketDestination(CopyDestination):
+    def __init__(
+        self, api: BucketApi, prefix: str, where: str, check_stop: Callable[[], None]
+    ) -> None:
+        self._api, self._prefix, self._where = api, prefix, where
+        self._check_stop = check_stop
+        self._partial: partials.PartialPrefix | None = None
+        self._whole = False
+
+    def _name_conflict(self, name: bytes) -> copies.ConflictKind | None:
+        if copies.is_unsafe(name):
+            return copies.UNSAFE
+        if len(self._prefix.encode() + name) > _LONGEST_KEY_BYTES:
+            return copies.TOO_LONG
+        is_text = name.decode(errors="replace").encode() == name
+        return None if is_text else copies.NOT_TEXT
+
+    def diff(self, originals: SourceObjects) -> DestinationDiff:
+        diff, sizes, same_size = DestinationDiff(), {}, []
+        for entry in self._api.entries(self._prefix):
+            self._check_stop()
+            sizes[entry.key.removeprefix(self._prefix).encode()] = entry.size
+        # On some servers an object hides those that have its name as a folder.
+        others = sizes.keys() - originals.names()
+        folders = {folder for name in others for folder in copies.folders_of(name)}
+        for index, name in enumerate(originals.names()):
+            if not (kind := self._name_conflict(name)):
+                if sizes.get(name) == originals.listing.sizes[index]:
+                    same_size.append(index)
+                elif name in sizes:
+                    kind = copies.FOREIGN
+                elif name in folders:
+                    kind = copies.NOT_A_FILE
+                elif not others.isdisjoint(copies.folders_of(name)):
+                    kind = copies.BLOCKED
+                else:
+                    diff.missing.append(index)
+            if kind:
+                diff.note_conflict(originals, index, self._where, kind)
+        self._check_marks(originals, same_size, diff)
+        return diff
+
+    def _check_marks(
+        self, originals: SourceObjects, same_size: list[int], diff: DestinationDiff
+    ) -> None:
+        source = originals.version.source
+
+        def is_copy(index: int) -> bool:
+            key = self._prefix + originals.listing.name(index).decode()
+            mark = _MARK.fullmatch(self._api.header_of(key, copies.MARK))
+            return bool(mark and mark[1] == source and originals.changed_ns[index] <= int(mark[2]))
+
+        with ThreadPoolExecutor(THREADS) as pool:
+            for batch in batched(same_size, _BATCH):
+                self._check_stop()
+                for index, ours in zip(batch, pool.map(is_copy, batch), strict=True):
+                    if ours:
+                        diff.note_present(originals.listing.sizes[index])
+                    else:
+                        diff.note_conflict(originals, index, self._where, copies.FOREIGN)
+
+    def open(self, version: SourceVersion, missing: Listing, request_bytes: int) -> str:
+        api, self._version = self._api, version
+        api.session.create_bucket_if_missing()
+        list(partials.leftovers(api, self._prefix, remove=True))
+        if not missing.sizes:
+            return ""
+        name = copies.partial_name(version, unique=False)
+        self._partial = partials.PartialPrefix(api, self._prefix, name)
+        api.detect_versioning()
+        self._partial.acquire(
+            [missing.name(i) for i, size in enumerate(missing.sizes) if size > request_bytes]
+        )
+        return self._partial.prefix
+
+    def join(self, version: SourceVersion, token: str) -> None:
+        self._version = version
+        self._api.session.note_bucket_exists()
+        if token and not self._api.has_any(token):
+            raise copies.NotShared(self._where)
+
+    def sink(self, marks: "array[int]") -> Sink:
+        location, version = self._api.session.location(self._prefix), self._version
+        headers = (
+            *location.route.headers_creating,
+            (copies.MARK, f"1-{version.source}-{version.newest_ns}"),
+        )
+        return Sink(replace(location, route=replace(location.route, headers_creating=headers)))
+
+    def finish(self, names: Listing, open_uploads: Iterable[OpenUpload], *, whole: bool) -> None:
+        with suppress(IobenchError):  # the run has failed already, and closing tries again
+            for upload in open_uploads:
+                self._api.abort(self._prefix + names.name(upload.object).decode(), upload.id)
+
+    def note_all_copied(self) -> None:
+        self._whole = True
+
+    def close(self) -> None:
+        if self._partial:
+            self._partial.release(whole=self._whole)
