@@ -36,7 +36,7 @@ def _plan(spec: Spec, bucket: Bucket | None, gpu: int | None) -> LoaderPlan:
         concurrency=concurrency,
         slot_bytes=_S3_SLOT_BYTES if bucket else _FILE_SLOT_BYTES,
         timeout_ns=round(spec.connection.timeout * 1e9),
-        retries=spec.connection.retries,
+        retries=spec.connection.most_retries,
     )
 
 

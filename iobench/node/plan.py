@@ -92,7 +92,7 @@ def make_plan(
         buffered=path.buffered,
         duration_ns=round((config.duration or 0) * 1e9),
         timeout_ns=round(connection.timeout * 1e9),
-        retries=connection.retries,
+        retries=connection.most_retries,
         ns_per_byte=1e9 / rate.per_second if rate and rate.of_bytes else 0,
         ns_per_request=1e9 / rate.per_second if rate and not rate.of_bytes else 0,
         check=check if are_ours and backend.stores_data else "length",

@@ -17,6 +17,7 @@ from iobench.spec.quantities import Price, Rate, size_items
 from iobench.spec.requirements import Requirement
 
 DEFAULT_CONCURRENCY = 32
+DEFAULT_RETRIES = 3
 MAX_OBJECTS = 10**9
 MAX_GPUS = 4096
 MAX_RUNS = 2000
@@ -231,8 +232,9 @@ class ConnectionSpec:
     timeout: float = option(
         "TIME", p.time(0.001), "Fail a request that makes no progress for this long.", default="30s"
     )
-    retries: int = option(
-        "N", p.count(0, 100), "Further attempts after a passing error.", default="3"
+    retries: int | None = option(
+        "N", p.count(0, 100), "Further attempts after a passing error.",
+        otherwise=f"{DEFAULT_RETRIES}, and as many as fit in --timeout while the server throttles",
     )
     endpoint: tuple[str, ...] = option(
         "URL,...", p.endpoint_list, "The S3 servers, as in 'http://minio{1...4}:9000'.",
@@ -261,6 +263,10 @@ class ConnectionSpec:
         "Hash each body with SHA-256, for servers that demand it.",
         more="That costs more CPU than all the rest.",
     )
+
+    @property
+    def most_retries(self) -> int:
+        return DEFAULT_RETRIES if self.retries is None else self.retries
 
 
 @dataclass(frozen=True)
