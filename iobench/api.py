@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from iobench.cleaning import clean_targets
 from iobench.cluster import job
 from iobench.diagnose import diagnose
 from iobench.errors import IobenchError, printable
@@ -30,8 +31,7 @@ from iobench.spec.keywords import (
     TrainOptions,
 )
 from iobench.spec.parse import TargetNames, make_spec
-from iobench.targets import clean as cleaning
-from iobench.targets.resolve import open_targets
+from iobench.targets.clean import Cleaned
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -86,18 +86,15 @@ def clean(
     dataset: str | None = None,
     dry_run: bool = False,
     **connection: Unpack[ConnectionOptions],
-) -> list[cleaning.Cleaned]:
+) -> list[Cleaned]:
     """Remove abandoned temporary datasets, or the kept one named by `dataset`.
 
     Return an entry for each dataset that it looked at, with `path`, `action`, `objects`, `bytes`
     and `reason`. S3 is reached with the same options as for `get`.
     """
     _check_connection("clean", connection)
-    spec = make_spec(
-        "get", targets, {"dataset": dataset, "dry_run": dry_run, "existing": True, **connection}
-    )
-    with open_targets(spec) as opened:
-        return list(cleaning.clean(opened, spec.data.dataset, spec.results.dry_run))
+    options = {"dataset": dataset, "dry_run": dry_run, **connection}
+    return list(clean_targets(targets, options, Listener()))
 
 
 def read_into(

@@ -36,6 +36,10 @@ class NodeLost(IobenchError):
     is_failure = True
 
 
+class Stopped(IobenchError):
+    """The work was ended by a signal, or because another node has failed."""
+
+
 def internal_error(error: Exception) -> IobenchError:
     """Wrap a bug in iobench, for a node whose traceback nobody would see."""
     place = traceback.extract_tb(error.__traceback__)[-1]

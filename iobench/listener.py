@@ -41,7 +41,29 @@ class Advanced(Message):
 class ActivityEnded(Message): ...
 
 
-Event = ResultOpened | PlanExtended | RunKept | Noted | Activity | Advanced | ActivityEnded
+class Counted(Message):
+    """A listing or a removal is taking long, and has come this far."""
+
+    title: str
+    objects: int
+    total: int | None
+    seconds: float
+
+
+class CountEnded(Message): ...
+
+
+Event = (
+    ResultOpened
+    | PlanExtended
+    | RunKept
+    | Noted
+    | Activity
+    | Advanced
+    | ActivityEnded
+    | Counted
+    | CountEnded
+)
 
 
 class Listener:

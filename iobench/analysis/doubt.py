@@ -9,6 +9,7 @@ ABOUT_STORAGE = ("failed", "interrupted", "no storage", "cached", "unverified")
 ABOUT_MEMORY_PATH = ("unverified", "unpinned")
 ABOUT_REGRESSION = ("failed", "interrupted", "cached", "empty")
 ABOUT_SCALING = ("failed", "interrupted", "cached")
+ABOUT_EPOCH = ("failed", "interrupted", "cached", "partly read")
 ABOUT_COMPLETION = ("failed", "interrupted")
 
 
@@ -25,6 +26,7 @@ def doubts_of(run: Run, about: Sequence[str] = ABOUT_STORAGE) -> list[str]:
         "unverified": run.warns("unverified-direct"),
         "unpinned": bool(run.evidence.cuda_pin_refusal),
         "empty": not run.requests,
+        "partly read": bool(run.errors),
     }
     return [doubt for doubt in about if applies[doubt]]
 

@@ -30,6 +30,8 @@ def _notes_on(run: Run) -> Iterator[str]:
         yield "CPU time includes the CUDA driver's spinning while a blocking copy waits"
     if run.passes > 1 and not run.requested.duration:
         chosen = "" if run.requested.working_set else ", which iobench chose to fit the disk"
+        if run.requested.existing:
+            chosen = ", since hard links lead to the same files"
         stored = units.size(run.working_set)
         yield f"{units.number(run.passes)} passes over a working set of {stored}{chosen}"
     if run.overwritten_bytes and run.bytes and not run.has_no_storage:

@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from iobench import api, measuring, units
+from iobench import api, cleaning, measuring, units
 from iobench.cli.display import Display, prose_width, say, show, show_json
 from iobench.cluster import job
 from iobench.errors import IobenchError
@@ -83,9 +83,13 @@ def _describe(cleaned: Cleaned) -> str:
 
 
 def clean(targets: Sequence[str], options: Mapping[str, Any]) -> None:
+    outcomes, display = [], Display(as_json=False, dry_run=False)
     with exit_on_error():
-        outcomes = api.clean(targets, **options)
-        show("\n".join(map(_describe, outcomes)) or "nothing to remove")
+        for cleaned in cleaning.clean_targets(targets, options, display):
+            outcomes.append(cleaned)
+            show(_describe(cleaned))
+        if not outcomes:
+            show("nothing to remove")
     if any(cleaned.action == "failed" for cleaned in outcomes):
         raise typer.Exit(FAILED)
 

@@ -10,9 +10,19 @@ from typing import TextIO
 
 import msgspec
 
+from iobench.cli.counts import CountLine
 from iobench.cli.progress import Meter, open_meter
 from iobench.errors import IobenchError
-from iobench.listener import Activity, ActivityEnded, Advanced, Event, Listener, Noted, ResultOpened
+from iobench.listener import (
+    Activity,
+    ActivityEnded,
+    Advanced,
+    Counted,
+    Event,
+    Listener,
+    Noted,
+    ResultOpened,
+)
 from iobench.reporting import terminal
 from iobench.results import files
 from iobench.results.model import Result
@@ -64,10 +74,16 @@ class Display(Listener):
     def __init__(self, *, as_json: bool, dry_run: bool) -> None:
         self._as_json, self._dry_run = as_json, dry_run
         self._meter: Meter | None = None
+        self._count_line = CountLine(say)
         self.has_plan = False
 
     def handle(self, event: Event) -> None:
+        if not isinstance(event, Counted):
+            self._count_line.clear()
         match event:
+            case Counted(title, objects, total, seconds):
+                title += " (Ctrl-C again stops at once)" if self.stop_requested else ""
+                self._count_line.update(Counted(title, objects, total, seconds))
             case ResultOpened(result):
                 self.has_plan = True
                 (show if self._dry_run and not self._as_json else say)("\n".join(result.plan))

@@ -11,7 +11,7 @@ from iobench.listener import Activity
 
 _RATE_WINDOW_SECONDS = 2.0
 _FIRST_LINE_SECONDS = 1.0
-_LONGEST_SILENCE_SECONDS = 10.0
+LONGEST_SILENCE_SECONDS = 10.0
 
 
 class Meter(ABC):
@@ -51,7 +51,7 @@ class Lines(Meter):
 
     def _draw(self, elapsed: float, done: float, status: str) -> None:
         if elapsed >= self._next_at:
-            self._next_at = elapsed + min(elapsed, _LONGEST_SILENCE_SECONDS)
+            self._next_at = elapsed + min(elapsed, LONGEST_SILENCE_SECONDS)
             self._say(f"{self._activity.title}: {status}")
 
     def close(self) -> None:
@@ -85,7 +85,11 @@ class Bar(Meter):
         self._progress.stop()
 
 
+def on_terminal() -> bool:
+    return os.isatty(2) and os.environ.get("TERM") != "dumb"
+
+
 def open_meter(activity: Activity, say: Callable[[str], None]) -> Meter:
-    if os.isatty(2) and os.environ.get("TERM") != "dumb":
+    if on_terminal():
         return Bar(activity)
     return Lines(activity, say)

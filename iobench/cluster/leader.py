@@ -12,7 +12,7 @@ from iobench.cluster.messages import Finish, code_version
 from iobench.cluster.rpc import Arguments, Rpc, never
 from iobench.cluster.transport import HEARTBEAT_SECONDS, MpiTransport
 from iobench.errors import IobenchError, NodeLost, printable
-from iobench.listener import Advanced, Listener, Noted
+from iobench.listener import Advanced, Counted, CountEnded, Listener, Noted
 from iobench.system.calls import Answer, Call, Halt
 
 N = TypeVar("N")
@@ -53,6 +53,7 @@ class Leader(Rpc[N]):
         self._awaited: set[int] = set()
         self._answers: dict[int, object] = {}
         self._progress: dict[int, Advanced] = {}
+        self._counting_rank: int | None = None  # the worker whose listing or removal is shown
         self._failed: Callable[..., bool] = never
         self._own_deadline: _Deadline | None = None
 
@@ -165,6 +166,10 @@ class Leader(Rpc[N]):
         match message:
             case Advanced():
                 self._progress[rank] = message
+            case Counted(title, objects, total, seconds) if self._counting_rank in (None, rank):
+                self._counting_rank = rank
+                title = f"{self.label(rank)}: {title}"
+                self._listener.handle(Counted(title, objects, total, seconds))
             case Noted(text):
                 self._listener.noted(f"{self.label(rank)}: {text}")
             case Answer(value):
@@ -173,6 +178,9 @@ class Leader(Rpc[N]):
     def _accept(self, rank: int, answer: object) -> None:
         self._awaited.discard(rank)
         self._answers[rank] = answer
+        if rank == self._counting_rank:
+            self._counting_rank = None
+            self._listener.handle(CountEnded())
         if isinstance(answer, IobenchError) or self._failed(answer):
             self.halt()
 

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
-from iobench.errors import IobenchError
+from iobench.errors import IobenchError, Stopped
 
 N = TypeVar("N")
 T = TypeVar("T")
@@ -13,6 +13,11 @@ Arguments = Sequence[tuple[object, ...]]  # one tuple for each rank that is to b
 
 def never(_value: object) -> bool:
     return False
+
+
+def _seriousness(error: IobenchError) -> tuple[bool, bool]:
+    """A node that was stopped must not hide the error for which it was."""
+    return error.is_failure, not isinstance(error, Stopped)
 
 
 class Rpc(Generic[N]):
@@ -69,7 +74,7 @@ class Rpc(Generic[N]):
 
     def name_nodes_in(self, errors: Sequence[tuple[int, IobenchError]]) -> IobenchError:
         """Return the most serious of these ranks' errors, with its node named in it."""
-        rank, error = max(errors, key=lambda pair: pair[1].is_failure)
+        rank, error = max(errors, key=lambda pair: _seriousness(pair[1]))
         if not self.label(rank):
             return error
         alike = sum(other.cause == error.cause for _, other in errors) - 1

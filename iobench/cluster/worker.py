@@ -9,7 +9,7 @@ from iobench.cluster.job import host_name
 from iobench.cluster.messages import Finish, ToLeader, ToWorker, code_version
 from iobench.cluster.transport import HEARTBEAT_SECONDS, MpiTransport
 from iobench.errors import IobenchError, NodeLost
-from iobench.listener import Advanced, Event, Listener, Noted
+from iobench.listener import Advanced, Counted, Event, Listener, Noted
 from iobench.system.calls import Call
 
 
@@ -41,7 +41,7 @@ class Worker(Listener):
         if isinstance(event, Noted):
             self._send(event)
         progress_is_due = time.monotonic() - self._progress_sent_at >= HEARTBEAT_SECONDS / 2
-        if isinstance(event, Advanced) and progress_is_due:
+        if isinstance(event, Advanced | Counted) and progress_is_due:
             self._progress_sent_at = time.monotonic()
             self._send(event)
 

@@ -2,14 +2,14 @@
 
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TypeVar
 
 from iobench.cluster.rpc import Rpc
-from iobench.errors import IobenchError
-from iobench.listener import Activity, Listener
+from iobench.errors import IobenchError, Stopped
+from iobench.listener import Activity, Event, Listener
 from iobench.node.config import RunConfig
 from iobench.node.node import Node, NodeResult
 from iobench.node.shards import Shard
@@ -22,6 +22,15 @@ NodeRpc = Rpc[Node]
 Calls = Sequence[tuple[object, ...]]  # the arguments for each of the first nodes
 
 _MOUNT_REMEDY = "Mount it at the same path on every node, or name a folder that is local on each."
+
+
+@contextmanager
+def stop_as_interrupt() -> Iterator[None]:
+    """Treat work that was stopped, where no node has failed, as Ctrl-C."""
+    try:
+        yield
+    except Stopped:
+        raise KeyboardInterrupt from None
 
 
 class _ClusterListener(Listener):
@@ -38,8 +47,8 @@ class _ClusterListener(Listener):
             return True
         return self._rpc.halted
 
-    def noted(self, text: str) -> None:
-        self._listener.noted(text)
+    def handle(self, event: Event) -> None:
+        self._listener.handle(event)
 
     def advanced(self, size_bytes: int, requests: int) -> None:
         self._own_progress, others = (size_bytes, requests), self._rpc.others_progress()
@@ -76,7 +85,8 @@ class Cluster:
         return self.ask_each(method, [arguments] * (nodes or self.size), brief=brief)
 
     def ask_each(self, method: Callable[..., T], calls: Calls, *, brief: bool = True) -> list[T]:
-        return self._rpc.ask(method, calls, brief=brief)
+        with stop_as_interrupt():
+            return self._rpc.ask(method, calls, brief=brief)
 
     def gather(self, method: Callable[..., T], calls: Calls) -> list[T | IobenchError]:
         """Return each node's answer or error, where the other calls raise the first error."""

@@ -6,12 +6,21 @@ from dataclasses import replace
 
 from iobench.node.node import NodeResult
 from iobench.node.shards import Shard
+from iobench.results.model import Run
+from iobench.targets.links import Duplicates
 
 
 class ShardedObjects:
-    def __init__(self, split: Callable[[int], list[list[Shard]]]) -> None:
-        """`split` takes a number of nodes, and returns each one's shard of each target."""
-        self._split = split
+    def __init__(
+        self,
+        split: Callable[[int], list[list[Shard]]],
+        duplicates: Callable[[int], Duplicates] = lambda _: Duplicates(),
+    ) -> None:
+        """Both functions take a number of nodes.
+
+        `split` returns each node's shard of each target, and `duplicates` the hard links in them.
+        """
+        self._split, self._duplicates = split, duplicates
         self._shards: list[list[Shard]] = []
         self._bytes_read: Counter[int] = Counter()
         self._passes: dict[tuple[int, int, int], float] = {}
@@ -38,6 +47,20 @@ class ShardedObjects:
                 # Timed runs go on from here, or each would reread the same beginning.
                 self._passes[len(results), node, target] = share.passes_claimed
         return max(self._bytes_read[target] / (stored[target] or 1) for target in stored)
+
+    def count_files_once(self, run: Run) -> Run:
+        """Take out of a run's working set the names that lead to a file which it has already."""
+        distinct_bytes = run.working_set - self._duplicates(run.nodes).bytes
+        # A run that has lost a node lacks that node's share of the working set.
+        if distinct_bytes == run.working_set or len(run.per_node) < run.nodes:
+            return run
+        names_per_file, times = run.working_set / distinct_bytes, run.evidence.times_read
+        return replace(
+            run,
+            working_set=distinct_bytes,
+            passes=run.bytes / distinct_bytes,
+            evidence=replace(run.evidence, times_read=times and times * names_per_file),
+        )
 
     def note_read_elsewhere(self, size_bytes: int) -> None:
         """Count bytes of the first target that a copy has read."""

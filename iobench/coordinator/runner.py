@@ -135,6 +135,7 @@ class Runner:
         if config.data.cache_size is not None:
             evidence = replace(evidence, cache_size=config.data.cache_size)
         run = replace(run, evidence=evidence, nodes=config.point.nodes)
+        run = objects.count_files_once(run)
         if cluster.size > 1:
             run = replace(run, sharing="local" if cluster.local else "shared")
         if not errors:

@@ -21,7 +21,7 @@ from iobench.node.plan import make_plan
 from iobench.node.record import join_directions, record
 from iobench.node.resources import Resources, resources_for
 from iobench.node.shards import Shard, select
-from iobench.node.stager import Stager, Stopped
+from iobench.node.stager import Stager
 from iobench.results.model import Run, System
 from iobench.spec.model import Spec
 from iobench.system import machine
@@ -29,6 +29,7 @@ from iobench.system.facts import describe_system
 from iobench.targets.backend import ObjectStats
 from iobench.targets.backends import stats_of
 from iobench.targets.base import Dataset, Target, TargetState
+from iobench.targets.links import LinkedFiles
 from iobench.targets.manifest import SetRecord
 from iobench.targets.resolve import open_targets
 
@@ -49,6 +50,7 @@ class ListingSummary:
     counts: list[int]  # by target
     stats: ObjectStats
     skipped: int
+    linked: list[LinkedFiles]  # by target
 
 
 @dataclass(frozen=True)
@@ -81,9 +83,9 @@ class Node:
         """Open the targets and the GPUs, and describe this node."""
         self._spec, self._devices = spec, devices
         self._opened.callback(self._end_child)
-        self.targets = targets = self._opened.enter_context(open_targets(spec))
+        self.targets = targets = self._opened.enter_context(open_targets(spec, self.listener))
         if spec.command.copies:
-            self._stager = Stager(targets[0], targets[1], self._raise_if_stopped)
+            self._stager = Stager(targets[0], targets[1])
             self._opened.callback(self._stager.close)
         by_device = list(filter(None, map(cuda.devices_named, devices)))
         for device in devices:
@@ -109,15 +111,8 @@ class Node:
             for name in list(self._datasets):
                 self.release_dataset(name, False)
 
-    def _raise_if_stopped(self) -> None:
-        if self.listener.stop_requested:
-            raise Stopped
-
-    def on_stager(self, method: Callable[..., T], *arguments: object) -> T | Stopped:
-        try:
-            return method(self._stager, *arguments)
-        except Stopped as stopped:  # as an error, it could hide the one that caused it
-            return stopped
+    def on_stager(self, method: Callable[..., T], *arguments: object) -> T:
+        return method(self._stager, *arguments)
 
     def synchronise(self) -> None:
         """Do nothing. A node that has just answered polls quickly, so all then start together."""
@@ -137,9 +132,10 @@ class Node:
 
     def list_existing(self, limits: Sequence[int | None]) -> ListingSummary:
         found = [t.existing(limit) for t, limit in zip(self.targets, limits, strict=True)]
-        self.listed = [objects for objects, _ in found]
+        self.listed = [each.objects for each in found]
         counts = [objects.count for objects in self.listed]
-        return ListingSummary(counts, stats_of(self.listed), sum(skipped for _, skipped in found))
+        skipped, linked = sum(each.skipped for each in found), [each.linked for each in found]
+        return ListingSummary(counts, stats_of(self.listed), skipped, linked)
 
     def check_resources(
         self, configs: Sequence[RunConfig], stats: ObjectStats, neighbours: int

@@ -2,7 +2,6 @@
 
 import time
 from array import array
-from collections.abc import Callable
 from dataclasses import replace
 
 from iobench.engine.plan import Listing, ObjectSet
@@ -16,18 +15,14 @@ from iobench.targets.base import Space, Target
 from iobench.targets.copies import DestinationDiff, SourceObjects, SourceVersion
 
 
-class Stopped(Exception):
-    """The work was stopped by a signal, or because another node has failed."""
-
-
 class Stager:
-    def __init__(self, source: Target, destination: Target, check_stop: Callable[[], None]) -> None:
+    def __init__(self, source: Target, destination: Target) -> None:
         self._source, self._destination = source, destination
-        self._copy_destination = destination.copy_destination(check_stop)
+        self._copy_destination = destination.copy_destination()
 
     def find_source(self) -> ObjectStats:
         """Check that this node reaches the source, by listing one object, and describe that."""
-        objects = self._source.existing(1)[0]
+        objects = self._source.existing(1).objects
         self._location = objects.location
         return stats_of([objects])
 

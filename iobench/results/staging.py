@@ -1,6 +1,6 @@
 """What a run of `stage` adds to the result format."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 _MAX_EXTRAPOLATION = 10
 
@@ -16,7 +16,9 @@ class Payoff:
     gpu_price: float | None = None  # per hour
     source_cost_per_month: float | None = None
     destination_cost_per_month: float | None = None
-    # These are left out if a cache served either read.
+    unlike_settings: list[str] = field(default_factory=list)  # keys in which the two reads differ
+    doubt: str | None = None  # why the reads support no verdict
+    # These are left out if there is a doubt.
     saved_seconds_per_epoch: float | None = None
     break_even_epochs: float | None = None
     saved_cost_per_epoch: float | None = None
@@ -31,6 +33,7 @@ class Staging:
     destination: str
     objects: int = 0  # in the source
     total_bytes: int = 0
+    linked_bytes: int = 0  # of those, in further hard links to files that are counted already
     skipped: int = 0
     copies: int = 1  # more than one, where nodes have folders of their own
     copied_objects: int = 0

@@ -2,8 +2,8 @@
 
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from iobench.engine.locations import Bucket, Folder, Location, PendingUploads
@@ -13,6 +13,7 @@ from iobench.results.model import TargetFacts
 from iobench.system.filesystems import Filesystem
 from iobench.targets.backend import Backend
 from iobench.targets.copies import CopyDestination, Leftover, SourceObjects
+from iobench.targets.links import LinkedFiles
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest, SetRecord
 
 # "inspect" finds out whether a dataset could be changed, and leaves no trace. "join" takes no lock,
@@ -55,6 +56,13 @@ class ObjectCount:
 
     def __add__(self, other: "ObjectCount") -> "ObjectCount":
         return ObjectCount(self.objects + other.objects, self.bytes + other.bytes)
+
+
+@dataclass(frozen=True)
+class ExistingObjects:
+    objects: ObjectSet
+    skipped: int  # entries that cannot be read
+    linked: LinkedFiles = field(default_factory=LinkedFiles)
 
 
 class Dataset(ABC):
@@ -155,11 +163,11 @@ class Target(ABC):
     def contains(self, other: "Target") -> bool: ...
 
     @abstractmethod
-    def existing(self, limit: int | None) -> tuple[ObjectSet, int]:
-        """Return up to `limit` of the objects that are here, and how many entries were skipped."""
+    def existing(self, limit: int | None) -> ExistingObjects:
+        """List up to `limit` of the objects that are here."""
 
     @abstractmethod
-    def source_objects(self, check_stop: Callable[[], None]) -> SourceObjects:
+    def source_objects(self) -> SourceObjects:
         """List all that a stage from here copies."""
 
     def require_apart(self, destination: "Target") -> None:
@@ -174,7 +182,7 @@ class Target(ABC):
     def _overlaps(self, other: "Target") -> bool: ...
 
     @abstractmethod
-    def copy_destination(self, check_stop: Callable[[], None]) -> CopyDestination: ...
+    def copy_destination(self) -> CopyDestination: ...
 
     @abstractmethod
     def location_of(self, names: Listing) -> Folder | Bucket:

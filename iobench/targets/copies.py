@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from iobench.engine.plan import Listing, OpenUpload, Sink
 from iobench.errors import IobenchError, printable
 from iobench.spec.names import TEMPORARY_PREFIX
+from iobench.targets.links import LinkedFiles
 from iobench.targets.manifest import FOLDER_PREFIX
 
 SECOND_NS = 10**9
@@ -56,6 +57,7 @@ class SourceObjects:
     marks: "array[int]" = field(default_factory=lambda: array("q"))
     changed_ns: "array[int]" = field(default_factory=lambda: array("q"))  # by the source's clock
     skipped: int = 0
+    linked: LinkedFiles = field(default_factory=LinkedFiles)
     # After this time.monotonic(), a change is sure to get a later time than any that was seen.
     safe_to_copy_at: float = 0.0
 

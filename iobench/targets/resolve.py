@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from iobench.errors import IobenchError, printable
+from iobench.listener import Listener
 from iobench.results.model import TargetFacts
 from iobench.spec.model import Spec
 from iobench.spec.names import NULL_TARGET
@@ -17,26 +18,29 @@ from iobench.spec.s3 import names_bucket
 from iobench.targets.base import Target
 from iobench.targets.files.target import PathTarget
 from iobench.targets.null import NullTarget
+from iobench.targets.progress import Progress
 from iobench.targets.s3.backend import split_url
 
 
-def _open_target(name: str, spec: Spec, connection: ConnectionSpec, *, only_read: bool) -> Target:
+def _open_target(
+    name: str, spec: Spec, connection: ConnectionSpec, progress: Progress, *, only_read: bool
+) -> Target:
     if name == NULL_TARGET:
         return NullTarget()
     if names_bucket(name):
         from iobench.targets.s3.target import BucketTarget  # boto3 is slow to import
 
-        return BucketTarget(name, connection, only_read=only_read)
+        return BucketTarget(name, connection, progress, only_read=only_read)
     if scheme := re.match(r"(\w+)://", name):
         raise IobenchError(
             f"iobench cannot measure {scheme[1]}:// targets",
             "A target is a path or s3://bucket/prefix. An S3 server goes in --endpoint.",
         )
     is_destination = spec.command.copies and not only_read
-    return PathTarget(os.path.join(spec.folder, name), may_be_missing=is_destination)
+    return PathTarget(os.path.join(spec.folder, name), progress, may_be_missing=is_destination)
 
 
-def _open_tiers(spec: Spec, stack: ExitStack) -> list[Target]:
+def _open_tiers(spec: Spec, progress: Progress, stack: ExitStack) -> list[Target]:
     given, stage = spec.connection, spec.stage
     to_source = replace(given, create_bucket=False, header=(), sign_payload=False)
     to_destination = replace(
@@ -46,9 +50,9 @@ def _open_tiers(spec: Spec, stack: ExitStack) -> list[Target]:
         region=stage.dest_region or given.region,
         anonymous=given.anonymous and not stage.dest_profile,
     )
-    source = _open_target(spec.targets[0], spec, to_source, only_read=True)
+    source = _open_target(spec.targets[0], spec, to_source, progress, only_read=True)
     stack.enter_context(closing(source))
-    destination = _open_target(spec.targets[1], spec, to_destination, only_read=False)
+    destination = _open_target(spec.targets[1], spec, to_destination, progress, only_read=False)
     stack.enter_context(closing(destination))
     if not destination.holds_datasets:
         raise IobenchError(
@@ -59,14 +63,17 @@ def _open_tiers(spec: Spec, stack: ExitStack) -> list[Target]:
 
 
 @contextmanager
-def open_targets(spec: Spec) -> Iterator[list[Target]]:
+def open_targets(spec: Spec, listener: Listener | None = None) -> Iterator[list[Target]]:
+    progress = Progress(listener)
     with ExitStack() as stack:
         if spec.command.copies:
-            yield _open_tiers(spec, stack)
+            yield _open_tiers(spec, progress, stack)
             return
         targets: dict[Hashable, Target] = {}
         for name in spec.targets or ["."]:
-            target = _open_target(name, spec, spec.connection, only_read=spec.data.existing)
+            target = _open_target(
+                name, spec, spec.connection, progress, only_read=spec.data.existing
+            )
             stack.enter_context(closing(target))
             if (twin := targets.setdefault(target.identity, target)) is not target:
                 raise IobenchError(

@@ -6,10 +6,19 @@ from iobench import units
 from iobench.node.config import RunConfig
 from iobench.node.resources import Resources
 from iobench.spec.names import AUTO
+from iobench.targets.links import Duplicates
 
 
 def _each(values: Iterable[object]) -> str:
     return " / ".join(dict.fromkeys(map(str, values)))
+
+
+def describe_links(objects: int, total_bytes: int, duplicates: Duplicates) -> str:
+    files, size_bytes = objects - duplicates.objects, total_bytes - duplicates.bytes
+    return (
+        f"Hard links were found: the {objects:,} names lead to {units.counted(files, 'file')} "
+        f"({units.size(size_bytes)})."
+    )
 
 
 def describe(

@@ -1,6 +1,9 @@
 """Reads data that is already there, and is never changed."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import permutations
 
 from iobench import units
@@ -13,7 +16,8 @@ from iobench.node.node import ListingSummary, Node
 from iobench.node.shards import Shard, own_portions, split_listed
 from iobench.spec.ops import GET
 from iobench.spec.options import DataSpec, LoadSpec
-from iobench.workloads.describe import describe
+from iobench.targets.links import Duplicates, LinkedFiles, duplicates_among
+from iobench.workloads.describe import describe, describe_links
 from iobench.workloads.sweep import Sweep
 
 
@@ -53,6 +57,7 @@ class GetExisting(Sweep):
         self.lines.append(describe(f"{what} in {self.where}", requests, planned))
         if skipped := sum(listing.skipped for listing in listings):
             self.lines.append(f"{cluster.backend.not_read} are not read: {skipped:,} of them.")
+        self._describe_links()
         if data.verify:
             self.lines.append("--verify cannot know existing data, and checks only its length.")
 
@@ -90,6 +95,28 @@ class GetExisting(Sweep):
             for node, listing in enumerate(self._listings[:nodes])
         ]
 
+    def _duplicates_in(self, counts: Sequence[Sequence[int]]) -> Duplicates:
+        """Count the further links among the first objects of each owner, on each target."""
+        by_machine: defaultdict[str, list[tuple[LinkedFiles, int]]] = defaultdict(list)
+        for node, listing, own in zip(self.cluster.nodes, self._listings, counts, strict=False):
+            by_machine[node.machine] += zip(listing.linked, own, strict=True)
+        return sum(map(duplicates_among, by_machine.values()), Duplicates())
+
+    def _duplicates_read_by(self, nodes: int) -> Duplicates:
+        listings = enumerate(self._listings[:nodes])
+        return self._duplicates_in([self._wanted(n, nodes) or each.counts for n, each in listings])
+
+    def _describe_links(self) -> None:
+        listings = self._listings
+        if (duplicates := self._duplicates_in([each.counts for each in listings])).objects:
+            total_bytes = sum(
+                round(each.stats.mean_bytes * each.stats.objects) for each in listings
+            )
+            self.lines.append(
+                f"{describe_links(self._stats.objects, total_bytes, duplicates)} Every name is "
+                "read, and each file counts once in the working set."
+            )
+
     def _check_options(self) -> None:
         cluster, load, data = self.cluster, self.load, self.data
         for flag, given, remedy in [
@@ -110,5 +137,5 @@ class GetExisting(Sweep):
                 )
 
     def run(self, runner: Runner) -> None:
-        objects = ShardedObjects(self._split)
+        objects = ShardedObjects(self._split, cache(self._duplicates_read_by))
         self._measure_all({None: self._stats}, lambda config: self._run(runner, config, objects))

@@ -5,11 +5,11 @@ import time
 from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from iobench import units
 from iobench.analysis import staging
-from iobench.coordinator.cluster import Cluster
+from iobench.coordinator.cluster import Cluster, stop_as_interrupt
 from iobench.coordinator.objects import ShardedObjects
 from iobench.coordinator.runner import Runner
 from iobench.coordinator.space import USABLE_SHARE
@@ -17,8 +17,9 @@ from iobench.engine.plan import requests_in
 from iobench.errors import IobenchError
 from iobench.node.config import RunConfig, Tier
 from iobench.node.node import Node
+from iobench.node.resources import Resources
 from iobench.node.shards import Shard, select
-from iobench.node.stager import Stager, Stopped
+from iobench.node.stager import Stager
 from iobench.results.model import Failure, Run
 from iobench.results.staging import Staging
 from iobench.spec.ops import GET, STAGE
@@ -26,8 +27,9 @@ from iobench.spec.rules import currency_of
 from iobench.targets.backend import ObjectStats
 from iobench.targets.base import Space
 from iobench.targets.copies import MOST_NAMED_CONFLICTS, DestinationDiff
+from iobench.targets.links import duplicates_among
 from iobench.workloads.base import Workload
-from iobench.workloads.describe import describe
+from iobench.workloads.describe import describe, describe_links
 from iobench.workloads.sweep import points_of
 
 T = TypeVar("T")
@@ -53,9 +55,11 @@ class Stage(Workload):
         start, self._spec, self._cluster = time.monotonic(), spec, cluster
         self._source, self._destination = cluster.targets
         self._nodes = spec.load.nodes[-1]
-        self._source.require_apart(self._destination)
-        groups = self._groups()
-        self._originals = originals = self._source.source_objects(cluster.raise_if_stopped)
+        with stop_as_interrupt():
+            self._source.require_apart(self._destination)
+            groups = self._groups()
+            self._originals = originals = self._source.source_objects()
+        self._duplicates = duplicates_among([(originals.linked, len(originals))])
         self._source_stats = self._ask(Stager.find_source, [()] * self._nodes)[0]
         owners = {ranks[0] for ranks in groups}
         calls = [(originals if rank in owners else None,) for rank in range(self._nodes)]
@@ -73,10 +77,7 @@ class Stage(Workload):
 
     def _ask(self, method: Callable[..., T], arguments: Sequence[tuple[object, ...]]) -> list[T]:
         calls = [(method, *own) for own in arguments]
-        answers = self._cluster.ask_each(Node.on_stager, calls, brief=False)
-        if any(isinstance(answer, Stopped) for answer in answers):
-            raise KeyboardInterrupt
-        return cast(list[T], answers)
+        return self._cluster.ask_each(Node.on_stager, calls, brief=False)
 
     def _groups(self) -> list[list[int]]:
         cluster = self._cluster
@@ -115,6 +116,7 @@ class Stage(Workload):
             destination=self._destination.name,
             objects=len(originals),
             total_bytes=originals.listing.total_bytes,
+            linked_bytes=self._duplicates.bytes,
             skipped=originals.skipped,
             copies=len(diffs),
             present_objects=sum(diff.present for diff in diffs),
@@ -166,8 +168,32 @@ class Stage(Workload):
         """Return a run that reads a tier. It is unpaced, since --rate is for the copy alone."""
         data = replace(self._fill.data, existing=True)
         path = "pageable" if self._stats(tier).no_direct_io else None
-        point = replace(self._fill.point, rate=None, memory_path=path)
+        point = replace(
+            self._fill.point, rate=None, memory_path=path, request_size=self._read_request_size()
+        )
         return replace(self._fill, op=GET, data=data, point=point, tier=tier)
+
+    def _read_request_size(self) -> int | None:
+        """Return one size for both tiers: left alone, S3 reads whole objects and files do not."""
+        asked, largest = self._fill.point.request_size, self._originals.listing.largest_bytes
+        sizes = {
+            target.backend.request_bytes(asked, largest, write=False)
+            for target in (self._source, self._destination)
+        }
+        return min(sizes) if len(sizes) > 1 else asked
+
+    def _describe_reads(self, resources: Resources) -> None:
+        self.lines.append(
+            "Then all of it is read once from each tier, in the same order: requests of up to "
+            f"{units.size(resources.request_bytes)}, {resources.concurrency:,} in flight on "
+            f"{units.counted(resources.threads, 'thread')}."
+        )
+        reasons = [self._stats(tier).no_direct_io for tier in ("source", "destination")]
+        if reasons.count(None) == 1:
+            self.lines.append(
+                "The tiers cannot be read alike, so there will be no verdict: "
+                f"{reasons[0] or reasons[1]}."
+            )
 
     def _describe(self) -> None:
         cluster, summary, stats = self._cluster, self._staging, self._stats(None)
@@ -178,7 +204,7 @@ class Stage(Workload):
             configs += [
                 (self._reading(tier), self._stats(tier)) for tier in ("source", "destination")
             ]
-        resources, *_ = [
+        resources, *of_reads = [
             cluster.ask_each(
                 Node.check_resources, [([config], own, count) for count in neighbours]
             )[0][0]
@@ -208,6 +234,9 @@ class Stage(Workload):
                 f"{source.backend.not_copied} and iobench's temporary data are not copied: "
                 f"{summary.skipped:,} of them."
             )
+        if self._duplicates.objects:
+            found = describe_links(summary.objects, summary.total_bytes, self._duplicates)
+            self.lines.append(f"{found} Each name gets a copy of its own.")
         if stats.no_direct_io and missing:
             self.lines.append(f"The page cache takes part: {stats.no_direct_io}.")
         named = self._conflicts()[:_CONFLICTS_IN_PLAN]
@@ -215,7 +244,7 @@ class Stage(Workload):
         if more := summary.conflicts - len(named):
             self.lines.append(f"And {units.counted(more, 'more conflict')}.")
         if self._spec.stage.compare_tiers and not summary.conflicts:
-            self.lines.append("Then all of it is read once from each tier.")
+            self._describe_reads(of_reads[0])
 
     def _conflicts(self) -> list[Failure]:
         label = self._cluster.label
@@ -276,7 +305,8 @@ class Stage(Workload):
             self._compare_tiers(runner)
 
     def _compare_tiers(self, runner: Runner) -> None:
-        spec, summary, lake = self._spec, self._staging, ShardedObjects(self._split_epoch)
+        spec, summary = self._spec, self._staging
+        lake = ShardedObjects(self._split_epoch, lambda _: self._duplicates)
         lake.note_read_elsewhere(summary.copied_bytes)
         first = runner.run(self._reading("source"), lake)
         source, destination, gpu = (
@@ -290,10 +320,8 @@ class Stage(Workload):
         def conclude(run: Run) -> Run:
             if run.status != "ok":
                 return run
-            cached = first.warns("cached") or run.warns("cached")
             gpus = int(spec.training.gpus[0]) * self._nodes
-            seconds = first.seconds, run.seconds
-            payoff = staging.payoff(summary, seconds, gpus, prices, cached=cached)
+            payoff = staging.compare_tiers(summary, first, run, gpus, prices)
             return replace(run, staging=replace(summary, payoff=payoff))
 
         runner.run(

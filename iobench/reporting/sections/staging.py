@@ -5,12 +5,22 @@ from collections.abc import Iterator, Sequence
 
 from iobench import units
 from iobench.analysis.doubt import is_cached
-from iobench.analysis.staging import fits_in_a_month, is_complete, tiers_are_close
+from iobench.analysis.staging import UNLIKE, fits_in_a_month, is_complete, tiers_are_close
 from iobench.reporting.document import Table
 from iobench.reporting.phrases import gib, gib_and_gb
 from iobench.reporting.sections.model import AnalysisSection
 from iobench.results.model import Run
 from iobench.results.staging import Payoff, Staging
+
+_DOUBTS = {
+    "cached": "A cache served one of the reads",
+    "partly read": "One of the reads missed some of the data",
+    UNLIKE: "The two reads were not alike",
+}
+_CAVEATS = {
+    "client-bound": "The client limited the read of the {}, which may be faster than this.",
+    "retries": "The epoch of the {} includes waits for requests that were tried again.",
+}
 
 
 def _time(seconds: float) -> str:
@@ -66,7 +76,9 @@ def _fill(run: Run, staging: Staging) -> AnalysisSection:
 
 def _time_saved(staging: Staging, payoff: Payoff) -> Iterator[str]:
     if (saved := payoff.saved_seconds_per_epoch) is None:
-        yield "A cache served one of the reads, so they cannot show whether the copy pays off."
+        # A result from before `doubt` was kept could only have had a cache.
+        cause = _DOUBTS.get(payoff.doubt or "cached", "One of the reads is in doubt")
+        yield f"{cause}, so they cannot show whether the copy pays off."
     elif saved <= 0:
         yield "The destination reads no faster than the source, so the copy never pays for itself."
     elif payoff.break_even_epochs is None:
@@ -84,6 +96,23 @@ def _time_saved(staging: Staging, payoff: Payoff) -> Iterator[str]:
             yield f"That takes a whole fill to be {whole}, an estimate from the part copied now."
     if tiers_are_close(payoff):
         yield "The tiers are so close that another run may say otherwise."
+
+
+def _caveats(reads: Sequence[Run], staging: Staging, payoff: Payoff) -> Iterator[str]:
+    for name in payoff.unlike_settings:
+        values = " and ".join(str(getattr(run, name, "unknown")) for run in reads)
+        yield f"The tiers could not be read with the same {name.replace('_', ' ')} ({values})."
+    if payoff.saved_seconds_per_epoch is None:
+        return
+    for run in reads:
+        yield from (
+            words.format(run.requested.tier) for code, words in _CAVEATS.items() if run.warns(code)
+        )
+    if staging.linked_bytes:
+        yield (
+            f"In the source, {units.size(staging.linked_bytes)} of an epoch are hard links to "
+            "files that it has read already, which a cache may serve. Each copy stands alone."
+        )
 
 
 def _money_saved(payoff: Payoff) -> Iterator[str]:
@@ -121,6 +150,7 @@ def _tiers(reads: Sequence[tuple[int, Run]], staging: Staging, payoff: Payoff) -
         ]
         for (number, run), cost in zip(reads, costs, strict=False)
     ]
+    caveats = _caveats([run for _, run in reads], staging, payoff)
     footnote = (
         "An epoch is one read of all the data, and nothing else: where compute hides the reads, "
         "less is saved. Both tiers were read right after the fill, so a cache on the storage side "
@@ -131,7 +161,7 @@ def _tiers(reads: Sequence[tuple[int, Run]], staging: Staging, payoff: Payoff) -
     return AnalysisSection(
         "The tiers compared",
         Table(["#", "tier", "epoch", "GiB/s", *["per month"] * priced], rows),
-        " ".join([*_time_saved(staging, payoff), *_money_saved(payoff)]),
+        " ".join([*_time_saved(staging, payoff), *caveats, *_money_saved(payoff)]),
         footnote,
     )
 

@@ -15,6 +15,7 @@ from iobench.targets.base import Dataset, DatasetInUse, ObjectCount
 from iobench.targets.files.direct import direct_alignment, why_no_direct_io
 from iobench.targets.files.tree import OPEN_FOLDER, lock
 from iobench.targets.manifest import FOLDER_PREFIX, MANIFEST_NAME, Manifest, SetRecord
+from iobench.targets.progress import Progress, Step
 
 _OBJECTS_PER_FOLDER = 1024
 _MANIFEST_BLOCK_BYTES = 4096
@@ -51,8 +52,8 @@ def _remove_if_empty(parent_fd: int, name: str) -> bool:
 class FolderDataset(Dataset):
     """A dataset whose manifest is locked by flock: shared for reading, exclusive for changing."""
 
-    def __init__(self, target_fd: int, name: str, where: str) -> None:
-        self._target_fd, self._name = target_fd, name
+    def __init__(self, target_fd: int, name: str, where: str, progress: Progress) -> None:
+        self._target_fd, self._name, self._progress = target_fd, name, progress
         self._folder_name = FOLDER_PREFIX + name
         self.where = where
         self._descriptors = ExitStack()
@@ -201,7 +202,9 @@ class FolderDataset(Dataset):
         with explained(f"flush {self.where}"):
             _core.sync_filesystem(self._fd)
 
-    def _objects(self, set_fd: int | None, record: SetRecord) -> Iterator[tuple[int, str, int]]:
+    def _objects(
+        self, set_fd: int | None, record: SetRecord, step: Step
+    ) -> Iterator[tuple[int, str, int]]:
         """Yield the folder, name and size of each of a set's objects that exists."""
         for subfolder in record.subfolders:
             with _subfolder(set_fd, subfolder) as fd:
@@ -212,19 +215,30 @@ class FolderDataset(Dataset):
                         ours = record.owns(f"{subfolder}/{entry.name}")
                         if ours and entry.is_file(follow_symlinks=False):
                             yield fd, entry.name, entry.stat(follow_symlinks=False).st_size
+                            step()
 
     def count_objects(self, record: SetRecord) -> ObjectCount:
-        with explained(f"list {self.where}"), _subfolder(self._fd, record.folder) as set_fd:
-            return ObjectCount.of(size for _, _, size in self._objects(set_fd, record))
+        with (
+            explained(f"list {self.where}"),
+            _subfolder(self._fd, record.folder) as set_fd,
+            self._progress.counting(f"listing {self.where}", record.objects) as step,
+        ):
+            return ObjectCount.of(size for _, _, size in self._objects(set_fd, record, step))
 
     def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> ObjectCount:
         if record.size in self._set_fds:
             os.close(self._set_fds.pop(record.size))
         removed = ObjectCount()
-        with explained(f"remove {self.where}"), _subfolder(self._fd, record.folder) as set_fd:
+        with (
+            explained(f"remove {self.where}"),
+            _subfolder(self._fd, record.folder) as set_fd,
+            self._progress.counting(
+                f"removing {self.where}", record.objects, stoppable=False
+            ) as step,
+        ):
             if set_fd is None:
                 return removed
-            for fd, name, size in self._objects(set_fd, record):
+            for fd, name, size in self._objects(set_fd, record, step):
                 with suppress(FileNotFoundError):
                     os.unlink(name, dir_fd=fd)
                 removed += ObjectCount(1, size)

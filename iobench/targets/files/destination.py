@@ -5,7 +5,7 @@ import os
 import posixpath
 import stat
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from typing import TYPE_CHECKING
@@ -17,6 +17,7 @@ from iobench.targets.copies import CopyDestination, DestinationDiff, SourceObjec
 from iobench.targets.files import partials
 from iobench.targets.files.direct import direct_alignment
 from iobench.targets.files.tree import OPEN_FOLDER, mount_of
+from iobench.targets.progress import Progress, Step
 
 if TYPE_CHECKING:
     from iobench.targets.files.target import PathTarget
@@ -43,8 +44,8 @@ class _FolderState(Enum):
 
 
 class FolderDestination(CopyDestination):
-    def __init__(self, target: "PathTarget", check_stop: Callable[[], None]) -> None:
-        self._target, self._check_stop = target, check_stop
+    def __init__(self, target: "PathTarget", progress: Progress) -> None:
+        self._target, self._progress = target, progress
         self._partial: partials.PartialFolder | None = None
         self._states: dict[bytes, _FolderState] = {}
 
@@ -82,6 +83,10 @@ class FolderDestination(CopyDestination):
         return _FolderState.PRESENT if usable else _FolderState.BLOCKED
 
     def diff(self, originals: SourceObjects) -> DestinationDiff:
+        with self._progress.counting(f"checking {self._target.name}", len(originals)) as step:
+            return self._diff(originals, step)
+
+    def _diff(self, originals: SourceObjects, step: Step) -> DestinationDiff:
         target, diff = self._target, DestinationDiff()
         self._states = {b"": _FolderState.MISSING if target.missing else _FolderState.PRESENT}
         self._mount = mount_of(b".", target.fd)
@@ -91,7 +96,7 @@ class FolderDestination(CopyDestination):
         }
         folders = {folder for parent in parents for folder in copies.folders_of(parent)}
         for index, name in enumerate(originals.names()):
-            self._check_stop()
+            step()
             size = originals.listing.sizes[index]
             if copies.is_unsafe(name):
                 kind = copies.UNSAFE
@@ -146,10 +151,11 @@ class FolderDestination(CopyDestination):
         # This stage's own folder is one of those that are in use.
         if sum(path.startswith(alike) for path in running) > 1:
             raise copies.AlreadyStaging(target.name)
-        for parent in sorted(self._parents(missing)):
-            self._check_stop()
-            with explained(f"make {self._path(parent)}"), self._folder(parent, create=True):
-                pass
+        parents = sorted(self._parents(missing))
+        with self._progress.counting(f"making folders in {target.name}", len(parents)) as step:
+            for parent in parents:
+                with explained(f"make {self._path(parent)}"), self._folder(parent, create=True):
+                    step()
         return self._partial.name
 
     def join(self, version: SourceVersion, token: str) -> None:

@@ -5,8 +5,8 @@ import os
 import shlex
 import stat
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 
 from iobench.engine.locations import Folder
@@ -14,7 +14,7 @@ from iobench.engine.plan import Listing, ObjectSet
 from iobench.errors import IobenchError, explained, printable
 from iobench.results.model import TargetFacts
 from iobench.system.filesystems import Filesystem, filesystem_of
-from iobench.targets.base import Dataset, OpenMode, Space, Target
+from iobench.targets.base import Dataset, ExistingObjects, OpenMode, Space, Target
 from iobench.targets.copies import SECOND_NS, CopyDestination, Leftover, SourceObjects
 from iobench.targets.files import partials
 from iobench.targets.files.backend import FileBackend
@@ -22,7 +22,9 @@ from iobench.targets.files.dataset import FolderDataset
 from iobench.targets.files.destination import FolderDestination
 from iobench.targets.files.direct import direct_alignment, new_file_alignment, why_no_direct_io
 from iobench.targets.files.tree import OPEN_FOLDER, has_folder, mount_of, walk
+from iobench.targets.links import LinkedFiles
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest
+from iobench.targets.progress import Progress
 
 _KERNEL_TICK_NS = 10**7  # the coarsest step of Linux's file times
 
@@ -31,7 +33,10 @@ class PathTarget(Target):
     backend = FileBackend()
     filesystem: Filesystem
 
-    def __init__(self, path: str, *, may_be_missing: bool = False) -> None:
+    def __init__(
+        self, path: str, progress: Progress | None = None, *, may_be_missing: bool = False
+    ) -> None:
+        self._progress = progress or Progress()
         with explained("find the current folder", "Change to a folder that exists."):
             self.name = printable(Path(path).absolute())
         self.missing = ""  # the name of a folder yet to be made; until then, `fd` is its parent
@@ -93,18 +98,20 @@ class PathTarget(Target):
             and self._path in other._path.parents
         )
 
-    def existing(self, limit: int | None) -> tuple[ObjectSet, int]:
-        listing, skipped = Listing(), 0
+    def existing(self, limit: int | None) -> ExistingObjects:
+        listing, skipped, linked = Listing(), 0, LinkedFiles()
         if self.holds_datasets:
-            entries = walk(str(self._path))
-            while len(listing.sizes) != limit and (entry := next(entries, None)):
-                name, status = entry
-                if stat.S_ISREG(status.st_mode):
-                    listing.add(name, status.st_size)
-                else:
-                    skipped += 1
+            with closing(walk(str(self._path), self._progress)) as entries:
+                while len(listing.sizes) != limit and (entry := next(entries, None)):
+                    name, status = entry
+                    if stat.S_ISREG(status.st_mode):
+                        linked.add(len(listing.sizes), status)
+                        listing.add(name, status.st_size)
+                    else:
+                        skipped += 1
         else:
             with explained(f"open {self.name}"), self._path.open("rb", buffering=0) as file:
+                linked.add(0, os.fstat(file.fileno()))
                 listing.add(os.fsencode(self._path.name), file.seek(0, os.SEEK_END))
         if not (count := len(listing.sizes)):
             passed_over = f" (it does not follow the {skipped:,} links, mounts and special files)"
@@ -112,7 +119,8 @@ class PathTarget(Target):
                 f"iobench finds no files to read in {self.name}{passed_over if skipped else ''}",
                 "Name a folder with data in it, or leave out --existing to have data written.",
             )
-        return ObjectSet(self.location_of(listing), listing, count, count), skipped
+        objects = ObjectSet(self.location_of(listing), listing, count, count)
+        return ExistingObjects(objects, skipped, linked)
 
     @property
     def _folder_name(self) -> str:
@@ -135,17 +143,20 @@ class PathTarget(Target):
             no_direct_io=why_no_direct_io(alignment, self.name, self.filesystem),
         )
 
-    def source_objects(self, check_stop: Callable[[], None]) -> SourceObjects:
+    def source_objects(self) -> SourceObjects:
         folder = self._path if self.holds_datasets else self._path.parent
         originals = SourceObjects(self._folder_name, os.fsencode(folder).removesuffix(b"/"))
         with explained(f"open {self.name}"):
             alone = os.fsencode(self._path.name), self._path.stat()
-        for name, status in walk(str(folder)) if self.holds_datasets else [alone]:
-            check_stop()
-            if stat.S_ISREG(status.st_mode):
+        with closing(walk(str(folder), self._progress)) as entries:
+            for name, status in entries if self.holds_datasets else [alone]:
+                if not stat.S_ISREG(status.st_mode):
+                    originals.skipped += 1
+                    continue
+                index = len(originals)
                 originals.add(name, status.st_size, status.st_mtime_ns, status.st_ctime_ns, "")
-            else:
-                originals.skipped += 1
+                if len(originals) > index:
+                    originals.linked.add(index, status)
         if not originals:
             raise IobenchError(
                 f"there are no files to copy in {self.name}",
@@ -175,8 +186,8 @@ class PathTarget(Target):
     def _overlaps(self, other: Target) -> bool:
         return isinstance(other, PathTarget) and (self._encloses(other) or other._encloses(self))
 
-    def copy_destination(self, check_stop: Callable[[], None]) -> CopyDestination:
-        return FolderDestination(self, check_stop)
+    def copy_destination(self) -> CopyDestination:
+        return FolderDestination(self, self._progress)
 
     def leftovers(self, *, remove: bool) -> Iterator[Leftover]:
         if not self.missing:
@@ -217,7 +228,7 @@ class PathTarget(Target):
             )
 
     def _dataset(self, name: str) -> FolderDataset:
-        return FolderDataset(self.fd, name, self.dataset_path(name))
+        return FolderDataset(self.fd, name, self.dataset_path(name), self._progress)
 
     def read_manifest(self, name: str) -> Manifest | None:
         if not os.path.lexists(self._path / (FOLDER_PREFIX + name)):

@@ -4,12 +4,13 @@ import fcntl
 import os
 import re
 import stat
-from collections.abc import Hashable, Iterator
+from collections.abc import Generator, Hashable, Iterator
 from contextlib import contextmanager
 
 from iobench.errors import IobenchError, explained, printable
 from iobench.system.machine import read_or_empty
 from iobench.targets.copies import is_partial
+from iobench.targets.progress import Progress
 
 OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -37,24 +38,37 @@ def lock(fd: int, operation: int, what: str) -> bool:
     return True
 
 
-def walk(root: str) -> Iterator[tuple[bytes, os.stat_result]]:
+def _sorted_names(folder: bytes, progress: Progress) -> list[bytes]:
+    """Read a folder entry by entry, since a large one on a network can take minutes."""
+    names, title = [], f"reading the names in {printable(folder.rstrip(b'/'))}"
+    with progress.counting(title) as step, os.scandir(folder) as entries:
+        for entry in entries:
+            names.append(entry.name)
+            step()
+    names.sort()
+    return names
+
+
+def walk(root: str, progress: Progress) -> Generator[tuple[bytes, os.stat_result], None, None]:
     """Yield all but folders, in name order. Enter no mount, and no folder of partial copies."""
     root_bytes, device = os.fsencode(root), os.stat(root).st_dev
     folders = [b""]
-    while folders:
-        folder = folders.pop()
-        path, subfolders = os.path.join(root_bytes, folder), []
-        with explained(f"list {printable(path)}"):
-            for name in sorted(os.listdir(path)):
-                try:
-                    status = os.lstat(os.path.join(path, name))
-                except FileNotFoundError:
-                    continue
-                if not stat.S_ISDIR(status.st_mode) or status.st_dev != device:
-                    yield folder + name, status
-                elif not is_partial(os.fsdecode(name)):
-                    subfolders.append(folder + name + b"/")
-        folders += reversed(subfolders)
+    with progress.counting(f"listing {printable(root)}") as step:
+        while folders:
+            folder = folders.pop()
+            path, subfolders = os.path.join(root_bytes, folder), []
+            with explained(f"list {printable(path)}"):
+                for name in _sorted_names(path, progress):
+                    step()
+                    try:
+                        status = os.lstat(os.path.join(path, name))
+                    except FileNotFoundError:
+                        continue
+                    if not stat.S_ISDIR(status.st_mode) or status.st_dev != device:
+                        yield folder + name, status
+                    elif not is_partial(os.fsdecode(name)):
+                        subfolders.append(folder + name + b"/")
+            folders += reversed(subfolders)
 
 
 def mount_of(path: bytes, folder_fd: int) -> list[str]:

@@ -1,22 +1,25 @@
 """Lists, reads, writes and deletes through boto3, in the ways that different servers need."""
 
 import itertools
-from collections.abc import Callable, Container, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Container, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
-from iobench.errors import IobenchError, printable
-from iobench.targets.s3.errors import Refused, explained_s3
+from iobench.errors import IobenchError, Stopped, printable
+from iobench.targets.s3.errors import Refused, Throttled, explained_s3
 from iobench.targets.s3.remedies import explain_refusal
+from iobench.targets.s3.retries import POLL_SECONDS, Attempts, cancelled_by, trouble_in
 from iobench.targets.s3.target_session import TargetSession
 
 T = TypeVar("T")
+R = TypeVar("R")
 
-THREADS = 8
+_THREADS = 8
 _BATCH = 1000
 
 
@@ -64,7 +67,7 @@ class BucketApi:
             try:
                 with explained_s3(action):
                     return call(client)
-            except Refused:
+            except (Refused, Throttled, Stopped):
                 raise
             except IobenchError:
                 if not self.session.fail_over(client):
@@ -82,6 +85,24 @@ class BucketApi:
             if refusal.status in none_on:
                 return None
             raise
+
+    def in_parallel(self, call: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
+        """Yield the results in order. Closing this ends the calls that are waiting to try again."""
+        cancelled, pool = threading.Event(), ThreadPoolExecutor(_THREADS)
+
+        def call_unless_cancelled(item: T) -> R:
+            with cancelled_by(cancelled):
+                return call(item)
+
+        try:
+            for batch in batched(items, _BATCH):
+                for future in [pool.submit(call_unless_cancelled, item) for item in batch]:
+                    while not wait([future], POLL_SECONDS).done:
+                        self.session.progress.poll()
+                    yield future.result()
+        finally:
+            cancelled.set()
+            pool.shutdown(cancel_futures=True)
 
     def _pages(self, operation: Any, prefix: str, **arguments: Any) -> Iterator[Any]:
         if self.session.missing:
@@ -167,7 +188,8 @@ class BucketApi:
         version: dict[str, Any] = {"VersionId": entry.version} if entry.version else {}
         self._call(f"delete {self._url(entry.key)}", "delete_object", Key=entry.key, **version)
 
-    def _delete_batch(self, batch: list[Entry]) -> None:
+    def _try_to_delete(self, batch: list[Entry]) -> list[dict[str, str]]:
+        """Return the errors of single keys, which come inside a reply of 200."""
         objects = [{"Key": e.key} | ({"VersionId": e.version} if e.version else {}) for e in batch]
         reply = self._call(
             f"delete {self._url(batch[0].key)} and others",
@@ -176,15 +198,28 @@ class BucketApi:
             Delete={"Objects": objects, "Quiet": True},
         )
         if reply is None:  # this server cannot delete in batches
-            with ThreadPoolExecutor(THREADS) as pool:
-                list(pool.map(self._delete_one, batch))
-            return
-        for error in reply.get("Errors", ()):
-            if (code := error.get("Code", "")) != "NoSuchKey":
-                remedy = explain_refusal(403, code, "", "")[1]
-                raise IobenchError(
-                    f"cannot delete {self._url(error['Key'])}: {printable(code)}", remedy
-                )
+            list(self.in_parallel(self._delete_one, batch))
+            return []
+        return [error for error in reply.get("Errors", ()) if error.get("Code") != "NoSuchKey"]
+
+    def _delete_batch(self, batch: list[Entry]) -> None:
+        retries, attempts = self.session.retries, None
+        while errors := self._try_to_delete(batch):
+            failed = {error.get("Key") for error in errors}
+            left = [entry for entry in batch if entry.key in failed] or batch
+            if not attempts or (retries.is_timed and len(left) < len(batch)):
+                attempts = Attempts()  # a server that deletes some each time is only slow
+            batch = left
+            # An error that will not pass decides, if there is one.
+            error = min(errors, key=lambda each: bool(trouble_in(0, each.get("Code", ""))))
+            action, code = f"delete {self._url(error.get('Key', ''))}", error.get("Code", "")
+            trouble, answer = trouble_in(0, code), printable(code[:64])
+            with explained_s3(action):
+                if trouble and retries.wait(attempts, trouble, answer):
+                    continue
+            if trouble == "throttled":
+                raise Throttled(f"cannot {action}: {answer}")
+            raise IobenchError(f"cannot {action}: {answer}", explain_refusal(403, code, "", "")[1])
 
     def delete_matching(self, prefix: str, chosen: Callable[[str], bool]) -> Iterator[Entry]:
         """Delete the chosen keys with all their versions, and yield each once it is deleted."""
@@ -224,6 +259,11 @@ class BucketApi:
         """
         is_minio = "minio" in (self.session.software or "").lower()
         prefixes = itertools.chain([""], keys) if is_minio else [prefix]
-        with ThreadPoolExecutor(THREADS) as pool:
-            for batch in batched(prefixes, _BATCH):
-                yield from itertools.chain(*pool.map(self._uploads_under, batch))
+        title = f"looking for unfinished uploads in {self._url(prefix)}"
+        with (
+            self.session.progress.counting(title, stoppable=False) as step,
+            closing(self.in_parallel(self._uploads_under, prefixes)) as answers,
+        ):
+            for uploads in answers:
+                step()
+                yield from uploads

@@ -24,13 +24,13 @@ from iobench.engine.locations import Keys
 from iobench.errors import IobenchError, printable
 from iobench.spec.options import ConnectionSpec
 from iobench.targets.s3.errors import explained_s3
+from iobench.targets.s3.retries import RetryPolicy
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 CUSTOMER_KEY_PREFIX = "x-amz-server-side-encryption-customer-"
 _CONNECT_SECONDS = 5
-_ATTEMPTS = 3
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _LONGEST_KEY, _LONGEST_TOKEN = 255, 8191
 
@@ -127,8 +127,8 @@ def _speed_up(session: botocore.session.Session) -> None:
 class ClientFactory:
     """Makes clients and keys from one reading of the credential chain and the configuration."""
 
-    def __init__(self, connection: ConnectionSpec) -> None:
-        self._connection = connection
+    def __init__(self, connection: ConnectionSpec, retries: RetryPolicy) -> None:
+        self._connection, self._retries = connection, retries
         with explained_s3("read the AWS configuration"):
             # boto3 itself ignores AWS_REGION.
             region = connection.region or os.environ.get("AWS_REGION") or None
@@ -176,7 +176,7 @@ class ClientFactory:
             signature_version=botocore.UNSIGNED if self._connection.anonymous else None,
             connect_timeout=_CONNECT_SECONDS,
             read_timeout=max(timeout, 10) if patient else max(timeout / 4, 5),
-            retries={"mode": "standard", "total_max_attempts": _ATTEMPTS if patient else 2},
+            retries={"mode": "standard", "total_max_attempts": 1},  # RetryPolicy makes the others
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
         )
@@ -190,6 +190,8 @@ class ClientFactory:
                 "the endpoint is not a URL such as http://minio1:9000",
                 "Check --endpoint, AWS_ENDPOINT_URL and the profile's endpoint_url.",
             ) from None
+        on_attempt: Any = functools.partial(self._retries.on_attempt, first_contact=not patient)
+        client.meta.events.register("needs-retry.s3", on_attempt)
         client.meta.events.register("before-call.s3.DeleteObjects", _add_content_md5)
         client.meta.events.register("before-call.s3.PutObject", self._add_encryption)
         return client

@@ -1,6 +1,6 @@
 """A dataset under a prefix."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 
 from iobench import units
@@ -9,11 +9,20 @@ from iobench.errors import IobenchError
 from iobench.targets import manifest as manifests
 from iobench.targets.base import Dataset, DatasetInUse, ObjectCount, OpenMode
 from iobench.targets.manifest import MANIFEST_NAME, Manifest, NotADataset, SetRecord
-from iobench.targets.s3.bucket_api import BucketApi
+from iobench.targets.progress import Step
+from iobench.targets.s3.bucket_api import BucketApi, Entry
 from iobench.targets.s3.leases import Lease, is_lease
 from iobench.targets.s3.target_session import TargetSession
 
 _FEW_KEYS = 10
+
+
+def _count(entries: Iterable[Entry], step: Step) -> ObjectCount:
+    count = ObjectCount()
+    for entry in entries:
+        count += ObjectCount(1, entry.size)
+        step()
+    return count
 
 
 class BucketDataset(Dataset):
@@ -100,7 +109,8 @@ class BucketDataset(Dataset):
 
     def count_objects(self, record: SetRecord) -> ObjectCount:
         ours, entries = self._key_filter(record), self._api.entries(self._set_prefix(record))
-        return ObjectCount.of(entry.size for entry in entries if ours(entry.key))
+        with self._session.progress.counting(f"listing {self.where}", record.objects) as step:
+            return _count((entry for entry in entries if ours(entry.key)), step)
 
     def close(self) -> None:
         if self._lease:
@@ -142,7 +152,9 @@ class BucketDataset(Dataset):
     def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> ObjectCount:
         # The objects go first, since they are most of the bill if the rest is refused.
         deleted = self._api.delete_matching(self._set_prefix(record), self._key_filter(record))
-        removed = ObjectCount.of(entry.size for entry in deleted)
+        title, progress = f"removing {self.where}", self._session.progress
+        with progress.counting(title, record.objects, stoppable=False) as step:
+            removed = _count(deleted, step)
         if not was_complete:
             self._abort_uploads(record)
         location = self._locations.get(record.seed)

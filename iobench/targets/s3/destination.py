@@ -2,9 +2,8 @@
 
 import re
 from array import array
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Iterable
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from iobench.engine.plan import Listing, OpenUpload, Sink
@@ -12,19 +11,16 @@ from iobench.errors import IobenchError
 from iobench.targets import copies
 from iobench.targets.copies import CopyDestination, DestinationDiff, SourceObjects, SourceVersion
 from iobench.targets.s3 import partials
-from iobench.targets.s3.bucket_api import THREADS, BucketApi, batched
+from iobench.targets.s3.bucket_api import BucketApi
 
 _LONGEST_KEY_BYTES = 1024
 _MARK = re.compile(r"1-([0-9a-f]{16})-(\d{1,19})")
-_BATCH = 256
 
 
 class BucketDestination(CopyDestination):
-    def __init__(
-        self, api: BucketApi, prefix: str, where: str, check_stop: Callable[[], None]
-    ) -> None:
+    def __init__(self, api: BucketApi, prefix: str, where: str) -> None:
         self._api, self._prefix, self._where = api, prefix, where
-        self._check_stop = check_stop
+        self._progress = api.session.progress
         self._partial: partials.PartialPrefix | None = None
         self._whole = False
 
@@ -38,9 +34,10 @@ class BucketDestination(CopyDestination):
 
     def diff(self, originals: SourceObjects) -> DestinationDiff:
         diff, sizes, same_size = DestinationDiff(), {}, []
-        for entry in self._api.entries(self._prefix):
-            self._check_stop()
-            sizes[entry.key.removeprefix(self._prefix).encode()] = entry.size
+        with self._progress.counting(f"listing {self._where}") as step:
+            for entry in self._api.entries(self._prefix):
+                step()
+                sizes[entry.key.removeprefix(self._prefix).encode()] = entry.size
         # On some servers an object hides those that have its name as a folder.
         others = sizes.keys() - originals.names()
         folders = {folder for name in others for folder in copies.folders_of(name)}
@@ -71,14 +68,16 @@ class BucketDestination(CopyDestination):
             mark = _MARK.fullmatch(self._api.header_of(key, copies.MARK))
             return bool(mark and mark[1] == source and originals.changed_ns[index] <= int(mark[2]))
 
-        with ThreadPoolExecutor(THREADS) as pool:
-            for batch in batched(same_size, _BATCH):
-                self._check_stop()
-                for index, ours in zip(batch, pool.map(is_copy, batch), strict=True):
-                    if ours:
-                        diff.note_present(originals.listing.sizes[index])
-                    else:
-                        diff.note_conflict(originals, index, self._where, copies.FOREIGN)
+        with (
+            self._progress.counting(f"checking {self._where}", len(same_size)) as step,
+            closing(self._api.in_parallel(is_copy, same_size)) as answers,
+        ):
+            for index, ours in zip(same_size, answers, strict=True):
+                step()
+                if ours:
+                    diff.note_present(originals.listing.sizes[index])
+                else:
+                    diff.note_conflict(originals, index, self._where, copies.FOREIGN)
 
     def open(self, version: SourceVersion, missing: Listing, request_bytes: int) -> str:
         api, self._version = self._api, version

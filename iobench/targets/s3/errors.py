@@ -6,8 +6,28 @@ from contextlib import contextmanager
 
 from botocore import exceptions, parsers
 
-from iobench.errors import IobenchError, printable
+from iobench.errors import IobenchError, Stopped, printable
 from iobench.targets.s3 import remedies
+
+_THROTTLING_CODES = re.compile(
+    "SlowDown.*|.*Throttl.*|TooManyRequests.*|(Request|Bandwidth)LimitExceeded|ServiceUnavailable"
+    "|PriorRequestNotComplete"
+)
+
+
+def is_throttling(status: int, code: str) -> bool:
+    return status in (429, 503) or bool(_THROTTLING_CODES.fullmatch(code))
+
+
+class Throttled(IobenchError):
+    """The server was too busy to answer. Unlike a refusal, that says nothing of the request."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            cause,
+            "The server is shedding load: try again later, or wait longer with a higher --timeout "
+            "and no --retries.",
+        )
 
 
 class Refused(IobenchError):
@@ -15,6 +35,7 @@ class Refused(IobenchError):
         metadata, body = error.response["ResponseMetadata"], error.response.get("Error", {})
         headers, self.status = metadata["HTTPHeaders"], metadata["HTTPStatusCode"]
         self.code = (body.get("Code") or "").removeprefix(str(self.status))[:64]
+        self.was_retried = bool(metadata.get("RetryAttempts"))
         region = headers.get("x-amz-bucket-region") or str(body.get("Region") or "")
         cause, remedy = remedies.explain_refusal(
             self.status,
@@ -57,7 +78,11 @@ def explained_s3(action: str) -> Iterator[None]:
     try:
         yield
     except exceptions.ClientError as error:
-        raise Refused(action, error) from None
+        refusal = Refused(action, error)
+        busy = is_throttling(refusal.status, refusal.code)
+        raise (Throttled(refusal.cause) if busy else refusal) from None
+    except Stopped as stopped:
+        raise Stopped(f"cannot {action}: {stopped.cause}") from None
     except (exceptions.BotoCoreError, parsers.ResponseParserError) as error:
         cause, remedy = _explain(error)
         raise IobenchError(f"cannot {action}: {printable(cause)}", remedy) from None

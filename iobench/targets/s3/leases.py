@@ -13,6 +13,7 @@ from iobench.system.machine import read_or_empty
 from iobench.targets.base import DatasetInUse
 from iobench.targets.s3.bucket_api import BucketApi, Entry
 from iobench.targets.s3.errors import Refused
+from iobench.targets.s3.retries import cancelled_by
 
 HEARTBEAT_SECONDS = 10
 STALE_SECONDS = 60
@@ -49,6 +50,7 @@ class Lease:
         self._key = f"{self._prefix}{mode}-{_pid_namespace()}-{os.getpid()}-{secrets.token_hex(4)}"
         self._ending = threading.Event()
         self._heartbeat: threading.Thread | None = None
+        self._may_exist = False
 
     def _conflicts(self, entry: Entry) -> bool:
         name = _NAME.fullmatch(entry.key.removeprefix(self._prefix))
@@ -63,9 +65,11 @@ class Lease:
 
     def acquire(self) -> None:
         """Write first and then list, so that at least one of two racing runs sees the other."""
+        self._may_exist = True  # even a write that fails may have taken effect
         try:
             self._api.write(self._key, b"")
         except Refused as refusal:
+            self._may_exist = refusal.was_retried or refusal.status >= 500
             if self._change or refusal.status != 403:  # reading needs no right to write
                 raise
         else:
@@ -85,15 +89,17 @@ class Lease:
 
     def _renew(self) -> None:
         while not self._ending.wait(HEARTBEAT_SECONDS):
-            with suppress(IobenchError):
+            with suppress(IobenchError), cancelled_by(self._ending):
                 self._api.write(self._key, b"")
 
     def _stop(self) -> bool:
+        """End the renewals, and return whether there may be a lease to delete."""
         heartbeat, self._heartbeat = self._heartbeat, None
         self._ending.set()
         if heartbeat:
             heartbeat.join()
-        return heartbeat is not None
+        may_exist, self._may_exist = self._may_exist, False
+        return may_exist
 
     def release(self) -> None:
         if self._stop() and self._api.reachable:

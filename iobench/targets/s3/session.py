@@ -11,9 +11,11 @@ from urllib.parse import quote
 from iobench.engine.locations import Access, Bucket, Keys, Route
 from iobench.errors import IobenchError, printable
 from iobench.spec.options import ConnectionSpec
+from iobench.targets.progress import Progress
 from iobench.targets.s3 import clients
 from iobench.targets.s3.addresses import Addresses
 from iobench.targets.s3.errors import explained_s3
+from iobench.targets.s3.retries import RetryPolicy
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -32,10 +34,18 @@ class BucketSession:
 
     client: S3Client
 
-    def __init__(self, connection: ConnectionSpec, bucket: str, region: str | None = None) -> None:
+    def __init__(
+        self,
+        connection: ConnectionSpec,
+        bucket: str,
+        region: str | None = None,
+        progress: Progress | None = None,
+    ) -> None:
         self.bucket, self._connection = bucket, connection
         self.missing = False
-        self._clients = clients.ClientFactory(connection)
+        self.progress = progress or Progress()
+        self.retries = RetryPolicy(connection, self.progress)
+        self._clients = clients.ClientFactory(connection, self.retries)
         self._clients.keys()
         self._urls: list[str | None] = [*connection.endpoint] or [None]
         self.endpoints = [self._find(url, region) for url in self._urls]
@@ -96,7 +106,8 @@ class BucketSession:
         # What cannot be had now is asked for again; if the old runs out, requests will say so.
         with suppress(IobenchError):
             if self._expired:
-                self._expired, self._clients = False, clients.ClientFactory(self._connection)
+                self._expired = False
+                self._clients = clients.ClientFactory(self._connection, self.retries)
                 self._connect()
             keys = keys if self.missing else self._keys()
         if time.monotonic() - self._resolved_at > _ADDRESSES_EVERY_SECONDS:

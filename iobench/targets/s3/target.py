@@ -3,7 +3,7 @@
 import itertools
 import shlex
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from iobench.engine.locations import Bucket
@@ -12,9 +12,10 @@ from iobench.errors import IobenchError, printable
 from iobench.results.model import TargetFacts
 from iobench.spec.options import ConnectionSpec
 from iobench.targets import copies
-from iobench.targets.base import Dataset, OpenMode, Target
+from iobench.targets.base import Dataset, ExistingObjects, OpenMode, Target
 from iobench.targets.copies import CopyDestination, Leftover, SourceObjects
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest
+from iobench.targets.progress import Progress, Step
 from iobench.targets.s3 import partials
 from iobench.targets.s3.backend import S3Backend, split_url
 from iobench.targets.s3.bucket_api import BucketApi, Entry
@@ -39,11 +40,15 @@ class BucketTarget(Target):
     holds_datasets = True
     filesystem = None
 
-    def __init__(self, url: str, connection: ConnectionSpec, *, only_read: bool) -> None:
+    def __init__(
+        self, url: str, connection: ConnectionSpec, progress: Progress, *, only_read: bool
+    ) -> None:
         bucket, path = split_url(url)
         self.name = self.identity = f"s3://{bucket}" + (f"/{path}" if path else "")
         self._prefix, self._connection = f"{path}/" if path else "", connection
-        self._session = TargetSession(connection, bucket, self._prefix, only_read=only_read)
+        self._session = TargetSession(
+            connection, bucket, self._prefix, progress, only_read=only_read
+        )
         self._api = BucketApi(self._session)
         self.notices = self._session.notices
 
@@ -80,23 +85,24 @@ class BucketTarget(Target):
     def contains(self, other: Target) -> bool:
         return other.name.startswith(f"{self.name}/")
 
-    def _entries(self, wanted: int | None = None) -> Iterator[Entry]:
+    def _entries(self, step: Step, wanted: int | None = None) -> Iterator[Entry]:
         """Yield the objects under the prefix, except those that a running stage keeps there."""
         page_size = min(max(wanted or _PAGE, _SMALLEST_PAGE), _PAGE)
         for entry in self._api.entries(self._prefix, page_size=page_size):
+            step()
             folders = entry.key[len(self._prefix) :].split("/")[:-1]
             if copies.PARTIAL_PREFIX not in entry.key or not any(map(copies.is_partial, folders)):
                 yield entry
 
-    def existing(self, limit: int | None) -> tuple[ObjectSet, int]:
+    def existing(self, limit: int | None) -> ExistingObjects:
         prefix, listing, skipped = self._prefix, Listing(), 0
-        for entry in itertools.takewhile(
-            lambda _: len(listing.sizes) != limit, self._entries(limit)
-        ):
-            if not _has_data(entry):
-                skipped += 1
-            else:
-                listing.add(entry.key.removeprefix(prefix).encode(), entry.size)
+        with self._session.progress.counting(f"listing {self.name}") as step:
+            entries = self._entries(step, limit)
+            while len(listing.sizes) != limit and (entry := next(entries, None)):
+                if not _has_data(entry):
+                    skipped += 1
+                else:
+                    listing.add(entry.key.removeprefix(prefix).encode(), entry.size)
         if not listing.sizes and (alone := self._find_single_object()):
             prefix = _folder_of(alone.key)
             listing.add(alone.key.removeprefix(prefix).encode(), alone.size)
@@ -105,16 +111,18 @@ class BucketTarget(Target):
                 f"iobench finds no objects to read in {self.name}",
                 "Check the prefix, which is taken as a folder, or leave out --existing.",
             )
-        return ObjectSet(self._session.location(prefix), listing, count, count), skipped
+        objects = ObjectSet(self._session.location(prefix), listing, count, count)
+        return ExistingObjects(objects, skipped)
 
     def _find_single_object(self) -> Entry | None:
         """Return the object that the target names, if it is one and not a prefix."""
         return self._api.find(key) if (key := self._prefix[:-1]) else None
 
-    def source_objects(self, check_stop: Callable[[], None]) -> SourceObjects:
-        originals = self._source_objects_among(self._prefix, self._entries(), check_stop)
+    def source_objects(self) -> SourceObjects:
+        with self._session.progress.counting(f"listing {self.name}") as step:
+            originals = self._source_objects_among(self._prefix, self._entries(step))
         if not originals and (alone := self._find_single_object()):
-            originals = self._source_objects_among(_folder_of(alone.key), [alone], check_stop)
+            originals = self._source_objects_among(_folder_of(alone.key), [alone])
         if not originals:
             raise IobenchError(
                 f"there are no objects to copy in {self.name}",
@@ -122,13 +130,10 @@ class BucketTarget(Target):
             )
         return originals
 
-    def _source_objects_among(
-        self, prefix: str, entries: Iterable[Entry], check_stop: Callable[[], None]
-    ) -> SourceObjects:
+    def _source_objects_among(self, prefix: str, entries: Iterable[Entry]) -> SourceObjects:
         folder = f"s3://{self._session.bucket}/{prefix}".removesuffix("/")
         originals = SourceObjects(folder, folder.encode())
         for entry in entries:
-            check_stop()
             if not _has_data(entry):
                 originals.skipped += 1
                 continue
@@ -167,8 +172,8 @@ class BucketTarget(Target):
             return bool(ours) and ours == theirs
         return False
 
-    def copy_destination(self, check_stop: Callable[[], None]) -> CopyDestination:
-        return BucketDestination(self._api, self._prefix, self.name, check_stop)
+    def copy_destination(self) -> CopyDestination:
+        return BucketDestination(self._api, self._prefix, self.name)
 
     def location_of(self, names: Listing) -> Bucket:
         return self._session.location(self._prefix)

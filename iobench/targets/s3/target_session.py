@@ -12,6 +12,7 @@ from botocore.utils import get_environ_proxies
 from iobench.engine.locations import Access
 from iobench.errors import IobenchError
 from iobench.spec.options import ConnectionSpec
+from iobench.targets.progress import Progress
 from iobench.targets.s3 import clients
 from iobench.targets.s3.errors import Refused, explained_s3
 from iobench.targets.s3.session import KEYS_EVERY_SECONDS, BucketSession
@@ -24,10 +25,16 @@ class TargetSession(BucketSession):
     """Lists the bucket at once, so that a mistake shows early, and renews keys in a thread."""
 
     def __init__(
-        self, connection: ConnectionSpec, bucket: str, prefix: str, *, only_read: bool
+        self,
+        connection: ConnectionSpec,
+        bucket: str,
+        prefix: str,
+        progress: Progress,
+        *,
+        only_read: bool,
     ) -> None:
         self._prefix, self._only_read = prefix, only_read
-        super().__init__(connection, bucket)
+        super().__init__(connection, bucket, progress=progress)
         self.notices = list(self._describe())
         self._wake, self._closed = threading.Event(), False
         threading.Thread(target=self._keep_fresh, name="iobench-session", daemon=True).start()
@@ -122,7 +129,10 @@ class TargetSession(BucketSession):
                 reply = self.client.create_bucket(Bucket=self.bucket, **options)
                 self.software = reply["ResponseMetadata"]["HTTPHeaders"].get("server")
         except Refused as refusal:
-            if refusal.code != "BucketAlreadyOwnedByYou":
+            # An attempt whose answer was lost may have made it, and not every server says whose
+            # it is. If it is another's, the next request is refused.
+            may_be_ours = refusal.code == "BucketAlreadyExists" and refusal.was_retried
+            if refusal.code != "BucketAlreadyOwnedByYou" and not may_be_ours:
                 raise
         self.note_bucket_exists()
 

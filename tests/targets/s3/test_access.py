@@ -18,7 +18,9 @@ from support.scripted_s3 import HANG_UP, error, scripted_s3, timestamp
 
 import iobench
 from iobench.spec.parse import make_spec, parse_option
+from iobench.targets.progress import Progress
 from iobench.targets.s3 import clients
+from iobench.targets.s3.retries import RetryPolicy
 
 SMALL = {"objects": 4, "size": 100}
 EXPRESS = "fast--use1-az4--x-s3"
@@ -97,7 +99,8 @@ def test_requests_go_where_boto3_would_send_them(monkeypatch, bucket, host, path
     monkeypatch.delenv("AWS_ENDPOINT_URL")
     monkeypatch.setenv("AWS_REGION", "eu-west-1")
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("used the network"))
-    client = clients.ClientFactory(make_spec("get", [f"s3://{bucket}"], {}).connection).make(
+    connection = make_spec("get", [f"s3://{bucket}"], {}).connection
+    client = clients.ClientFactory(connection, RetryPolicy(connection, Progress())).make(
         None, patient=False
     )
     found = clients.endpoint_of(client, bucket)

@@ -69,7 +69,7 @@ def test_a_tier_in_memory_gets_no_verdict(folders, mount):
 def test_the_verdict(folders, changes, epochs, words):
     *runs, last = stage(*folders, compare_tiers=True).runs
     fill = replace(FILL, **changes)
-    payoff = staging.payoff(fill, epochs, 8, PRICES, cached=False)
+    payoff = staging.payoff(fill, epochs, 8, PRICES)
     last = replace(last, staging=replace(fill, payoff=payoff))
     assert words in sections([*runs, last])[1].conclusion
 
@@ -140,3 +140,43 @@ def test_places_that_cannot_be_used_are_refused(folders, disk, source, dest, wor
     with pytest.raises(iobench.IobenchError, match=words):
         iobench.stage(disk / source, disk / dest)
     assert not (disk / "hot").exists()
+
+
+@pytest.mark.parametrize(("asked", "request_size"), [(None, 4 << 20), ("5M", 5 << 20)])
+def test_both_tiers_are_read_alike(crossed, asked, request_size):
+    lake, hot = crossed
+    lake.fill({"x": 9 << 20, "y/z": 1})
+    result = stage(lake, hot, compare_tiers=True, request_size=asked)
+    source, destination = (
+        (run.request_size, run.requests, run.concurrency, run.threads, run.order, run.memory_path)
+        for run in result.runs[1:]
+    )
+    assert source == destination and source[0] == request_size
+    payoff = result.runs[2].staging.payoff
+    assert (payoff.unlike_settings, payoff.doubt) == ([], None)
+    assert any(f"requests of up to {request_size >> 20} MiB" in line for line in result.plan)
+
+
+def test_a_tier_without_direct_io_is_named_and_gets_no_verdict(folders, mount):
+    result = stage(folders[0], Tier(mount("ramfs") / "hot"), compare_tiers=True)
+    payoff = result.runs[2].staging.payoff
+    assert (payoff.unlike_settings, payoff.saved_seconds_per_epoch) == (["memory_path"], None)
+    assert any(line.startswith("The tiers cannot be read alike") for line in result.plan)
+    assert "the same memory path (direct and pageable)" in sections(result.runs)[1].conclusion
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"memory_path": "pageable"}, "The two reads were not alike"),
+        ({"threads": 99}, "could not be read with the same threads (1 and 99)"),
+        ({"errors": 1}, "One of the reads missed some of the data"),
+    ],
+)
+def test_reads_in_doubt_get_no_verdict(folders, changes, words):
+    fill, source, destination = stage(*folders, compare_tiers=True).runs
+    destination = replace(destination, **changes)
+    payoff = staging.compare_tiers(FILL, source, destination, 8, PRICES)
+    assert payoff.saved_seconds_per_epoch is payoff.saved_cost_per_epoch is None
+    destination = replace(destination, staging=replace(FILL, payoff=payoff))
+    assert words in sections([fill, source, destination])[1].conclusion

@@ -1,0 +1,120 @@
+"""Long listings and removals say how far they are, and can be stopped."""
+
+import os
+import signal
+import time
+
+import pytest
+from support.scripted_s3 import Reply, xml
+from support.tiers import Tier, connection
+
+import iobench
+from iobench.cleaning import clean_targets
+from iobench.cli import counts
+from iobench.listener import Counted, CountEnded, Listener
+from iobench.measuring import measure
+from iobench.spec.parse import make_spec
+from iobench.targets import progress
+
+
+class Counts(Listener):
+    stop_requested = False
+
+    def __init__(self, stop_at=None):
+        self.last, self.open, self._stop_at = {}, False, stop_at
+
+    def handle(self, event):
+        if isinstance(event, Counted):
+            self.last[event.title], self.open = (event.objects, event.total), True
+            self.stop_requested |= event.title == self._stop_at
+        elif isinstance(event, CountEnded):
+            self.open = False
+
+    def run(self, command, *targets, **options):
+        measure(make_spec(command, targets, options), self)
+        assert not self.open
+        return self.last
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_POLL_SECONDS", 0)
+
+
+@pytest.fixture(params=["file", "s3"])
+def place(request, disk, s3):
+    (disk / "place").mkdir()
+    return Tier(disk / "place", s3 if request.param == "s3" else None)
+
+
+def options_for(place):
+    return place.s3.options if place.s3 else {}
+
+
+def test_work_that_is_soon_done_is_not_reported(place, monkeypatch):
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 1000)
+    place.fill({"a": 1, "b": 1})
+    assert Counts().run("get", place.name, existing=True, **options_for(place)) == {}
+
+
+def test_existing_data_is_counted_and_can_be_stopped(place, eager):
+    name, options = place.fill(dict.fromkeys("abc", 1)).name, options_for(place)
+    assert Counts().run("get", name, existing=True, **options)[f"listing {name}"] == (3, None)
+    listener = Counts(stop_at=f"listing {name}")
+    with pytest.raises(KeyboardInterrupt):
+        listener.run("get", name, existing=True, **options)
+    assert listener.last[f"listing {name}"] == (1, None) and not listener.open
+
+
+def test_both_ends_of_a_stage_are_counted(place, disk, eager):
+    lake = Tier(disk / "lake").fill(dict.fromkeys("abc", 1))
+    for _ in range(2):
+        seen = Counts().run("stage", lake.name, place.name, **connection(lake, place))
+    assert (seen[f"listing {lake.name}"], seen[f"checking {place.name}"]) == ((3, None), (3, 3))
+    seen = Counts().run("stage", place.name, disk / "back", **options_for(place))
+    assert seen[f"listing {place.name}"] == (3, None)
+
+
+def test_clean_counts_what_it_lists_and_removes(place, eager):
+    options, listener = {"dataset": "d", **options_for(place)}, Counts()
+    iobench.put(place.name, size=1, objects=4, **options)
+    for dry_run in (True, False):
+        list(clean_targets([place.name], options | {"dry_run": dry_run}, listener))
+    where = f"{place.name}/iobench-d"
+    assert listener.last == {f"listing {where}": (4, 4), f"removing {where}": (4, 4)}
+
+
+def test_a_stop_does_not_end_the_tidying_up(place, eager, monkeypatch):
+    monkeypatch.setattr(Counts, "stop_requested", property(lambda s: bool(s.last), lambda *_: None))
+    seen = Counts().run("put", place.name, size=1, objects=4, **options_for(place))
+    assert list(seen.values()) == [(4, 4)] and not place.contents()
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_an_endless_listing_shows_in_a_log_until_ctrl_c(cli, s3, nodes):
+    def page(request):
+        time.sleep(0.02)
+        items = xml("Contents", Key=f"k{len(s3.requests)}", Size=1) * 100
+        more = f"<IsTruncated>true</IsTruncated><NextContinuationToken>{len(s3.requests)}"
+        return Reply(body=f"<R>{items}{more}</NextContinuationToken></R>".encode())
+
+    s3.script = page
+    words = ["s3://bucket", "--existing", "--endpoint", s3.endpoint, "--nodes", nodes]
+    process = cli.start("get", *words)
+    line = process.stderr.readline()
+    assert line.startswith("listing s3://bucket: ") and " so far, " in line
+    process.send_signal(signal.SIGINT)
+    cli.finish(process, status=130)
+
+
+def test_a_terminal_gets_one_line_that_fits_and_is_cleared(monkeypatch, capsys):
+    monkeypatch.setattr(counts, "on_terminal", lambda: True)
+    monkeypatch.setattr(os, "get_terminal_size", lambda _: os.terminal_size((60, 24)))
+    line = counts.CountLine(pytest.fail)
+    line.update(Counted(f"removing /{'long/' * 30}end", 5000, 20000, 2.0))
+    line.clear()
+    shown = "removing /l.../long/end: 5,000 of 20,000, 2,500 a second"
+    _, drawn, cleared = capsys.readouterr().err.split("\r\x1b[K")
+    assert drawn.startswith(shown[:11]) and drawn.endswith(shown[14:])
+    assert len(drawn) < 60 and not cleared
