@@ -21,11 +21,15 @@ class Counts(Listener):
     stop_requested = False
 
     def __init__(self, stop_at=None):
-        self.last, self.open, self._stop_at = {}, False, stop_at
+        self.furthest, self.open, self._stop_at = {}, False, stop_at
 
     def handle(self, event):
         if isinstance(event, Counted):
-            self.last[event.title], self.open = (event.objects, event.total), True
+            count = event.objects, event.total
+            self.furthest[event.title], self.open = (
+                max(count, self.furthest.get(event.title, count)),
+                True,
+            )
             self.stop_requested |= event.title == self._stop_at
         elif isinstance(event, CountEnded):
             self.open = False
@@ -33,7 +37,7 @@ class Counts(Listener):
     def run(self, command, *targets, **options):
         measure(make_spec(command, targets, options), self)
         assert not self.open
-        return self.last
+        return self.furthest
 
 
 @pytest.fixture
@@ -64,7 +68,7 @@ def test_existing_data_is_counted_and_can_be_stopped(place, eager):
     listener = Counts(stop_at=f"listing {name}")
     with pytest.raises(KeyboardInterrupt):
         listener.run("get", name, existing=True, **options)
-    assert listener.last[f"listing {name}"] == (1, None) and not listener.open
+    assert listener.furthest[f"listing {name}"] == (1, None) and not listener.open
 
 
 def test_both_ends_of_a_stage_are_counted(place, disk, eager):
@@ -82,11 +86,13 @@ def test_clean_counts_what_it_lists_and_removes(place, eager):
     for dry_run in (True, False):
         list(clean_targets([place.name], options | {"dry_run": dry_run}, listener))
     where = f"{place.name}/iobench-d"
-    assert listener.last == {f"listing {where}": (4, 4), f"removing {where}": (4, 4)}
+    assert listener.furthest == {f"listing {where}": (4, 4), f"removing {where}": (4, 4)}
 
 
 def test_a_stop_does_not_end_the_tidying_up(place, eager, monkeypatch):
-    monkeypatch.setattr(Counts, "stop_requested", property(lambda s: bool(s.last), lambda *_: None))
+    monkeypatch.setattr(
+        Counts, "stop_requested", property(lambda s: bool(s.furthest), lambda *_: None)
+    )
     seen = Counts().run("put", place.name, size=1, objects=4, **options_for(place))
     assert list(seen.values()) == [(4, 4)] and not place.contents()
 

@@ -61,7 +61,7 @@ def test_links_are_found_across_nodes(target, original):
 
 def test_training_on_links_has_a_small_dataset(target, original):
     options = {"workload": "resnet50", "batch": 2, "step_time": "1ms", "cache_size": 2 * SIZE}
-    [run] = iobench.train(link(target, original, 40), existing=True, **options).runs
+    [run] = iobench.train(link(target, original, 40), existing=True, duration=0.1, **options).runs
     assert run.working_set == SIZE and {"reread", "small-dataset"} <= codes(run)
     assert run.training.sample_bytes == SIZE
 

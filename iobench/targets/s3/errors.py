@@ -25,8 +25,8 @@ class Throttled(IobenchError):
     def __init__(self, cause: str) -> None:
         super().__init__(
             cause,
-            "The server is shedding load: try again later, or wait longer with a higher --timeout "
-            "and no --retries.",
+            "The server is shedding load: try again later. A measurement waits longer with a "
+            "higher --timeout and no --retries.",
         )
 
 

@@ -93,9 +93,7 @@ def test_a_whole_second_of_throttling_while_tidying_leaves_nothing(s3):
 def test_the_number_of_attempts(s3, quick, reply, given, attempts):
     s3.script = lambda _: reply
     with pytest.raises(iobench.IobenchError, match="cannot list"):
-        iobench.clean("s3://bucket", **s3.options) if given is None else iobench.get(
-            "s3://bucket", retries=given, **s3.options
-        )
+        iobench.get("s3://bucket", retries=given, **s3.options)
     assert len(s3.requests) == attempts
 
 
@@ -162,7 +160,7 @@ def test_keys_that_are_throttled_inside_a_200_are_deleted_again(s3, quick):
 def test_single_keys_get_as_many_retries_as_were_given(s3, quick):
     asked = slow_down_keys(s3, 0)
     with pytest.raises(iobench.IobenchError, match=r"(?s)cannot delete.*SlowDown.*iobench clean"):
-        iobench.put("s3://bucket", retries=2, **SMALL, **s3.options)
+        iobench.get("s3://bucket", retries=2, **SMALL, **s3.options)
     assert asked == [3, 3, 3]
 
 
