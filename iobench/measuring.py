@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from iobench.analysis import acceptance
+from iobench.analysis.bottleneck import with_bottlenecks
 from iobench.cluster import job, roles
 from iobench.cluster.launch import Launch
 from iobench.cluster.rpc import Rpc
@@ -85,7 +86,7 @@ class _Recorder(Listener):
         self._listener.handle(event)
 
     def _conclude(self, result: Result) -> None:
-        saved_in = None
+        saved_in, result.runs = None, with_bottlenecks(result)
         try:
             if self._output and result.runs:
                 self._output.save(result, final=True)

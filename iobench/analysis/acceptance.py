@@ -4,6 +4,7 @@ import operator
 from collections.abc import Sequence
 
 from iobench import units
+from iobench.analysis import steps
 from iobench.analysis.doubt import is_cached
 from iobench.analysis.training import lowest_utilization, percent
 from iobench.results.model import Run, Verdict
@@ -29,18 +30,19 @@ def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
         return Verdict(requirement=requirement.text, met=False, detail=detail)
 
     if any(run.has_no_storage for run in runs):
-        detail = f"{NULL_TARGET} has no storage, so it meets no requirement"
-        return Verdict(requirement=requirement.text, met=False, detail=detail)
+        return not_met(f"{NULL_TARGET} has no storage, so it meets no requirement")
     if requirement.metric == "utilization":
         runs = [run for run in runs if run.training]
+        if any(map(steps.are_too_few, runs)):
+            return not_met("too few steps to show a steady state, so utilisation is unknown")
     values = [(*_measured(run, requirement.metric), run.title) for run in runs if run.requests]
     if not values:
-        detail = "no run can show it: cached and empty runs do not count"
-        return Verdict(requirement=requirement.text, met=False, detail=detail)
+        return not_met("no run can show it: cached and empty runs do not count")
     on_latency = requirement.metric not in ("throughput", "requests", "utilization")
     if on_latency and (unsent := [r.unsent_requests for r in runs if r.left_a_backlog]):
-        detail = f"{unsent[0]:,} requests fell due and were never sent, so latency is unknown"
-        return Verdict(requirement=requirement.text, met=False, detail=detail)
+        return not_met(
+            f"{unsent[0]:,} requests fell due and were never sent, so latency is unknown"
+        )
     worst, shown, title = min(values) if requirement.comparison.startswith(">") else max(values)
     shown += f" in a {title}" if any(other != title for *_, other in values) else ""
     return Verdict(

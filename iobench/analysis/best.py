@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from iobench import units
-from iobench.analysis import labels
+from iobench.analysis import labels, training
 from iobench.analysis.doubt import ABOUT_COMPLETION, doubt_of
 from iobench.analysis.measurements import (
     Measurement,
@@ -14,7 +14,7 @@ from iobench.analysis.measurements import (
     measurements,
     trusted,
 )
-from iobench.results.model import Run
+from iobench.results.model import Bottleneck, Run
 from iobench.spec.ops import RESTORE, SAVE
 
 _MIX_TOLERANCE = 0.03
@@ -64,9 +64,22 @@ def concurrency_searches(runs: Sequence[Run]) -> Iterator[Measurement]:
     return map(fastest, by_op(searched))
 
 
-def found_knee(run: Run) -> bool:
-    """Return whether the search for a concurrency saw throughput stop growing."""
-    return run.concurrency_search[-1].concurrency > run.concurrency
+def bottlenecks(runs: Sequence[Run]) -> dict[int, Bottleneck]:
+    """Return, by run number, the limit of each operation's fastest measurement.
+
+    In training it is that of the fewest GPUs that starved, or else of the most that were fed.
+    """
+    others = [m for m in measurements(runs) if not m.example.training]
+    plain = [m for m in others if m.example.is_plain]
+    leading: list[Measurement | None] = [*map(fastest, by_op(plain or others))]
+    for group in training.training_groups(runs).values():
+        usable = trusted(group) or group
+        leading.append(training.fewest_starved(usable) or training.most_fed(usable))
+    return {
+        measured.numbers[measured.runs.index(measured.example)]: found
+        for measured in filter(None, leading)
+        if (found := measured.example.bottleneck)
+    }
 
 
 def checkpoints(group: Sequence[Measurement], *, saves: bool) -> list[Measurement]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from iobench import units
 from iobench.analysis.measurements import Measurement, by_op, fastest, measurements, trusted
-from iobench.results.model import Result, Run, System
+from iobench.results.model import BottleneckKind, Result, Run, System
 
 _NEAR_SHARE = 0.85
 
@@ -15,6 +15,7 @@ _NEAR_SHARE = 0.85
 class Ceiling:
     name: str
     bytes_per_second: float
+    kind: BottleneckKind
     measured: bool = False  # False if the hardware states it
 
 
@@ -78,10 +79,11 @@ def _link_ceilings(result: Result, run: Run) -> Iterator[Ceiling]:
     where = f" on {len(machines):,} machines" if machines[1:] else ""
     if links := _links(machines, _network_links):
         name = f"{units.counted(len(links), 'network link')}{where}, {sum(links) * 8e-9:g} Gbit/s"
-        yield Ceiling(name, sum(links))
+        yield Ceiling(name, sum(links), "network")
     # The drives that a node sees under a shared filesystem are not its own.
     if (run.machines == 1 or run.sharing == "local") and (links := _links(machines, _drive_links)):
-        yield Ceiling(f"{units.counted(len(links), 'PCIe link')} to the drives{where}", sum(links))
+        name = f"{units.counted(len(links), 'PCIe link')} to the drives{where}"
+        yield Ceiling(name, sum(links), "pcie")
 
 
 def _memory_copy(result: Result) -> Ceiling | None:
@@ -90,7 +92,7 @@ def _memory_copy(result: Result) -> Ceiling | None:
     if not widest or not widest.bytes_per_second:
         return None
     name = f"memory copy on {units.counted(widest.threads, 'thread')}"
-    return Ceiling(name, widest.bytes_per_second, measured=True)
+    return Ceiling(name, widest.bytes_per_second, "client-memory", measured=True)
 
 
 def _gpu_copy(result: Result, devices: Sequence[str], *, pinned: bool) -> Ceiling | None:
@@ -102,7 +104,7 @@ def _gpu_copy(result: Result, devices: Sequence[str], *, pinned: bool) -> Ceilin
         return None
     to = f"{len(devices)} GPUs, each measured alone" if devices[1:] else devices[0]
     name = f"{'pinned' if pinned else 'pageable'} copy to {to}"
-    return Ceiling(name, sum(rates[device] for device in devices), measured=True)
+    return Ceiling(name, sum(rates[device] for device in devices), "gpu-copy", measured=True)
 
 
 def _copy_ceiling(result: Result, run: Run) -> Ceiling | None:
@@ -117,12 +119,35 @@ def _copy_ceiling(result: Result, run: Run) -> Ceiling | None:
     return _gpu_copy(result, devices, pinned=run.memory_path == "bounce")
 
 
+def _ceilings_of(result: Result, run: Run) -> Iterator[Ceiling]:
+    return filter(None, (*_link_ceilings(result, run), _copy_ceiling(result, run)))
+
+
+def reached(result: Result, run: Run) -> Ceiling | None:
+    """Return the lowest ceiling that a run came near. One that it went well past was no limit."""
+    near = (
+        ceiling
+        for ceiling in _ceilings_of(result, run)
+        # A measured ceiling is itself uncertain by a few percent.
+        if _NEAR_SHARE
+        <= run.bytes_per_second / ceiling.bytes_per_second
+        <= 1 + ceiling.measured / 10
+    )
+    return min(near, key=lambda ceiling: ceiling.bytes_per_second, default=None)
+
+
+def requests_without_storage(result: Result, run: Run) -> float | None:
+    """Return the first node's rate of small requests to `null:` on as many threads, if known."""
+    rates = result.ceilings.requests if result.ceilings else []
+    return next((rate.requests_per_second for rate in rates if rate.threads == run.threads), None)
+
+
 def ceiling_uses(result: Result) -> list[CeilingUse]:
     """Return the best trusted transfer of each operation under each ceiling."""
     under = defaultdict(list)
     for measured in trusted(measurements(result.runs)):
         if (run := measured.example).is_plain:
-            for ceiling in filter(None, (*_link_ceilings(result, run), _copy_ceiling(result, run))):
+            for ceiling in _ceilings_of(result, run):
                 under[ceiling].append(measured)
     found = [CeilingUse(ceiling, fastest(of)) for ceiling in under for of in by_op(under[ceiling])]
     if (copy := _memory_copy(result)) and copy not in under:

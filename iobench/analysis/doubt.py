@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from iobench.analysis import steps
 from iobench.results.model import Run
 
 # Which doubts count depends on the question. Each list has the gravest first.
-ABOUT_STORAGE = ("failed", "interrupted", "no storage", "cached", "unverified")
+ABOUT_STORAGE = ("failed", "interrupted", "no storage", "cached", "unverified", "too few steps")
 ABOUT_MEMORY_PATH = ("unverified", "unpinned")
 ABOUT_REGRESSION = ("failed", "interrupted", "cached", "empty")
 ABOUT_SCALING = ("failed", "interrupted", "cached")
@@ -24,6 +25,7 @@ def doubts_of(run: Run, about: Sequence[str] = ABOUT_STORAGE) -> list[str]:
         "cached": is_cached(run),
         "unverified": run.warns("unverified-direct"),
         "unpinned": bool(run.evidence.cuda_pin_refusal),
+        "too few steps": steps.are_too_few(run),
         "empty": not run.requests,
     }
     return [doubt for doubt in about if applies[doubt]]

@@ -9,7 +9,7 @@ from iobench.analysis.measurements import Measurement, fastest, grouped, measure
 from iobench.results.model import Result, Run
 
 # These say how much work a run does, which is fitted to each system.
-_AMOUNTS = ("objects", "duration", "warmup", "working_set")
+_AMOUNTS = ("objects", "duration", "auto_duration", "warmup", "working_set")
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Match:
     @property
     def amounts_differ(self) -> bool:
         runs = [measured.example for measured in self.by_result.values()]
-        return len({(run.working_set, run.requested.duration) for run in runs}) > 1
+        return len({(run.working_set, run.planned_seconds) for run in runs}) > 1
 
     def runs_of(self, index: int) -> list[Run]:
         return self.by_result[index].runs if index in self.by_result else []

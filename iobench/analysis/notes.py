@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from iobench import units
-from iobench.analysis.best import found_knee
+from iobench.analysis import knee
 from iobench.analysis.figures import share_of_rate
 from iobench.analysis.labels import pace
 from iobench.results.model import Run, RunWarning
@@ -28,7 +28,7 @@ def _notes_on(run: Run) -> Iterator[str]:
         yield "cuFile ran in compatibility mode, so the bytes passed through host memory"
     if run.device != "cpu" and (run.memory_path == "pageable" or run.evidence.cuda_pin_refusal):
         yield "CPU time includes the CUDA driver's spinning while a blocking copy waits"
-    if run.passes > 1 and not run.requested.duration:
+    if run.passes > 1 and not run.planned_seconds:
         chosen = "" if run.requested.working_set else ", which iobench chose to fit the disk"
         stored = units.size(run.working_set)
         yield f"{units.number(run.passes)} passes over a working set of {stored}{chosen}"
@@ -47,10 +47,15 @@ def _notes_on(run: Run) -> Iterator[str]:
         )
     if unused := sum(not share.requests for share in run.per_endpoint if run.status == "ok"):
         yield f"{units.counted(unused, 'endpoint')} got no request: raise --concurrency"
-    if run.concurrency_search:
+    if run.concurrency_search and (why := knee.why_none(run.concurrency_search)) != "noisy":
         tried = run.concurrency_search[-1].concurrency
-        flat = "stopped" if found_knee(run) else "had not stopped"
+        flat = "had not stopped" if why else "stopped"
         yield f"throughput {flat} growing at {run.concurrency} in flight (tried up to {tried})"
+    if (length := run.auto_duration) and run.status == "ok":
+        took = units.long_time(length.earlier_seconds + length.seconds)
+        outcome = "was steady" if length.steady else "was still not steady at the limit,"
+        last = f"; the last {units.long_time(length.seconds)} count" * bool(length.earlier_seconds)
+        yield f"throughput {outcome} after {took}{last}"
 
 
 def notes(runs: Sequence[Run]) -> list[Note]:

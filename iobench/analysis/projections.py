@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iobench.analysis.measurements import trusted
+from iobench.analysis.neighbours import client_had_room
 from iobench.analysis.training import TrainingMeasurement, training_groups
 from iobench.catalogue import estimates
 from iobench.catalogue.gpus import GpuModel, all_gpus
@@ -30,7 +31,9 @@ class Projection:
     measured: TrainingMeasurement
     ran_as: GpuModel
     bytes_per_second: float
-    capped_by: str | None  # "demand", "latency" or "cpu", where the storage may give more
+    capped_by: (
+        str | None
+    )  # "demand", "latency", "concurrency" or "cpu", if the storage may give more
 
     def onto(self, gpu: GpuModel) -> ProjectedGpu | None:
         """Return the figures for a model, or None if a batch does not fit in its memory."""
@@ -53,15 +56,25 @@ class Projection:
         )
 
 
+def _client_limit(measured: TrainingMeasurement) -> str | None:
+    if measured.latency_bound:
+        return "latency"
+    if not client_had_room(measured.example):
+        return "cpu"
+    return "concurrency" if measured.limit == "concurrency" else None
+
+
 def _projection(measured: TrainingMeasurement, ran_as: GpuModel) -> Projection:
     delivered = measured.figure("delivered_bytes_per_second") or 0
     if measured.utilization < _FULLY_BUSY:
-        cpu = "cpu" if "client-bound" in measured.warning_codes else None
-        return Projection(measured, ran_as, delivered, "latency" if measured.latency_bound else cpu)
+        return Projection(measured, ran_as, delivered, _client_limit(measured))
     starved = [trial for trial in measured.training.gpu_search if trial.utilization < _FULLY_BUSY]
     if not (nearest := min(starved, key=lambda trial: trial.gpus, default=None)):
         return Projection(measured, ran_as, delivered, "demand")
-    return Projection(measured, ran_as, max(delivered, nearest.delivered_bytes_per_second), None)
+    supply = max(delivered, nearest.delivered_bytes_per_second)
+    return Projection(
+        measured, ran_as, supply, None if client_had_room(measured.example) else "cpu"
+    )
 
 
 def projections(runs: Sequence[Run]) -> dict[str, Projection]:

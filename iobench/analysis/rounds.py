@@ -25,7 +25,7 @@ def _time(runs: Sequence[Run]) -> tuple[str, float]:
         return "mean latency", waited_ns / requests / 1e9
     # The runs of a mix took the same seconds.
     seconds = runs[0].seconds if asked.reads else sum(run.seconds for run in runs)
-    if not asked.duration:
+    if not runs[0].planned_seconds:
         return "seconds", seconds
     if moved := sum(run.bytes for run in runs):
         return "seconds per GiB", seconds / moved * units.GIB

@@ -6,6 +6,7 @@ from typing import Literal
 
 from iobench.analysis.doubt import ABOUT_SCALING, doubt_of
 from iobench.analysis.measurements import Measurement, varied_in, workload_key
+from iobench.analysis.neighbours import client_had_room
 from iobench.analysis.training import keeps_gpus_busy
 from iobench.results.model import Run
 from iobench.spec.names import AUTO
@@ -65,9 +66,12 @@ class Curve:
 
     def limit_beyond(self, plateau: int) -> str:
         """Return the code of the warning that explains a plateau, or else "storage"."""
-        beyond = [level.warning_codes for nodes, level in self.levels.items() if nodes > plateau]
-        rules = {"client-bound": all, "underfilled": all, "straggler": any, "shared-host": any}
-        explaining = (code for code, rule in rules.items() if rule(code in w for w in beyond))
+        beyond = [level for nodes, level in self.levels.items() if nodes > plateau]
+        if not all(client_had_room(level.example) for level in beyond):
+            return "client-bound"
+        codes = [level.warning_codes for level in beyond]
+        rules = {"underfilled": all, "straggler": any, "client-stall": any, "shared-host": any}
+        explaining = (code for code, rule in rules.items() if rule(code in own for own in codes))
         return next(explaining, "storage")
 
     @property

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from iobench import units
-from iobench.analysis import labels
+from iobench.analysis import labels, steps
 from iobench.analysis.figures import share_of_rate
 from iobench.analysis.measurements import Measurement, grouped, measurements
 from iobench.analysis.warnings import FILLED_SHARE
 from iobench.catalogue.gpus import GpuModel
 from iobench.catalogue.workloads import TrainingWorkload, all_workloads
-from iobench.results.model import Run
+from iobench.results.model import BottleneckKind, Run
 from iobench.results.workloads import GpuProbe, Training
 
 HOURS_PER_MONTH = 730
-_GPU_COUNT_TOLERANCE = 0.03
 _RATE_BOUND_SHARE = 0.9
+_OUTLIER = 10  # times the 90th percentile of latency
 _SAMPLE_SIZE_TOLERANCE = 0.1  # real files vary
 
 
@@ -25,18 +25,15 @@ def lowest_utilization(run: Run) -> float:
     return min(share.gpu_utilization or 0 for share in run.per_node)
 
 
-def are_close(fed: int, starved: int) -> bool:
-    """Return whether these counts of GPUs leave nothing worth trying between them."""
-    return starved - fed <= max(1, _GPU_COUNT_TOLERANCE * fed)
-
-
 def percent(share: float) -> str:
     """Write a share rounded down, so that nothing short of a threshold reads as having met it."""
     return f"{int(share * 1000 + 1e-6) / 10:.1f}%"
 
 
 def keeps_gpus_busy(run: Run) -> bool:
-    return run.training is not None and lowest_utilization(run) >= run.training.threshold
+    if not run.training or steps.are_too_few(run):
+        return False
+    return lowest_utilization(run) >= run.training.threshold
 
 
 def with_figures(run: Run, gpu: GpuModel | None) -> Run:
@@ -116,7 +113,24 @@ class TrainingMeasurement(Measurement):
         training, gpus = self.training, self.example.gpus or 0
         more = [trial for trial in training.gpu_search if trial.gpus > gpus]
         starved = [trial for trial in more if trial.utilization < training.threshold]
-        return min(starved, key=lambda trial: trial.gpus, default=None)
+        return min(starved, key=lambda trial: (trial.gpus, -trial.utilization), default=None)
+
+    @property
+    def limit(self) -> BottleneckKind:
+        """What held the reads back. A result of an earlier release may not say."""
+        if bottleneck := self.example.bottleneck:
+            return bottleneck.kind
+        return "rate" if self.rate_bound else "unknown"
+
+    @property
+    def one_request_starved_it(self) -> bool:
+        """Whether the GPUs would have been fed, but for the wait for the slowest request."""
+        training, latency = self.training, self.example.latency_ns
+        if self.is_fed or (latency.max or 0) < _OUTLIER * (latency.p90 or 0):
+            return False
+        running = training.compute_seconds + training.stall_seconds
+        without = running - (latency.max or 0) / 1e9
+        return self.lowest_utilization * running >= training.threshold * without
 
     def figure(self, name: str) -> float | None:
         """Return the median of a field of `Training`."""
@@ -150,7 +164,8 @@ def utilization_by_gpus(group: Sequence[TrainingMeasurement]) -> list[tuple[int,
     """Return the utilisation at each count of GPUs, or nothing if other settings vary too."""
     if labels.varying_settings([m.example for m in group], without=["GPUs"]):
         return []
-    points = {trial.gpus: trial.utilization for trial in group[0].training.gpu_search}
+    trials = grouped(group[0].training.gpu_search, lambda trial: trial.gpus)
+    points = {n: statistics.median(each.utilization for each in own) for n, own in trials.items()}
     points |= {m.example.gpus or 0: m.lowest_utilization for m in group}
     return sorted(points.items())
 

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable, Mapping
 
 from iobench import units
+from iobench.analysis import knee, steadiness, steps
 from iobench.analysis.stragglers import SHORTEST_LOAD_SECONDS, lagging
 from iobench.results.model import Run, RunWarning
 from iobench.spec.ops import op_named
@@ -119,7 +120,7 @@ def _client_bound(run: Run) -> Problem:
 def _more_work(run: Run) -> str:
     if op_named(run.op).checkpoint:
         return "a larger --model, or `iobench checkpoint --size`"
-    if run.requested.duration:
+    if run.planned_seconds:
         return "a longer --duration"
     return "a larger source" if run.staging or run.requested.tier else "--objects or --duration"
 
@@ -136,7 +137,7 @@ def _underfilled(run: Run) -> Problem:
         if run.training:
             return message, "The GPUs waited on latency, not on bandwidth: raise --prefetch."
         # Time does not help where too few objects are stored to keep the requests busy.
-        more = "more --objects" if run.requested.duration else _more_work(run)
+        more = "more --objects" if run.planned_seconds else _more_work(run)
         return message, f"Give the run more work with {more}, or lower --concurrency."
     # The device's clock ticks in milliseconds, and a cached run does not reach it.
     if devices is None or run.seconds < 1 or _cached(run):
@@ -169,16 +170,16 @@ def _straggler(run: Run) -> Problem:
 def _short_run(run: Run) -> Problem:
     if run.status != "ok" and not run.requests:
         return None
-    seconds, steps = run.seconds, TRUSTED_STEPS
+    seconds, count = run.seconds, TRUSTED_STEPS
     if training := run.training:  # its last steps come after the last read
         seconds = max(
             seconds, training.step_seconds + training.compute_seconds + training.stall_seconds
         )
-        steps = training.steps // len(run.per_node)
+        count = training.steps // len(run.per_node)
     # A paced run ends with its last request, a little before its time is up.
-    if seconds * 1.05 >= TRUSTED_SECONDS and steps >= TRUSTED_STEPS:
+    if seconds * 1.05 >= TRUSTED_SECONDS and count >= TRUSTED_STEPS:
         return None
-    took = units.seconds(seconds) + (f" and {units.counted(steps, 'step')}" if training else "")
+    took = units.seconds(seconds) + (f" and {units.counted(count, 'step')}" if training else "")
     supporting = run.phase in ("dataset", "read-back")
     lengthen = f"Give the run more work with {_more_work(run)}."
     return (
@@ -191,7 +192,9 @@ def _window_rates(run: Run) -> list[float]:
     """Return the rate in equal windows, each long enough that chance does not move it much."""
     timeline = run.timeline
     # The last interval is cut short, and the requests of a timed run drain after its time.
-    span = min(run.seconds, run.requested.duration or math.inf)
+    span = min(run.seconds, run.planned_seconds or math.inf)
+    if lost := steadiness.lost_to_tail(run):  # which has a warning of its own
+        span = min(span, (1 - lost) * run.seconds)
     if run.nodes > 1:  # a drop after one node has finished is the straggler warning's to report
         span = min(span, *(share.seconds for share in run.per_node))
     points = (timeline.bytes if run.bytes else timeline.requests)[
@@ -206,11 +209,55 @@ def _window_rates(run: Run) -> list[float]:
     )
     if windows < FEWEST_WINDOWS:
         return []
-    edges = [len(points) * i // windows for i in range(windows + 1)]
-    return [statistics.fmean(points[edges[i] : edges[i + 1]]) for i in range(windows)]
+    return steadiness.batch_means(points, windows)
+
+
+def _too_few_steps(run: Run) -> Problem:
+    if not run.training or not steps.are_too_few(run):
+        return None
+    count, ahead = run.training.steps // len(run.per_node), run.training.prefetch + 1
+    return (
+        f"{units.counted(count, 'step')} showed no steady state, since one burst of reading ahead "
+        f"feeds the first {ahead:,}",
+        f"Run at least {max(steps.fewest_steps(run.training.prefetch), 2 * count):,} steps, with "
+        f"{_more_work(run)}.",
+    )
+
+
+def _slow_tail(run: Run) -> Problem:
+    if not (lost := steadiness.lost_to_tail(run)):
+        return None
+    requests = units.number(steadiness.steady_rate([run], of_requests=True) or 0)
+    return (
+        f"the last few requests lowered the mean by {lost:.0%}, and the slowest took "
+        f"{units.duration(run.latency_ns.max or 0)}; under the full load it was "
+        f"{units.throughput(steadiness.steady_rate([run]) or 0)}, {requests} requests/s",
+        f"Use {_more_work(run)} so that the end matters less, and look for what held those back.",
+    )
+
+
+def _no_knee(run: Run) -> Problem:
+    if not run.concurrency_search or not (why := knee.why_none(run.concurrency_search)):
+        return None
+    most = run.concurrency_search[-1].concurrency
+    if why == "noisy":
+        return (
+            f"throughput varied too much between trials to show a knee, up to {most:,} in flight",
+            "Stop other load, or give a list such as --concurrency 8,32,128 with --repeat 3.",
+        )
+    return (
+        f"throughput was still growing at {most:,} in flight, the most that the search could try",
+        f"Give --concurrency {2 * most} or more client nodes, with smaller requests if need be.",
+    )
 
 
 def _unsteady(run: Run) -> Problem:
+    if (length := run.auto_duration) and not length.steady and run.status == "ok":
+        took = units.long_time(length.earlier_seconds + length.seconds)
+        return (
+            f"throughput had not settled after {took}, the most that --duration auto allows",
+            f"Stop other load on the {_subject(run)}, or give a longer --duration.",
+        )
     if not any(rates := _window_rates(run)):
         return None
     mean, third = statistics.fmean(rates), len(rates) // 3
@@ -296,14 +343,17 @@ _CHECKS: dict[str, Callable[[Run], Problem]] = {
     "shared-host": _shared_host,
     "straggler": _straggler,
     "short-run": _short_run,
+    "too-few-steps": _too_few_steps,
     "unsteady": _unsteady,
+    "slow-tail": _slow_tail,
+    "no-knee": _no_knee,
     "fallback-engine": _fallback_engine,
     "unpinned": _unpinned,
     "unverified-direct": _unverified_direct,
     "retries": _retries,
 }
 # These rest on one machine's counters, and one node's fault must not vanish in the sum.
-_PER_NODE = (_cached, _client_bound, _underfilled, _fallback_engine, _unpinned)
+_PER_NODE = (_cached, _client_bound, _underfilled, _slow_tail, _fallback_engine, _unpinned)
 # These say that the figure may not be the storage's, so `null:` is spared them.
 _NEED_STORAGE = (_cached, _reread, _small_dataset, _client_bound, _underfilled)
 _MOST_NAMED = 3

@@ -12,7 +12,6 @@ from iobench.results.model import Latency, Run, Timeline
 from iobench.units import per
 
 _FAILURES_KEPT = 8
-_STEADY_ROUNDS = 2  # of each node's requests in flight; with fewer, the window's edges dominate
 
 
 def merge_nodes(by_label: Mapping[str, Run], machines: Sequence[str]) -> Run:
@@ -60,6 +59,8 @@ class _Merger:
                 return min(values)
             case "max":
                 return max(values)
+            case "median":
+                return statistics.median_low(known) if known else None
             case "mean":
                 return statistics.fmean(values)
             case "request mean":
@@ -123,20 +124,6 @@ def _timeline(parts: Sequence[Timeline]) -> Timeline:
     return merged
 
 
-def _steady_rate(runs: Sequence[Run]) -> float | None:
-    """Return the total rate from each node's first completion until one had no more to send."""
-    until = min(min(run.seconds, run.requested.duration or run.seconds) for run in runs)
-    total = 0.0
-    for run in runs:
-        line = run.timeline
-        first = next((index + 1 for index, count in enumerate(line.requests) if count), 0)
-        last = int(until / line.interval_seconds)
-        if sum(line.requests[first:last]) < _STEADY_ROUNDS * run.concurrency:
-            return None
-        total += sum(line.bytes[first:last]) / ((last - first) * line.interval_seconds)
-    return total
-
-
 def _size(runs: Sequence[Run]) -> int | None:
     # A node of `stage` may have been given nothing to copy.
     sizes = {run.size for run in runs if run.requests or run.working_set} or {runs[0].size}
@@ -165,7 +152,6 @@ _CUSTOM: dict[str, Callable[[list[Any], Sequence[Run]], object]] = {
     "engine": lambda values, _: "+".join(dict.fromkeys(values)),
     "passes": lambda _, runs: _passes(runs),
     "timeline": lambda values, _: _timeline(values),
-    "steady_bytes_per_second": lambda _, runs: _steady_rate(runs),
     "staging": lambda values, _: max(values, key=lambda each: each.fill_seconds, default=None),
     "mean_in_flight": lambda _, runs: _mean_in_flight(runs),
     "device_mean_in_flight": lambda _values, _runs: None,  # nodes may or may not share the device

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from iobench import units
+from iobench.analysis import steadiness
 from iobench.analysis.scaling import efficiency_of
 from iobench.analysis.warnings import warnings_for
 from iobench.coordinator.cluster import Cluster
@@ -76,6 +77,8 @@ class Runner:
                 run = replace(run, warnings=warnings_for(run, self._by_label(by_rank)))
             run = replace(run, scaling_efficiency=efficiency_of(run, self._kept))
             runs.append(after_warnings(run))
+        if config.may_lengthen and (length := runs[0].auto_duration) and not length.steady:
+            runs = [replace(run, phase="warm-up") if run.status == "ok" else run for run in runs]
         self._keep(config, runs)
         if errors:
             raise cluster.name_nodes_in(errors)
@@ -127,6 +130,7 @@ class Runner:
     ) -> Run:
         cluster, times_read = self._cluster, None
         run = merge_nodes(self._by_label(results), [cluster.nodes[r].machine for r in results])
+        run = steadiness.with_figures(run, [result.run for result in results.values()])
         if run.writes:
             objects.note_written(list(results.values()))
         else:

@@ -10,6 +10,7 @@ Header = tuple[str, str]
 class Folder:
     protocol: ClassVar[str] = "file"
     route: ClassVar[None] = None
+    servers: ClassVar[tuple[()]] = ()
 
     path: str
     fd: int
@@ -90,6 +91,10 @@ class Bucket:
     feed: Feed
     pending_uploads: PendingUploads = field(default_factory=PendingUploads)
 
+    @property
+    def servers(self) -> tuple[Server, ...]:
+        return self.feed.access.servers
+
 
 @dataclass(frozen=True)
 class Null:
@@ -99,6 +104,7 @@ class Null:
     alignment: ClassVar[int] = 1
     no_direct_io: ClassVar[None] = None
     route: ClassVar[None] = None
+    servers: ClassVar[tuple[()]] = ()
 
     path: str
 

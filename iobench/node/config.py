@@ -5,7 +5,7 @@ from typing import Literal
 
 from iobench.catalogue.estimates import StepTime
 from iobench.catalogue.gpus import GpuModel
-from iobench.results.model import Phase, Probe
+from iobench.results.model import AutoDuration, Phase, Probe
 from iobench.results.workloads import GpuProbe
 from iobench.spec.ops import Op
 from iobench.spec.options import CountOrAuto, DataSpec, TrainingSpec
@@ -59,6 +59,8 @@ class RunConfig:
     data: DataSpec
     objects: int | None = None
     duration: float | None = None
+    auto_duration: AutoDuration | None = None  # if `--duration auto` chose that duration
+    may_lengthen: bool = False  # if it is not steady, a longer run takes its place
     warmup: float = 0.0
     order: str = "sequential"
     phase: Phase = "measure"
@@ -79,4 +81,4 @@ class RunConfig:
 
     def lasting(self, seconds: float, phase: Phase) -> "RunConfig":
         """Return this configuration as a warm-up or a trial of the given length."""
-        return replace(self, phase=phase, duration=seconds)
+        return replace(self, phase=phase, duration=seconds, auto_duration=None)

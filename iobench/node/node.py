@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from iobench.engine.locations import PendingUploads
-from iobench.engine.plan import IoTotals, Listing, ObjectSet
+from iobench.engine.plan import IoTotals, Listing, ObjectSet, Plan
 from iobench.errors import IobenchError
 from iobench.listener import Listener
 from iobench.memory import cuda, cufile, gpu_survey
@@ -26,6 +26,7 @@ from iobench.results.model import Run, System
 from iobench.spec.model import Spec
 from iobench.system import machine
 from iobench.system.facts import describe_system
+from iobench.system.round_trips import RoundTrips
 from iobench.targets.backend import ObjectStats
 from iobench.targets.backends import stats_of
 from iobench.targets.base import Dataset, Target, TargetState
@@ -255,19 +256,20 @@ class Node:
                         break
         filesystems = [target.filesystem for target in targets if target.filesystem]
         execution = self._prepared.enter_context(Execution(plan, filesystems))
-        self._ready = config, resources, execution
+        self._ready = config, resources, execution, RoundTrips(_first_server(plan))
         return sum(objects.requests(plan.request_bytes) for objects in plan.sets)
 
     def run(self) -> list[NodeResult]:
         """Make the prepared run. A mix has a result for its reads, and one for its writes."""
         if self._child and self._child_runs:
             return self._child.call(Node.run, answers_interrupt=True)
-        config, resources, execution = self._ready
+        config, resources, execution, round_trips = self._ready
         del self._ready  # it holds the buffers
-        with self._prepared:
+        with self._prepared, round_trips:
             outcomes = execution.run(self.listener)
         connection, targets = self._spec.connection, self._targets_of(config)
         runs = [record(config, connection, resources, each, targets) for each in outcomes]
+        runs = [_with_round_trips(run, round_trips) for run in runs]
         if self._stager and execution.plan.copies:
             runs = [replace(runs[0], staging=self._stager.finish(outcomes[0]))]
         return [
@@ -279,6 +281,18 @@ class Node:
             )
             for run, outcome in zip(join_directions(runs), outcomes, strict=True)
         ]
+
+
+def _first_server(plan: Plan) -> tuple[str, int] | None:
+    servers = [server for location in plan.sets[0].locations for server in location.servers]
+    return (servers[0].address, servers[0].port) if servers else None
+
+
+def _with_round_trips(run: Run, trips: RoundTrips) -> Run:
+    evidence = replace(
+        run.evidence, idle_round_trip_ns=trips.idle_ns, loaded_round_trip_ns=trips.loaded_ns
+    )
+    return replace(run, evidence=evidence)
 
 
 def _describe_pairing(group: ThreadGroup, targets: Sequence[Target]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from iobench.analysis import latency
+from iobench.analysis.steps import utilization
 from iobench.engine.plan import LatencyCounts
 from iobench.errors import printable
 from iobench.node.config import RunConfig
@@ -46,7 +47,8 @@ def _requested(config: RunConfig, connection: ConnectionSpec, *, write: bool) ->
         request_size=point.request_size,
         concurrency=point.concurrency,
         threads=point.threads,
-        duration=config.duration,
+        duration=None if config.auto_duration else config.duration,
+        auto_duration=bool(config.auto_duration),
         warmup=config.warmup,
         order=config.order,
         rate=_pace(point.rate),
@@ -101,12 +103,6 @@ def _training(config: RunConfig, requested: Requested, outcome: Outcome) -> Trai
         currency=price.currency if price else "",
         gpu_search=list(config.gpu_search),
     )
-
-
-def _utilization(training: Training | None) -> float | None:
-    if not training or not training.compute_seconds:
-        return None
-    return training.compute_seconds / (training.compute_seconds + training.stall_seconds)
 
 
 def _latency(histogram: LatencyCounts) -> Latency:
@@ -211,7 +207,7 @@ def record(
                 threads=plan.threads,
                 mean_latency_ns=mean_latency_ns(counts.target_totals),
                 p99_ns=latency_ns.p99,
-                gpu_utilization=_utilization(training),
+                gpu_utilization=utilization(training, config.gpus, seconds) if training else None,
             )
         ],
         per_target=list(map(target_share, targets, counts.target_totals)),
@@ -219,6 +215,7 @@ def record(
         per_endpoint=endpoint_shares(counts.servers),
         # A mix is searched by its reads, to which its writes keep in proportion.
         concurrency_search=[] if is_mix and plan.write else list(config.concurrency_search),
+        auto_duration=config.auto_duration,
         gpus=config.gpus if training else None,
         training=training,
         evidence=evidence_of(outcome, resources, targets, proof),

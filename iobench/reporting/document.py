@@ -12,7 +12,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _WORD_COLUMNS = {
     *("run", "target", "client node", "endpoint", "path", "device", "GPU", "engine", "order"),
     *("data", "item", "value", "ceiling", "clients", "notes", "system", "warnings", "workload"),
-    *("basis", "verdict"),
+    *("basis", "verdict", "limit", "evidence"),
 }
 
 

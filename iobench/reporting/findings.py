@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from iobench import units
-from iobench.analysis import best
+from iobench.analysis import best, knee
 from iobench.analysis.ceilings import CeilingUse, likely_limit
 from iobench.analysis.doubt import ABOUT_COMPLETION
 from iobench.analysis.figures import warning_counts
 from iobench.analysis.labels import conditions
 from iobench.analysis.measurements import Measurement
-from iobench.reporting import sections
+from iobench.reporting import bottlenecks, sections
 from iobench.reporting.document import Styled, Text
 from iobench.reporting.phrases import gib, gib_and_gb, named_runs
 from iobench.reporting.sections.model import AnalysisSection
@@ -33,6 +33,9 @@ _WARNING_PHRASES = {
     "shared-host": "client nodes shared a machine",
     "straggler": "one part lagged the others",
     "short-run": "too brief to show what is sustained",
+    "too-few-steps": "training ended before it reached a steady state",
+    "slow-tail": "the last few requests lowered the mean",
+    "no-knee": "no concurrency was found at which throughput stops growing",
     "unsteady": "throughput drifted or swung",
     "fallback-engine": "io_uring was refused",
     "unpinned": "buffers could not be pinned",
@@ -49,6 +52,10 @@ def _headline(title: str, measured: Measurement) -> str:
         parts.append(
             f"median of {len(shown.runs)}, from {gib(speeds.low)} to {gib(speeds.high)} GiB/s"
         )
+    elif interval := shown.example.bytes_per_second_interval:
+        parts.append(f"95% interval {gib(interval[0])} to {gib(interval[1])} GiB/s")
+    if "slow-tail" in shown.warning_codes and (steady := shown.example.steady_bytes_per_second):
+        parts.append(f"{units.throughput(steady)} before its slow tail")
     if "unverified-direct" in measured.warning_codes:
         parts.append(_DOUBT_PHRASES["unverified"])
     if measured.example.memory_path == "compat":
@@ -91,9 +98,11 @@ def _conclusions(
     yield from speeds(runs)
     for measured in best.concurrency_searches(runs):
         run, speed = measured.example, units.throughput(measured.bytes_per_second)
+        if (why := knee.why_none(run.concurrency_search)) == "noisy":
+            continue
         yield (
             f"{run.title} in {units.size(run.request_size)} requests "
-            f"{'stops' if best.found_knee(run) else 'had not stopped'} growing at "
+            f"{'had not stopped' if why else 'stops'} growing at "
             f"{run.concurrency:,} in flight per node, with {speed} "
             f"(tried up to {run.concurrency_search[-1].concurrency:,})."
         )
@@ -132,7 +141,8 @@ def in_full(
     for what in _unfinished(result.runs):
         yield [Styled(what), ". Such a run's figures cover only what was done until then."]
     yield from _conclusions(result.runs, analyses)
-    if (use := likely_limit(uses)) and use.best:
+    yield from (limits := bottlenecks.sentences(result.runs))
+    if not limits and (use := likely_limit(uses)) and use.best:
         yield (
             f"{use.best.example.title} with {conditions(use.best.example)} reached "
             f"{use.share:.0%} of a ceiling ({use.ceiling.name}), which may be what limited it."

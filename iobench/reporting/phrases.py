@@ -37,7 +37,9 @@ def with_doubt(text: str, doubt: str | None) -> str:
 
 def were_in_doubt(doubt: str | None) -> str:
     """Return the end of a sentence that starts with "These runs"."""
-    return {"failed": "failed", "no storage": "had no storage"}.get(doubt or "", f"were {doubt}")
+    if doubt in ("no storage", "too few steps"):
+        return f"had {doubt}"
+    return "failed" if doubt == "failed" else f"were {doubt}"
 
 
 def ranges(numbers: Sequence[int]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from iobench.analysis import ceilings, notes
-from iobench.reporting import findings, sections, systems, tables
+from iobench.reporting import bottlenecks, findings, sections, systems, tables
 from iobench.reporting.charts.model import RESULTS, Chart, charts_under
 from iobench.reporting.document import Block, Bullets, Code, Paragraph, Section, Styled
 from iobench.reporting.phrases import named_runs
@@ -13,7 +13,8 @@ _MOST_OPEN_LINES = 8  # longer detail is folded away
 _METHOD = (
     "Throughput is the payload that arrived, over the time from the first request to the last "
     "completion. Latency is per request, over all its attempts, and counts from when the request "
-    "was due where a rate is offered. Requests in flight and threads are per client node. CPU time "
+    "was due where a rate is offered. The column +/- is the margin of the throughput at 95%. "
+    "Requests in flight and threads are per client node. CPU time "
     "is the clients'. A GiB is 1,073,741,824 bytes, and a GB is 1,000,000,000."
 )
 
@@ -78,6 +79,7 @@ def document(result: Result, charts: Sequence[Chart] = ()) -> Section:
         Section("Ceilings", systems.ceilings_table(uses), about_ceilings),
         Section("Method", *_method(result)),
         Section(RESULTS, *_results(result.runs, charts_under(RESULTS, charts))),
+        bottlenecks.section(result.runs),
         *(
             Section(heading, *charts_under(heading, charts), *(each.in_full() for each in found))
             for heading, found in analyses.items()

@@ -45,6 +45,10 @@ _COLUMNS: _Columns = {
     "warnings": lambda run: " ".join(warning.code for warning in run.warnings),
     **_nested("training", _TRAINING_KEYS),
     **_nested("checkpoint", ("ranks", "total_bytes", "training_lost"), "checkpoint_{}"),
+    "steady_bytes_per_second": attrgetter("steady_bytes_per_second"),
+    "bytes_per_second_low": lambda run: (run.bytes_per_second_interval or [None])[0],
+    "bytes_per_second_high": lambda run: (run.bytes_per_second_interval or [None])[-1],
+    **_nested("bottleneck", ("kind",), "bottleneck"),
 }
 _HEADERS = ["result", "label", "host", "targets", "run", *_COLUMNS]
 

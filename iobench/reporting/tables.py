@@ -12,19 +12,26 @@ from iobench.reporting.document import Table
 from iobench.reporting.phrases import gib, latency, listed, number, ranges
 from iobench.results.model import NodeShare, Run
 
+
+def _margin(run: Run) -> str:
+    if not (interval := run.bytes_per_second_interval):
+        return "-"
+    return f"{100 * (interval[1] / run.bytes_per_second - 1):.1f}%"
+
+
 _FIGURES: Columns = {
     "objects": lambda run: "-" if run.training and not run.objects else f"{run.objects:,}",
     "time": lambda run: units.seconds(run.seconds),
     "GiB/s": lambda run: gib(run.bytes_per_second),
+    "+/-": _margin,
     "req/s": lambda run: number(run.requests_per_second),
     "p50": lambda run: latency(run.latency_ns.p50),
     "p99": lambda run: latency(run.latency_ns.p99),
     "CPU s/GiB": lambda run: number(cpu_seconds_per_gib(run)),
-}
-_OPTIONAL_FIGURES: Columns = {
     "TTFB p50": lambda run: latency(run.ttfb_ns.p50 if run.ttfb_ns else None),
     "retries": lambda run: f"{run.retries:,}" if run.retries else "-",
 }
+_OPTIONAL = ("+/-", "TTFB p50", "retries")  # shown only if some run has them
 # These read a run's share of one node, target, endpoint or GPU.
 _SHARE_FIGURES: dict[str, Callable[[Any], str]] = {
     "objects": lambda share: "-" if share.objects is None else f"{share.objects:,}",
@@ -69,8 +76,12 @@ def _by_run(runs: Sequence[Run], columns: Columns) -> Table:
 
 
 def every_run(runs: Sequence[Run]) -> Table:
-    present = {h: cell for h, cell in _OPTIONAL_FIGURES.items() if set(map(cell, runs)) - {"-"}}
-    return _by_run(with_cpu_divided(runs), varying_settings(runs) | _FIGURES | present)
+    figures = {
+        header: cell
+        for header, cell in _FIGURES.items()
+        if header not in _OPTIONAL or set(map(cell, runs)) - {"-"}
+    }
+    return _by_run(with_cpu_divided(runs), varying_settings(runs) | figures)
 
 
 def medians(runs: Sequence[Run]) -> Table:

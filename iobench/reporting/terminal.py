@@ -3,7 +3,7 @@
 from itertools import chain
 
 from iobench.analysis import notes
-from iobench.reporting import findings, sections, tables
+from iobench.reporting import bottlenecks, findings, sections, tables
 from iobench.reporting.document import Bullets, Code, Section
 from iobench.reporting.phrases import named_runs
 from iobench.reporting.plain_text import render, wrapped
@@ -25,6 +25,7 @@ def summary(result: Result, width: int) -> str:
         Bullets([f"{named_runs(note.numbers)}: {note.text}" for note in notes.notes(runs)]),
         Code("\n".join(findings.speeds(runs))),
         *(each.in_full() for each in chain(*sections.of(result).values())),
+        *bottlenecks.with_commands(runs),
         Code("\n".join(verdicts)),
     )
     return render(document, width)

@@ -17,6 +17,7 @@ Sum = Annotated[T, "sum"]  # None if no node knows it
 MachineSum = Annotated[T, "machine sum"]  # nodes that share a machine count once
 Min = Annotated[T, "min"]
 Max = Annotated[T, "max"]
+Median = Annotated[T, "median"]  # the lower of two middle values; None if no node knows it
 Mean = Annotated[T, "mean"]  # each node has the same weight
 RequestMean = Annotated[T, "request mean"]  # each request has the same weight
 PerSecond = Annotated[T, "per second"]  # the sum of the count in its name, over the longest time

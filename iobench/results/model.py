@@ -24,6 +24,18 @@ from iobench.spec.ops import op_named
 FORMAT = 1
 Status = Literal["ok", "failed", "interrupted"]
 Phase = Literal["measure", "dataset", "read-back", "warm-up", "search"]
+BottleneckKind = Literal[
+    "rate",
+    "concurrency",
+    "client-cpu",
+    "client-memory",
+    "network",
+    "pcie",
+    "gpu-copy",
+    "compute",
+    "storage",
+    "unknown",
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +78,7 @@ class Requested:
     prefetch: int | None = None
     model: str | None = None
     tier: Literal["source", "destination"] | None = None  # for `stage --compare-tiers`
+    auto_duration: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,11 +182,28 @@ class Failure:
 
 @dataclass(frozen=True, kw_only=True)
 class Probe:
-    """One step of `--concurrency auto`."""
+    """One concurrency that `--concurrency auto` tried. Its rates are medians over the trials."""
 
     concurrency: int
     bytes_per_second: float
     requests_per_second: float
+    trials: list[float] = field(default_factory=list)  # bytes per second; requests, if no bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class AutoDuration:
+    """The length that `--duration auto` gave a run."""
+
+    seconds: float
+    earlier_seconds: float  # of the shorter runs before it, which were not steady
+    steady: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bottleneck:
+    kind: BottleneckKind
+    reason: str
+    next: str  # a command that would test the limit, or lift it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -206,6 +236,9 @@ class Evidence:
     ring_flags: merge.First[list[str]]
     io_uring_refusal: merge.FromAny[str | None]
     checked_on_gpu: merge.Same[bool] = False
+    # The time of a TCP handshake with the server, before the run and during it.
+    idle_round_trip_ns: merge.Median[int | None] = None
+    loaded_round_trip_ns: merge.Median[int | None] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -267,7 +300,10 @@ class Run:
     per_gpu: merge.Concat[list[GpuShare]]
     machines: merge.MachineSum[int] = 1  # how many machines the nodes ran on
     sharing: merge.Later[Literal["shared", "local"] | None] = None  # how nodes see the targets
-    steady_bytes_per_second: merge.Custom[float | None] = None  # while every node was busy
+    steady_bytes_per_second: merge.Later[float | None] = None  # while the full load was on
+    bytes_per_second_interval: merge.Later[tuple[float, float] | None] = None  # at 95%
+    auto_duration: merge.Same[AutoDuration | None] = None
+    bottleneck: merge.Later[Bottleneck | None] = None
     scaling_efficiency: merge.Later[float | None] = None  # 1 is linear from the fewest nodes
     concurrency_search: merge.Same[list[Probe]] = field(default_factory=list)
     gpus: merge.Same[int | None] = None  # emulated, on each node
@@ -281,6 +317,11 @@ class Run:
 
     def warns(self, code: str) -> bool:
         return any(warning.code == code for warning in self.warnings)
+
+    @property
+    def planned_seconds(self) -> float | None:
+        """Return how long a timed run was to last, or None if it was to transfer a set amount."""
+        return self.auto_duration.seconds if self.auto_duration else self.requested.duration
 
     @property
     def left_a_backlog(self) -> bool:

@@ -9,6 +9,7 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
@@ -23,7 +24,7 @@ _HARMLESS_KEYS = {
     *("device", "memory_path", "concurrency", "sharing", "ring_flags", "cufile", "requirement"),
     *("kernel", "architecture", "python", "cpu_model", "model", "firmware", "driver", "memory"),
     *("nvidia_driver", "filesystem", "kind", "state", "transport"),
-    *("workload", "gpu_model", "tier", "currency"),
+    *("workload", "gpu_model", "tier", "currency", "reason", "next"),
 }
 _PRIVATE_OPTIONS = {
     "--profile": "profile",
@@ -187,7 +188,8 @@ class _Redactor:
         typed = list(takewhile(lambda word: not word.startswith("--"), words[start:]))
         # A target may have been typed as a relative path, or through a link.
         resolved = [target.target for target in result.system.targets]
-        targets = map(self._path_or_url, resolved if len(resolved) == len(typed) else typed)
+        are_those = len(resolved) == len(typed) and NULL_TARGET not in typed
+        targets = map(self._path_or_url, resolved if are_those else typed)
         kept, option = [*words[max(0, start - 2) : start], *targets], ""
         for word in words[start + len(typed) :]:
             if re.fullmatch(r"--[a-z-]+", word):
@@ -214,6 +216,10 @@ class _Redactor:
         redacted.notes = {
             self._text(key): self._text(text) for key, text in sorted(result.notes.items())
         }
+        for index, run in enumerate(redacted.runs):
+            if run.bottleneck and (original := result.runs[index].bottleneck):
+                found = replace(run.bottleneck, next=self._command(original.next, result))
+                redacted.runs[index] = replace(run, bottleneck=found)
         lines = result.command.splitlines()
         redacted.command = "\n".join(self._command(line, result) for line in lines)
         return redacted

@@ -18,12 +18,15 @@ from iobench.spec.requirements import Requirement
 
 DEFAULT_CONCURRENCY = 32
 MAX_OBJECTS = 10**9
+MAX_CONCURRENCY = 16384
+MAX_PREFETCH = 1024
 MAX_GPUS = 4096
 MAX_RUNS = 2000
 _PER_GPU_HOUR, _PER_TB_MONTH = "(GPU[-/ ])?h(r|our)?", "TB([-/ ]mo(nth)?)?"
 
 Pairs = tuple[tuple[str, str], ...]
 CountOrAuto = int | Literal["auto"]
+TimeOrAuto = float | Literal["auto"]
 
 # fmt: off
 
@@ -41,8 +44,9 @@ class LoadSpec:
         "SIZE*", p.list_of(p.size(0), size_items), "Bytes per object.",
         unset=(), otherwise="64MiB", more="It may be 0.",
     )
-    duration: float | None = option(
-        "TIME", p.time(0.001), "Cycle over the objects for this long.",
+    duration: TimeOrAuto | None = option(
+        "TIME", p.or_auto(p.time(0.001)),
+        "Cycle over the objects for this long, or with auto until throughput is steady.",
         more="`put` overwrites them in place.",
     )
     warmup: float = option("TIME", p.time(0), "Run this long first, uncounted.", default="0s")
@@ -50,7 +54,7 @@ class LoadSpec:
         "N", p.count(1, MAX_RUNS), "Measure each combination N times, interleaved.", default="1"
     )
     concurrency: tuple[CountOrAuto, ...] = option(
-        "N*", p.list_of(p.count_or_auto(16384)),
+        "N*", p.list_of(p.or_auto(p.count(1, MAX_CONCURRENCY))),
         "Requests in flight (queue depth) per node, or auto to find where more stops paying.",
         default=str(DEFAULT_CONCURRENCY), more="It counts over all threads and targets.",
     )
@@ -118,7 +122,7 @@ class TrainingSpec:
         commands="train suite",
     )
     gpus: tuple[CountOrAuto, ...] = option(
-        "N*", p.list_of(p.count_or_auto(MAX_GPUS)),
+        "N*", p.list_of(p.or_auto(p.count(1, MAX_GPUS))),
         "Emulated GPUs per node, or auto for the most that stay busy.",
         default="1", commands="train suite stage",
     )
@@ -132,7 +136,7 @@ class TrainingSpec:
         otherwise="the workload's on that GPU", commands="train",
     )
     prefetch: tuple[int, ...] = option(
-        "N*", p.list_of(p.count(0, 1024)), "Batches to read ahead of the one in use.",
+        "N*", p.list_of(p.count(0, MAX_PREFETCH)), "Batches to read ahead of the one in use.",
         default="2", commands="train suite",
     )
     gpu_price: Price | None = option(

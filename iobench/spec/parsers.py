@@ -32,8 +32,8 @@ def count(low: int, high: int) -> Parser[int]:
     return _between(quantities.count, low, high, "{:,}".format)
 
 
-def count_or_auto(high: int) -> Parser[int | str]:
-    return lambda value: AUTO if str(value).lower() == AUTO else count(1, high)(value)
+def or_auto(parser: Parser[T]) -> Parser[T | str]:
+    return lambda value: AUTO if str(value).strip().lower() == AUTO else parser(value)
 
 
 def size(low: int, high: int = MAX_SIZE) -> Parser[int]:

@@ -6,6 +6,7 @@ from iobench import units
 from iobench.node.config import RunConfig
 from iobench.node.resources import Resources
 from iobench.spec.names import AUTO
+from iobench.workloads.auto_duration import LENGTHS_SECONDS
 
 
 def _each(values: Iterable[object]) -> str:
@@ -23,6 +24,8 @@ def describe(
     )
     amount = _each(f"{count:,}" for count in requests)
     amount = f"{units.seconds(first.duration)} of" if first.duration else amount
+    if first.auto_duration:
+        amount = f"until steady, for at most {units.long_time(sum(LENGTHS_SECONDS))},"
     parts = [
         f"{amount} {first.order} requests of {_each(units.size(r.request_bytes) for r in chosen)}",
         f"{_each(point.concurrency for point in points)} in flight on {threads} "

@@ -13,6 +13,7 @@ from iobench.node.node import ListingSummary, Node
 from iobench.node.shards import Shard, own_portions, split_listed
 from iobench.spec.ops import GET
 from iobench.spec.options import DataSpec, LoadSpec
+from iobench.targets.backend import ObjectStats
 from iobench.workloads.describe import describe
 from iobench.workloads.sweep import Sweep
 
@@ -43,6 +44,7 @@ class GetExisting(Sweep):
                 f"{most_nodes:,} client nodes need one each",
                 "Name a place with more objects, or lower --nodes.",
             )
+        self._fit_to_data(self._stats)
         self._choose_paths(self._stats.path_obstacles)
         planned, sets = self._check_all(None, self._stats), cluster.first.listed
         sizes = dict.fromkeys(max(1, resources.request_bytes) for _, resources in planned)
@@ -55,6 +57,9 @@ class GetExisting(Sweep):
             self.lines.append(f"{cluster.backend.not_read} are not read: {skipped:,} of them.")
         if data.verify:
             self.lines.append("--verify cannot know existing data, and checks only its length.")
+
+    def _fit_to_data(self, stats: ObjectStats) -> None:
+        """Change the load to suit the data, once that has been listed."""
 
     def _wanted(self, owner: int, nodes: int) -> list[int] | None:
         """Return a node's share of --objects on each target, or None to read all."""

@@ -4,18 +4,19 @@ from collections.abc import Sequence
 
 from iobench import units
 from iobench.spec.names import AUTO
+from iobench.workloads.auto_duration import seconds_of
 from iobench.workloads.dataset_sweep import DatasetSweep
 
 # Untimed work takes as long as the storage makes it, so the forecast has to assume a speed.
 _ASSUMED_BYTES_PER_SECOND = units.GIB
 _ASSUMED_OBJECTS_PER_SECOND = 2000
-_SEARCH_SECONDS = 4.0
+_SEARCH_SECONDS = 10.0
 _BETWEEN_RUNS_SECONDS = 0.5
 
 
 def _timed_seconds(part: DatasetSweep) -> float:
     searches = sum(AUTO in (each.point.concurrency, each.point.gpus) for each in part.configs)
-    each = (part.load.duration or 0) + part.load.warmup + _BETWEEN_RUNS_SECONDS
+    each = (seconds_of(part.load.duration) or 0) + part.load.warmup + _BETWEEN_RUNS_SECONDS
     return part.runs * each + searches * _SEARCH_SECONDS
 
 

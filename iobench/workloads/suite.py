@@ -16,7 +16,7 @@ from iobench.node.ceilings import measure_ceilings
 from iobench.results.hardware import Ceilings, CudaFacts
 from iobench.spec.model import Spec
 from iobench.spec.names import ALL, AUTO
-from iobench.spec.options import LoadSpec
+from iobench.spec.options import LoadSpec, TimeOrAuto
 from iobench.spec.rules import require_few_runs
 from iobench.workloads.base import Workload
 from iobench.workloads.checkpoint import SaveAndRestore
@@ -187,7 +187,7 @@ class Suite(Workload):
             data = replace(data, verify=False)
         return kind(self._cluster, load, data, goal, points)
 
-    def _untuned(self, duration: float | None) -> LoadSpec:
+    def _untuned(self, duration: TimeOrAuto | None) -> LoadSpec:
         """Return the base load less the sizes and counts that were given for the transfers."""
         fixed = tuple(depth for depth in self._base.concurrency if depth != AUTO)
         return replace(

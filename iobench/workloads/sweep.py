@@ -6,6 +6,7 @@ from functools import partial
 from itertools import product
 
 from iobench import units
+from iobench.analysis import knee, steadiness
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.objects import ShardedObjects
 from iobench.coordinator.runner import Runner
@@ -15,13 +16,13 @@ from iobench.memory.cufile import CufileRefusal
 from iobench.memory.paths import PathObstacles, skip_note, working_paths
 from iobench.node.config import Point, RunConfig
 from iobench.node.node import Node
-from iobench.node.resources import Resources, resources_for
+from iobench.node.resources import MOST_SEARCHED_CONCURRENCY, Resources, resources_for
 from iobench.results.model import Probe, Run
 from iobench.spec.names import ALL, AUTO
 from iobench.spec.ops import Op
 from iobench.spec.options import DataSpec, LoadSpec
 from iobench.targets.backend import ObjectStats
-from iobench.workloads import knee
+from iobench.workloads import auto_duration
 from iobench.workloads.base import Workload
 
 Measure = Callable[[RunConfig], Run]
@@ -70,7 +71,8 @@ class Sweep(Workload):
             concurrency=point.concurrency_or(len(devices_named(point.device)) or 1),
             data=self.data,
             objects=load.objects,
-            duration=load.duration,
+            duration=auto_duration.seconds_of(load.duration),
+            auto_duration=auto_duration.FIRST if load.duration == AUTO else None,
             warmup=load.warmup,
             order=load.order,
             repeats=load.repeat,
@@ -146,24 +148,24 @@ class Sweep(Workload):
             config = replace(config, concurrency=knee.knee_of(probes), concurrency_search=probes)
         if config.warmup:
             measure(config.lasting(config.warmup, "warm-up"))
-        self._measure_as_asked(config, measure)
+        self._measure_as_asked(config, partial(auto_duration.until_steady, measure))
 
     def _search_knee(self, config: RunConfig, stats: ObjectStats, measure: Measure) -> list[Probe]:
         nodes = config.point.nodes
 
-        def probe(depth: int) -> Probe:
-            run = measure(replace(config, concurrency=depth).lasting(knee.PROBE_SECONDS, "search"))
-            return Probe(
-                concurrency=depth,
-                bytes_per_second=run.bytes_per_second,
-                requests_per_second=run.requests_per_second,
-            )
+        def trial(depth: int) -> tuple[float, float]:
+            run = measure(replace(config, concurrency=depth).lasting(knee.TRIAL_SECONDS, "search"))
+            # One slow request at the end must not count against this concurrency.
+            gain = 1 / (1 - (steadiness.lost_to_tail(run) or 0))
+            return gain * run.bytes_per_second, gain * run.requests_per_second
 
         def fits(depth: int) -> bool:
+            if depth > MOST_SEARCHED_CONCURRENCY:
+                return False
             resources = resources_for(replace(config, concurrency=depth), stats.per_node(nodes))
             return resources.buffers.fit(max(self.cluster.neighbours(nodes)))
 
-        return knee.search(config.concurrency, probe, fits)
+        return knee.search(config.concurrency, trial, fits)
 
     def _give_up_direct(self, device: str, cause: str) -> None:
         """Drop the direct path from `all`. Only trying it shows whether cuFile serves it here."""

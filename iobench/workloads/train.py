@@ -1,10 +1,12 @@
 """`train`: shuffled reads that feed emulated GPUs, from a dataset or from data that exists."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import product
 
-from iobench.analysis import training
+from iobench import units
+from iobench.analysis import gpu_search, training
+from iobench.analysis.steps import fewest_steps
 from iobench.analysis.warnings import TRUSTED_DATASET
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.layout import FEWEST_DEFAULT_OBJECTS, DatasetNeeds, Remedies, SizeGoal
@@ -12,14 +14,45 @@ from iobench.errors import IobenchError
 from iobench.node.config import Point, RunConfig
 from iobench.node.resources import Resources
 from iobench.results.model import Run
+from iobench.results.workloads import GpuProbe
 from iobench.spec.names import AUTO
 from iobench.spec.ops import TRAIN
 from iobench.spec.options import DataSpec, LoadSpec, TrainingSpec
 from iobench.targets.backend import ObjectStats
-from iobench.workloads import gpu_search, training_job
+from iobench.workloads import training_job
 from iobench.workloads.existing import GetExisting, reads_existing
 from iobench.workloads.get import Get
 from iobench.workloads.sweep import Measure, Sweep
+
+_TRIAL_SECONDS = 1.0
+
+
+def _probe(run: Run) -> GpuProbe:
+    assert run.gpus and run.training
+    return GpuProbe(
+        gpus=run.gpus,
+        utilization=training.lowest_utilization(run),
+        delivered_bytes_per_second=run.training.delivered_bytes_per_second or 0,
+    )
+
+
+def _measure_most_gpus(config: RunConfig, measure: Measure) -> RunConfig:
+    """Search for the most GPUs that are fed, and return the configuration that was measured."""
+    assert config.job and config.duration
+    steps, found = fewest_steps(config.point.prefetch), config
+    step_seconds = config.job.step_time(config.point.batch).seconds
+    seconds = min(config.duration, max(_TRIAL_SECONDS, steps * step_seconds))
+
+    def trial(gpus: int) -> GpuProbe:
+        return _probe(measure(replace(config, gpus=gpus).lasting(seconds, "search")))
+
+    def full_run(gpus: int, trials: Sequence[GpuProbe], may_retry: bool) -> GpuProbe:
+        nonlocal found
+        found = replace(config, gpus=gpus, gpu_search=tuple(trials))
+        return _probe(measure(replace(found, on_trial=may_retry)))
+
+    gpu_search.search(config.job.threshold, trial, full_run)
+    return found
 
 
 class _TrainingSweep(Sweep):
@@ -56,13 +89,13 @@ class _TrainingSweep(Sweep):
         elif found := self._gpu_searches.get(config.point):
             measure(replace(found, repeat=config.repeat))
         else:
-            self._gpu_searches[config.point] = gpu_search.measure_most(config, measure)
+            self._gpu_searches[config.point] = _measure_most_gpus(config, measure)
 
     def _add_figures(self, config: RunConfig, run: Run) -> Run:
         if not run.training:
             return run
         run = training.with_figures(run, self._job.gpu_model)
-        starved = run.status == "ok" and not training.keeps_gpus_busy(run)
+        starved = run.status == "ok" and training.lowest_utilization(run) < self._job.threshold
         return replace(run, phase="search") if config.on_trial and starved else run
 
 
@@ -72,6 +105,16 @@ class TrainOnExisting(_TrainingSweep, GetExisting):
     ) -> None:
         super().__init__(cluster, self._take_job(cluster, load, asked, existing=True), data)
         self.lines.append(training_job.describe(self._job))
+
+    def _fit_to_data(self, stats: ObjectStats) -> None:
+        listing, workload = self.cluster.first.listed[0], self._job.asked.workload
+        if workload and self._job.packed and training_job.are_samples(listing, stats, workload):
+            self._job = replace(self._job, packed=False)
+            self.load = replace(self.load, request_size=(None,))
+            self.lines.append(
+                f"{workload.name} packs its samples into large files, but each of these objects "
+                f"is taken as one sample, of {units.size(round(stats.mean_bytes))} on average."
+            )
 
 
 class Train(_TrainingSweep, Get):

@@ -8,7 +8,7 @@ from iobench.catalogue import estimates
 from iobench.catalogue.estimates import StepTime
 from iobench.catalogue.gpus import GpuModel, find_gpu
 from iobench.catalogue.workloads import TrainingWorkload, all_workloads
-from iobench.engine.plan import requests_in
+from iobench.engine.plan import ObjectSet, requests_in
 from iobench.errors import IobenchError
 from iobench.node.config import RunConfig, TrainingJob
 from iobench.node.resources import Resources
@@ -21,6 +21,9 @@ from iobench.units import PAGE_BYTES
 DEFAULT_SECONDS = 30.0
 _DEFAULT_THRESHOLD = 0.9
 _DEFAULT_GPU = "H100"
+_IMAGE_SUFFIXES = (b".jpg", b".jpeg", b".png", b".webp", b".tif", b".tiff", b".bmp")
+_NAMES_LOOKED_AT = 100
+_FEWEST_PACKED_SAMPLES = 16  # in a file of the mean size
 _FEWEST_STEPS = 2  # utilisation leaves out the first
 
 
@@ -94,6 +97,13 @@ def load_for(asked: TrainingSpec, load: LoadSpec, *, existing: bool) -> LoadSpec
     one_epoch = load.objects and AUTO not in asked.gpus
     duration = load.duration or (None if one_epoch else DEFAULT_SECONDS)
     return replace(load, size=sizes, request_size=request_sizes, order="random", duration=duration)
+
+
+def are_samples(objects: ObjectSet, stats: ObjectStats, workload: TrainingWorkload) -> bool:
+    """Return whether existing objects hold one sample each, although the workload packs them."""
+    names = [objects.name(index).lower() for index in range(min(objects.count, _NAMES_LOOKED_AT))]
+    are_images = 2 * sum(name.endswith(_IMAGE_SUFFIXES) for name in names) > len(names)
+    return are_images or stats.mean_bytes < _FEWEST_PACKED_SAMPLES * workload.sample_bytes
 
 
 def require_steps(config: RunConfig, resources: Resources, stats: ObjectStats) -> None:

@@ -69,3 +69,10 @@ def test_a_slow_link_is_named_and_the_steady_rate_is_that_of_all(minio, hosts):
     assert "client1 ran at" in message
     assert run.bytes_per_second == pytest.approx(3 * links[1], rel=0.05)
     assert run.steady_bytes_per_second == pytest.approx(sum(links), rel=0.05)
+
+
+def test_a_shaped_link_is_not_taken_for_slow_storage(minio, hosts):
+    for index in range(3):
+        hosts.limit(index, 40)
+    runs = get(minio, hosts, nodes=1, concurrency="4,16", duration=1).runs[1:]
+    assert [run.bottleneck.kind for run in runs] == ["network", "network"]

@@ -12,7 +12,7 @@ SMALL = {"quick": True, "size": "4KiB,16KiB,64KiB", "working_set": "12MiB", "dur
 
 
 def test_a_suite_ends_with_a_whole_report(disk, target, monkeypatch):
-    monkeypatch.setattr("iobench.workloads.knee.PROBE_SECONDS", 0.02)
+    monkeypatch.setattr("iobench.analysis.knee.TRIAL_SECONDS", 0.02)
     monkeypatch.setattr("iobench.reporting.charts.drawing.svg", lambda _: "<svg/>")  # slow to draw
     iobench.suite(target, **SMALL, label="Acme X1", output=disk / "out")
     result = iobench.load(disk / "out")

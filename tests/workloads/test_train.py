@@ -1,6 +1,5 @@
 import time
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 from support.cli import codes, contents
@@ -15,7 +14,6 @@ from iobench.reporting import sections
 from iobench.reporting.sections import projections, scaling, training
 from iobench.results.workloads import GpuProbe
 from iobench.spec.requirements import Requirement
-from iobench.workloads import gpu_search
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 OWN = {"size": "16KiB", "batch": 2, "step_time": "1ms"}
@@ -46,7 +44,8 @@ def test_one_epoch_reads_whole_steps_and_nothing_more(place, engine):
     assert (run.op, run.gpus, run.order, run.training.steps) == ("train", 3, "random", 4)
     assert run.bytes == 4 * 3 * 2 * 16 * KIB == run.training.samples_read * 16 * KIB
     assert run.training.compute_seconds == pytest.approx(0.003)
-    assert run.gpu_utilization == pytest.approx(0.003 / (0.003 + run.training.stall_seconds))
+    by_the_clock, by_supply = 0.003 / (0.003 + run.training.stall_seconds), 0.004 / run.seconds
+    assert run.gpu_utilization == pytest.approx(min(by_the_clock, by_supply))
     assert run.samples_per_second == pytest.approx(6000 * run.gpu_utilization)
     assert run.training.needed_bytes_per_second == pytest.approx(6000 * 16 * KIB)
     assert (run.requested.gpus, run.requested.batch, run.requested.prefetch) == (3, 2, 2)
@@ -100,43 +99,10 @@ def test_auto_finds_the_most_gpus_that_the_supply_feeds(target):
     assert "auto x emulated GPU" in both and "The storage keeps" in both.partition("## Systems")[0]
 
 
-@pytest.mark.parametrize("supply", [0.2, 0.95, 1.0, 7.3, 63.9, 500.5, 10_000])
-def test_the_search_ends_near_the_most_in_few_trials(supply):
-    probes = []
-    while count := gpu_search.next_count(probes, 0.9):
-        busy = min(1, supply / count)
-        probes.append(GpuProbe(gpus=count, utilization=busy, delivered_bytes_per_second=0))
-    most = min(int(supply / 0.9), 4096)
-    assert 0.97 * most <= gpu_search.most_fed(probes, 0.9) <= most and len(probes) <= 12
-
-
-def test_a_count_that_does_not_last_is_lowered_no_further_than_needed(target, monkeypatch):
-    step = None
-
-    def keep(found, _):
-        nonlocal step
-        step = found
-
-    with monkeypatch.context() as patch:
-        patch.setattr(gpu_search, "measure_most", keep)
-        iobench.train(target, size="4KiB", step_time="1ms", gpus="auto")
-
-    def measure(trial):
-        busy = min(1, (13.6 if trial.phase == "search" else 12.7) / trial.gpus)
-        return SimpleNamespace(
-            gpus=trial.gpus,
-            training=SimpleNamespace(delivered_bytes_per_second=0),
-            per_node=[SimpleNamespace(gpu_utilization=busy)],
-            asked_for=busy >= 0.9,
-        )
-
-    assert gpu_search.measure_most(step, measure).gpus == 14
-
-
 def test_latency_that_starves_the_gpus_points_to_prefetch(s3):
     s3.on("get", lambda _: time.sleep(0.02))
     with pytest.raises(iobench.IobenchError, match=r"not met: utilization>=90%") as caught:
-        iobench.train("s3://b", **OWN, objects=12, require="utilization>=90%", **s3.options)
+        iobench.train("s3://b", **OWN, objects=16, require="utilization>=90%", **s3.options)
     run = caught.value.result.runs[-1]
     assert run.gpu_utilization < 0.5
     assert any("--prefetch" in w.remedy for w in run.warnings if w.code == "underfilled")
@@ -235,7 +201,7 @@ def test_a_count_that_only_some_repeats_sustain_is_called_the_limit(spark):
         for busy in (0.75, 0.68, 0.6)
     ]
     conclusion = training.sections(repeats)[0].conclusion
-    assert "starves 2 GPUs: 68.0%" in conclusion and "limit: 1 of 3 runs passed" in conclusion
+    assert "2 GPUs: 68.0%" in conclusion and "limit: 1 of 3 runs passed" in conclusion
 
 
 def test_cached_runs_give_no_verdict(mount):

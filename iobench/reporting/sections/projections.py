@@ -15,7 +15,8 @@ _HEADERS = ["GPU", "basis", "step", "needed GiB/s", "busy", "GPUs fed"]
 _ADVICE = {
     "demand": "--gpus auto finds out",
     "latency": "raise --prefetch",
-    "cpu": "the clients ran out of CPU",
+    "concurrency": "raise --concurrency",
+    "cpu": "the clients had little CPU left",
 }
 
 

@@ -11,7 +11,8 @@ from iobench.reporting.sections.model import AnalysisSection
 from iobench.results.model import Run
 
 _AT_A_PLATEAU = {
-    "client-bound": "The clients ran out of CPU, so they may have been the limit.",
+    "client-bound": "The clients had little or no CPU left, so they may have been the limit.",
+    "client-stall": "A client stopped running for a while, so this may not be the storage's limit.",
     "underfilled": "The clients kept too few requests in flight, so this may not be the storage's "
     "limit.",
     "straggler": "A straggler held the total back, so this may not be the storage's limit.",

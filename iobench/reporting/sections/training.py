@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from iobench import units
 from iobench.analysis import labels
 from iobench.analysis import training as analysis
+from iobench.analysis.gpu_search import are_close
 from iobench.analysis.measurements import trusted
+from iobench.analysis.neighbours import client_had_room
 from iobench.analysis.training import TrainingMeasurement, percent
 from iobench.reporting.document import Table
 from iobench.reporting.phrases import gib, small_percent, were_in_doubt
@@ -14,6 +16,16 @@ from iobench.results.model import Run
 from iobench.results.workloads import Training
 from iobench.spec.names import AUTO
 from iobench.spec.options import MAX_GPUS
+
+_CAUSES = {
+    "storage": "The storage",
+    "concurrency": "The limit on requests in flight",
+    "client-cpu": "The client's lack of CPU",
+    "client-memory": "Copying in the client's memory",
+    "network": "The network",
+    "pcie": "PCIe",
+    "gpu-copy": "The copy to the GPU",
+}
 
 
 def _table(group: Sequence[TrainingMeasurement]) -> Table:
@@ -48,7 +60,8 @@ def _about_fed(fed: TrainingMeasurement, threshold: str, which: str) -> Iterator
     yield f"The storage keeps {_gpus(fed)} {busy}, against a demand of {need}{which}."
     run = fed.example
     if more := fed.first_starved_trial:
-        lead = "That is the most: in" if analysis.are_close(run.gpus or 0, more.gpus) else "In"
+        most = f"That is the most with {run.concurrency:,} in flight{' per node' * (run.nodes > 1)}"
+        lead = f"{most}: in" if are_close(run.gpus or 0, more.gpus) else "In"
         yield f"{lead} a trial, {more.gpus * run.nodes:,} fell to {percent(more.utilization)}."
     elif run.gpus == MAX_GPUS:
         yield "It may feed more, but iobench emulates no more on a node."
@@ -58,22 +71,35 @@ def _about_starved(starved: TrainingMeasurement, threshold: str, which: str) -> 
     run, searched = starved.example, starved.example.requested.gpus == AUTO
     need = units.throughput(starved.figure("needed_bytes_per_second") or 0)
     got = units.throughput(starved.figure("delivered_bytes_per_second") or 0)
-    cause = f"A supply of {labels.pace(run.rate)} per node" if starved.rate_bound else "The storage"
+    gpus = f"{'even ' if searched and run.gpus == 1 else ''}{_gpus(starved)}"
+    causes = _CAUSES | {"rate": f"A supply of {labels.pace(run.rate)} per node"}
+    cause = causes.get(starved.limit)
     yield (
-        f"{cause} starves {'even ' if searched and run.gpus == 1 else ''}{_gpus(starved)}: "
+        f"{f'{cause} starves' if cause else 'The reads did not keep up with'} {gpus}: "
         f"{percent(starved.lowest_utilization)} busy{' on the slowest node' * (run.nodes > 1)}"
         f"{threshold}, with {got} delivered of the {need} needed{which}."
     )
     if searched and (passed := starved.runs_fed):
         yield f"That count is at its limit: {passed} of {len(starved.runs)} runs passed."
-    if starved.latency_bound:
+    if starved.one_request_starved_it:
+        longest = units.duration(run.latency_ns.max or 0)
+        yield f"One request that took {longest} made the difference, so repeat the run."
+    elif starved.latency_bound:
         yield "The wait was for latency, not for bandwidth, so a higher --prefetch may help."
+    elif not cause:
+        yield "These runs do not show whether the storage or the client's settings are the cause."
+
+
+def _departures(group: Sequence[TrainingMeasurement]) -> Iterator[str]:
+    if departures := analysis.departures(group):
+        yield f"This departs from {group[0].training.workload}, with {' and '.join(departures)}."
 
 
 def _conclusion(group: Sequence[TrainingMeasurement]) -> Iterator[str]:
     if not (usable := trusted(group)):
         doubt = were_in_doubt(group[0].doubt)
         yield f"These runs {doubt}, so they do not show what the storage can feed."
+        yield from _departures(group)
         return
     runs, first = [measured.example for measured in usable], usable[0].training
     varying = labels.varying_settings(runs, without=["GPUs", "client nodes", "threads"])
@@ -86,14 +112,13 @@ def _conclusion(group: Sequence[TrainingMeasurement]) -> Iterator[str]:
     if (priced := starved or fed) and (cost := priced.figure("idle_cost_per_month")) is not None:
         money = units.money(cost, priced.training.currency)
         yield f"With {units.counted(priced.total_gpus, 'GPU')}, idle time costs {money} a month."
-    if departures := analysis.departures(usable):
-        yield f"This departs from {first.workload}, with {' and '.join(departures)}."
+    yield from _departures(usable)
     if any(run.rate for run in runs):
         yield "Supply was limited by --rate."
     if any(measured.training.estimated_step_range for measured in usable):
         yield "The step time is an estimate."
-    if any("client-bound" in measured.warning_codes for measured in usable):
-        yield "The clients ran out of CPU, so the storage may feed more."
+    if not all(map(client_had_room, runs)):
+        yield "The clients had little or no CPU left, so the storage may feed more."
 
 
 def _step(training: Training) -> str:

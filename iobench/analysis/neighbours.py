@@ -1,0 +1,101 @@
+"""How the throughput of one run compares with that of others which differ in one setting."""
+
+import statistics
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+
+from iobench.analysis.doubt import doubt_of
+from iobench.analysis.measurements import grouped, workload_key
+from iobench.analysis.training import keeps_gpus_busy
+from iobench.results.model import Run
+
+SHORTEST_SECONDS = 0.25  # of a run that can show a limit
+_ROOM = 0.8  # a client that is less busy than this could have done more
+# After one of these, a run's mean says little about the load that was put on.
+DISTURBANCES = ("client-stall", "errors", "slow-tail", "straggler", "unsteady")
+
+
+@dataclass(frozen=True)
+class Load:
+    """The requests that were in flight on all nodes, and the requests per second that they gave."""
+
+    in_flight: float
+    requests_per_second: float
+
+    @property
+    def latency_seconds(self) -> float:
+        """By Little's law."""
+        return self.in_flight / self.requests_per_second
+
+
+def client_busy(run: Run) -> float:
+    """Return the share of the time that the busiest worker, or all the CPUs together, were busy."""
+    of_all = run.cpu_seconds / run.seconds / run.evidence.cpus if run.seconds else 0
+    return max(of_all, *run.evidence.worker_busy, 0)
+
+
+def client_had_room(run: Run) -> bool:
+    """Return False if the client was busy. In a brief run it always is, with starting up."""
+    is_busy = run.seconds >= SHORTEST_SECONDS and client_busy(run) >= _ROOM
+    return not is_busy and not run.warns("client-bound")
+
+
+def _is_evidence(run: Run) -> bool:
+    held_back = run.rate or keeps_gpus_busy(run)
+    disturbed = run.seconds < SHORTEST_SECONDS or doubt_of(run) or any(map(run.warns, DISTURBANCES))
+    return run.asked_for and bool(run.requests) and not held_back and not disturbed
+
+
+def _load_key(run: Run) -> Hashable:
+    return workload_key(run, "concurrency", "threads", "gpus", "prefetch"), run.memory_path
+
+
+def _path_key(run: Run) -> Hashable:
+    return workload_key(run, "device", "memory_path"), run.concurrency, run.gpus
+
+
+def _median(runs: Iterable[Run], figure: Callable[[Run], float]) -> float:
+    return statistics.median(map(figure, runs))
+
+
+def _load_of(repeats: Sequence[Run]) -> Load:
+    return Load(
+        _median(repeats, lambda run: run.evidence.mean_in_flight * run.nodes),
+        _median(repeats, lambda run: run.requests_per_second),
+    )
+
+
+class Neighbours:
+    """The undisturbed runs of a result, as medians over their repeats."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        evidence = list(filter(_is_evidence, runs))
+        self._by_load = grouped(evidence, _load_key)
+        self._by_path = grouped(evidence, _path_key)
+
+    def loads(self, run: Run) -> tuple[Load, list[Load], list[Load]]:
+        """Return a run's own load, the other loads, and those of them that left the client room."""
+
+        def setting(each: Run) -> Hashable:
+            return each.concurrency, each.threads, each.gpus, each.requested.prefetch
+
+        repeats = grouped(self._by_load.get(_load_key(run), []), setting)
+        own = _load_of(repeats.pop(setting(run), [run]))
+        # The search's trials keep no evidence on the client, but at the same rate it works alike.
+        trials = [
+            Load(probe.concurrency * run.nodes, probe.requests_per_second)
+            for probe in run.concurrency_search
+            if probe.requests_per_second and not run.warns("no-knee")
+        ]
+        with_room = [group for group in repeats.values() if all(map(client_had_room, group))]
+        return (
+            own,
+            [*map(_load_of, repeats.values()), *trials],
+            [*map(_load_of, with_room), *trials],
+        )
+
+    def without_copy(self, run: Run) -> float | None:
+        """Return the throughput of the same load on the direct path into host memory."""
+        same = self._by_path.get(_path_key(run), [])
+        direct = [each for each in same if (each.device, each.memory_path) == ("cpu", "direct")]
+        return _median(direct, lambda each: each.bytes_per_second) if direct else None

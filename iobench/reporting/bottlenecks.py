@@ -1,0 +1,47 @@
+"""What limited the runs: a line for each leading one, and a table of all."""
+
+from collections.abc import Sequence
+
+from iobench.analysis import best
+from iobench.analysis.measurements import measurements
+from iobench.reporting.document import Block, Code, Paragraph, Section, Table
+from iobench.reporting.phrases import named_runs, ranges
+from iobench.results.model import Bottleneck, Run
+
+_MOST_OPEN_ROWS = 8
+
+
+def _sentence(number: int, found: Bottleneck) -> str:
+    return f"Bottleneck of {named_runs([number])}: {found.kind}. {found.reason}"
+
+
+def sentences(runs: Sequence[Run]) -> list[str]:
+    return [_sentence(number, found) for number, found in best.bottlenecks(runs).items()]
+
+
+def with_commands(runs: Sequence[Run]) -> list[Block]:
+    """Return a line for each leading run. Its command is never wrapped, so it can be copied."""
+    return [
+        block
+        for number, found in best.bottlenecks(runs).items()
+        for block in (Paragraph(_sentence(number, found)), Code(f"Try next: {found.next}"))
+    ]
+
+
+def section(runs: Sequence[Run]) -> Section:
+    rows = [
+        [ranges(measured.numbers), found.kind, found.reason]
+        for measured in measurements(runs)
+        if (found := measured.example.bottleneck)
+    ]
+    table = Table(["#", "limit", "evidence"], rows)
+    commands = "\n".join(
+        f"{found.next}  # {named_runs([number])}"
+        for number, found in best.bottlenecks(runs).items()
+    )
+    return Section(
+        "Bottlenecks",
+        Section("Every setting", table, folded=True) if len(rows) > _MOST_OPEN_ROWS else table,
+        Paragraph("These commands would test those limits, or lift them:" if commands else ""),
+        Code(commands),
+    )
