@@ -3,12 +3,15 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "core/payload.h"
 #include "file/file.h"
 #include "load/source.h"
+#include "stats/clock.h"
 
 #define SMALLEST_PART_BYTES (UINT64_C(1) << 20)
+#define NO_RESULT_YET INT64_MIN
 
 enum outcome { READ_DONE, READ_FAILED, CHECK_FAILED };
 
@@ -17,6 +20,7 @@ struct file_call {
     struct io_file file;
     struct request *request;
     struct failure failure;
+    bool in_ring; /* from its submission to the ring until its `done` is called */
 };
 
 struct file_calls {
@@ -113,8 +117,20 @@ static void read_in_pool(struct file_call *call) {
 
 /* Through io_uring. After an error or a short read, the pool does the request again. */
 
-static void on_read_by_ring(struct io_op *op) {
+static void submit_to_ring(struct file_call *call) {
+    call->in_ring = true;
+    call->op.result = NO_RESULT_YET;
+    request_submit(call->request, &call->op);
+}
+
+static struct file_call *back_from_ring(struct io_op *op) {
     struct file_call *call = CONTAINER_OF(op, struct file_call, op);
+    call->in_ring = false;
+    return call;
+}
+
+static void on_read_by_ring(struct io_op *op) {
+    struct file_call *call = back_from_ring(op);
     struct request *request = call->request;
     uint64_t skipped = request->offset - op->offset;
     if (op->result < (int64_t)(skipped + request->length)) {
@@ -138,11 +154,11 @@ static void read_by_ring(struct file_call *call) {
                               .length = span,
                               .done = on_read_by_ring};
     assert(item_covers(item_of(request), request->offset, request->length));
-    request_submit(request, &call->op);
+    submit_to_ring(call);
 }
 
 static void on_opened_by_ring(struct io_op *op) {
-    struct file_call *call = CONTAINER_OF(op, struct file_call, op);
+    struct file_call *call = back_from_ring(op);
     struct item *item = item_of(call->request);
     if (op->result == -EPERM)
         calls_of(call->request)->refused_flags = O_NOATIME;
@@ -160,17 +176,34 @@ static void on_opened_by_ring(struct io_op *op) {
 static void files_transfer(struct request *request) {
     struct file_call *call = &calls_of(request)->all[request->number];
     call->request = request;
-    if (item_of(request)->size_known || !calls_of(request)->last_was_on_drive) {
+    /* An item may be open already, if the pool could not take it from the ring at the last try. */
+    const struct item *item = item_of(request);
+    if (item->size_known || item->fd >= 0 || !calls_of(request)->last_was_on_drive) {
         read_in_pool(call);
         return;
     }
     call->op = (struct io_op){.kind = IO_OPEN,
                               .file = &call->file,
-                              .path = item_of(request)->name,
+                              .path = item->name,
                               .folder_fd = AT_FDCWD,
                               .open_flags = SOURCE_OPEN_FLAGS & ~calls_of(request)->refused_flags,
                               .done = on_opened_by_ring};
-    request_submit(request, &call->op);
+    submit_to_ring(call);
+}
+
+void files_await_ring(struct worker *worker) {
+    struct file_calls *calls = worker->protocol_states[PROTOCOL_FILE];
+    uint64_t now_ns = monotonic_ns(), until_ns = now_ns + worker->plan->timeout_ns;
+    for (unsigned i = 0; calls && i < worker->depth; i++) {
+        const struct file_call *call = &calls->all[i];
+        if (!call->in_ring)
+            continue;
+        while (call->op.result == NO_RESULT_YET && (now_ns = monotonic_ns()) < until_ns)
+            if (worker->plan->engine->wait(worker->io, now_ns, until_ns, &(struct io_list){0}))
+                usleep(10000);
+        if (call->op.kind == IO_OPEN && call->op.result >= 0)
+            close((int)call->op.result);
+    }
 }
 
 static int files_create(struct worker *worker) {

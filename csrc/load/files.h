@@ -12,3 +12,8 @@ extern const struct protocol batch_file_protocol;
 
 /* Divides an open item into parts if it is large, and returns whether it did. */
 bool files_divide(const struct plan *plan, struct item *item);
+
+/* Call this after the engine has failed, and before it is destroyed: closing a ring does not stop a
+ * direct read that has reached the drive. It waits for those, or for the plan's timeout if the ring
+ * no longer reports them. */
+void files_await_ring(struct worker *worker);

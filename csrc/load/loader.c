@@ -43,6 +43,7 @@ static void end_worker(struct worker *worker) {
     /* Only a failed engine leaves requests in flight. Its pool's threads use the protocol's and the
      * device's state, so they must end first. */
     if (worker->in_flight) {
+        files_await_ring(worker);
         worker->plan->engine->destroy(worker->io);
         worker->io = NULL;
     }
