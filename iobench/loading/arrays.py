@@ -3,6 +3,7 @@
 import ctypes
 import math
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any
@@ -107,6 +108,10 @@ def _memory_of(array: Any) -> ArrayMemory:
         return _by_cuda_interface(array, interface)
     with suppress(TypeError, ValueError, BufferError):
         view = memoryview(array)
+    numpy = sys.modules.get("numpy")
+    if view is None and numpy and isinstance(array, numpy.ndarray) and not array.dtype.hasobject:
+        # Neither protocol can describe dates, or added types such as ml_dtypes' bfloat16.
+        view = memoryview(numpy.asarray(array).view(f"V{array.itemsize}"))
     if view is not None:
         return _by_buffer(array, view)
     refusal = f"this {type(array).__name__} does not offer its memory"

@@ -26,7 +26,10 @@ def empty(size: SupportsIndex, device: object = "cpu") -> Any:
     On "cpu" it is a NumPy array that starts a page, as direct I/O needs. On "cuda" (the current
     GPU) or "cuda:1" it is a CuPy array. Its contents are undefined.
     """
-    size_bytes = operator.index(size) if isinstance(size, SupportsIndex) else -1
+    try:
+        size_bytes = operator.index(size)
+    except TypeError:
+        size_bytes = -1
     if size_bytes < 0:
         raise IobenchError(
             f"the size {printable(repr(size))[:40]} is not a number of bytes",

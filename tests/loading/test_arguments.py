@@ -44,6 +44,13 @@ def test_anything_with_the_buffer_protocol_is_filled(source, make):
     assert bytes(memoryview(filled)) == b"x" * 100
 
 
+def test_a_numpy_type_that_no_protocol_describes_is_filled(source):
+    dates = np.zeros((4, 4), "datetime64[s]")
+    assert iobench.read_into(dates, source) == 100 and dates.tobytes() == b"x" * 100 + bytes(28)
+    with pytest.raises(IobenchError, match="not contiguous"):
+        iobench.read_into(dates.T, source)
+
+
 @pytest.mark.parametrize("offering", [OnlyDlpack, OldDlpack])
 def test_an_array_that_offers_only_dlpack_is_filled_and_let_go(source, offering):
     whole = np.zeros((7, 1, 5), "f4")
@@ -123,10 +130,11 @@ def test_a_name_that_is_no_source_is_refused(name, cause):
         (lambda: iobench.Reader().read_many([bytearray(2)]), "item 0 of the list"),
         (lambda: iobench.read_into(bytearray(1), "x", threads=2), "no option named threads"),
         (lambda: iobench.empty(-1), "not a number of bytes"),
+        (lambda: iobench.empty(np.array([2, 3])), "not a number of bytes"),
         (lambda: iobench.empty(2**62), "no memory"),
         (lambda: iobench.empty(1, "cuda:0-3"), "no device cuda:0-3"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_other_mistakes_are_explained(call, cause):
     with pytest.raises(IobenchError, match=cause):
