@@ -4,6 +4,7 @@ import importlib.util
 import os
 
 import pytest
+from gpu_check import obstacles
 from gpu_check import stand_in as stand_in_files
 from support import needs
 
@@ -37,6 +38,12 @@ def gpu(request):
         present = os.path.exists("/dev/nvidiactl") and importlib.util.find_spec("cupy")
         needs.require(present, needs.GPU)
     return request.param
+
+
+@pytest.fixture
+def no_compat(gpu):
+    """Why cuFile does not open in compatibility mode, or None. It can hang, as under gVisor."""
+    return obstacles.of_opening(compat=True) if gpu == "hardware" else None
 
 
 @pytest.fixture

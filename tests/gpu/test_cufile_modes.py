@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from gpu.programs import SMALL, measured, program
+from support import needs
 from support.cli import contents, wait_for_progress, wait_until
 
 from iobench.memory.cufile_errors import in_words
@@ -14,7 +15,10 @@ BOTH = "--memory-path=compat,direct"
 
 
 @pytest.mark.parametrize("op", ["get", "put"])
-def test_compat_moves_the_right_bytes_and_is_never_shown_as_direct(cli, target, direct_io, gpu, op):
+def test_compat_moves_the_right_bytes_and_is_never_shown_as_direct(
+    cli, target, direct_io, no_compat, op
+):
+    needs.require(not no_compat, f"cuFile ({no_compat})")
     done = cli(op, target, *SMALL, "--verify", "--memory-path=bounce,compat")
     run = measured(done)["compat"]
     assert (run["bytes"], run["copies_per_byte"]) == (120_000, 1)

@@ -54,7 +54,8 @@ def test_s3_works_on_every_path_but_direct(cli, gpu, op):
 
 
 @pytest.mark.parametrize("path", ["bounce", "pageable", "mapped", "compat"])
-def test_verify_finds_a_flipped_bit_in_the_destination(cli, target, direct_io, gpu, path):
+def test_verify_finds_a_flipped_bit_in_the_destination(cli, target, direct_io, no_compat, path):
+    needs.require(path != "compat" or not no_compat, f"cuFile ({no_compat})")
     iobench.put(target, objects=6, size=20000, dataset="d")
     data = bytearray((victim := object_files(target)[3]).read_bytes())
     data[12345] ^= 1

@@ -5,8 +5,11 @@ def test_a_suite_finds_the_gpu_and_takes_every_path(cli, target, direct_io, gpu)
     assert on_gpu >= {"bounce", "pageable", "mapped"} and result["ceilings"]["gpu_copy"]
 
 
-def test_workloads_run_on_every_path_to_a_gpu(cli, target, direct_io, gpu):
-    common = (target, "--device=cuda:0", "--memory-path=all,compat", "--verify", "--concurrency=4")
+def test_workloads_run_on_every_path_to_a_gpu(cli, target, direct_io, no_compat):
+    # Where cuFile hangs, `all` would wait for it in each command.
+    paths = {"bounce", "pageable", "mapped"} | (set() if no_compat else {"compat"})
+    named = ",".join(sorted(paths)) if no_compat else "all,compat"
+    common = (target, "--device=cuda:0", f"--memory-path={named}", "--verify", "--concurrency=4")
     for words, moved in [
         (("train", "--size=20000", "--objects=8", "--batch=2", "--step-time=1ms"), {160_000}),
         (("mixed", "--size=20000", "--objects=10"), {140_000, 60_000}),
@@ -14,4 +17,4 @@ def test_workloads_run_on_every_path_to_a_gpu(cli, target, direct_io, gpu):
     ]:
         runs = [run for run in cli(*words, *common).result["runs"] if run["phase"] == "measure"]
         assert {run["bytes"] for run in runs} == moved
-        assert {run["memory_path"] for run in runs} >= {"bounce", "pageable", "mapped", "compat"}
+        assert {run["memory_path"] for run in runs} >= paths

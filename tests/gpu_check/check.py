@@ -156,6 +156,7 @@ def main():
         data, folder = Path(data).resolve(), Path(scratch, name)
         folder.mkdir()
         variables = environment(Path(scratch), data, options.rehearse)
+        variables["GPU_CHECK_FOLDER"] = str(folder)
         steps = all_steps.plan(BUNDLE, data, options.device, rehearse=options.rehearse)
         steps = [step for step in steps if step.name in (options.only or [step.name])]
         check(steps, folder, variables, deadline, outcomes)

@@ -5,11 +5,12 @@ import os
 import statistics
 import sys
 import time
-from functools import partial
+import traceback
+from functools import cache, partial
 from pathlib import Path
 
 import numpy
-from gpu_check.measure import compat_obstacle
+from gpu_check import obstacles
 from tabulate import tabulate
 
 import iobench
@@ -48,6 +49,12 @@ def measured(target, **options):
     return run.bytes_per_second, run.cpu_seconds / run.bytes * GIB
 
 
+def modes(data, device, small):
+    yield "## cuFile"
+    yield f"Direct: {obstacles.of_opening(compat=False) or 'it opens'}."
+    yield f"In compatibility mode: {obstacles.of_compat(data, device) or 'it opens and reads'}."
+
+
 def copies(data, device, small):
     gpu, seconds, rounds = cuda.devices_named(device)[0], 0.05 if small else 0.5, 2 if small else 5
     ways = {"the pinned copy": lambda: (gpu_survey.copy_rates(gpu).pinned_bytes_per_second, 0)}
@@ -63,7 +70,7 @@ def copies(data, device, small):
 def registration(data, device, small):
     yield "## Registering buffers with cuFile"
     path = "compat" if cufile.obstacle(compat=False) else "direct"
-    if path == "compat" and (obstacle := compat_obstacle(data, device)):
+    if path == "compat" and (obstacle := obstacles.of_compat(data, device)):
         yield f"Not measured: {obstacle}."
         return
 
@@ -96,14 +103,19 @@ def our_ways(reader, device, paths, size):
         yield "iobench into PyTorch", None, reading(parts), lambda: tensor.cpu().numpy()
 
 
+@cache
+def as_installed(defaults):
+    """KvikIO's settings, from before the first comparison changed them."""
+    return {name: defaults.get(name) for name in ("num_threads", "auto_direct_io_read")}
+
+
 def kvikio_ways(paths, size):
-    try:
-        import cupy
-        import kvikio
-        import kvikio.defaults
-    except Exception as error:
-        print(f"KvikIO cannot be imported: {error!r}")
-        return
+    import cupy
+    import kvikio
+    import kvikio.defaults
+
+    if obstacles.of_opening(compat=True):  # it would open cuFile too, which may hang
+        kvikio.defaults.set({"compat_mode": kvikio.CompatMode.ON})
 
     def read(parts):
         for first in range(0, len(paths), 250):  # it keeps two descriptors for each open file
@@ -118,7 +130,7 @@ def kvikio_ways(paths, size):
         with kvikio.CuFile(paths[0], "r") as file:  # so that its threads have their buffers
             file.read(cupy.empty(min(size, 128 * MIB), "uint8"))
 
-    installed = {name: kvikio.defaults.get(name) for name in ("num_threads", "auto_direct_io_read")}
+    installed = as_installed(kvikio.defaults)
     for name, settings in {
         "KvikIO as installed": installed,
         "KvikIO, 16 threads": installed | {"num_threads": 16},
@@ -126,7 +138,18 @@ def kvikio_ways(paths, size):
     }.items():
         array = cupy.zeros(size * len(paths), "uint8")
         yield name, partial(configure, settings), partial(read, rows(array, size)), array.get
-    kvikio.defaults.set(installed)
+
+
+def those_that_work(ways, paths):
+    """A peer's failure must not cost iobench's own figures."""
+    found = []
+    try:
+        for way in ways:
+            timed(*way[1:3], paths, 1)
+            found.append(way)
+    except Exception:
+        traceback.print_exc()
+    return found
 
 
 def rows(array, size):
@@ -157,7 +180,8 @@ def arrays(data, device, small):
             part.tofile(path)
         os.sync()
         with cupy.cuda.Device(cuda.devices_named(device)[0].ordinal), iobench.Reader() as reader:
-            ways = [*our_ways(reader, device, paths, size), *kvikio_ways(paths, size)]
+            ways = list(our_ways(reader, device, paths, size))
+            ways += those_that_work(kvikio_ways(paths, size), paths)
             timers = {way[0]: partial(timed, *way[1:3], paths, size * count) for way in ways}
             interleaved(timers, 1)  # the first read of each way also makes its threads and buffers
             found = interleaved(timers, 2 if small else 5)
@@ -168,13 +192,14 @@ def arrays(data, device, small):
         yield f"### {units.counted(count, 'file')} of {units.size(size)}"
         yield table(found, "iobench into CuPy")
     if not any("KvikIO" in name for name in found):
-        yield "KvikIO could not be imported here: the log says why."
+        yield "KvikIO could not be imported or run here: the log says why."
 
 
 if __name__ == "__main__":
     name, data, device, *small = sys.argv[1:]
+    obstacles.share_with_iobench()
     with open(f"{name}.md", "w") as section:
-        for paragraph in {f.__name__: f for f in (copies, arrays, registration)}[name](
+        for paragraph in {f.__name__: f for f in (modes, copies, arrays, registration)}[name](
             data, device, bool(small)
         ):
             print(paragraph, end="\n\n", file=section, flush=True)

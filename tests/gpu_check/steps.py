@@ -33,6 +33,7 @@ def plan(bundle, data, device, *, rehearse):
     tests += ["--numprocesses", min(8, len(os.sched_getaffinity(0)))]
     return [
         Step("doctor", "Describes the machine", 40, ["-m", "iobench", "doctor", data]),
+        figures("modes", "Tries cuFile in both of its modes", 60),
         Step("tests", "Runs the hardware tests", 200 if rehearse else 120, tests),
         measuring(
             "get-verified", "Reads on every path, and checks every byte", 60,
