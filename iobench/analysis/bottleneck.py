@@ -14,6 +14,7 @@ from iobench.analysis.neighbours import (
     Neighbours,
     client_busy,
     client_had_room,
+    queued_in_network,
 )
 from iobench.analysis.warnings import FILLED_SHARE, SATURATED
 from iobench.results.model import Bottleneck, BottleneckKind, Result, Run
@@ -27,7 +28,6 @@ _FASTER = 1.2
 _NO_QUEUE = 1.25  # of the mean latency over the least
 _FEWEST_ROUNDS = 4
 _SMALL_REQUEST_BYTES = 128 * units.KIB
-_NETWORK_QUEUE_NS = 2_000_000
 
 
 def _depths(*depths: int) -> str:
@@ -141,7 +141,7 @@ class _Inquiry:
             self._run.evidence.idle_round_trip_ns,
             self._run.evidence.loaded_round_trip_ns,
         )
-        if not idle or not loaded or loaded - idle < max(idle, _NETWORK_QUEUE_NS):
+        if not (idle and loaded and queued_in_network(self._run)):
             return None
         reason = (
             f"A TCP handshake with the server took {units.duration(loaded)} under this load, and "
@@ -204,6 +204,10 @@ class _Inquiry:
                 f"{units.seconds(high.latency_seconds)} and throughput from {self._speed(low)} to "
                 f"{self._speed(high)}, while the client was {client_busy(run):.0%} busy."
             )
+            if high.queued_in_network:
+                reason += " At the higher load, packets were queuing on a link."
+                command = next_command.doctor(self._result, run)
+                return Bottleneck(kind="network", reason=reason, next=command)
             depths = _depths(run.concurrency, 4 * run.concurrency)
             return self._found("storage", reason, concurrency=depths, repeat=3)
         lower = [load for load in others if own.in_flight >= _MORE_LOAD * load.in_flight]

@@ -10,6 +10,7 @@ from iobench.analysis.training import keeps_gpus_busy
 from iobench.results.model import Run
 
 SHORTEST_SECONDS = 0.25  # of a run that can show a limit
+_NETWORK_QUEUE_NS = 2_000_000
 _ROOM = 0.8  # a client that is less busy than this could have done more
 # After one of these, a run's mean says little about the load that was put on.
 DISTURBANCES = ("client-stall", "errors", "slow-tail", "straggler", "unsteady")
@@ -21,6 +22,7 @@ class Load:
 
     in_flight: float
     requests_per_second: float
+    queued_in_network: bool
 
     @property
     def latency_seconds(self) -> float:
@@ -38,6 +40,12 @@ def client_had_room(run: Run) -> bool:
     """Return False if the client was busy. In a brief run it always is, with starting up."""
     is_busy = run.seconds >= SHORTEST_SECONDS and client_busy(run) >= _ROOM
     return not is_busy and not run.warns("client-bound")
+
+
+def queued_in_network(run: Run) -> bool:
+    """Return whether a round trip to the server took far longer under the load than before it."""
+    idle, loaded = run.evidence.idle_round_trip_ns, run.evidence.loaded_round_trip_ns
+    return bool(idle and loaded and loaded - idle >= max(idle, _NETWORK_QUEUE_NS))
 
 
 def _is_evidence(run: Run) -> bool:
@@ -62,6 +70,7 @@ def _load_of(repeats: Sequence[Run]) -> Load:
     return Load(
         _median(repeats, lambda run: run.evidence.mean_in_flight * run.nodes),
         _median(repeats, lambda run: run.requests_per_second),
+        _median(repeats, queued_in_network) >= 0.5,
     )
 
 
@@ -83,7 +92,7 @@ class Neighbours:
         own = _load_of(repeats.pop(setting(run), [run]))
         # The search's trials keep no evidence on the client, but at the same rate it works alike.
         trials = [
-            Load(probe.concurrency * run.nodes, probe.requests_per_second)
+            Load(probe.concurrency * run.nodes, probe.requests_per_second, probe.queued_in_network)
             for probe in run.concurrency_search
             if probe.requests_per_second and not run.warns("no-knee")
         ]

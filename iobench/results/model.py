@@ -188,6 +188,7 @@ class Probe:
     bytes_per_second: float
     requests_per_second: float
     trials: list[float] = field(default_factory=list)  # bytes per second; requests, if no bytes
+    queued_in_network: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

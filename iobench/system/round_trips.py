@@ -10,7 +10,7 @@ from contextlib import suppress
 _TCP_INFO_RTT = struct.Struct("68xI")  # tcpi_rtt, in microseconds
 _TIMEOUT_SECONDS = 0.9  # short of the second after which a lost SYN is sent again
 # They thin out, so that a long run is sampled throughout by a dozen connections.
-_WAITS_SECONDS = (0.3, 0.2, 0.2, 0.3, 0.5, 1, 2, 4, 8, 16, 32, 64)
+_WAITS_SECONDS = (0.1, 0.1, 0.1, 0.3, 0.5, 1, 2, 4, 8, 16, 32, 64)
 _FEWEST_SAMPLES = 3
 
 

@@ -7,6 +7,7 @@ from itertools import product
 
 from iobench import units
 from iobench.analysis import knee, steadiness
+from iobench.analysis.neighbours import queued_in_network
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.objects import ShardedObjects
 from iobench.coordinator.runner import Runner
@@ -151,10 +152,12 @@ class Sweep(Workload):
         self._measure_as_asked(config, partial(auto_duration.until_steady, measure))
 
     def _search_knee(self, config: RunConfig, stats: ObjectStats, measure: Measure) -> list[Probe]:
-        nodes = config.point.nodes
+        nodes, queued = config.point.nodes, set()
 
         def trial(depth: int) -> tuple[float, float]:
             run = measure(replace(config, concurrency=depth).lasting(knee.TRIAL_SECONDS, "search"))
+            if queued_in_network(run):
+                queued.add(depth)
             # One slow request at the end must not count against this concurrency.
             gain = 1 / (1 - (steadiness.lost_to_tail(run) or 0))
             return gain * run.bytes_per_second, gain * run.requests_per_second
@@ -165,7 +168,8 @@ class Sweep(Workload):
             resources = resources_for(replace(config, concurrency=depth), stats.per_node(nodes))
             return resources.buffers.fit(max(self.cluster.neighbours(nodes)))
 
-        return knee.search(config.concurrency, trial, fits)
+        probes = knee.search(config.concurrency, trial, fits)
+        return [replace(probe, queued_in_network=probe.concurrency in queued) for probe in probes]
 
     def _give_up_direct(self, device: str, cause: str) -> None:
         """Drop the direct path from `all`. Only trying it shows whether cuFile serves it here."""

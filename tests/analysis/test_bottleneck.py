@@ -53,6 +53,7 @@ def test_a_full_link_or_a_queue_on_one_clears_the_storage():
     assert kinds(at(8, 1.1), at(32, 1.1), system=client(gbit=10)) == ["network"] * 2
     queued = {"idle_round_trip_ns": 50_000, "loaded_round_trip_ns": 9_000_000}
     assert kinds(at(8, 1, evidence=queued), at(32, 1, evidence=queued)) == ["network"] * 2
+    assert kinds(at(1, 1), at(32, 1, evidence=queued)) == ["network"] * 2
     far = {"idle_round_trip_ns": 30_000_000, "loaded_round_trip_ns": 34_000_000}
     assert kinds(at(8, 1, evidence=far), at(32, 1, evidence=far)) == ["storage"] * 2
 
