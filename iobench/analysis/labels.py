@@ -92,7 +92,7 @@ def _requested_text(key: str, value: Any) -> str:
     if isinstance(value, dict):
         return " ".join(_requested_text(*item) for item in value.items() if item[1] is not None)
     if isinstance(value, str):
-        return value
+        return path_name(value) if key == "memory_path" else value
     if key == "reads":
         return f"{100 * value:.10g}%"
     if key.endswith(("size", "working_set", "bytes_per_second")):

@@ -34,10 +34,15 @@ class PathComparison:
     def _speeds(self, path: str) -> dict[int, float]:
         return self._by_repeat(path, lambda run: run.bytes_per_second)
 
+    def moves_bytes(self, path: str) -> bool:
+        """Return False for the path that has nothing to do where there is no storage."""
+        return not (self.example.has_no_storage and path == "direct")
+
     def share_of_best(self, path: str) -> Spread | None:
         """Return a path's throughput over that of the fastest, or None if it was cached."""
+        rivals = {path, *filter(self.moves_bytes, self.paths)}
         shares = [
-            speed / max(self._speeds(other).get(repeat, 0) for other in self.paths)
+            speed / max(self._speeds(other).get(repeat, 0) for other in rivals)
             for repeat, speed in self._speeds(path).items()
         ]
         return Spread(shares) if shares else None

@@ -88,9 +88,9 @@ def label(value: object) -> str:
 
 
 def path(value: object) -> str:
-    if not isinstance(value, str | os.PathLike) or not (name := os.fspath(value)) or "\0" in name:
+    if not isinstance(value, str | os.PathLike) or not (name := os.fsdecode(value)) or "\0" in name:
         raise ValueError("is not a path")
-    return os.path.expanduser(str(name))
+    return os.path.expanduser(name)
 
 
 def read_share(value: object) -> float:

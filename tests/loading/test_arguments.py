@@ -2,6 +2,7 @@
 
 import array
 import mmap
+import os
 import weakref
 
 import numpy as np
@@ -42,6 +43,11 @@ class OldDlpack(OnlyDlpack):
 def test_anything_with_the_buffer_protocol_is_filled(source, make):
     assert iobench.read_into(filled := make(), source) == 100
     assert bytes(memoryview(filled)) == b"x" * 100
+
+
+def test_a_path_that_is_given_in_bytes_is_read(source):
+    (entry,) = os.scandir(os.fsencode(source.parent))
+    assert iobench.read_into(bytearray(100), entry) == 100
 
 
 def test_a_numpy_type_that_no_protocol_describes_is_filled(source):

@@ -8,6 +8,7 @@ from support.cli import contents
 from support.kernel import process_io
 
 import iobench
+from iobench.reporting.sections import paths
 
 MIB = 2**20
 
@@ -84,3 +85,12 @@ def test_a_folder_of_that_name_can_still_be_measured(cli):
 def test_doctor_gives_the_clients_ceiling(cli):
     rates = json.loads(cli("doctor", "null:", "--json").out)["ceilings"]["requests"]
     assert rates[0]["threads"] == 1 and all(rate["requests_per_second"] > 0 for rate in rates)
+
+
+def test_the_path_that_moves_nothing_is_not_the_best():
+    result = iobench.get("null:", size="1MiB", objects=8, memory_path="direct,bounce")
+    (section,) = paths.sections(result.runs, [])
+    assert [(row[0], row[-1]) for row in section.table.rows] == [
+        ("direct", "-"),
+        ("bounce", "1.00"),
+    ]

@@ -37,7 +37,7 @@ def _table(comparison: PathComparison) -> Table:
             number(measured.cpu_seconds_per_gib),
             number(cores_for_100_gbit(measured.cpu_seconds_per_gib or 0)),
             str(measured.runs[0].copies_per_byte),
-            _of_best(comparison.share_of_best(path)),
+            _of_best(comparison.share_of_best(path)) if comparison.moves_bytes(path) else "-",
         ]
         for path, measured in comparison.paths.items()
     ]
