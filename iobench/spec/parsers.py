@@ -32,8 +32,8 @@ def count(low: int, high: int) -> Parser[int]:
     return _between(quantities.count, low, high, "{:,}".format)
 
 
-def count_or_auto(high: int) -> Parser[int | str]:
-    return lambda value: AUTO if str(value).lower() == AUTO else count(1, high)(value)
+def or_auto(parser: Parser[T]) -> Parser[T | str]:
+    return lambda value: AUTO if str(value).strip().lower() == AUTO else parser(value)
 
 
 def size(low: int, high: int = MAX_SIZE) -> Parser[int]:
@@ -88,9 +88,9 @@ def label(value: object) -> str:
 
 
 def path(value: object) -> str:
-    if not isinstance(value, str | os.PathLike) or not (name := os.fspath(value)) or "\0" in name:
+    if not isinstance(value, str | os.PathLike) or not (name := os.fsdecode(value)) or "\0" in name:
         raise ValueError("is not a path")
-    return os.path.expanduser(str(name))
+    return os.path.expanduser(name)
 
 
 def read_share(value: object) -> float:
