@@ -1,8 +1,10 @@
 """Long listings and removals say how far they are, and can be stopped."""
 
 import os
+import pickle
 import signal
 import time
+from types import SimpleNamespace
 
 import pytest
 from support.scripted_s3 import Reply, xml
@@ -11,9 +13,12 @@ from support.tiers import Tier, connection
 import iobench
 from iobench.cleaning import clean_targets
 from iobench.cli import counts
+from iobench.cluster import job
+from iobench.cluster.leader import Leader
 from iobench.listener import Counted, CountEnded, Listener
 from iobench.measuring import measure
 from iobench.spec.parse import make_spec
+from iobench.system.calls import Answer
 from iobench.targets import progress
 
 
@@ -124,3 +129,18 @@ def test_a_terminal_gets_one_line_that_fits_and_is_cleared(monkeypatch, capsys):
     _, drawn, cleared = capsys.readouterr().err.split("\r\x1b[K")
     assert drawn.startswith(shown[:11]) and drawn.endswith(shown[14:])
     assert len(drawn) < 60 and not cleared
+
+
+def test_the_first_node_shows_the_count_of_one_other_at_a_time(monkeypatch):
+    monkeypatch.setattr(job, "library_version", lambda: "")
+    listener = Counts()
+    leader = Leader(None, SimpleNamespace(size=3), listener)
+    for rank in (1, 2):
+        leader._handle(rank, b"version host")
+    for rank in (1, 2, 1):
+        leader._handle(rank, pickle.dumps(Counted("listing x", rank, None, 2.0)))
+    assert listener.furthest == {"host (rank 1): listing x": (1, None)}
+    leader._handle(1, pickle.dumps(Answer(None)))
+    assert not listener.open
+    leader._handle(2, pickle.dumps(Counted("listing x", 7, None, 3.0)))
+    assert listener.furthest["host (rank 2): listing x"] == (7, None)
