@@ -3,6 +3,7 @@
 import msgspec
 
 from iobench.results.model import Result, Run
+from iobench.results.resuming import FailedPart
 
 
 class Message(msgspec.Struct, array_like=True, tag=str.lower):
@@ -10,7 +11,7 @@ class Message(msgspec.Struct, array_like=True, tag=str.lower):
 
 
 class ResultOpened(Message):
-    result: Result  # it has its plan and no runs, and no data has been written yet
+    result: Result  # it has its plan and only earlier runs, and no data has been written yet
 
 
 class PlanExtended(Message):
@@ -19,6 +20,14 @@ class PlanExtended(Message):
 
 class RunKept(Message):
     run: Run
+
+
+class DatasetNamed(Message):
+    name: str  # of a temporary dataset that is about to be made
+
+
+class PartFailed(Message):
+    failure: FailedPart
 
 
 class Noted(Message):
@@ -41,7 +50,8 @@ class Advanced(Message):
 class ActivityEnded(Message): ...
 
 
-Event = ResultOpened | PlanExtended | RunKept | Noted | Activity | Advanced | ActivityEnded
+ResultEvent = ResultOpened | PlanExtended | RunKept | DatasetNamed | PartFailed
+Event = ResultEvent | Noted | Activity | Advanced | ActivityEnded
 
 
 class Listener:
@@ -70,6 +80,12 @@ class Listener:
 
     def run_kept(self, run: Run) -> None:
         self.handle(RunKept(run))
+
+    def dataset_named(self, name: str) -> None:
+        self.handle(DatasetNamed(name))
+
+    def part_failed(self, failure: FailedPart) -> None:
+        self.handle(PartFailed(failure))
 
     def noted(self, text: str) -> None:
         self.handle(Noted(text))

@@ -9,12 +9,21 @@ from iobench.cluster import job, roles
 from iobench.cluster.launch import Launch
 from iobench.cluster.rpc import Rpc
 from iobench.errors import IobenchError, printable
-from iobench.listener import Event, Listener, PlanExtended, ResultOpened, RunKept
+from iobench.listener import (
+    DatasetNamed,
+    Event,
+    Listener,
+    PartFailed,
+    PlanExtended,
+    ResultOpened,
+    RunKept,
+)
 from iobench.node.node import Node
 from iobench.reporting.output import Output
 from iobench.results.model import Result
 from iobench.spec.model import Spec
-from iobench.workloads.command import run_command
+from iobench.workloads import resuming
+from iobench.workloads.command import Task, run_command
 
 
 def measure(spec: Spec, listener: Listener) -> Result:
@@ -22,15 +31,17 @@ def measure(spec: Spec, listener: Listener) -> Result:
     ranks, timeout = spec.load.nodes[-1], spec.connection.timeout
 
     def lead(rpc: Rpc[Node]) -> Result:
-        return _Recorder(spec, listener).record(partial(run_command, spec, rpc))
+        task = Task(spec, resuming.earlier_result(spec, listener))
+        return _Recorder(spec, listener).record(partial(run_command, task, rpc))
 
-    def launch(recorder: Listener) -> None:
-        Launch("iobench.rank", ranks, spec.load.hosts, timeout, spec.folder).run(spec, recorder)
+    def launch(task: Task, recorder: Listener) -> None:
+        Launch("iobench.rank", ranks, spec.load.hosts, timeout, spec.folder).run(task, recorder)
 
     if job.membership().size > 1:  # the user's mpiexec or srun has started this on every node
         return roles.run_in_job(Node, lead, listener, timeout)
     if spec.load.hosts or ranks > 1:
-        return _Recorder(spec, listener).record(launch)
+        task = Task(spec, resuming.earlier_result(spec, listener))
+        return _Recorder(spec, listener).record(partial(launch, task))
     return roles.run_alone(Node, lead, listener)
 
 
@@ -55,12 +66,10 @@ class _Recorder(Listener):
                 command(self)
                 result = self._result
                 assert result
-                if not spec.results.dry_run:
-                    result.requirements = acceptance.judge(
-                        result.runs, spec.results.require, spec.results.fail_on
-                    )
+                result.complete = not spec.results.dry_run
             finally:
                 if self._result:
+                    self._judge(self._result)
                     self._conclude(self._result)
             if missed := [verdict for verdict in result.requirements if not verdict.met]:
                 details = "; ".join(f"{v.requirement} ({v.detail})" for v in missed)
@@ -78,11 +87,25 @@ class _Recorder(Listener):
                 self._result.plan.append(line)
             case RunKept(run) if self._result:
                 self._result.runs.append(run)
-                # If our own data has filled the disk, the last save comes after it is removed.
-                with suppress(IobenchError):
-                    if self._output:
-                        self._output.save(self._result)
+                self._save_so_far(self._result)
+            case DatasetNamed(name) if self._result and self._result.resume_state:
+                self._result.resume_state.datasets.append(name)
+                self._save_so_far(self._result)
+            case PartFailed(failure) if self._result:
+                self._result.failed_parts.append(failure)
+                self._save_so_far(self._result)
         self._listener.handle(event)
+
+    def _judge(self, result: Result) -> None:
+        if not (asked := self._spec.results).dry_run:
+            result.requirements = acceptance.verdicts_on(result, asked.require, asked.fail_on)
+
+    def _save_so_far(self, result: Result) -> None:
+        # If our own data has filled the disk, the last save comes after it is removed.
+        with suppress(IobenchError):
+            if self._output and result.runs:
+                self._judge(result)
+                self._output.save(result)
 
     def _conclude(self, result: Result) -> None:
         saved_in = None

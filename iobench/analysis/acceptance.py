@@ -1,12 +1,16 @@
 """Whether a result meets `--require` and `--fail-on`."""
 
+import math
 import operator
 from collections.abc import Sequence
+from dataclasses import replace
 
 from iobench import units
-from iobench.analysis.doubt import is_cached
-from iobench.analysis.training import lowest_utilization, percent
-from iobench.results.model import Run, Verdict
+from iobench.analysis.completion import INCOMPLETE
+from iobench.analysis.doubt import doubt_of, is_cached
+from iobench.analysis.measurements import trusted
+from iobench.analysis.training import lowest_utilization, most_fed, percent, training_groups
+from iobench.results.model import Result, Run, Verdict
 from iobench.spec.names import NULL_TARGET
 from iobench.spec.requirements import Requirement
 
@@ -14,6 +18,11 @@ _COMPARE = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operato
 
 
 def _measured(run: Run, metric: str) -> tuple[float, str]:
+    if metric == "time":
+        seconds = run.staging.whole_fill_seconds if run.staging and run.writes else run.seconds
+        if seconds is None:
+            return math.inf, "too little of the copy to tell its time"
+        return seconds, units.seconds(seconds)
     if metric == "throughput":
         return run.bytes_per_second, units.throughput(run.bytes_per_second)
     if metric == "requests":
@@ -28,6 +37,7 @@ def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
     def not_met(detail: str) -> Verdict:
         return Verdict(requirement=requirement.text, met=False, detail=detail)
 
+    runs = _in_scope(requirement, runs)
     if any(run.has_no_storage for run in runs):
         detail = f"{NULL_TARGET} has no storage, so it meets no requirement"
         return Verdict(requirement=requirement.text, met=False, detail=detail)
@@ -37,7 +47,7 @@ def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
     if not values:
         detail = "no run can show it: cached and empty runs do not count"
         return Verdict(requirement=requirement.text, met=False, detail=detail)
-    on_latency = requirement.metric not in ("throughput", "requests", "utilization")
+    on_latency = requirement.metric not in ("throughput", "requests", "utilization", "time")
     if on_latency and (unsent := [r.unsent_requests for r in runs if r.left_a_backlog]):
         detail = f"{unsent[0]:,} requests fell due and were never sent, so latency is unknown"
         return Verdict(requirement=requirement.text, met=False, detail=detail)
@@ -48,6 +58,35 @@ def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
         met=_COMPARE[requirement.comparison](worst, requirement.limit),
         detail=f"measured {shown}" + (f", the worst of {len(values)} runs" if values[1:] else ""),
     )
+
+
+def _judge_gpus(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
+    """Judge the most GPUs that were fed, for the workload of which that is fewest."""
+    groups = {title: trusted(group) for title, group in training_groups(runs).items()}
+    if not groups or not all(groups.values()):
+        doubt = doubt_of(*(run for run in runs if run.training))
+        detail = "no run can show it" + (f": runs in doubt ({doubt}) do not count" if doubt else "")
+        return Verdict(requirement=requirement.text, met=False, detail=detail)
+    best = {title: most_fed(group) for title, group in groups.items()}
+    gpus, title = min((fed.total_gpus if fed else 0, title) for title, fed in best.items())
+    detail = (
+        f"fed {units.counted(gpus, 'GPU')}" if gpus else "the GPUs starved at every count tried"
+    )
+    return Verdict(
+        requirement=requirement.text,
+        met=_COMPARE[requirement.comparison](gpus, requirement.limit),
+        detail=detail + (f", for {title}" if len(groups) > 1 else ""),
+    )
+
+
+def _in_scope(requirement: Requirement, runs: Sequence[Run]) -> list[Run]:
+    """Return the runs to judge. For `ttfb-`, the time to the first byte replaces their latency."""
+    groups = {"mixed": lambda run: run.requested.reads, "checkpoint": lambda run: run.checkpoint}
+    if scope := requirement.scope.replace("suite", ""):
+        runs = list(filter(groups.get(scope, lambda run: run.op == scope), runs))
+    if requirement.of_first_byte:
+        return [replace(run, latency_ns=run.ttfb_ns) for run in runs if run.ttfb_ns]
+    return list(runs)
 
 
 def _judge_warning(code: str, runs: Sequence[Run]) -> Verdict:
@@ -63,6 +102,20 @@ def judge(
     asked_for = [run for run in runs if run.asked_for]
     uncached = [run for run in asked_for if not is_cached(run)]
     return [
-        *(_judge(requirement, uncached) for requirement in requirements),
+        *(
+            _judge_gpus(each, asked_for) if each.metric == "gpus" else _judge(each, uncached)
+            for each in requirements
+        ),
         *(_judge_warning(code, asked_for) for code in fail_on),
     ]
+
+
+def verdicts_on(
+    result: Result, requirements: Sequence[Requirement], fail_on: Sequence[str]
+) -> list[Verdict]:
+    """Judge a result. One that is incomplete meets nothing, as the worst run may be missing."""
+    verdicts = judge([run for run in result.runs if run.status == "ok"], requirements, fail_on)
+    if result.complete:
+        return verdicts
+    so_far = f"{INCOMPLETE.lower()}; so far, "
+    return [replace(each, met=False, detail=so_far + each.detail) for each in verdicts]

@@ -11,6 +11,7 @@ import msgspec
 
 from iobench import units
 from iobench.analysis import differences, noise
+from iobench.analysis.completion import why_incomplete
 from iobench.analysis.doubt import ABOUT_COMPLETION, ABOUT_REGRESSION, doubt_of
 from iobench.analysis.figures import warning_counts
 from iobench.analysis.matching import Match, match_settings
@@ -66,6 +67,8 @@ class Comparison:
     old_warnings: list[str]
     new_warnings: list[str]
     differences: list[differences.Difference]
+    new_is_complete: bool = True
+    incomplete_baselines: int = 0
 
     @property
     def hidden_losses(self) -> list[float]:
@@ -142,6 +145,8 @@ def _failures(settings: Sequence[Match], new: Result, index: int) -> Iterator[Ex
         if doubt_of(run, about=ABOUT_COMPLETION):
             cause = f": {run.failures[0].message}" if run.failures else ""
             yield Exclusion(title, f"{run.status}{cause}")
+    if not new.complete:
+        yield Exclusion("The new result", f"it is incomplete, since {why_incomplete(new)}")
     for setting in settings:
         if index not in setting.by_result:
             yield Exclusion(setting.title, "missing from the new result")
@@ -195,8 +200,14 @@ def compare(
         compared[number].changes[metric] = change
     failures = list(dict.fromkeys(_failures(settings, new, len(old))))
     changes = [change for each in compared for change in each.changes.values()]
+    outcome = "fail" if failures else outcome_of(changes)
+    incomplete = sum(not baseline.complete for baseline in old)
+    # What an incomplete baseline lacks may be just what has got worse.
+    lacking = incomplete == len(old) or any(set(each.by_result) == {len(old)} for each in settings)
     return Comparison(
-        outcome="fail" if failures else outcome_of(changes),
+        outcome="cannot tell" if outcome == "pass" and incomplete and lacking else outcome,
+        new_is_complete=new.complete,
+        incomplete_baselines=incomplete,
         baselines=len(old),
         confidence=noise.CONFIDENCE,
         thresholds=dict(thresholds),

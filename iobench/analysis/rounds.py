@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iobench import units
+from iobench.analysis.completion import INCOMPLETE, why_incomplete
 from iobench.analysis.doubt import is_cached
 from iobench.analysis.matching import match_settings
 from iobench.analysis.measurements import Measurement, grouped
@@ -54,6 +55,10 @@ def rounds_of(result: Result, *, timed: bool) -> Rounds:
     measured = [run for setting in settings for run in setting.runs_of(0)]
     if not measured or not all(run.requests for run in measured):
         raise IobenchError("nothing was measured", "Leave out dry_run, or raise duration.")
+    if not result.complete:
+        raise IobenchError(
+            f"{INCOMPLETE.lower()}: {why_incomplete(result)}", "Finish it with resume=True."
+        )
     cached = {run.repeat: run for run in measured if timed and is_cached(run)}
     counted = [run for run in measured if run.repeat not in cached]
     if not counted:

@@ -109,6 +109,7 @@ def register(app: typer.Typer) -> None:
         short_help="Find differences beyond noise between saved results.",
         help="Judge a result against one baseline, or several pooled. Runs are matched by their "
         "settings. Measure with --repeat 5, so that noise is known.",
-        epilog="Exit status: 0 no loss past a threshold; 1 a regression, or a failed or missing "
-        "run; 2 bad input; 3 a loss past a threshold that may be noise.",
+        epilog="Exit status: 0 no loss past a threshold; 1 a regression, a failed or missing run, "
+        "or an incomplete new result; 2 bad input; 3 a loss past a threshold that may be noise, or "
+        "an incomplete baseline.",
     )(_compare)

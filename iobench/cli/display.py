@@ -98,3 +98,5 @@ class Display(Listener):
             say(f"\n{warnings}")
         if folder:
             say(f"\nsaved result.json and report.md in {folder}")
+            if not result.complete:
+                say("It is incomplete. To measure the rest, add --resume, with that --output.")

@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 import time
+import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
@@ -82,7 +83,7 @@ class Launch:
             raise (NodeLost if outcome.failure else IobenchError)(outcome.cause, outcome.remedy)
 
     def _follow(self, task: object, listener: Listener) -> JobOutcome:
-        unsent = base64.b64encode(pickle.dumps(task)) + b"\n"
+        unsent = base64.b64encode(zlib.compress(pickle.dumps(task))) + b"\n"
         os.set_blocking(self._stdin.fileno(), False)
         heard_at, interrupted, polled_at = time.monotonic(), False, time.monotonic()
         while True:
@@ -99,7 +100,8 @@ class Launch:
                 if not running and not received:
                     raise self._explain_exit()
                 self._check_silence(polled_at - heard_at)
-                if unsent and 0 in self._started:
+                # A task may be long, and mpiexec gives up on a rank that is not yet reading it.
+                if unsent and self._joined:
                     with suppress(BrokenPipeError):
                         unsent = unsent[self._stdin.write(unsent) or 0 :]
                 interrupted = interrupted or listener.stop_requested

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -48,9 +49,13 @@ class _Pipes(Listener):
             outcome = JobOutcome(cause=error.cause, remedy=error.remedy, failure=error.is_failure)
         self.handle(Ended(outcome))
 
-    def start_threads(self) -> None:
-        for target in (self._send_heartbeats, self._await_close):
-            threading.Thread(target=target, daemon=True).start()
+    def receive_task(self) -> bytes:
+        """Return the task, which the launcher sends once it has had the first heartbeat."""
+        threading.Thread(target=self._send_heartbeats, daemon=True).start()
+        with open(0, "rb", closefd=False) as stdin:
+            task = zlib.decompress(base64.b64decode(stdin.readline()))
+        threading.Thread(target=self._await_close, daemon=True).start()
+        return task
 
     def _send_heartbeats(self) -> None:
         while True:
@@ -68,9 +73,7 @@ def _ping(_node: object) -> None: ...
 
 def _lead(run: Callable[[Task, Rpc[N], Listener], None], pipes: _Pipes, rpc: Rpc[N]) -> None:
     try:
-        with open(0, "rb", closefd=False) as stdin:
-            task: Task = pickle.loads(base64.b64decode(stdin.readline()))
-        pipes.start_threads()
+        task: Task = pickle.loads(pipes.receive_task())
         try:
             run(task, rpc, pipes)
         except KeyboardInterrupt:

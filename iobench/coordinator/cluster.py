@@ -13,6 +13,7 @@ from iobench.listener import Activity, Listener
 from iobench.node.config import RunConfig
 from iobench.node.node import Node, NodeResult
 from iobench.node.shards import Shard
+from iobench.results.resuming import ResumeState
 from iobench.spec.model import Spec
 from iobench.spec.names import TEMPORARY_PREFIX
 from iobench.targets.base import TargetState
@@ -65,6 +66,7 @@ class Cluster:
         self.targets = self.first.targets
         self.backend = self.targets[0].backend
         self.lines: list[str] = []  # for the plan
+        self.state, self.earlier_state = ResumeState(), ResumeState()  # the second is resumed
         self.local = False  # each node has folders of its own under the targets' names
         if self.size > 1 and self.backend.may_be_local and not spec.command.copies:
             self._find_sharing()

@@ -1,7 +1,7 @@
 """A command's dataset over all the nodes. The first holds a shared one, or each holds its own."""
 
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -68,6 +68,11 @@ class ClusterDataset:
         self._ask(NodeDataset.discard, [(layout.size,)] * self._cluster.owners(nodes))
 
 
+def _name_on(rank: int, temporary_name: str) -> str:
+    """Return a node's own name for it, since nodes on one host may have the same local folder."""
+    return temporary_name + (f"-{rank}" if rank else "")
+
+
 def _release(cluster: Cluster, name: str, owners: int, earlier: BaseException | None) -> None:
     arguments = [(name, earlier is not None and not rank) for rank in range(owners)]
     problems = []
@@ -87,14 +92,27 @@ def _release(cluster: Cluster, name: str, owners: int, earlier: BaseException | 
             cluster.listener.noted(str(problem))
 
 
+def remove_abandoned(cluster: Cluster, names: Sequence[str], *, mention_others: bool) -> None:
+    """Remove what is left of these temporary datasets, as `clean` would, and say what remains."""
+    owners = range(cluster.owners(cluster.spec.load.nodes[-1]))
+    own = [[_name_on(rank, name) for name in names] for rank in owners]
+    answers = cluster.ask_each(Node.remove_abandoned, [(each,) for each in own], brief=False)
+    if mention_others:
+        calls = [([name for each in own for name in each],)] * len(owners)
+        others = cluster.ask_each(Node.other_temporary_data, calls, brief=False)
+        answers = [first + second for first, second in zip(answers, others, strict=True)]
+    for rank, lines in enumerate(answers):
+        for line in lines:
+            cluster.listener.noted(f"{cluster.label(rank)}: {line}" if cluster.local else line)
+
+
 @contextmanager
 def open_dataset(
     cluster: Cluster, kept_name: str | None, nodes: int, *, change: bool
 ) -> Iterator[ClusterDataset]:
     """Lock the kept dataset, or make a temporary one, and clean up when the block ends."""
     name, owners = kept_name or TEMPORARY_PREFIX + secrets.token_hex(4), cluster.owners(nodes)
-    # Nodes on one host may have the same local folder.
-    names = [name + (f"-{rank}" if rank and not kept_name else "") for rank in range(owners)]
+    names = [kept_name or _name_on(rank, name) for rank in range(owners)]
     target = cluster.targets[0]
     # A launcher that kills the job may leave no time to clean up.
     if change and cluster.size > 1 and target.backend.stores_data:
@@ -102,6 +120,9 @@ def open_dataset(
             f"writing {target.dataset_path(name)}; if the job is killed, remove it"
             f"{' on each node' if cluster.local else ''} with: {clean_command(target, kept_name)}"
         )
+    if not kept_name and target.backend.stores_data:
+        cluster.state.datasets.append(name)
+        cluster.listener.dataset_named(name)
     earlier = None
     try:
         calls = [(name, own, not kept_name, change) for own in names]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from iobench import units
 from iobench.coordinator import space
@@ -12,6 +12,7 @@ from iobench.engine.plan import requests_in
 from iobench.errors import IobenchError
 from iobench.node.resources import MOST_SEARCHED_CONCURRENCY
 from iobench.node.shards import portion
+from iobench.results.resuming import ChosenLayout
 from iobench.spec.names import AUTO
 from iobench.spec.options import MAX_OBJECTS, LoadSpec
 from iobench.targets.base import TargetState
@@ -72,6 +73,7 @@ class LayoutPlanner:
         self._kept, self._pools = [target.kept for target in targets], space.pools_of(targets)
         # A get reads the sizes in turn, again and again; a put is done with each before the next.
         self._side_by_side = needs.is_read or needs.kept_name is not None
+        self._chosen, self._chosen_earlier = cluster.state.layouts, cluster.earlier_state.layouts
         self.notice: str | None = None
 
     def reusable(self, layout: Layout) -> bool:
@@ -130,6 +132,17 @@ class LayoutPlanner:
         return max(self._default_objects(size), filling)
 
     def choose(self) -> list[Layout]:
+        """Return the layouts. A resumed command takes its earlier ones, whatever is free now."""
+        if earlier := self._chosen_earlier[len(self._chosen) :]:
+            layouts = [Layout(**asdict(layout)) for layout in earlier[0]]
+            for layout in layouts:
+                self._refuse_to_shrink(layout)
+        else:
+            layouts = self._choose_anew()
+        self._chosen.append([ChosenLayout(**asdict(layout)) for layout in layouts])
+        return layouts
+
+    def _choose_anew(self) -> list[Layout]:
         needs, kept = self._needs, self._kept_objects()
         sizes = needs.sizes or tuple(kept) or (DEFAULT_SIZE,)
         layouts = []

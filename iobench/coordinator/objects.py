@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from iobench.node.node import NodeResult
 from iobench.node.shards import Shard
+from iobench.results.model import Run
 
 
 class ShardedObjects:
@@ -15,14 +16,16 @@ class ShardedObjects:
         self._shards: list[list[Shard]] = []
         self._bytes_read: Counter[int] = Counter()
         self._passes: dict[tuple[int, int, int], float] = {}
+        self._earlier_passes = 0.0
         self.all_written = False
 
     def shards(self, nodes: int) -> list[list[Shard]]:
         if len(self._shards) != nodes:
             self._shards = self._split(nodes)
+        start = self._earlier_passes
         return [
             [
-                replace(shard, start_passes=self._passes.get((nodes, node, target), 0.0))
+                replace(shard, start_passes=self._passes.get((nodes, node, target), start))
                 for target, shard in enumerate(own)
             ]
             for node, own in enumerate(self._shards)
@@ -42,6 +45,12 @@ class ShardedObjects:
     def note_read_elsewhere(self, size_bytes: int) -> None:
         """Count bytes of the first target that a copy has read."""
         self._bytes_read[0] += size_bytes
+
+    def note_read_earlier(self, runs: Sequence[Run]) -> None:
+        """Count what the command read before it was resumed, which a cache may still hold."""
+        for run in runs:
+            self._earlier_passes += run.passes
+            self._bytes_read.update(dict(enumerate(share.bytes for share in run.per_target)))
 
     def note_written(self, results: Sequence[NodeResult]) -> None:
         self.all_written = all(

@@ -37,9 +37,9 @@ def _title(config: RunConfig, several_nodes: bool) -> str:
 
 
 class Runner:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, earlier: Sequence[Run] = ()) -> None:
         self._cluster = cluster
-        self._kept: list[Run] = []
+        self._kept = list(earlier)
 
     def run(
         self,
@@ -134,7 +134,9 @@ class Runner:
         evidence = replace(run.evidence, times_read=times_read)
         if config.data.cache_size is not None:
             evidence = replace(evidence, cache_size=config.data.cache_size)
-        run = replace(run, evidence=evidence, nodes=config.point.nodes)
+        run = replace(
+            run, evidence=evidence, nodes=config.point.nodes, setting_id=config.setting_id
+        )
         if cluster.size > 1:
             run = replace(run, sharing="local" if cluster.local else "shared")
         if not errors:

@@ -64,6 +64,7 @@ class RunConfig:
     phase: Phase = "measure"
     repeat: int = 1
     repeats: int = 1
+    setting_id: str | None = None
     optional: bool = False  # its memory path is here only because `all` was asked for
     concurrency_search: tuple[Probe, ...] = ()
     # Each pass writes other bytes, or storage that deduplicates would get overwrites for free.

@@ -12,6 +12,7 @@ from iobench.errors import IobenchError
 from iobench.listener import Listener
 from iobench.memory import cuda, cufile, gpu_survey
 from iobench.memory.paths import CUFILE_PATHS, require_kernels
+from iobench.node import abandoned
 from iobench.node.child import Child
 from iobench.node.config import RunConfig
 from iobench.node.dataset import NodeDataset
@@ -162,6 +163,13 @@ class Node:
         self._end_child()
         dataset = self._datasets.pop(key, None)
         return dataset.release(announce) if dataset else []
+
+    def remove_abandoned(self, names: Sequence[str]) -> list[str]:
+        remove = partial(abandoned.remove, names=names, dry_run=self._spec.results.dry_run)
+        return [line for target in self.targets for line in remove(target)]
+
+    def other_temporary_data(self, names: Sequence[str]) -> list[str]:
+        return [line for target in self.targets for line in abandoned.others(target, names)]
 
     def flush(self, dataset: str) -> None:
         """Make durable what this node has written to a dataset that another node holds."""

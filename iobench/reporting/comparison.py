@@ -74,6 +74,9 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
     for side, codes in ("old", comparison.old_warnings), ("new", comparison.new_warnings):
         if codes:
             yield f"The {side} runs have warnings: {', '.join(codes)}."
+    if incomplete := comparison.incomplete_baselines:
+        which = "The baseline" if comparison.baselines == 1 else f"Of the baselines, {incomplete:,}"
+        yield f"{which} {'is' if incomplete == 1 else 'are'} incomplete. Only finished runs count."
     changes = [change for setting in comparison.settings for change in setting.changes.values()]
     if any(not change.interval for change in changes):
         yield "A single repeat has no spread, so noise is unknown. Measure with --repeat 5."
@@ -101,13 +104,16 @@ def _conclusion(comparison: Comparison) -> str:
 
     if comparison.outcome == "fail":
         text = f"FAIL. Regression: {some('regression')}." if some("regression") else "FAIL."
-        failed = units.counted(len(comparison.failures), "run")
-        return f"{text} Failed or missing: {failed}." if comparison.failures else text
+        text += "" if comparison.new_is_complete else " The new result is incomplete."
+        failed = len(comparison.failures) - (not comparison.new_is_complete)
+        return f"{text} Failed or missing: {units.counted(failed, 'run')}." if failed else text
     if losses:
         return (
             f"CANNOT TELL. Past the threshold, but it may be noise: {some('cannot tell')}. "
             "Measure again with more repeats."
         )
+    if comparison.outcome == "cannot tell" and comparison.settings:
+        return "CANNOT TELL. A baseline is incomplete. Finish it with --resume, or give another."
     if comparison.outcome == "cannot tell":
         return "CANNOT TELL. No setting has runs that count on both sides."
     return (

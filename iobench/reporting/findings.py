@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from iobench import units
-from iobench.analysis import best
+from iobench.analysis import best, completion
 from iobench.analysis.ceilings import CeilingUse, likely_limit
 from iobench.analysis.doubt import ABOUT_COMPLETION
 from iobench.analysis.figures import warning_counts
@@ -109,6 +109,13 @@ def _unfinished(runs: Sequence[Run]) -> Iterator[str]:
             yield f"{named_runs(numbers).capitalize()} {verb}{status}"
 
 
+def completeness(result: Result) -> Iterator[Text]:
+    """Yield what must be said of a result that is incomplete, or was resumed."""
+    if result.runs and not result.complete:
+        yield [Styled(completion.INCOMPLETE), f": {completion.why_incomplete(result)}."]
+    yield from completion.about_resuming(result)
+
+
 def _verdicts(result: Result, not_met: str | Styled) -> Iterator[Text]:
     for verdict in result.requirements:
         yield ["Met" if verdict.met else not_met, f": {verdict.requirement} ({verdict.detail})"]
@@ -129,6 +136,7 @@ def in_full(
     result: Result, analyses: Mapping[str, list[AnalysisSection]], uses: Sequence[CeilingUse]
 ) -> Iterator[Text]:
     """Yield the findings that open the report on one result."""
+    yield from completeness(result)
     for what in _unfinished(result.runs):
         yield [Styled(what), ". Such a run's figures cover only what was done until then."]
     yield from _conclusions(result.runs, analyses)
@@ -144,6 +152,7 @@ def in_full(
 def in_brief(result: Result) -> list[Text]:
     """Return the findings on one of several systems."""
     return [
+        *completeness(result),
         *(f"{what}." for what in _unfinished(result.runs)),
         *_conclusions(result.runs, sections.of(result)),
         *_verdicts(result, "Not met"),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from iobench.analysis import ceilings, notes
 from iobench.reporting import findings, sections, systems, tables
 from iobench.reporting.charts.model import RESULTS, Chart, charts_under
-from iobench.reporting.document import Block, Bullets, Code, Paragraph, Section, Styled
+from iobench.reporting.document import Block, Bullets, Code, Paragraph, Section, Styled, Text
 from iobench.reporting.phrases import named_runs
 from iobench.results.model import Result, Run
 
@@ -60,7 +60,11 @@ def _with_remedies(found: Iterable[notes.Note]) -> Bullets:
 
 def appendices(result: Result) -> dict[str, Block]:
     """Return what every report ends with, by heading."""
+    failed: list[Text] = [
+        [Styled(f.part), f": {f.message}. {f.remedy}"] for f in result.failed_parts
+    ]
     return {
+        "Parts that failed": Bullets(failed),
         "Errors": _with_remedies(notes.failures(result.runs)),
         "Warnings": _with_remedies(notes.warnings(result.runs)),
         "To reproduce": Code(result.command),

@@ -46,7 +46,7 @@ _COLUMNS: _Columns = {
     **_nested("training", _TRAINING_KEYS),
     **_nested("checkpoint", ("ranks", "total_bytes", "training_lost"), "checkpoint_{}"),
 }
-_HEADERS = ["result", "label", "host", "targets", "run", *_COLUMNS]
+_HEADERS = ["result", "label", "host", "targets", "run", *_COLUMNS, "complete"]
 
 
 def _cell(value: object) -> object:
@@ -67,5 +67,6 @@ def to_csv(results: Sequence[Result]) -> str:
     for index, result in enumerate(results, start=1):
         for number, run in enumerate(result.runs, start=1):
             source = [index, result.label, result.system.host, " ".join(run.targets), number]
-            writer.writerow(map(_cell, [*source, *(cell(run) for cell in _COLUMNS.values())]))
+            cells = (cell(run) for cell in _COLUMNS.values())
+            writer.writerow(map(_cell, [*source, *cells, result.complete]))
     return text.getvalue()

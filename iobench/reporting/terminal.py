@@ -4,7 +4,7 @@ from itertools import chain
 
 from iobench.analysis import notes
 from iobench.reporting import findings, sections, tables
-from iobench.reporting.document import Bullets, Code, Section
+from iobench.reporting.document import Bullets, Code, Paragraph, Section
 from iobench.reporting.phrases import named_runs
 from iobench.reporting.plain_text import render, wrapped
 from iobench.results.model import Result
@@ -26,6 +26,7 @@ def summary(result: Result, width: int) -> str:
         Code("\n".join(findings.speeds(runs))),
         *(each.in_full() for each in chain(*sections.of(result).values())),
         Code("\n".join(verdicts)),
+        *map(Paragraph, findings.completeness(result)),
     )
     return render(document, width)
 

@@ -81,6 +81,9 @@ def _parse(content: bytes, name: str) -> Result:
         raise IobenchError(f"{name} is not an iobench result", _REMEDY)
     _check_format(name, document["format"])
     result = msgspec.convert(document | {"format": FORMAT}, Result)
+    if "complete" not in document:
+        measured = any(run.asked_for for run in result.runs)
+        result.complete = measured and all(run.status == "ok" for run in result.runs)
     msgspec.json.encode(result)  # refuses half of a surrogate pair, which no report could hold
     for index, run in enumerate(result.runs):
         for key in _impossible_keys(run):

@@ -16,6 +16,7 @@ from iobench.results.hardware import (
     RdmaPort,
     Volume,
 )
+from iobench.results.resuming import FailedPart, ResumeState, Resumption
 from iobench.results.staging import Staging
 from iobench.results.workloads import Checkpointing, Training
 from iobench.spec.names import NULL_TARGET
@@ -225,6 +226,7 @@ class Run:
     started: merge.First[str]
     repeat: merge.Same[int]
     requested: merge.Same[Requested]
+    setting_id: merge.Later[str | None] = None  # by which --resume knows the run
 
     targets: merge.Same[list[str]]
     size: merge.Custom[int | None]
@@ -384,3 +386,9 @@ class Result:
     plan: list[str] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     requirements: list[Verdict] = field(default_factory=list)
+    complete: bool = (
+        False  # every planned run is here. A file without the key is judged by its runs
+    )
+    failed_parts: list[FailedPart] = field(default_factory=list)
+    resumed: list[Resumption] = field(default_factory=list)
+    resume_state: ResumeState | None = None

@@ -24,6 +24,7 @@ _HARMLESS_KEYS = {
     *("kernel", "architecture", "python", "cpu_model", "model", "firmware", "driver", "memory"),
     *("nvidia_driver", "filesystem", "kind", "state", "transport"),
     *("workload", "gpu_model", "tier", "currency"),
+    *("setting_id", "part"),
 }
 _PRIVATE_OPTIONS = {
     "--profile": "profile",

@@ -14,6 +14,7 @@ class Command:
     own_help: Mapping[str, str] = field(default_factory=dict)  # an empty text hides the option
     copies: bool = False  # its targets are a source and a destination
     feeds_gpus: bool = False
+    scopes: tuple[str, ...] = ()  # that a requirement may have, beside the command's own name
 
 
 _LEAVE_OUT = "Leave it out."
@@ -49,6 +50,7 @@ _COMMANDS = [
         ("/mnt/nvme --reads 70% --duration 30s",),
         refuses=_WRITES_ITS_OWN,
         own_help={"objects": "Objects to read and to write, in all."},
+        scopes=("get", "put"),
     ),
     Command(
         "train",
@@ -84,6 +86,7 @@ _COMMANDS = [
             ),
         },
         own_help={"size": "Bytes in the whole checkpoint.", "repeat": "Save and restore N times."},
+        scopes=("save", "restore"),
     ),
     Command(
         "stage",
@@ -100,6 +103,7 @@ _COMMANDS = [
         ),
         own_help={"gpus": "The GPUs that would wait for this data, per node. Default: 1."},
         copies=True,
+        scopes=("get",),
     ),
     Command(
         "suite",
@@ -118,6 +122,7 @@ _COMMANDS = [
             "gpus": "Emulated GPUs per node. Default: auto, for the most that stay busy.",
         },
         feeds_gpus=True,
+        scopes=("get", "put", "mixed", "train", "checkpoint", "save", "restore"),
     ),
 ]
 COMMANDS = {command.name: command for command in _COMMANDS}

@@ -56,6 +56,7 @@ class Options(ConnectionOptions, total=False):
     fail_on: str | Sequence[str] | None
     dry_run: bool
     output: PathName | None
+    resume: bool
 
 
 class MixedOptions(Options, total=False):

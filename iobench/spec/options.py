@@ -274,7 +274,7 @@ class ResultsSpec:
     require: tuple[Requirement, ...] = option(
         "LIMIT...", p.requirement_list,
         "Exit 1 unless every measured run meets this: 'throughput>=45GiB/s', 'p99<=10ms'.",
-        unset=(),
+        unset=(), more="With a scope, as in `'get:p99<=10ms'`, only those runs are judged.",
     )
     fail_on: tuple[str, ...] = option(
         "CODE,...", p.list_of(p.choice(*WARNING_CODES)),
@@ -289,6 +289,10 @@ class ResultsSpec:
         otherwise="reports/DATE-TIME-COMMAND/",
         more="An earlier result there is replaced. An edited report or another program's file is "
         "not.",
+    )
+    resume: bool = switch(
+        "With the same command and --output, keep the finished runs and measure the rest.",
+        more="See [resuming](resuming.md).",
     )
 
 # fmt: on

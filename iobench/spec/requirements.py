@@ -1,7 +1,7 @@
 """Acceptance limits, such as `throughput>=45GiB/s`."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from iobench.spec import quantities
 
@@ -15,10 +15,20 @@ class Requirement:
     metric: str
     comparison: str
     limit: float  # bytes or requests per second, nanoseconds, or a share
+    scope: str = ""  # an operation or a command, whose runs alone are judged
+    of_first_byte: bool = False  # the latency is the time to the reply's first byte
 
 
 def parse(value: object) -> Requirement:
     text = str(value).strip().replace("≥", ">=").replace("≤", "<=")
+    scope, first_byte, rest = re.findall(r"(?is)^(?:([a-z]+)\s*:\s*)?(ttfb[-_])?(.*)", text)[0]
+    parsed = _parse_limit(rest)
+    if first_byte and parsed.metric not in _LATENCIES:
+        raise ValueError(f"{_FORM}; after ttfb- comes one of {', '.join(_LATENCIES)}")
+    return replace(parsed, text=text, scope=scope.lower(), of_first_byte=bool(first_byte))
+
+
+def _parse_limit(text: str) -> Requirement:
     if not (match := re.fullmatch(r"([\w.]+)\s*([<>]=?)\s*(.+)", text)):
         raise ValueError(f"{_FORM}; quote it, or the shell takes > for a redirection")
     metric, comparison, limit = match[1].lower().replace(".", ""), match[2], match[3]
@@ -31,6 +41,14 @@ def parse(value: object) -> Requirement:
         return Requirement(text, "requests", comparison, per_second)
     if metric in ("utilization", "utilisation", "gpu_utilization"):
         return Requirement(text, "utilization", comparison, quantities.share(limit))
+    if metric == "gpus":
+        if comparison.startswith("<") or not (gpus := quantities.count(limit)):
+            raise ValueError("must give the fewest GPUs to be fed, as in 'gpus>=64'")
+        return Requirement(text, metric, comparison, gpus)
+    if metric == "time":
+        if limit[-1].isdigit():
+            raise ValueError("needs a unit of time, as in 'time<=60s'")
+        return Requirement(text, metric, comparison, quantities.seconds(limit))
     if metric == "throughput" and (rate := quantities.rate(limit)).of_bytes:
         return Requirement(text, metric, comparison, rate.per_second)
     raise ValueError(f"{_FORM}; latencies are {', '.join(_LATENCIES)}")

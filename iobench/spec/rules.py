@@ -4,11 +4,14 @@ import math
 
 from iobench.errors import IobenchError
 from iobench.spec import hosts, s3
+from iobench.spec.commands import COMMANDS
 from iobench.spec.declaration import flag_name
 from iobench.spec.keywords import ConnectionOptions
 from iobench.spec.model import Spec
 from iobench.spec.names import AUTO, NULL_TARGET
+from iobench.spec.ops import op_named
 from iobench.spec.options import MAX_RUNS, OPTIONS
+from iobench.spec.requirements import Requirement
 
 _S3_ONLY = (*ConnectionOptions.__annotations__, "create_bucket", "header", "sign_payload")
 _S3_DESTINATION_ONLY = (
@@ -27,10 +30,36 @@ def _check_command(spec: Spec) -> None:
         if why := command.refuses.get(name):
             raise IobenchError(f"{refusal}: {why[0]}", why[1])
     for requirement in spec.results.require:
-        if requirement.metric == "utilization" and not command.feeds_gpus:
-            raise IobenchError(
-                f"{command.name} feeds no GPUs, so it has no utilisation to require", "Use train."
-            )
+        _check_requirement(spec, requirement)
+    if spec.results.resume and not spec.results.output:
+        raise IobenchError(
+            "--resume needs --output", "Name the folder that holds the earlier result.json."
+        )
+
+
+def _check_requirement(spec: Spec, requirement: Requirement) -> None:
+    """Refuse a requirement that none of the command's runs could show."""
+    command, scope = spec.command, requirement.scope
+    scopes = [command.name] if command.copies and not spec.stage.compare_tiers else []
+    scopes = scopes or [command.name, *command.scopes]
+    if scope and scope not in scopes:
+        raise IobenchError(
+            f"this {command.name} makes no {scope} runs, so it cannot meet '{requirement.text}'",
+            f"Leave out the scope, or choose from: {', '.join(scopes)}.",
+        )
+    what = scope or command.name
+    feeds_gpus = what in COMMANDS and COMMANDS[what].feeds_gpus
+    if requirement.metric in ("utilization", "gpus") and not feeds_gpus:
+        raise IobenchError(
+            f"{what} feeds no GPUs, so it has no utilisation to require", "Use train."
+        )
+    only_writes = op_named(what).writes and not op_named(what).reads
+    only_writes &= bool(scope) or not spec.stage.compare_tiers
+    if requirement.of_first_byte and (only_writes or not any(map(s3.names_bucket, spec.targets))):
+        raise IobenchError(
+            f"only reads from S3 have a time to first byte, so none can meet '{requirement.text}'",
+            "Require a latency, as in 'p99<=10ms'.",
+        )
 
 
 def _check_null(spec: Spec) -> None:

@@ -32,7 +32,7 @@ def _remove(target: Target, name: str, dry_run: bool) -> Cleaned:
     return Cleaned(dataset.where, "removed", removed.objects, removed.bytes, reason)
 
 
-def _remove_if_abandoned(target: Target, name: str, dry_run: bool) -> Cleaned | None:
+def remove_if_abandoned(target: Target, name: str, dry_run: bool) -> Cleaned | None:
     path = target.dataset_path(name)
     try:
         manifest = target.read_manifest(name)
@@ -56,7 +56,7 @@ def clean(targets: Sequence[Target], dataset: str | None, dry_run: bool) -> Iter
     if dataset is None:
         for target in targets:
             names = target.dataset_names()
-            yield from filter(None, (_remove_if_abandoned(target, name, dry_run) for name in names))
+            yield from filter(None, (remove_if_abandoned(target, name, dry_run) for name in names))
             for found in target.leftovers(remove=not dry_run):
                 if found.in_use:
                     yield Cleaned(found.path, "left", reason="a stage is using it")

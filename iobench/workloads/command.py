@@ -1,6 +1,8 @@
 """Plans a command and runs it, on the first node."""
 
 from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, replace
 
 from iobench import __version__
 from iobench.coordinator.cluster import Cluster, NodeRpc
@@ -9,7 +11,7 @@ from iobench.errors import IobenchError
 from iobench.listener import Listener
 from iobench.results.model import Result
 from iobench.spec.model import Spec
-from iobench.workloads import checkpoint, get, mixed, put, stage, suite, train
+from iobench.workloads import checkpoint, get, mixed, put, resuming, stage, suite, train
 from iobench.workloads.base import Workload
 
 _WORKLOADS: dict[str, Callable[[Cluster], Workload]] = {
@@ -23,6 +25,12 @@ _WORKLOADS: dict[str, Callable[[Cluster], Workload]] = {
 }
 
 
+@dataclass(frozen=True)
+class Task:
+    spec: Spec
+    earlier: Result | None = None  # the result that it resumes
+
+
 def _require_folders(cluster: Cluster) -> None:
     for target in cluster.targets:
         if not target.holds_datasets:
@@ -33,28 +41,37 @@ def _require_folders(cluster: Cluster) -> None:
             )
 
 
-def run_command(spec: Spec, rpc: NodeRpc, listener: Listener) -> None:
+def run_command(task: Task, rpc: NodeRpc, listener: Listener) -> None:
+    spec, earlier = task.spec, task.earlier
     is_suite, dry_run = spec.command.name == "suite", spec.results.dry_run
     devices, about_devices = suite.choose_devices(spec) if is_suite else (spec.load.device, [])
     cluster = Cluster(rpc, spec, devices, listener)
     if "existing" in spec.command.refuses and not spec.command.copies:
         _require_folders(cluster)
+    if spec.results.resume:
+        resuming.prepare(cluster, earlier)
+        if earlier and earlier.complete:
+            listener.result_opened(replace(earlier, runs=[]) if dry_run else earlier)
+            listener.noted("The result is already complete, so nothing is measured.")
+            return
     workload, first = _WORKLOADS[spec.command.name](cluster), cluster.nodes[0]
     ceilings, cuda = suite.ceilings(cluster) if is_suite and not dry_run else (None, None)
-    listener.result_opened(
-        Result(
-            iobench=__version__,
-            command=spec.command_line,
-            label=spec.results.label,
-            notes=dict(spec.results.note),
-            system=first.system,
-            clients=[node.system for node in cluster.nodes] if cluster.size > 1 else [],
-            mpi=rpc.mpi,
-            ceilings=ceilings,
-            cuda=cuda,
-            compare_gpus=spec.training.compare_gpus,
-            plan=[*workload.lines, *workload.skipped, *about_devices, *cluster.lines, *first.lines],
-        )
+    result = Result(
+        iobench=__version__,
+        command=spec.command_line,
+        label=spec.results.label,
+        notes=dict(spec.results.note),
+        system=first.system,
+        clients=[node.system for node in cluster.nodes] if cluster.size > 1 else [],
+        mpi=rpc.mpi,
+        ceilings=ceilings,
+        cuda=cuda,
+        compare_gpus=spec.training.compare_gpus,
+        plan=[*workload.lines, *workload.skipped, *about_devices, *cluster.lines, *first.lines],
     )
-    if not dry_run:
-        workload.run(Runner(cluster))
+    if earlier:
+        result = resuming.carry_on(cluster, workload, earlier, result)
+    runner = Runner(cluster, result.runs)
+    listener.result_opened(replace(result, resume_state=deepcopy(cluster.state)))
+    if not dry_run and not workload.is_finished:
+        workload.run(runner)

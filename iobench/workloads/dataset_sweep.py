@@ -18,6 +18,7 @@ from iobench.spec.ops import Op
 from iobench.spec.options import DEFAULT_CONCURRENCY, DataSpec, LoadSpec
 from iobench.targets.backend import ObjectStats
 from iobench.workloads.describe import describe
+from iobench.workloads.earlier_runs import EarlierRuns
 from iobench.workloads.sweep import Sweep
 
 _MOST_SUPPORT_BUFFER_BYTES = 256 * units.MIB
@@ -34,7 +35,7 @@ class DatasetSweep(Sweep):
     ) -> None:
         super().__init__(cluster, load, data, points)
         self._aligned: set[int] = set()
-        node_counts = load.nodes if cluster.local else load.nodes[:1]
+        self._node_counts = node_counts = load.nodes if cluster.local else load.nodes[:1]
         if data.dataset and node_counts[1:]:
             raise IobenchError(
                 "a dataset that is kept in local folders fits only one node count",
@@ -42,6 +43,7 @@ class DatasetSweep(Sweep):
             )
         states = cluster.target_states(node_counts[0], data.dataset)
         kept, needs = [state.kept for state in states], replace(self._needs(), goal=goal)
+        self._kept_manifests = kept
         if not (all(kept) and needs.is_read):
             cluster.ask(Node.require_writable)
         planner = LayoutPlanner(cluster, load, needs, states)
@@ -54,7 +56,7 @@ class DatasetSweep(Sweep):
         if self.to_write:
             cluster.ask(Node.require_writable)
         self._no_direct_io = next(filter(None, (t.no_direct_io() for t in cluster.targets)), None)
-        self.stats: dict[int | None, ObjectStats] = {
+        self.stats = {
             size: ObjectStats(
                 cluster.backend, each.stored, size, no_direct_io=self._no_direct_io, mean_bytes=size
             )
@@ -85,6 +87,17 @@ class DatasetSweep(Sweep):
     @property
     def stored_bytes(self) -> int:
         return sum(layout.size * layout.stored for layout in self.layouts.values())
+
+    def resume(self, earlier: EarlierRuns) -> None:
+        super().resume(earlier)
+        self.layouts = {size: each for size, each in self.layouts.items() if size in self.stats}
+        self.to_write = [layout for layout in self.to_write if layout.size in self.stats]
+
+    def require_room(self) -> None:
+        for nodes in self._node_counts:
+            states = self.cluster.target_states(nodes, self.data.dataset)
+            planner = LayoutPlanner(self.cluster, self.load, self._needs(), states)
+            planner.require_room(list(self.layouts.values()))
 
     def _needs(self) -> DatasetNeeds:
         return DatasetNeeds(

@@ -37,6 +37,7 @@ class GetExisting(Sweep):
         self._listings = listings = self._list()
         first, most_nodes = listings[0].stats, load.nodes[-1]
         self._stats = replace(first, objects=sum(each.stats.objects for each in listings))
+        self.stats = {None: self._stats}
         if self._stats.objects < most_nodes:
             raise IobenchError(
                 f"{self.where} has {units.counted(self._stats.objects, 'object')}, and "
@@ -111,4 +112,5 @@ class GetExisting(Sweep):
 
     def run(self, runner: Runner) -> None:
         objects = ShardedObjects(self._split)
-        self._measure_all({None: self._stats}, lambda config: self._run(runner, config, objects))
+        objects.note_read_earlier(list(self._finished.values()))
+        self._measure_all(lambda config: self._run(runner, config, objects))

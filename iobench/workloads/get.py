@@ -33,7 +33,7 @@ class Get(DatasetSweep):
                     stored, written_for = self._write(runner, dataset, writers), writers
                 return self._run(runner, config, stored[config.point.size])
 
-            self._measure_all(self.stats, read)
+            self._measure_all(read)
 
     def _write(
         self, runner: Runner, dataset: ClusterDataset, writers: int
@@ -44,10 +44,13 @@ class Get(DatasetSweep):
             if self.cluster.backend.stores_data:
                 runner.run(self._once_through_config(PUT, "dataset", layout, nodes), objects)
             dataset.mark_complete(layout, nodes, flushed=not self.data.no_fsync)
-        return {
+        stored: dict[int | None, ShardedObjects] = {
             size: dataset.open_for_reading(layout, min(writers, layout.stored))
             for size, layout in self.layouts.items()
         }
+        for size in (size for size, each in self.layouts.items() if each not in self.to_write):
+            stored[size].note_read_earlier([r for r in self._finished.values() if r.size == size])
+        return stored
 
 
 def make_workload(cluster: Cluster) -> Sweep:

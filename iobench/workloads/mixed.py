@@ -21,6 +21,7 @@ from iobench.workloads.get import Get
 
 class Mixed(Get):
     op = MIXED
+    _runs_per_measurement = 2
 
     def __init__(
         self, cluster: Cluster, load: LoadSpec, data: DataSpec, goal: SizeGoal | None = None
@@ -74,6 +75,12 @@ class Mixed(Get):
             return replace(state, space=replace(space, free_bytes=free_bytes))
 
         return list(map(after, states))
+
+    def require_room(self) -> None:
+        super().require_room()
+        needs = DatasetNeeds(sizes=(), objects=None, working_set=None)
+        planner = LayoutPlanner(self.cluster, self.load, needs, self._room_left())
+        planner.require_room([self._written[size] for size in self.layouts])
 
     def _plan_writes(self, read: Layout) -> Layout:
         """Return the objects that are written while these are read."""

@@ -28,6 +28,7 @@ from iobench.targets.base import Space
 from iobench.targets.copies import MOST_NAMED_CONFLICTS, DestinationDiff
 from iobench.workloads.base import Workload
 from iobench.workloads.describe import describe
+from iobench.workloads.earlier_runs import EarlierRuns
 from iobench.workloads.sweep import points_of
 
 T = TypeVar("T")
@@ -66,8 +67,13 @@ class Stage(Workload):
         self._staging = self._summarise()
         point = points_of(spec.load, None)[0]
         self._fill = RunConfig(
-            op=STAGE, point=point, concurrency=point.concurrency_or(1), data=spec.data
+            op=STAGE,
+            point=point,
+            concurrency=point.concurrency_or(1),
+            data=spec.data,
+            setting_id="copy",
         )
+        self._finished: dict[Tier | None, Run] = {}  # by the tier that it read. None is the copy
         self._describe()
         self._overhead_seconds = time.monotonic() - start
 
@@ -167,7 +173,7 @@ class Stage(Workload):
         data = replace(self._fill.data, existing=True)
         path = "pageable" if self._stats(tier).no_direct_io else None
         point = replace(self._fill.point, rate=None, memory_path=path)
-        return replace(self._fill, op=GET, data=data, point=point, tier=tier)
+        return replace(self._fill, op=GET, data=data, point=point, tier=tier, setting_id=tier)
 
     def _describe(self) -> None:
         cluster, summary, stats = self._cluster, self._staging, self._stats(None)
@@ -263,7 +269,26 @@ class Stage(Workload):
             failures=run.failures + self._conflicts(),
         )
 
+    def resume(self, earlier: EarlierRuns) -> None:
+        """Keep the runs up to the first unfinished one, unless there is more to copy by now."""
+        tiers: tuple[Tier, ...] = ("source", "destination")
+        configs = [self._fill, *map(self._reading, tiers if self._spec.stage.compare_tiers else ())]
+        again = any(copy.diff.missing or copy.diff.conflicts for copy in self._copies)
+        for config in configs:
+            if runs := earlier.claim(config, again=again):
+                self._finished[config.tier] = runs[0]
+            again = not runs
+        if (copied := self._finished.get(None)) and copied.staging:
+            self._staging = copied.staging
+        self.is_finished = not again
+
     def run(self, runner: Runner) -> None:
+        if None not in self._finished:
+            self._copy(runner)
+        if self._spec.stage.compare_tiers:
+            self._compare_tiers(runner)
+
+    def _copy(self, runner: Runner) -> None:
         start, missing = time.monotonic(), ShardedObjects(self._split_missing)
         self._open()
         missing.shards(self._nodes)
@@ -272,13 +297,11 @@ class Stage(Workload):
         if not by_etag and any(copy.diff.missing for copy in self._copies):
             time.sleep(max(0.0, self._originals.safe_to_copy_at - time.monotonic()))
         runner.run(self._fill, missing, after_warnings=self._conclude_fill)
-        if self._spec.stage.compare_tiers:
-            self._compare_tiers(runner)
 
     def _compare_tiers(self, runner: Runner) -> None:
         spec, summary, lake = self._spec, self._staging, ShardedObjects(self._split_epoch)
         lake.note_read_elsewhere(summary.copied_bytes)
-        first = runner.run(self._reading("source"), lake)
+        first = self._finished.get("source") or runner.run(self._reading("source"), lake)
         source, destination, gpu = (
             None if price is None else price.amount
             for price in (spec.stage.source_price, spec.stage.dest_price, spec.training.gpu_price)

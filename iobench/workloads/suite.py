@@ -21,9 +21,11 @@ from iobench.spec.rules import require_few_runs
 from iobench.workloads.base import Workload
 from iobench.workloads.checkpoint import SaveAndRestore
 from iobench.workloads.dataset_sweep import DatasetSweep
+from iobench.workloads.earlier_runs import EarlierRuns
 from iobench.workloads.forecast import forecast
 from iobench.workloads.get import Get
 from iobench.workloads.mixed import Mixed
+from iobench.workloads.parts import run_parts
 from iobench.workloads.put import Put
 from iobench.workloads.sweep import points_of
 from iobench.workloads.train import Train, trusted_bytes
@@ -103,7 +105,9 @@ class Suite(Workload):
         self._preset = preset = _QUICK if self._spec.suite.quick else _FULL
         gpus = max(len(cuda.devices_named(device)) or 1 for device in cluster.devices)
         self._fewest, per_node = cluster.fewest_objects(nodes), max(_FEWEST_OBJECTS_PER_NODE, gpus)
-        self._room = data.working_set or roomy_bytes(cluster.target_states(load.nodes[0], None))
+        room = data.working_set or cluster.earlier_state.room_bytes
+        self._room = room or roomy_bytes(cluster.target_states(load.nodes[0], None))
+        cluster.state.room_bytes = self._room
         least = max(self._fewest, (gpus if data.working_set else per_node) * nodes)
         sizes = load.size or (
             preset.sizes[0],
@@ -218,6 +222,15 @@ class Suite(Workload):
             load, data = replace(load, size=(total,)), replace(data, working_set=None)
         return SaveAndRestore(self._cluster, load, data, smaller="")
 
-    def run(self, runner: Runner) -> None:
+    def resume(self, earlier: EarlierRuns) -> None:
         for part in self._parts:
-            part.run(runner)
+            part.resume(earlier)
+        self._parts = [part for part in self._parts if not part.is_finished]
+        self.is_finished = not self._parts
+
+    def require_room(self) -> None:
+        for part in self._parts:
+            part.require_room()
+
+    def run(self, runner: Runner) -> None:
+        run_parts(self._cluster, self._parts, runner)

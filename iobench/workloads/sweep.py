@@ -23,6 +23,7 @@ from iobench.spec.options import DataSpec, LoadSpec
 from iobench.targets.backend import ObjectStats
 from iobench.workloads import knee
 from iobench.workloads.base import Workload
+from iobench.workloads.earlier_runs import EarlierRuns, setting_id
 
 Measure = Callable[[RunConfig], Run]
 
@@ -46,6 +47,8 @@ class Sweep(Workload):
     """A workload that repeats one operation. `points` takes the place of every combination."""
 
     op: Op
+    stats: dict[int | None, ObjectStats]  # of the objects that are measured, by size
+    _runs_per_measurement = 1
 
     def __init__(
         self, cluster: Cluster, load: LoadSpec, data: DataSpec, points: Sequence[Point] = ()
@@ -55,6 +58,7 @@ class Sweep(Workload):
         self.where = ", ".join(target.name for target in cluster.targets)
         self.where += "" if cluster.backend.stores_data else " (no storage)"
         self._searches: dict[Point, list[Probe]] = {}
+        self._finished: dict[tuple[str | None, int], Run] = {}  # by setting and repeat
         self._paths: dict[str, list[str]] = {}  # what `all` stands for, by device
         # The paths that are compared on each device. Giving one up leaves the others' work alone.
         self._compared: dict[str, frozenset[str]] = {}
@@ -112,7 +116,30 @@ class Sweep(Workload):
             for name in working if point.memory_path == ALL else [point.memory_path]:
                 named = replace(point, memory_path=name, compared=self._compared[point.device])
                 optional[named] = optional.get(named, True) and point.memory_path == ALL
-        return [replace(self._config(point), optional=optional[point]) for point in optional]
+        configs = (replace(self._config(point), optional=optional[point]) for point in optional)
+        return [replace(each, setting_id=setting_id(each, self.stats[size])) for each in configs]
+
+    def resume(self, earlier: EarlierRuns) -> None:
+        unfinished = set()
+        for repeat, size in product(range(1, self.load.repeat + 1), self.stats):
+            for config in (replace(each, repeat=repeat) for each in self._configs(size)):
+                again = self._must_measure_again(config)
+                if runs := earlier.claim(config, self._runs_per_measurement, again=again):
+                    self._finished[config.setting_id, repeat] = runs[0]
+                    self._recall_searches(config, runs[0])
+                else:
+                    unfinished.add(size)
+        self.stats = {size: stats for size, stats in self.stats.items() if size in unfinished}
+        self.is_finished = not unfinished
+
+    def _must_measure_again(self, config: RunConfig) -> bool:
+        """Return whether a measurement lacks an effect that it should have had on the storage."""
+        return False
+
+    def _recall_searches(self, config: RunConfig, run: Run) -> None:
+        """Keep what an earlier run's search found, for the later repeats."""
+        if run.concurrency_search:
+            self._searches[config.point] = run.concurrency_search
 
     def _check_all(self, size: int | None, stats: ObjectStats) -> list[tuple[RunConfig, Resources]]:
         """Refuse what could not run on some node, so that it does not come to light after hours."""
@@ -127,10 +154,13 @@ class Sweep(Workload):
             self._check(config, resources, stats)
         return planned
 
-    def _measure_all(self, by_size: dict[int | None, ObjectStats], measure: Measure) -> None:
+    def _measure_all(self, measure: Measure) -> None:
         """Interleave the repeats, so that drift falls on every combination alike."""
+        by_size = self.stats
         for repeat, nodes, size in product(range(self.load.repeat), self.load.nodes, by_size):
             for config in (each for each in self._configs(size) if each.point.nodes == nodes):
+                if (config.setting_id, repeat + 1) in self._finished:
+                    continue
                 try:
                     self._measure_one(replace(config, repeat=repeat + 1), by_size[size], measure)
                 except CufileRefusal as refusal:

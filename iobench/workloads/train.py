@@ -58,6 +58,11 @@ class _TrainingSweep(Sweep):
         else:
             self._gpu_searches[config.point] = gpu_search.measure_most(config, measure)
 
+    def _recall_searches(self, config: RunConfig, run: Run) -> None:
+        if config.point.gpus == AUTO and run.gpus and run.training:
+            trials = tuple(run.training.gpu_search)
+            self._gpu_searches[config.point] = replace(config, gpus=run.gpus, gpu_search=trials)
+
     def _add_figures(self, config: RunConfig, run: Run) -> Run:
         if not run.training:
             return run

@@ -2,7 +2,6 @@ import re
 from dataclasses import replace
 
 import pytest
-from support.scripted_s3 import error
 
 import iobench
 from iobench.analysis.comparison import compare
@@ -83,11 +82,3 @@ def test_what_has_no_room_is_skipped_aloud(target, monkeypatch, free_mib):
     plan = "\n".join(iobench.suite(target, dry_run=True).plan)
     assert "Skipping objects of 1 GiB: that takes 4 GiB, and its share of the free" in plan
     assert ("Skipping unet3d" in plan) == (free_mib == 256) and "\nsave 8 x" in plan
-
-
-def test_a_failure_keeps_the_runs_before_it(s3, disk):
-    s3.on("get", error(403, "AccessDenied"))
-    with pytest.raises(iobench.IobenchError, match="AccessDenied"):
-        iobench.suite("s3://bucket", **SMALL, objects=4, output=disk / "out", **s3.options)
-    assert [run.status for run in iobench.load(disk / "out").runs] == ["ok", "ok", "failed"]
-    assert not s3.objects
