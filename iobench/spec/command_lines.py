@@ -1,35 +1,35 @@
-"""Compares the command that a result records with another."""
+"""Reads the command line that a result records, and compares it with another."""
 
 import shlex
 from collections.abc import Iterator
-from itertools import dropwhile
 
 from iobench.errors import IobenchError
 from iobench.spec.declaration import flag_name
 from iobench.spec.options import OPTIONS
 from iobench.spec.parse import parse_option
 
+_NAMES = {flag_name(name): name for name in OPTIONS}
 # A failure's remedy may be to raise --timeout, and no run that ended well depends on it.
 _MAY_DIFFER = ("dry_run", "timeout")
 
 
-def _read(line: str) -> tuple[str, dict[str, list[str]]]:
-    """Return the command's name, and the values that each option was given."""
-    try:
-        words = shlex.split(line)
-    except ValueError:
-        return line, {}
-    given: dict[str, list[str]] = {}
-    rest = dropwhile(lambda word: not word.startswith("--"), words)
-    for flag in rest:
-        values = given.setdefault(name := flag[2:].replace("-", "_"), [])
-        if name in OPTIONS and OPTIONS[name].metavar:
-            values.append(next(rest, ""))
-    return " ".join(words[:2]), given
+def read(line: str) -> tuple[str, list[str], dict[str, list[str]]]:
+    """Return a recorded command's name, its targets, and the values of each of its options."""
+    _, command, *words = shlex.split(line)
+    targets: list[str] = []
+    options: dict[str, list[str]] = {}
+    remaining = iter(words)
+    for word in remaining:
+        if name := _NAMES.get(word):
+            values = options.setdefault(name, [])
+            values += [next(remaining)] if OPTIONS[name].metavar else []
+        else:
+            targets.append(word)
+    return command, targets, options
 
 
 def _meaning(name: str, texts: list[str] | None) -> object:
-    if not texts or name not in OPTIONS:
+    if not texts:
         return texts
     try:
         return parse_option(name, texts if texts[1:] else texts[0])
@@ -46,9 +46,13 @@ def differences(earlier: str, now: str) -> Iterator[str]:
 
     Targets are not compared, since one name may stand for different places.
     """
-    (earlier_name, before), (name, after) = _read(earlier), _read(now)
+    try:
+        (earlier_name, _, before), (name, _, after) = read(earlier), read(now)
+    except (ValueError, StopIteration):
+        yield "its command cannot be read"
+        return
     if earlier_name != name:
-        yield f"it is from `{earlier_name}`, and this is `{name}`"
+        yield f"it is from `iobench {earlier_name}`, and this is `iobench {name}`"
         return
     for option in before | after:
         old, new = before.get(option), after.get(option)

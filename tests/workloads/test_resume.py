@@ -166,7 +166,7 @@ def test_later_repeats_use_what_the_search_found(target, out, monkeypatch, comma
     def found(run):
         return run.concurrency, run.gpus, run.concurrency_search or run.training.gpu_search
 
-    monkeypatch.setattr("iobench.workloads.knee.PROBE_SECONDS", 0.02)
+    monkeypatch.setattr("iobench.analysis.knee.TRIAL_SECONDS", 0.02)
     options = {"size": 4096, "objects": 8, "duration": 0.03, "repeat": 2, "output": out} | search
     first = stopped(2, command, target, **options).runs[-1]
     result, watcher = resumed(command, target, **options)
