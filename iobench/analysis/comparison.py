@@ -162,6 +162,17 @@ def _left_out(old: Sequence[Run], new: Sequence[Run]) -> Iterator[str]:
             yield f"the latency of {units.counted(behind, f'{side} run')} that fell behind --rate"
 
 
+def _lacks_baseline_runs(old: Sequence[Result], settings: Sequence[Match]) -> bool:
+    """Return whether a loss could lie in what the incomplete baselines have not measured."""
+
+    def predates_resuming(result: Result) -> bool:  # its failed runs were always just left out
+        return not result.resume_state and bool(doubt_of(*result.runs, about=ABOUT_COMPLETION))
+
+    unfinished = sum(not each.complete and not predates_resuming(each) for each in old)
+    only_new = any(set(setting.by_result) == {len(old)} for setting in settings)
+    return unfinished == len(old) or (unfinished > 0 and only_new)
+
+
 def compare(
     old: Sequence[Result], new: Result, thresholds: Mapping[Metric, float] = THRESHOLDS
 ) -> Comparison:
@@ -201,13 +212,12 @@ def compare(
     failures = list(dict.fromkeys(_failures(settings, new, len(old))))
     changes = [change for each in compared for change in each.changes.values()]
     outcome = "fail" if failures else outcome_of(changes)
-    incomplete = sum(not baseline.complete for baseline in old)
-    # What an incomplete baseline lacks may be just what has got worse.
-    lacking = incomplete == len(old) or any(set(each.by_result) == {len(old)} for each in settings)
+    if outcome == "pass" and _lacks_baseline_runs(old, settings):
+        outcome = "cannot tell"
     return Comparison(
-        outcome="cannot tell" if outcome == "pass" and incomplete and lacking else outcome,
+        outcome=outcome,
         new_is_complete=new.complete,
-        incomplete_baselines=incomplete,
+        incomplete_baselines=sum(not baseline.complete for baseline in old),
         baselines=len(old),
         confidence=noise.CONFIDENCE,
         thresholds=dict(thresholds),

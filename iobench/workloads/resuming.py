@@ -75,7 +75,8 @@ def carry_on(cluster: Cluster, workload: Workload, earlier: Result, fresh: Resul
             raise
         raise _refusal(cluster.spec, error.cause, "Free some space.") from None
     finished, planned = runs.counts
-    line = f"Resuming: {finished:,} of {units.counted(planned, 'measurement')} finished earlier."
+    of_all = f"{finished:,} of {units.counted(planned, 'measurement')}"
+    line = f"Resuming: {of_all} in this plan finished earlier, and only the others are made."
     resumption = Resumption(
         started=datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
         kept_runs=len(runs.kept),

@@ -3,13 +3,14 @@
 import gzip
 import json
 import os
+import subprocess
 import threading
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support.cli import contents, wait_until
-from support.hosts import Job
+from support.cli import COMMAND, contents, wait_until
+from support.hosts import MPIEXEC, Job
 from support.scripted_s3 import error
 
 import iobench
@@ -36,6 +37,14 @@ def nothing_slow(monkeypatch):
 @pytest.fixture
 def out(disk):
     return disk / "out"
+
+
+@pytest.fixture
+def job(monkeypatch):
+    for name, value in (started := Job()).environment.items():
+        monkeypatch.setenv(name, value)
+    yield
+    started.kill()
 
 
 class Watcher(Listener):
@@ -269,19 +278,13 @@ def test_stage_keeps_a_finished_copy(target, disk, out):
     assert len(resumed("stage", target, disk / "hot", **options)[1].titles) == 3
 
 
-def test_a_long_result_is_resumed_on_two_nodes(target, out, monkeypatch):
-    for name, value in (job := Job()).environment.items():
-        monkeypatch.setenv(name, value)
+def test_a_long_result_is_resumed_on_two_nodes(target, out, job):
     options = {"size": 4096, "objects": 8, "nodes": [1, 2], "output": out}
-    monkeypatch.setattr("iobench.analysis.scaling.doubt_of", lambda *_, **__: None)
-    try:
-        iobench.get(target, **options)
-        earlier = cut(out, 2)
-        earlier.plan.append(os.urandom(300_000).hex())  # more than mpiexec holds for a rank
-        (out / "result.json").write_bytes(files.to_json(earlier))
-        result, _ = resumed("get", target, **options)
-    finally:
-        job.kill()
+    iobench.get(target, **options)
+    earlier = cut(out, 2)
+    earlier.plan.append(os.urandom(300_000).hex())  # more than mpiexec holds for a rank
+    (out / "result.json").write_bytes(files.to_json(earlier))
+    result, _ = resumed("get", target, **options)
     one, two = (run for run in result.runs if run.asked_for)
     assert one == earlier.runs[1] and not any(target.iterdir())
     assert two.scaling_efficiency == pytest.approx(two.bytes_per_second / 2 / one.bytes_per_second)
@@ -328,3 +331,17 @@ def test_ctrl_c_and_a_lost_node_stop_a_suite(target, out, monkeypatch, stop):
     result = iobench.load(out)
     assert (len(result.runs), result.complete, result.failed_parts) == (1, False, [])
     assert not any(target.iterdir())
+
+
+def test_a_suite_on_two_nodes_outlives_a_part_and_resumes_in_the_users_job(cli, s3, out, job):
+    words = ["suite", "s3://bucket", "--endpoint", s3.endpoint, "--quick", "--size", "4KiB"]
+    words += ["--working-set", "12MiB", "--duration", "20ms", "--concurrency", 2, "--gpus", 1]
+    words += ["--memory-path", "direct", "--objects", 4, "--nodes", 2, "--output", out]
+    s3.on("get", error(403, "AccessDenied"), times=1)
+    done = cli(*words, status=1)
+    assert "error: get 4 KiB failed" in done.err and "add --resume" in done.err
+    assert iobench.load(out).runs[-1].op == "restore" and not s3.objects
+    line = [MPIEXEC, "-n", 2, *COMMAND, *words, "--resume"]
+    again = subprocess.run(list(map(str, line)), capture_output=True, text=True, timeout=60)
+    assert again.returncode == 0 and "Resuming: 4 of 5" in again.stderr, again.stderr
+    assert iobench.load(out).complete and not s3.objects
