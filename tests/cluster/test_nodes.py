@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from support.cli import contents, object_files
+from support.cli import contents, object_files, wait_until
 from support.hosts import MPIEXEC
 from support.scripted_s3 import scripted_s3
 
@@ -89,6 +89,20 @@ def test_local_folders_keep_datasets_and_existing_data_of_their_own(hosts, own_f
     assert [objects_by_node(run) for run in iobench.get(target, **options).runs] == [[3, 2]]
     (run,) = iobench.get(target, hosts=hosts.addresses[:2], existing=True).runs
     assert objects_by_node(run) == [4, 3]  # with the manifests
+
+
+def test_resuming_removes_what_a_killed_job_left_on_each_host(cli, hosts, own_folders, target, job):
+    words = ["get", target, "--hosts", hosts, "--size", "8KiB", "--objects", 6, "--threads", 1]
+    words += ["--duration", "1s", "--output", cli.folder, "--resume"]
+    process = cli.start(*words)
+    wait_until((cli.folder / "result.json").exists)
+    job.kill()
+    process.communicate()
+    job.require_ended()
+    assert all(map(object_files, own_folders))
+    assert cli(*words).err.count("which was left behind") == 3
+    assert iobench.load(cli.folder).complete
+    assert [contents(folder) for folder in own_folders] == [{}, {}, {}]
 
 
 def test_a_mount_that_one_host_lacks_is_refused(hosts, target, disk):

@@ -105,11 +105,12 @@ def planned(result):
         ("train", SWEEP | {"batch": 1, "step_time": "1ms"}, 4, 4),
     ],
 )
-def test_whole_measurements_are_kept_and_the_rest_is_made(place, out, command, options, runs, kept):
-    where, options = place[0], options | place[1] | {"output": out}
-    whole = getattr(iobench, command)(where, **options)
+def test_whole_measurements_are_kept_and_the_rest_made(target, out, command, options, runs, kept):
+    options = options | {"output": out}
+    whole = getattr(iobench, command)(target, **options)
     earlier = cut(out, runs)
-    result, _ = resumed(command, where, **options)
+    result, _ = resumed(command, target, **options)
+    assert not contents(target)
     assert planned(result) == planned(whole) and result.command == whole.command
     assert [run for run in earlier.runs if run in result.runs] == result.runs[:kept]
     assert [each.kept_runs for each in result.resumed] == [kept]
