@@ -11,6 +11,7 @@ import msgspec
 
 from iobench import units
 from iobench.analysis import differences, noise
+from iobench.analysis.completion import why_incomplete
 from iobench.analysis.doubt import ABOUT_COMPLETION, ABOUT_REGRESSION, doubt_of
 from iobench.analysis.figures import warning_counts
 from iobench.analysis.matching import Match, match_settings
@@ -66,6 +67,8 @@ class Comparison:
     old_warnings: list[str]
     new_warnings: list[str]
     differences: list[differences.Difference]
+    new_is_complete: bool = True
+    incomplete_baselines: int = 0
 
     @property
     def hidden_losses(self) -> list[float]:
@@ -142,6 +145,8 @@ def _failures(settings: Sequence[Match], new: Result, index: int) -> Iterator[Ex
         if doubt_of(run, about=ABOUT_COMPLETION):
             cause = f": {run.failures[0].message}" if run.failures else ""
             yield Exclusion(title, f"{run.status}{cause}")
+    if not new.complete:
+        yield Exclusion("The new result", f"it is incomplete, since {why_incomplete(new)}")
     for setting in settings:
         if index not in setting.by_result:
             yield Exclusion(setting.title, "missing from the new result")
@@ -155,6 +160,17 @@ def _left_out(old: Sequence[Run], new: Sequence[Run]) -> Iterator[str]:
             yield units.counted(count, f"{doubt} {side} run")
         if behind := sum(run.left_a_backlog and not _doubt(run) for run in runs):
             yield f"the latency of {units.counted(behind, f'{side} run')} that fell behind --rate"
+
+
+def _lacks_baseline_runs(old: Sequence[Result], settings: Sequence[Match]) -> bool:
+    """Return whether a loss could lie in what the incomplete baselines have not measured."""
+
+    def predates_resuming(result: Result) -> bool:  # its failed runs were always just left out
+        return not result.resume_state and bool(doubt_of(*result.runs, about=ABOUT_COMPLETION))
+
+    unfinished = sum(not each.complete and not predates_resuming(each) for each in old)
+    only_new = any(set(setting.by_result) == {len(old)} for setting in settings)
+    return unfinished == len(old) or (unfinished > 0 and only_new)
 
 
 def compare(
@@ -195,8 +211,13 @@ def compare(
         compared[number].changes[metric] = change
     failures = list(dict.fromkeys(_failures(settings, new, len(old))))
     changes = [change for each in compared for change in each.changes.values()]
+    outcome = "fail" if failures else outcome_of(changes)
+    if outcome == "pass" and _lacks_baseline_runs(old, settings):
+        outcome = "cannot tell"
     return Comparison(
-        outcome="fail" if failures else outcome_of(changes),
+        outcome=outcome,
+        new_is_complete=new.complete,
+        incomplete_baselines=sum(not baseline.complete for baseline in old),
         baselines=len(old),
         confidence=noise.CONFIDENCE,
         thresholds=dict(thresholds),

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from iobench import units
 from iobench.results.model import Pace, Result, Run
+from iobench.spec import command_lines
 from iobench.spec.commands import COMMANDS
 from iobench.spec.declaration import flag_name
 from iobench.spec.keywords import ConnectionOptions
@@ -12,23 +13,7 @@ from iobench.spec.names import NULL_TARGET
 from iobench.spec.options import DEFAULT_CONCURRENCY, GROUP_OF, OPTIONS
 
 Changes = Mapping[str, object]  # by option; None leaves one out
-_NAMES = {flag_name(name): name for name in OPTIONS}
 _FOR_THE_CLIENT_ALONE = ("size", "request_size", "concurrency", "threads", "device", "memory_path")
-
-
-def _typed(line: str) -> tuple[str, list[str], dict[str, list[str]]]:
-    """Return a recorded command's name, its targets, and the values of each of its options."""
-    _, command, *words = shlex.split(line)
-    targets: list[str] = []
-    options: dict[str, list[str]] = {}
-    remaining = iter(words)
-    for word in remaining:
-        if name := _NAMES.get(word):
-            values = options.setdefault(name, [])
-            values += [next(remaining)] if OPTIONS[name].metavar else []
-        else:
-            targets.append(word)
-    return command, targets, options
 
 
 def _rate(rate: Pace | None) -> str | None:
@@ -93,7 +78,7 @@ def _changed(options: Mapping[str, list[str]], changes: Changes) -> dict[str, li
 
 def _alone(result: Result, run: Run) -> tuple[str, list[str], dict[str, list[str]]]:
     """Return the parts of the command that makes only this run, and saves and judges nothing."""
-    typed, targets, options = _typed(result.command)
+    typed, targets, options = command_lines.read(result.command)
     command, settings = _command_of(run, typed), _settings(run)
     options = _changed(options, {name: settings[name] for name in options if name in settings})
     if not run.asked_for:  # it must not replace or fill a kept dataset

@@ -50,7 +50,7 @@ _COLUMNS: _Columns = {
     "bytes_per_second_high": lambda run: (run.bytes_per_second_interval or [None])[-1],
     **_nested("bottleneck", ("kind",), "bottleneck"),
 }
-_HEADERS = ["result", "label", "host", "targets", "run", *_COLUMNS]
+_HEADERS = ["result", "label", "host", "targets", "run", *_COLUMNS, "complete"]
 
 
 def _cell(value: object) -> object:
@@ -71,5 +71,6 @@ def to_csv(results: Sequence[Result]) -> str:
     for index, result in enumerate(results, start=1):
         for number, run in enumerate(result.runs, start=1):
             source = [index, result.label, result.system.host, " ".join(run.targets), number]
-            writer.writerow(map(_cell, [*source, *(cell(run) for cell in _COLUMNS.values())]))
+            cells = (cell(run) for cell in _COLUMNS.values())
+            writer.writerow(map(_cell, [*source, *cells, result.complete]))
     return text.getvalue()
