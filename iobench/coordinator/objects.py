@@ -71,7 +71,9 @@ class ShardedObjects:
     def note_read_earlier(self, runs: Sequence[Run]) -> None:
         """Count what the command read before it was resumed, which a cache may still hold."""
         for run in runs:
-            self._earlier_passes += run.passes
+            # A run goes through the names, while its passes are over the distinct files.
+            linked_bytes = self._duplicates(run.nodes).bytes
+            self._earlier_passes += run.passes / (1 + linked_bytes / (run.working_set or 1))
             self._bytes_read.update(dict(enumerate(share.bytes for share in run.per_target)))
 
     def note_written(self, results: Sequence[NodeResult]) -> None:
