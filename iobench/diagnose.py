@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from iobench import __version__
-from iobench.analysis.doctor import lacks_of
+from iobench.analysis.doctor import lacks_of, lacks_of_bucket
 from iobench.memory import cufile, gpu_survey
 from iobench.memory.cuda import GPU_REMEDY, visible_devices
 from iobench.node.ceilings import measure_ceilings
@@ -15,16 +15,24 @@ from iobench.targets.resolve import describe_targets
 
 
 def diagnose(targets: TargetNames, connection: Mapping[str, object]) -> Diagnosis:
-    facts = describe_targets(parse_targets(targets), connection)
+    described = describe_targets(parse_targets(targets), connection)
+    facts, buckets = [each for each, _ in described], [each for _, each in described if each]
     ceilings, cuda = measure_ceilings(["cuda"])
     assert cuda
     gpus = [] if cuda.refusal else gpu_survey.facts_of(visible_devices())
     system = replace(describe_system(facts), cuda_gpus=gpus)
-    lacks = lacks_of(system)
+    lacks = lacks_of(system) + [lack for bucket in buckets for lack in lacks_of_bucket(bucket)]
     refusals = [cuda.refusal] if cuda.refusal and system.gpus else []
     refusals += [f"{gpu} cannot be used: {cause}" for gpu, cause in cuda.gpu_refusals.items()]
     lacks += [Lack(code="cuda", message=refusal, remedy=GPU_REMEDY) for refusal in refusals]
     if cuda.cufile_refusal:
         message = f"the direct path to a GPU cannot run: {cuda.cufile_refusal}"
         lacks.append(Lack(code="cufile", message=message, remedy=cufile.REMEDY))
-    return Diagnosis(iobench=__version__, system=system, ceilings=ceilings, cuda=cuda, lacks=lacks)
+    return Diagnosis(
+        iobench=__version__,
+        system=system,
+        ceilings=ceilings,
+        cuda=cuda,
+        lacks=lacks,
+        buckets=buckets,
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from iobench import units
-from iobench.results.diagnosis import Lack
+from iobench.results.diagnosis import BucketFacts, Lack
 from iobench.results.hardware import Drive, Gpu, Interface, PcieLink
 from iobench.results.model import System, TargetFacts
 
@@ -159,6 +159,35 @@ def _check_network(system: System) -> Iterator[Lack]:
             code="rdma",
             message="no RDMA port is active",
             remedy="Check the cables, and on InfiniBand that a subnet manager is running.",
+        )
+
+
+def lacks_of_bucket(bucket: BucketFacts) -> Iterator[Lack]:
+    where = bucket.target
+    if bucket.default_retention:
+        yield Lack(
+            code="object-lock",
+            message=f"{where} locks each new object ({bucket.default_retention}), so temporary "
+            "data is refused",
+            remedy="Use another bucket, a kept --dataset, --existing or --allow-undeletable.",
+        )
+    if bucket.versioning in ("enabled", "suspended") and bucket.lists_versions in ("no", "denied"):
+        yield Lack(
+            code="version-listing",
+            message=f"{where} keeps versions that iobench cannot list, and so cannot remove",
+            remedy="Allow s3:ListBucketVersions and s3:DeleteObjectVersion, or use another bucket.",
+        )
+    if bucket.lists_uploads in ("no", "denied"):
+        yield Lack(
+            code="upload-listing",
+            message=f"{where} does not list unfinished uploads, so those of a killed run would stay",
+            remedy="Allow s3:ListBucketMultipartUploads, or expire them with a lifecycle rule.",
+        )
+    if bucket.continues_listings == "no":
+        yield Lack(
+            code="paging",
+            message=f"{where} does not continue a listing past its first page",
+            remedy="This is a fault of the server, or of a proxy before it.",
         )
 
 

@@ -19,6 +19,7 @@ TRUSTED_SECONDS = 3.0
 TRUSTED_STEPS = 8
 TRUSTED_DATASET = 5  # times the cache
 UNSTEADY = 0.25
+KEY_WRITES_PER_SECOND = 1.0  # the limit of Google Cloud Storage and of Cloudflare R2
 WINDOW_SECONDS = 0.5
 WINDOW_REQUESTS = 32
 WINDOW_STEPS = 16  # training reads come in bursts, and the first has the prefetched batches too
@@ -334,6 +335,42 @@ def _retries(run: Run) -> Problem:
     )
 
 
+def _few_keys(run: Run) -> Problem:
+    if not run.writes or run.tls is None or run.staging or run.passes <= 1 or not run.seconds:
+        return None
+    each_second, throttled = run.passes / run.seconds, run.evidence.throttled
+    # A store that has the limit holds the rate just under it.
+    if each_second <= KEY_WRITES_PER_SECOND * (0.5 if throttled else 1):
+        return None
+    keys = round(run.working_set / run.size if run.size else run.requests / run.passes)
+    rate = keys * each_second
+    if throttled and not run.rate and run.latency_ns.min and run.objects:
+        unhindered = run.concurrency * run.nodes * 1e9 / run.latency_ns.min
+        rate = max(rate, unhindered * run.objects / run.requests)
+    needed = math.ceil(2 * rate / KEY_WRITES_PER_SECOND)  # twice, as writes do not come evenly
+    needed += -needed % 10 ** max(len(str(needed)) - 2, 0)
+    needed *= 2 if run.requested.reads else 1  # a timed mix reads half of its objects
+    more = f"Give --objects {needed}"
+    if run.requested.working_set:
+        more += f" and --working-set {math.ceil(needed * (run.size or 1) / units.MIB)}MiB"
+    return (
+        f"{units.counted(keys, 'key')} took {units.number(each_second)} writes a second each, and "
+        "stores such as GCS and R2 throttle a key above one",
+        f"{more} to stay under that.",
+    )
+
+
+def _old_versions(run: Run) -> Problem:
+    if (removed := run.evidence.old_versions_removed) is None:
+        return None
+    return (
+        f"to stay near --working-set, iobench listed versions and removed {removed:,} during the "
+        "run, which loaded the storage and the first client node",
+        "Leave out --working-set to have them removed after the run, or use a bucket without "
+        "versioning.",
+    )
+
+
 _CHECKS: dict[str, Callable[[Run], Problem]] = {
     "cached": _cached,
     "reread": _reread,
@@ -351,6 +388,8 @@ _CHECKS: dict[str, Callable[[Run], Problem]] = {
     "unpinned": _unpinned,
     "unverified-direct": _unverified_direct,
     "retries": _retries,
+    "few-keys": _few_keys,
+    "old-versions": _old_versions,
 }
 # These rest on one machine's counters, and one node's fault must not vanish in the sum.
 _PER_NODE = (_cached, _client_bound, _underfilled, _slow_tail, _fallback_engine, _unpinned)

@@ -64,6 +64,9 @@ class ClusterDataset:
             self._cluster.ask(Node.flush, self._name, nodes=nodes, brief=False)
         self._ask(NodeDataset.mark_complete, [(layout.size, flushed)] * self._cluster.owners(nodes))
 
+    def remove_old_versions(self, layout: Layout, nodes: int) -> None:
+        self._ask(NodeDataset.remove_old_versions, [(layout.size,)] * self._cluster.owners(nodes))
+
     def discard(self, layout: Layout, nodes: int) -> None:
         self._ask(NodeDataset.discard, [(layout.size,)] * self._cluster.owners(nodes))
 

@@ -1,6 +1,7 @@
 """Runs one configuration on its nodes, merges their runs into one, and keeps that."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from iobench import units
@@ -18,6 +19,7 @@ from iobench.node.dataset import NodeDataset
 from iobench.node.node import NodeResult
 from iobench.node.shards import Shard
 from iobench.results.model import Failure, Run
+from iobench.targets.base import OldVersions
 from iobench.targets.manifest import SetRecord
 
 AddFigures = Callable[[Run], Run]
@@ -62,7 +64,10 @@ class Runner:
             sides.append(written)
             for own, to_write in zip(shards, written.shards(config.point.nodes), strict=True):
                 own += [replace(shard, write=True) for shard in to_write]
-        answers = cluster.run(config, shards, _title(config, cluster.size > 1))
+        tallies: list[OldVersions] = []
+        with self._keeping_to_working_set(config, shards[0][-1], tallies):
+            answers = cluster.run(config, shards, _title(config, cluster.size > 1))
+        removed = [tally.removed for tally in tallies if tally.removed is not None]
         results = {rank: a for rank, a in enumerate(answers) if not isinstance(a, IobenchError)}
         errors = [(rank, a) for rank, a in enumerate(answers) if isinstance(a, IobenchError)]
         if config.op.writes:
@@ -73,6 +78,9 @@ class Runner:
         for index, side in enumerate(sides):
             by_rank = {rank: own[index] for rank, own in results.items()}
             run = before_warnings(self._merge(config, side, by_rank, errors))
+            if removed:
+                evidence = replace(run.evidence, old_versions_removed=sum(removed))
+                run = replace(run, evidence=evidence)
             if run.requests or not run.staging:  # with nothing to copy, no figure is in doubt
                 run = replace(run, warnings=warnings_for(run, self._by_label(by_rank)))
             run = replace(run, scaling_efficiency=efficiency_of(run, self._kept))
@@ -84,6 +92,17 @@ class Runner:
             raise cluster.name_nodes_in(errors)
         self._raise_unless_ok(runs)
         return runs[0]
+
+    def _keeping_to_working_set(
+        self, config: RunConfig, written: Shard, tallies: list[OldVersions]
+    ) -> AbstractContextManager[None]:
+        """Remove old versions during a run that overwrites, if its space is to be bounded."""
+        overwrites = config.op.writes and (config.duration or written.transfers > written.count)
+        record, name = written.source, written.dataset
+        if not (overwrites and config.data.working_set and name and isinstance(record, SetRecord)):
+            return nullcontext()
+        remove = NodeDataset.removing_old_versions
+        return self._cluster.first.on_dataset(name, remove, record.size, tallies)
 
     def _keep(self, config: RunConfig, runs: Sequence[Run]) -> None:
         failures = [failure for run in runs for failure in run.failures]

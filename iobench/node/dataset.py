@@ -1,12 +1,12 @@
 """A node's dataset on each of its targets, which it locks for the command and then cleans up."""
 
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 
 from iobench.engine.locations import PendingUploads
 from iobench.errors import IobenchError
 from iobench.listener import Listener
-from iobench.targets.base import Dataset, DatasetInUse, Target
+from iobench.targets.base import Dataset, DatasetInUse, OldVersions, Target, Undeletable
 from iobench.targets.manifest import Manifest, SetRecord
 
 
@@ -49,7 +49,26 @@ class NodeDataset:
     def discard(self, size: int) -> None:
         for dataset in self.datasets:
             if record := dataset.manifest.find(size):
-                dataset.remove_set(record)
+                try:
+                    dataset.remove_set(record)
+                except Undeletable:
+                    if not dataset.allows_undeletable:
+                        raise
+
+    def remove_old_versions(self, size: int) -> None:
+        for dataset in self.datasets:
+            if record := dataset.manifest.find(size):
+                dataset.remove_old_versions(record)
+
+    @contextmanager
+    def removing_old_versions(self, size: int, tallies: list[OldVersions]) -> Iterator[None]:
+        """Remove old versions while the block lasts, with a new tally for each target."""
+        with ExitStack() as stack:
+            for dataset in self.datasets:
+                if record := dataset.manifest.find(size):
+                    tallies.append(OldVersions())
+                    stack.enter_context(dataset.removing_old_versions(record, tallies[-1]))
+            yield
 
     def adopt_uploads(self, size: int, by_target: Sequence[PendingUploads]) -> None:
         for dataset, pending in zip(self.datasets, by_target, strict=True):
@@ -76,14 +95,18 @@ class NodeDataset:
                     kept_name = None if manifest.temporary else manifest.name
                     command = clean_command(self._targets[len(self.datasets)], kept_name)
                     advice = f"Remove what is left later with: {command}"
-                    problems.append(IobenchError(error.cause, advice))
+                    if isinstance(error, Undeletable) and dataset.allows_undeletable:
+                        self._listener.noted(f"{error.cause}. {advice}")
+                    else:
+                        problems.append(IobenchError(error.cause, advice))
         return problems
 
     def _clean_up(self, dataset: Dataset) -> None:
         manifest, note = dataset.manifest, self._listener.noted
-        for record in [record for record in manifest.sets if not record.complete]:
-            if not manifest.temporary:
+        if not manifest.temporary:
+            half_written = [record for record in manifest.sets if not record.complete]
+            for record in half_written:
                 note(f"not keeping the half-written {dataset.where}/{record.folder}")
-            dataset.remove_set(record)
+            dataset.remove_sets(half_written)
         if (manifest.temporary or not manifest.sets) and dataset.remove()[1]:
             note(f"{dataset.where} remains: it has files that iobench did not write")

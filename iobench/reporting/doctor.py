@@ -6,7 +6,7 @@ from iobench import units
 from iobench.analysis.doctor import link_name
 from iobench.reporting.phrases import gib_and_gb, listed
 from iobench.reporting.plain_text import wrapped
-from iobench.results.diagnosis import Diagnosis
+from iobench.results.diagnosis import BucketFacts, Diagnosis
 from iobench.results.hardware import (
     CopyRate,
     CudaGpu,
@@ -105,6 +105,23 @@ def _target(target: TargetFacts) -> Iterator[_Row]:
         yield "drives", "none that the kernel names for this filesystem"
 
 
+def _bucket(bucket: BucketFacts) -> Iterator[_Row]:
+    words = {"denied": "these keys may not ask"}
+    locks = {"yes": "on, with no default retention", "no": "off", **words}
+    retention = bucket.default_retention and f"each new object for {bucket.default_retention}"
+    yield "versioning", bucket.versioning
+    yield "Object Lock", retention or locks.get(bucket.object_lock, _UNKNOWN)
+    for name, support in [
+        ("lists versions", bucket.lists_versions),
+        ("lists uploads", bucket.lists_uploads),
+        ("lists in pages", bucket.continues_listings),
+        ("ranged reads", bucket.ranges),
+        ("If-Match", bucket.if_match),
+    ]:
+        yield name, words.get(support, support)
+    yield "not tried", "deleting and If-None-Match, which show only by writing"
+
+
 def _interface(interface: Interface) -> _Row:
     if interface.loopback:
         return interface.name, "loopback: the server is on this machine"
@@ -183,9 +200,13 @@ def _copy_rate(rate: CopyRate) -> _Row:
 
 def describe(diagnosis: Diagnosis, width: int) -> str:
     system = diagnosis.system
+    buckets = {bucket.target: [*_bucket(bucket)] for bucket in diagnosis.buckets}
     sections = [
         (f"Machine {system.host}", [*_machine(system)]),
-        *((f"Target {target.target}", [*_target(target)]) for target in system.targets),
+        *(
+            (f"Target {target.target}", [*_target(target), *buckets.get(target.target, ())])
+            for target in system.targets
+        ),
         ("Network", [*_network(system)]),
         ("GPUs", [*_gpus(system), *map(_cuda_gpu, system.cuda_gpus)]),
         (

@@ -41,6 +41,8 @@ _WARNING_PHRASES = {
     "unpinned": "buffers could not be pinned",
     "unverified-direct": "the direct path to the GPU is not proved",
     "retries": "requests had to be repeated",
+    "few-keys": "the same keys were overwritten faster than some stores allow",
+    "old-versions": "old versions were being removed meanwhile",
 }
 
 

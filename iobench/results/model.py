@@ -241,6 +241,7 @@ class Evidence:
     # The time of a TCP handshake with the server, before the run and during it.
     idle_round_trip_ns: merge.Median[int | None] = None
     loaded_round_trip_ns: merge.Median[int | None] = None
+    old_versions_removed: merge.Later[int | None] = None  # while the run went on
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,6 +48,7 @@ class Options(ConnectionOptions, total=False):
     timeout: Time | None
     retries: Amount | None
     create_bucket: bool
+    allow_undeletable: bool
     header: str | Sequence[str] | Mapping[str, str] | None
     sign_payload: bool
     label: str | None

@@ -25,4 +25,6 @@ WARNING_CODES = (
     "unpinned",
     "unverified-direct",
     "retries",
+    "few-keys",
+    "old-versions",
 )

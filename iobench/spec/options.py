@@ -259,6 +259,10 @@ class ConnectionSpec:
     insecure: bool = switch("Do not check the server's certificate.")
     anonymous: bool = switch("Send S3 requests unsigned.")
     create_bucket: bool = switch("Create the bucket if it is missing. It is never removed.")
+    allow_undeletable: bool = switch(
+        "Write temporary data although the bucket will not let iobench remove it.",
+        more="All that is written then stays, and is billed.",
+    )
     header: Pairs = option(
         "NAME:VALUE...", p.header_list,
         "Add this header to each PUT. A VALUE of env:VARIABLE keeps a key secret.", unset=(),

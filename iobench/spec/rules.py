@@ -13,7 +13,13 @@ from iobench.spec.ops import op_named
 from iobench.spec.options import MAX_RUNS, OPTIONS
 from iobench.spec.requirements import Requirement
 
-_S3_ONLY = (*ConnectionOptions.__annotations__, "create_bucket", "header", "sign_payload")
+_S3_ONLY = (
+    *ConnectionOptions.__annotations__,
+    "create_bucket",
+    "allow_undeletable",
+    "header",
+    "sign_payload",
+)
 _S3_DESTINATION_ONLY = (
     *("dest_endpoint", "dest_profile", "dest_region"),
     *("create_bucket", "header", "sign_payload"),

@@ -3,12 +3,15 @@
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Literal
 
+from iobench import units
 from iobench.engine.locations import Bucket, Folder, Location, PendingUploads
 from iobench.engine.plan import Listing, ObjectSet
 from iobench.errors import IobenchError, printable
+from iobench.results.diagnosis import BucketFacts
 from iobench.results.model import TargetFacts
 from iobench.system.filesystems import Filesystem
 from iobench.targets.backend import Backend
@@ -17,8 +20,8 @@ from iobench.targets.links import LinkedFiles
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest, SetRecord
 
 # "inspect" finds out whether a dataset could be changed, and leaves no trace. "join" takes no lock,
-# because another node of this run has it.
-OpenMode = Literal["read", "change", "inspect", "join"]
+# because another node of this run has it. "remove" is "change" on storage that may take no writes.
+OpenMode = Literal["read", "change", "remove", "inspect", "join"]
 
 
 class DatasetInUse(IobenchError):
@@ -58,6 +61,26 @@ class ObjectCount:
         return ObjectCount(self.objects + other.objects, self.bytes + other.bytes)
 
 
+class Undeletable(IobenchError):
+    """The storage has refused to delete some objects. All the others are gone."""
+
+    def __init__(self, left: ObjectCount, example: str, answer: str) -> None:
+        what = example
+        if left.objects > 1:
+            what = f"{left.objects:,} objects ({units.size(left.bytes)}), such as {example}"
+        super().__init__(
+            f"cannot delete {what}: {answer}",
+            "Look for Object Lock, a legal hold, or keys that lack a right in docs/s3.md. "
+            "`iobench clean` removes what is left once it may.",
+        )
+        self.left, self.example, self.answer = left, example, answer
+
+
+@dataclass
+class OldVersions:
+    removed: int | None = None  # None if nothing has looked for any
+
+
 @dataclass(frozen=True)
 class ExistingObjects:
     objects: ObjectSet
@@ -70,13 +93,24 @@ class Dataset(ABC):
 
     where: str
     manifest: Manifest
+    allows_undeletable = False
 
     def add_set(self, size: int, objects: int) -> SetRecord:
         """Claim the names of new objects, in place of any earlier ones of this size."""
+        record, staying = SetRecord.new(size, objects, self._folders_for(objects)), None
         if earlier := self.manifest.find(size):
-            self.remove_set(earlier)
-        record = SetRecord.new(size, objects, self._folders_for(objects))
-        self._require_unused(record)
+            try:
+                self.remove_set(earlier)
+            except Undeletable:
+                # The new record must give every name that stays, or nothing could remove it later.
+                if not self.allows_undeletable or objects < earlier.objects:
+                    raise
+                staying = earlier
+        if staying:
+            self._require_only(staying)
+            self.manifest.sets.remove(staying)
+        else:
+            self._require_unused(record)
         self.manifest.sets.append(record)
         self._save_manifest()
         self._create_folders(record)
@@ -90,16 +124,37 @@ class Dataset(ABC):
     def remove_set(self, record: SetRecord) -> ObjectCount:
         if was_complete := record.complete:
             record.complete = False
-            self._save_manifest()
+            self._save_removal()
         removed = self._delete_objects(record, was_complete=was_complete)
         self.manifest.sets.remove(record)
-        self._save_manifest()
+        self._save_removal()
+        return removed
+
+    def remove_sets(self, records: Iterable[SetRecord]) -> ObjectCount:
+        """Remove all that can be removed, and only then raise for what stays."""
+        removed, refusals = ObjectCount(), []
+        for record in list(records):
+            try:
+                removed += self.remove_set(record)
+            except Undeletable as refusal:
+                refusals.append(refusal)
+        if refusals:
+            left = sum((refusal.left for refusal in refusals), ObjectCount())
+            raise Undeletable(left, refusals[0].example, refusals[0].answer)
         return removed
 
     def remove(self) -> tuple[ObjectCount, bool]:
         """Return what was removed, and whether data that is not ours remains in its place."""
-        removed = sum(map(self.remove_set, list(self.manifest.sets)), ObjectCount())
-        return removed, self._delete_manifest()
+        return self.remove_sets(self.manifest.sets), self._delete_manifest()
+
+    def remove_old_versions(self, record: SetRecord) -> None:  # noqa: B027
+        """Remove what the storage has kept of the objects that a run has overwritten."""
+
+    def removing_old_versions(
+        self, record: SetRecord, tally: OldVersions
+    ) -> AbstractContextManager[None]:
+        """Keep removing old versions in the background, for as long as the block lasts."""
+        return nullcontext()
 
     def flush(self) -> None:  # noqa: B027
         """Make durable what this machine has written."""
@@ -122,6 +177,14 @@ class Dataset(ABC):
 
     @abstractmethod
     def _require_unused(self, record: SetRecord) -> None: ...
+
+    def _require_only(self, record: SetRecord) -> None:
+        """Refuse if the folder of this set holds anything but its own objects."""
+        self._require_unused(record)
+
+    def _save_removal(self) -> None:
+        """Record that a set is going, or has gone."""
+        self._save_manifest()
 
     def _create_folders(self, record: SetRecord) -> None:  # noqa: B027
         """Create the folders of a new set, on storage that has folders."""
@@ -194,6 +257,18 @@ class Target(ABC):
 
     def no_direct_io(self) -> str | None:
         """Return why new objects could not use direct I/O, if that is known without making any."""
+        return None
+
+    def check_removal(self) -> str | None:
+        """Refuse if new data is known to be undeletable, or return a plan's line that it is."""
+        return None
+
+    def keeps_old_versions(self) -> bool:
+        """Return whether an object that is overwritten is known to go on taking space."""
+        return False
+
+    def bucket_facts(self) -> BucketFacts | None:
+        """Ask an object store what it honours, and write nothing."""
         return None
 
     @abstractmethod

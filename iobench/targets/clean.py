@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from iobench.errors import IobenchError, printable
-from iobench.targets.base import DatasetInUse, ObjectCount, Target
+from iobench.targets.base import DatasetInUse, ObjectCount, Target, Undeletable
 from iobench.targets.manifest import FOLDER_PREFIX, NotADataset
 
 
@@ -23,7 +23,7 @@ class Cleaned:
 
 
 def _remove(target: Target, name: str, dry_run: bool) -> Cleaned:
-    with closing(target.open_dataset(name, "inspect" if dry_run else "change")) as dataset:
+    with closing(target.open_dataset(name, "inspect" if dry_run else "remove")) as dataset:
         if dry_run:
             found = sum(map(dataset.count_objects, dataset.manifest.sets), ObjectCount())
             return Cleaned(dataset.where, "would-remove", found.objects, found.bytes)
@@ -45,6 +45,8 @@ def remove_if_abandoned(target: Target, name: str, dry_run: bool) -> Cleaned | N
         return Cleaned(path, "left", reason="a run is using it")
     except NotADataset as refusal:
         return Cleaned(path, "left", reason=refusal.why)
+    except Undeletable as refusal:
+        return Cleaned(path, "failed", refusal.left.objects, refusal.left.bytes, refusal.cause)
     except IobenchError as error:
         return Cleaned(path, "failed", reason=error.cause)
 
@@ -60,6 +62,8 @@ def clean(targets: Sequence[Target], dataset: str | None, dry_run: bool) -> Iter
             for found in target.leftovers(remove=not dry_run):
                 if found.in_use:
                     yield Cleaned(found.path, "left", reason="a stage is using it")
+                elif found.problem:
+                    yield Cleaned(found.path, "failed", reason=found.problem)
                 elif dry_run:
                     yield Cleaned(found.path, "would-remove", found.objects, found.bytes)
                 else:
@@ -75,5 +79,11 @@ def clean(targets: Sequence[Target], dataset: str | None, dry_run: bool) -> Iter
             f"there is no {FOLDER_PREFIX}{dataset} in {', '.join(t.name for t in targets)}",
             f"Datasets there: {printable(', '.join(present)) or 'none'}.",
         )
+    refusals = []
     for target in holders:
-        yield _remove(target, dataset, dry_run)
+        try:
+            yield _remove(target, dataset, dry_run)
+        except Undeletable as refusal:
+            refusals.append(refusal)
+    if refusals:
+        raise IobenchError("; ".join(each.cause for each in refusals), refusals[0].remedy)

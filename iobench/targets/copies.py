@@ -162,6 +162,7 @@ class Leftover:
     in_use: bool = False
     objects: int = 0
     bytes: int = 0
+    problem: str = ""  # why some of it could not be removed
 
 
 class AlreadyStaging(IobenchError):

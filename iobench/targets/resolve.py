@@ -9,6 +9,7 @@ from typing import Any
 
 from iobench.errors import IobenchError, printable
 from iobench.listener import Listener
+from iobench.results.diagnosis import BucketFacts
 from iobench.results.model import TargetFacts
 from iobench.spec.model import Spec
 from iobench.spec.names import NULL_TARGET
@@ -82,14 +83,16 @@ def open_targets(spec: Spec, listener: Listener | None = None) -> Iterator[list[
         yield list(targets.values())
 
 
-def describe_targets(names: Sequence[str], connection: Mapping[str, object]) -> list[TargetFacts]:
+def describe_targets(
+    names: Sequence[str], connection: Mapping[str, object]
+) -> list[tuple[TargetFacts, BucketFacts | None]]:
     """Return the facts of each target. With no load to share, paths and buckets may be mixed."""
     buckets = [name for name in names if names_bucket(name)]
     paths = [name for name in names if name not in buckets]
     if paths and buckets:
         return describe_targets(paths, {}) + describe_targets(buckets, connection)
     with open_targets(make_spec("get", names, {"existing": True, **connection})) as opened:
-        return [target.facts() for target in opened]
+        return [(target.facts(), target.bucket_facts()) for target in opened]
 
 
 def bucket_and_name_of(source: Any) -> tuple[str | None, bytes]:

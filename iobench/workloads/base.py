@@ -12,6 +12,7 @@ class Workload(ABC):
     def __init__(self) -> None:
         self.lines: list[str] = []  # of the plan that is printed before anything is written
         self.skipped: list[str] = []
+        self.notices: list[str] = []  # about the targets, which the plan gives once each
         self.is_finished = False  # by the command that is being resumed
 
     @abstractmethod

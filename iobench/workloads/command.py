@@ -67,7 +67,14 @@ def run_command(task: Task, rpc: NodeRpc, listener: Listener) -> None:
         ceilings=ceilings,
         cuda=cuda,
         compare_gpus=spec.training.compare_gpus,
-        plan=[*workload.lines, *workload.skipped, *about_devices, *cluster.lines, *first.lines],
+        plan=[
+            *workload.lines,
+            *workload.skipped,
+            *dict.fromkeys(workload.notices),
+            *about_devices,
+            *cluster.lines,
+            *first.lines,
+        ],
     )
     if earlier:
         result = resuming.carry_on(cluster, workload, earlier, result)

@@ -1,6 +1,6 @@
 """Plans a sweep on objects that iobench itself writes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from iobench import units
@@ -75,6 +75,35 @@ class DatasetSweep(Sweep):
             self.lines.append(
                 f"Dataset {data.dataset}: its objects of {units.size(layout.size)} are {fate}."
             )
+        if not data.dataset or self._replaces_kept_objects():
+            self._check_removal()
+        if not self.op.reads:
+            self._describe_growth(chosen)
+
+    def _overwrites(self, layout: Layout) -> bool:
+        return bool(self.load.duration or self.load.warmup or layout.stored < layout.objects)
+
+    def _replaces_kept_objects(self) -> bool:
+        """Return whether objects of the kept dataset are written that are not the first."""
+        kept = filter(None, self._kept_manifests)
+        return any(manifest.find(layout.size) for manifest in kept for layout in self.to_write)
+
+    def _check_removal(self) -> None:
+        self.notices += filter(None, (target.check_removal() for target in self.cluster.targets))
+
+    def _describe_growth(self, written: Iterable[Layout]) -> None:
+        if not any(map(self._overwrites, written)):
+            return
+        removal = (
+            "To stay near --working-set they are removed during the run, which adds to its load."
+            if self.data.working_set
+            else "They are removed after each run, or with --working-set during it."
+        )
+        self.notices += [
+            f"{target.name} keeps old versions, so the space grows with each overwrite. {removal}"
+            for target in self.cluster.targets
+            if target.keeps_old_versions()
+        ]
 
     @property
     def configs(self) -> list[RunConfig]:

@@ -38,6 +38,9 @@ class Mixed(Get):
         super().__init__(cluster, load, data, goal)
         cluster.ask(Node.require_writable)
         self._written = {size: self._plan_writes(read) for size, read in self.layouts.items()}
+        if data.dataset:  # what it writes is temporary all the same
+            self._check_removal()
+        self._describe_growth(self._written.values())
 
     def _require_working_set(self, load: LoadSpec, data: DataSpec) -> None:
         sizes = load.size or (() if data.dataset else (DEFAULT_SIZE,))

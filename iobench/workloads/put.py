@@ -9,6 +9,7 @@ from iobench.coordinator.runner import Runner
 from iobench.errors import IobenchError
 from iobench.node.config import Point, RunConfig
 from iobench.results.model import Run
+from iobench.spec.names import AUTO
 from iobench.spec.ops import GET, PUT
 from iobench.workloads.dataset_sweep import DatasetSweep
 from iobench.workloads.earlier_runs import EarlierRuns
@@ -20,6 +21,11 @@ class Put(DatasetSweep):
     def _config(self, point: Point) -> RunConfig:
         is_read_later = self.data.dataset or self.data.verify or self.op.checkpoint
         return replace(super()._config(point), fresh_passes=not is_read_later)
+
+    def _replaces_kept_objects(self) -> bool:
+        layouts = self.layouts.values()
+        again = self.runs > len(layouts) or AUTO in self.load.concurrency
+        return again or any(map(self._overwrites, layouts)) or super()._replaces_kept_objects()
 
     def resume(self, earlier: EarlierRuns) -> None:
         self._runs_per_measurement = 2 if self.data.verify or self.op.checkpoint else 1
@@ -59,6 +65,8 @@ class Put(DatasetSweep):
                     "Raise --duration, or lower --objects.",
                 )
             dataset.mark_complete(layout, nodes, flushed=not data.no_fsync)
+            if data.dataset and self._overwrites(layout):
+                dataset.remove_old_versions(layout, nodes)
         if read_back:
             transfers = layout.objects if read_back.phase == "measure" else layout.stored
             written = dataset.open_for_reading(replace(layout, objects=transfers), nodes)

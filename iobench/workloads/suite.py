@@ -141,6 +141,7 @@ class Suite(Workload):
         self._parts = parts = [*parts, *self._training(SizeGoal(wanted)), self._checkpoint()]
         require_few_runs(sum(part.runs for part in parts))
         self.lines = [*forecast(parts), *(line for part in parts for line in part.lines)]
+        self.notices = [line for part in parts for line in part.notices]
         self.skipped += dict.fromkeys(line for part in parts for line in part.skipped)
 
     def _fits(self, what: str, size_bytes: int) -> bool:

@@ -5,14 +5,16 @@ import threading
 from collections.abc import Callable, Container, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from email.utils import parsedate_to_datetime
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
+from iobench import units
 from iobench.errors import IobenchError, Stopped, printable
+from iobench.targets.base import ObjectCount, Undeletable
+from iobench.targets.s3 import paging
 from iobench.targets.s3.errors import Refused, Throttled, explained_s3
-from iobench.targets.s3.remedies import explain_refusal
 from iobench.targets.s3.retries import POLL_SECONDS, Attempts, cancelled_by, trouble_in
 from iobench.targets.s3.target_session import TargetSession
 
@@ -21,6 +23,13 @@ R = TypeVar("R")
 
 _THREADS = 8
 _BATCH = 1000
+NOT_IMPLEMENTED = (405, 501)
+_ARCHIVES = ("GLACIER", "DEEP_ARCHIVE")
+# These refuse the caller or the bucket, so trying the other keys is of no use.
+_ABOUT_NO_KEY = (
+    *("ExpiredToken", "InvalidToken", "InvalidAccessKeyId", "SignatureDoesNotMatch"),
+    *("RequestTimeTooSkewed", "NoSuchBucket"),
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,22 @@ class Entry:
     version: str | None = None
     modified_ns: int = 0
     etag: str = ""
+    is_latest: bool = True
+    is_delete_marker: bool = False
+
+
+@dataclass
+class _Refusals:
+    """The objects that one pass of deleting has had to leave."""
+
+    keys: set[str] = field(default_factory=set)
+    left: ObjectCount = field(default_factory=ObjectCount)
+    first: tuple[str, str] = ("", "")  # a key, and the server's answer
+
+    def add(self, entry: Entry, answer: str) -> None:
+        self.first = self.first if self.keys else (entry.key, answer)
+        self.keys.add(entry.key)
+        self.left += ObjectCount(1, entry.size)
 
 
 @dataclass(frozen=True)
@@ -45,6 +70,30 @@ def _nanoseconds(moment: datetime | None) -> int:
     return round(moment.timestamp() * 1000) * 10**6 if moment else 0
 
 
+def _is_archived(item: dict[str, Any]) -> bool:
+    is_restored = item.get("RestoreStatus", {}).get("IsRestoreInProgress") is False
+    return item.get("StorageClass") in _ARCHIVES and not is_restored
+
+
+def _entries_in(page: paging.Page) -> Iterator[Entry]:
+    date = page["ResponseMetadata"]["HTTPHeaders"].get("date")
+    now = parsedate_to_datetime(date) if date else None
+    for kind in ("Contents", "Versions", "DeleteMarkers"):
+        for item in page.get(kind, ()):
+            modified = item.get("LastModified")
+            yield Entry(
+                item["Key"],
+                item.get("Size", 0),
+                (now - modified).total_seconds() if now and modified else 0,
+                _is_archived(item),
+                item.get("VersionId"),
+                _nanoseconds(modified),
+                item.get("ETag", "").strip('"'),
+                is_latest=item.get("IsLatest", True),
+                is_delete_marker=kind == "DeleteMarkers",
+            )
+
+
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while batch := list(itertools.islice(remaining, size)):
@@ -55,7 +104,14 @@ class BucketApi:
     def __init__(self, session: TargetSession) -> None:
         self.session = session
         self.reachable = True
-        self.versioned = False  # deleting a key then only hides it, and it goes on being billed
+        self.versioning: Literal["enabled", "suspended", "off"] | None = None  # as the bucket says
+        self._gives_version_ids, self._lists_versions = False, True
+
+    @property
+    def versioned(self) -> bool:
+        """Return whether deleting a key only hides it, so that it goes on being billed."""
+        said_so = self.versioning in ("enabled", "suspended")
+        return said_so or (self._gives_version_ids and self._lists_versions)
 
     def _url(self, key: str) -> str:
         return printable(f"s3://{self.session.bucket}/{key}")
@@ -104,41 +160,44 @@ class BucketApi:
             cancelled.set()
             pool.shutdown(cancel_futures=True)
 
-    def _pages(self, operation: Any, prefix: str, **arguments: Any) -> Iterator[Any]:
+    def pages(self, operation: str, prefix: str, **arguments: Any) -> Iterator[paging.Page]:
         if self.session.missing:
-            return
-        what = "the unfinished uploads in " if operation == "list_multipart_uploads" else ""
+            return iter(())
+        what = {
+            "list_multipart_uploads": "the unfinished uploads in ",
+            "list_object_versions": "the versions in ",
+        }.get(operation, "")
         action = f"list {what}{self._url(prefix)}"
 
-        def begin(client: Any) -> Iterator[Any]:
-            paginator = client.get_paginator(operation)
-            pages = iter(paginator.paginate(Bucket=self.session.bucket, Prefix=prefix, **arguments))
-            return itertools.chain([next(pages)], pages)
+        def fetch(start: dict[str, Any]) -> Any:
+            return self._call(action, operation, Prefix=prefix, **arguments, **start)
 
-        pages = self._attempt(action, begin)
-        with explained_s3(action):
-            yield from pages
+        return paging.pages(fetch, operation, action, is_sorted=not self.session.endpoint.express)
 
     def entries(
         self, prefix: str, *, versions: bool = False, page_size: int = _BATCH
     ) -> Iterator[Entry]:
         operation = "list_object_versions" if versions else "list_objects_v2"
-        for page in self._pages(operation, prefix, MaxKeys=page_size):
-            date = page["ResponseMetadata"]["HTTPHeaders"].get("date")
-            now = parsedate_to_datetime(date) if date else None
-            for item in itertools.chain(
-                *(page.get(k, ()) for k in ("Contents", "Versions", "DeleteMarkers"))
-            ):
-                modified = item.get("LastModified")
-                yield Entry(
-                    item["Key"],
-                    item.get("Size", 0),
-                    (now - modified).total_seconds() if now and modified else 0,
-                    item.get("StorageClass") in ("GLACIER", "DEEP_ARCHIVE"),
-                    item.get("VersionId"),
-                    _nanoseconds(modified),
-                    item.get("ETag", "").strip('"'),
-                )
+        for page in self.pages(operation, prefix, MaxKeys=page_size):
+            yield from _entries_in(page)
+
+    def entries_to_read(self, prefix: str, page_size: int) -> Iterator[Entry]:
+        """Yield the objects, of which one that has been restored does not count as archived."""
+        # AWS says so in a listing. Others may refuse that question, and are asked of each object.
+        is_aws = self.session.software == "AmazonS3" and not self.session.endpoint.express
+        ask = {"OptionalObjectAttributes": ["RestoreStatus"]} if is_aws else {}
+        for page in self.pages("list_objects_v2", prefix, MaxKeys=page_size, **ask):
+            entries = list(_entries_in(page))
+            unsure = [] if is_aws else [entry.key for entry in entries if entry.archived]
+            with closing(self.in_parallel(self._is_restored, unsure)) as answers:
+                for entry in entries:
+                    is_restored = unsure and entry.archived and next(answers)
+                    yield replace(entry, archived=False) if is_restored else entry
+
+    def _is_restored(self, key: str) -> bool:
+        with suppress(Refused):
+            return 'ongoing-request="false"' in self.header_of(key, "x-amz-restore")
+        return False
 
     def has_any(self, prefix: str) -> bool:
         return any(self.entries(prefix, page_size=1))
@@ -148,7 +207,7 @@ class BucketApi:
         start = prefix + beginning
         # Directory buckets list only prefixes that end in a slash.
         listed = prefix if self.session.endpoint.express else start
-        pages = self._pages("list_objects_v2", listed, Delimiter="/")
+        pages = self.pages("list_objects_v2", listed, Delimiter="/")
         found = (item["Prefix"] for page in pages for item in page.get("CommonPrefixes", ()))
         return [folder[len(prefix) : -1] for folder in sorted(found) if folder.startswith(start)]
 
@@ -156,7 +215,7 @@ class BucketApi:
         action = f"read {self._url(key)}"
         if not (reply := self._call(action, "get_object", none_on=[404], Key=key)):
             return None
-        self.versioned |= "VersionId" in reply
+        self._gives_version_ids |= "VersionId" in reply
         with explained_s3(action), reply["Body"] as body:
             return bytes(body.read(most_bytes))
 
@@ -173,66 +232,219 @@ class BucketApi:
         reply = self._call(action, "head_object", none_on=[400, 404], Key=key, **customer_key)
         return str(reply["ResponseMetadata"]["HTTPHeaders"].get(name, "")) if reply else ""
 
-    def write(self, key: str, content: bytes) -> None:
+    def status_of_read(self, key: str, **arguments: Any) -> int:
+        """Return the status of a GET, 412 included, and leave its body unread."""
+        action = f"read {self._url(key)}"
+        if not (reply := self._call(action, "get_object", none_on=[412], Key=key, **arguments)):
+            return 412
+        reply["Body"].close()
+        return int(reply["ResponseMetadata"]["HTTPStatusCode"])
+
+    def has_version(self, key: str, version: str) -> bool:
+        with suppress(Refused):
+            self._call(f"find {self._url(key)}", "head_object", Key=key, VersionId=version)
+            return True
+        return False
+
+    def write(self, key: str, content: bytes) -> str | None:
+        """Return the version that the server gave the object, if it gave one."""
         reply = self._call(f"write {self._url(key)}", "put_object", Key=key, Body=content)
-        self.versioned |= "VersionId" in reply
+        version: str | None = reply.get("VersionId")
+        self._gives_version_ids |= version is not None
+        return version
 
     def detect_versioning(self) -> None:
         """Ask the bucket: suspended versioning shows in no reply, but deletions leave markers."""
         with suppress(Refused):  # asking takes a right that nothing else needs
-            self.versioned |= "Status" in self._call(
-                "ask about versioning", "get_bucket_versioning"
-            )
+            status = self._call("ask about versioning", "get_bucket_versioning").get("Status")
+            if status in ("Enabled", "Suspended"):
+                self.versioning = "enabled" if status == "Enabled" else "suspended"
+            else:
+                self.versioning = "off"
 
-    def _delete_one(self, entry: Entry) -> None:
+    def object_lock(self) -> tuple[bool, str | None]:
+        """Return whether the bucket has Object Lock, and its default retention in words."""
+        reply = self._call("ask about Object Lock", "get_object_lock_configuration", none_on=[404])
+        lock = (reply or {}).get("ObjectLockConfiguration", {})
+        rule = lock.get("Rule", {}).get("DefaultRetention", {})
+        unit = "Years" if rule.get("Years") else "Days"
+        if not rule.get(unit):
+            return lock.get("ObjectLockEnabled") == "Enabled", None
+        mode = printable(rule.get("Mode", "unknown")[:20].lower())
+        return True, f"{units.counted(rule[unit], unit[:-1].lower())}, in {mode} mode"
+
+    def delete_entry(self, entry: Entry) -> None:
         version: dict[str, Any] = {"VersionId": entry.version} if entry.version else {}
-        self._call(f"delete {self._url(entry.key)}", "delete_object", Key=entry.key, **version)
+        action = f"delete {self._url(entry.key)}"
+        self._call(action, "delete_object", none_on=[404], Key=entry.key, **version)
 
-    def _try_to_delete(self, batch: list[Entry]) -> list[dict[str, str]]:
-        """Return the errors of single keys, which come inside a reply of 200."""
+    def _refusal_to_delete(self, entry: Entry) -> str | None:
+        try:
+            self.delete_entry(entry)
+        except Refused as refusal:
+            if refusal.status >= 500 or refusal.code in _ABOUT_NO_KEY:
+                raise
+            return refusal.code or str(refusal.status)
+        return None
+
+    def _try_to_delete(self, batch: list[Entry]) -> dict[Entry, str]:
+        """Return the error code of each entry that stays. These come inside a reply of 200."""
         objects = [{"Key": e.key} | ({"VersionId": e.version} if e.version else {}) for e in batch]
         reply = self._call(
             f"delete {self._url(batch[0].key)} and others",
             "delete_objects",
-            none_on=[400, 405, 501],
+            none_on=[400, 403, *NOT_IMPLEMENTED],
             Delete={"Objects": objects, "Quiet": True},
         )
-        if reply is None:  # this server cannot delete in batches
-            list(self.in_parallel(self._delete_one, batch))
-            return []
-        return [error for error in reply.get("Errors", ()) if error.get("Code") != "NoSuchKey"]
+        if reply is None:  # this server cannot delete in batches, or refuses one for a single key
+            codes = list(self.in_parallel(self._refusal_to_delete, batch))
+        else:
+            errors = {
+                (error.get("Key"), error.get("VersionId") or None): error.get("Code") or "no reason"
+                for error in reply.get("Errors", ())
+                if error.get("Code") not in ("NoSuchKey", "NoSuchVersion")
+            }
+            by_key = {key: code for (key, _), code in errors.items()}
+            codes = [
+                errors.get((e.key, e.version), errors.get((e.key, None)))
+                if e.version
+                else by_key.get(e.key)
+                for e in batch
+            ]
+            if errors and not any(codes):  # nothing says which are meant
+                codes = [next(iter(errors.values()))] * len(batch)
+        return {entry: code for entry, code in zip(batch, codes, strict=True) if code}
 
-    def _delete_batch(self, batch: list[Entry]) -> None:
-        retries, attempts = self.session.retries, None
+    def _delete_batch(self, batch: list[Entry]) -> dict[Entry, str]:
+        """Return the server's answer for each entry that it will not delete."""
+        retries, attempts, refused = self.session.retries, None, {}
         while errors := self._try_to_delete(batch):
-            failed = {error.get("Key") for error in errors}
-            left = [entry for entry in batch if entry.key in failed] or batch
+            left = [entry for entry, code in errors.items() if trouble_in(0, code)]
+            refused |= {entry: code for entry, code in errors.items() if not trouble_in(0, code)}
+            if not left:
+                break
             if not attempts or (retries.is_timed and len(left) < len(batch)):
                 attempts = Attempts()  # a server that deletes some each time is only slow
-            batch = left
-            # An error that will not pass decides, if there is one.
-            error = min(errors, key=lambda each: bool(trouble_in(0, each.get("Code", ""))))
-            action, code = f"delete {self._url(error.get('Key', ''))}", error.get("Code", "")
-            trouble, answer = trouble_in(0, code), printable(code[:64])
+            batch, code = left, errors[left[0]]
+            action, answer = f"delete {self._url(left[0].key)}", printable(code[:64])
+            trouble = trouble_in(0, code)
+            assert trouble
             with explained_s3(action):
-                if trouble and retries.wait(attempts, trouble, answer):
+                if retries.wait(attempts, trouble, answer):
                     continue
             if trouble == "throttled":
                 raise Throttled(f"cannot {action}: {answer}")
-            raise IobenchError(f"cannot {action}: {answer}", explain_refusal(403, code, "", "")[1])
+            return refused | errors
+        return refused
+
+    def _delete_entries(self, entries: Iterable[Entry], refusals: _Refusals) -> Iterator[Entry]:
+        for batch in batched(entries, _BATCH):
+            refused = self._delete_batch(batch)
+            for entry, answer in refused.items():
+                refusals.add(entry, answer)
+            yield from (entry for entry in batch if entry not in refused)
+
+    def _raise_if_any(self, refusals: _Refusals) -> None:
+        if refusals.keys:
+            key, answer = refusals.first
+            raise Undeletable(refusals.left, self._url(key), printable(answer[:64]))
+
+    def _all_versions(self, prefix: str) -> Iterator[Entry]:
+        """Yield the versions, or the objects on a store that gives version ids and keeps none."""
+        if self.versioned:
+            versions = self.entries(prefix, versions=True)
+            try:
+                first = list(itertools.islice(versions, 1))
+            except Refused as refusal:
+                lacks = refusal.status in NOT_IMPLEMENTED
+                if not (lacks if self.versioning is None else self.versioning == "off"):
+                    raise
+                self._lists_versions = False
+            else:
+                yield from itertools.chain(first, versions)
+                return
+        yield from self.entries(prefix)
+
+    def lists_versions(self, prefix: str) -> bool:
+        """Return whether the bucket keeps versions and shows them, by listing a small prefix."""
+        with suppress(Refused):
+            return self.versioned and any(self._all_versions(prefix)) and self.versioned
+        return False
 
     def delete_matching(self, prefix: str, chosen: Callable[[str], bool]) -> Iterator[Entry]:
-        """Delete the chosen keys with all their versions, and yield each once it is deleted."""
-        entries = (e for e in self.entries(prefix, versions=self.versioned) if chosen(e.key))
-        for batch in batched(entries, _BATCH):
-            self._delete_batch(batch)
-            yield from batch
+        """Delete the chosen keys with all their versions, and yield each once it is deleted.
+
+        Those that the server refuses are passed over, and raise Undeletable at the end.
+        """
+        earlier: set[Entry] = set()
+        while True:
+            deleted: set[Entry] = set()  # the first few, which show whether deleting has an effect
+            refusals, markers, cut_short = _Refusals(), [], []
+
+            def objects(
+                markers: list[Entry] = markers, cut_short: list[IobenchError] = cut_short
+            ) -> Iterator[Entry]:
+                try:
+                    for entry in filter(lambda e: chosen(e.key), self._all_versions(prefix)):
+                        if entry.is_delete_marker:
+                            markers.append(entry)
+                        else:
+                            yield entry
+                except paging.IncompleteListing as error:
+                    cut_short.append(error)
+
+            # A marker goes last, or a version that stays would come back into view.
+            spare = (marker for marker in markers if marker.key not in refusals.keys)
+            for entries in (objects(), spare):
+                for entry in self._delete_entries(entries, refusals):
+                    if (identity := Entry(entry.key, 0, 0, version=entry.version)) in earlier:
+                        raise Undeletable(
+                            ObjectCount(1, entry.size), self._url(entry.key), "it is still listed"
+                        )
+                    if len(deleted) < _BATCH:
+                        deleted.add(identity)
+                    yield entry
+            # A listing of versions can lose its place when the version that marks it is deleted.
+            if not (deleted and (cut_short or self.versioned)):
+                break
+            earlier = deleted
+        if cut_short:
+            raise cut_short[0]
+        self._raise_if_any(refusals)
+
+    def delete_old_versions(
+        self, prefix: str, chosen: Callable[[str], bool], ending: threading.Event | None = None
+    ) -> Iterator[Entry]:
+        """Delete the versions of the chosen keys that a newer one has replaced, until `ending`."""
+
+        def old() -> Iterator[Entry]:
+            current = None
+            for entry in self._all_versions(prefix) if self.versioned else ():
+                if not self.versioned or (ending and ending.is_set()):
+                    return
+                if entry.is_delete_marker or not chosen(entry.key):
+                    continue
+                if entry.key == current and entry.version and not entry.is_latest:
+                    yield entry
+                elif entry.is_latest:
+                    current = entry.key
+
+        refusals = _Refusals()
+        yield from self._delete_entries(old(), refusals)
+        self._raise_if_any(refusals)
 
     def delete(self, key: str) -> None:
         if self.versioned:
             list(self.delete_matching(key, key.__eq__))
-        else:
-            self._delete_one(Entry(key, 0, 0))
+        elif answer := self._refusal_to_delete(Entry(key, 0, 0)):
+            raise Undeletable(ObjectCount(1), self._url(key), printable(answer))
+
+    def withdraw(self, key: str, ended: bytes, *, hide: bool = True) -> None:
+        """Delete a lease or a record. If it must stay, hide it, or else write `ended` over it."""
+        with suppress(Undeletable, Refused):
+            return self.delete(key)
+        if not (hide and self.versioned) or self._refusal_to_delete(Entry(key, 0, 0)):
+            self.write(key, ended)
 
     def abort(self, key: str, upload_id: str) -> None:
         action = f"abort the upload of {self._url(key)}"
@@ -240,7 +452,7 @@ class BucketApi:
 
     def _uploads_under(self, prefix: str) -> list[Upload]:
         try:
-            pages = list(self._pages("list_multipart_uploads", prefix))
+            pages = list(self.pages("list_multipart_uploads", prefix))
         except Refused as refusal:
             if prefix or refusal.status >= 500:  # the whole bucket need not be ours to list
                 raise

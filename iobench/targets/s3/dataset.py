@@ -1,20 +1,32 @@
 """A dataset under a prefix."""
 
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from functools import partial
 
 from iobench import units
 from iobench.engine.locations import Bucket, PendingUploads
 from iobench.errors import IobenchError
 from iobench.targets import manifest as manifests
-from iobench.targets.base import Dataset, DatasetInUse, ObjectCount, OpenMode
+from iobench.targets.base import (
+    Dataset,
+    DatasetInUse,
+    ObjectCount,
+    OldVersions,
+    OpenMode,
+    Undeletable,
+)
 from iobench.targets.manifest import MANIFEST_NAME, Manifest, NotADataset, SetRecord
 from iobench.targets.progress import Step
+from iobench.targets.s3 import old_versions
 from iobench.targets.s3.bucket_api import BucketApi, Entry
+from iobench.targets.s3.errors import Refused
 from iobench.targets.s3.leases import Lease, is_lease
+from iobench.targets.s3.retries import trouble_in
 from iobench.targets.s3.target_session import TargetSession
 
 _FEW_KEYS = 10
+_DELETIONS_BETWEEN_WRITES = 1000
 
 
 def _count(entries: Iterable[Entry], step: Step) -> ObjectCount:
@@ -26,12 +38,23 @@ def _count(entries: Iterable[Entry], step: Step) -> ObjectCount:
 
 
 class BucketDataset(Dataset):
-    def __init__(self, session: TargetSession, prefix: str, name: str, where: str) -> None:
+    def __init__(
+        self,
+        session: TargetSession,
+        prefix: str,
+        name: str,
+        where: str,
+        *,
+        allows_undeletable: bool = False,
+    ) -> None:
+        self.allows_undeletable = allows_undeletable
         self._session, self._api = session, BucketApi(session)
         self._name, self.where = name, where
         self._prefix = f"{prefix}{manifests.FOLDER_PREFIX}{name}/"
         self._locations: dict[str, Bucket] = {}
         self._lease: Lease | None = None
+        self._saved = b""  # the manifest as the bucket has it
+        self._lacks_lease = self._is_unsaved = False  # a removal goes on when writes are refused
 
     def _has_more_than_leases(self) -> bool:
         keys = (entry.key for entry in self._api.entries(self._prefix, page_size=_FEW_KEYS))
@@ -84,11 +107,42 @@ class BucketDataset(Dataset):
             self._lease.require_free()  # first, since even a brief lease turns others away
             if mode != "inspect":
                 self._api.detect_versioning()
+            if mode == "remove":
+                # No run opens another's temporary dataset, so removing one needs no write at all.
+                self._lacks_lease = not manifests.is_temporary_name(self._name)
+                self._retry_lease()
+            elif mode != "inspect":
                 self._lease.acquire()
             if not (manifest := self.read_manifest()):
                 raise DatasetInUse(self.where)  # removed while we were opening it
-            self.manifest = manifest
+            self.manifest, self._saved = manifest, manifest.encode()
             undo.pop_all()
+
+    def _retry_lease(self) -> None:
+        if self._lease and self._lacks_lease:
+            self._lease.require_free()
+            try:
+                self._lease.acquire()
+            except Refused:
+                if self._lease.is_held:  # it was the listing that was refused
+                    raise
+            self._lacks_lease = not self._lease.is_held
+
+    def _catch_up(self) -> None:
+        """Make the writes that were refused: what has been deleted may have made room for them."""
+        if self._lacks_lease:
+            self._retry_lease()
+            now = self.read_manifest()
+            if now and now.sets and now.encode() != self._saved:
+                raise DatasetInUse(self.where)
+        if self._is_unsaved and not self._lacks_lease:
+            with suppress(Refused):
+                self._save_manifest()
+
+    def _save_removal(self) -> None:
+        if not self.manifest.temporary:  # nobody will read a temporary one again
+            self._is_unsaved = True
+            self._catch_up()
 
     def _set_prefix(self, record: SetRecord) -> str:
         return f"{self._prefix}{record.folder}/"
@@ -114,20 +168,46 @@ class BucketDataset(Dataset):
 
     def close(self) -> None:
         if self._lease:
-            self._lease.release()
+            self._lease.release(hide=not manifests.is_temporary_name(self._name))
 
     def _folders_for(self, objects: int) -> int:
         return manifests.MAX_FOLDERS  # servers partition, and throttle, by prefix
 
+    def _foreign_objects_in(self, record: SetRecord) -> IobenchError:
+        return IobenchError(
+            f"{self.where}/{record.folder}/ holds objects that iobench did not write",
+            "Move them away, or choose another --dataset name.",
+        )
+
     def _require_unused(self, record: SetRecord) -> None:
         if self._api.has_any(self._set_prefix(record)):
-            raise IobenchError(
-                f"{self.where}/{record.folder}/ holds objects that iobench did not write",
-                "Move them away, or choose another --dataset name.",
-            )
+            raise self._foreign_objects_in(record)
+
+    def _require_only(self, record: SetRecord) -> None:
+        keys = (entry.key for entry in self._api.entries(self._set_prefix(record)))
+        if not all(map(self._key_filter(record), keys)):
+            raise self._foreign_objects_in(record)
 
     def _save_manifest(self) -> None:
-        self._api.write(self._prefix + MANIFEST_NAME, self.manifest.encode())
+        self._api.write(self._prefix + MANIFEST_NAME, content := self.manifest.encode())
+        self._saved, self._is_unsaved = content, False
+
+    def remove_old_versions(self, record: SetRecord) -> None:
+        deleted = self._api.delete_old_versions(self._set_prefix(record), self._key_filter(record))
+        title, progress = f"removing old versions in {self.where}", self._session.progress
+        try:
+            with progress.counting(title, stoppable=False) as step:
+                _count(deleted, step)
+        except (Undeletable, Refused) as refusal:  # the dataset itself is whole
+            progress.note(f"old versions stay in {self.where}: {refusal.cause}")
+
+    def removing_old_versions(
+        self, record: SetRecord, tally: OldVersions
+    ) -> AbstractContextManager[None]:
+        if not self._api.lists_versions(self._prefix + MANIFEST_NAME):
+            return nullcontext()
+        ours = self._set_prefix(record), self._key_filter(record)
+        return old_versions.removing(partial(self._api.delete_old_versions, *ours), tally)
 
     def _abort_uploads(self, record: SetRecord) -> None:
         prefix, location = self._set_prefix(record), self._locations.get(record.seed)
@@ -150,11 +230,30 @@ class BucketDataset(Dataset):
         self._abort_uploads(record)
 
     def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> ObjectCount:
+        is_untouched = True
+
+        def deleted() -> Iterator[Entry]:
+            nonlocal is_untouched
+            entries = self._api.delete_matching(self._set_prefix(record), self._key_filter(record))
+            for count, entry in enumerate(entries):
+                is_untouched = False
+                if not count % _DELETIONS_BETWEEN_WRITES:
+                    self._catch_up()
+                yield entry
+
         # The objects go first, since they are most of the bill if the rest is refused.
-        deleted = self._api.delete_matching(self._set_prefix(record), self._key_filter(record))
         title, progress = f"removing {self.where}", self._session.progress
-        with progress.counting(title, record.objects, stoppable=False) as step:
-            removed = _count(deleted, step)
+        try:
+            with progress.counting(title, record.objects, stoppable=False) as step:
+                removed = _count(deleted(), step)
+        except Undeletable as refusal:
+            if not was_complete:
+                with suppress(Refused):
+                    self._abort_uploads(record)
+            elif is_untouched and not trouble_in(0, refusal.answer):
+                record.complete = True  # it is as fit to read as before
+                self._save_removal()
+            raise
         if not was_complete:
             self._abort_uploads(record)
         location = self._locations.get(record.seed)

@@ -45,6 +45,14 @@ class Refused(IobenchError):
         )
         super().__init__(f"cannot {action}: {cause}", remedy)
 
+    @property
+    def may_have_taken_effect(self) -> bool:
+        return self.was_retried or self.status >= 500
+
+    @property
+    def is_over_quota(self) -> bool:
+        return self.status == 507 or "Quota" in self.code
+
 
 def _explain(error: Exception) -> tuple[str, str]:
     if isinstance(error, exceptions.NoCredentialsError | exceptions.PartialCredentialsError):

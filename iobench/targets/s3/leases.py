@@ -17,6 +17,7 @@ from iobench.targets.s3.retries import cancelled_by
 
 HEARTBEAT_SECONDS = 10
 STALE_SECONDS = 60
+ENDED = b"ended"  # a lease that is not empty holds nothing: a stored format
 _FOLDER = "holds/"  # a stored format
 _NAME = re.compile(r"(read|change)-([0-9a-f]{12})-(\d{1,9})-[0-9a-f]{8}")
 
@@ -42,19 +43,27 @@ def is_lease(dataset_prefix: str, key: str) -> bool:
     return bool(_NAME.fullmatch(key.removeprefix(dataset_prefix + _FOLDER)))
 
 
+def new_key(dataset_prefix: str, mode: str = "change") -> str:
+    owner = f"{_pid_namespace()}-{os.getpid()}"
+    return f"{dataset_prefix}{_FOLDER}{mode}-{owner}-{secrets.token_hex(4)}"
+
+
 class Lease:
     def __init__(self, api: BucketApi, dataset_prefix: str, where: str, *, change: bool) -> None:
         self._api, self._where, self._change = api, where, change
         self._dataset_prefix, self._prefix = dataset_prefix, dataset_prefix + _FOLDER
-        mode = "change" if change else "read"
-        self._key = f"{self._prefix}{mode}-{_pid_namespace()}-{os.getpid()}-{secrets.token_hex(4)}"
+        self._key = new_key(dataset_prefix, "change" if change else "read")
         self._ending = threading.Event()
         self._heartbeat: threading.Thread | None = None
         self._may_exist = False
 
+    @property
+    def is_held(self) -> bool:
+        return self._heartbeat is not None
+
     def _conflicts(self, entry: Entry) -> bool:
         name = _NAME.fullmatch(entry.key.removeprefix(self._prefix))
-        if entry.key == self._key or not name:
+        if entry.key == self._key or not name or entry.size == len(ENDED):
             return False
         alive = entry.age_seconds < STALE_SECONDS and not _has_died(name[2], int(name[3]))
         return alive and (self._change or name[1] == "change")
@@ -69,8 +78,9 @@ class Lease:
         try:
             self._api.write(self._key, b"")
         except Refused as refusal:
-            self._may_exist = refusal.was_retried or refusal.status >= 500
-            if self._change or refusal.status != 403:  # reading needs no right to write
+            self._may_exist = refusal.may_have_taken_effect
+            # Reading needs neither the right to write nor room for it.
+            if self._change or not (refusal.status == 403 or refusal.is_over_quota):
                 raise
         else:
             self._heartbeat = threading.Thread(
@@ -101,10 +111,11 @@ class Lease:
         may_exist, self._may_exist = self._may_exist, False
         return may_exist
 
-    def release(self) -> None:
+    def release(self, *, hide: bool = True) -> None:
+        """End the lease. One that cannot be deleted stays in view for `clean`, unless `hide`."""
         if self._stop() and self._api.reachable:
             with suppress(IobenchError):  # it goes stale by itself
-                self._api.delete(self._key)
+                self._api.withdraw(self._key, ENDED, hide=hide)
 
     def release_all(self) -> None:
         self._stop()

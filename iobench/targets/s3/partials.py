@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from iobench.errors import IobenchError, printable
-from iobench.targets.base import DatasetInUse
+from iobench.targets.base import DatasetInUse, Undeletable
 from iobench.targets.copies import PARTIAL_PREFIX, SECOND_NS, AlreadyStaging, Leftover, is_partial
 from iobench.targets.s3.bucket_api import BucketApi, Entry
-from iobench.targets.s3.leases import STALE_SECONDS, Lease, is_lease
+from iobench.targets.s3.leases import ENDED, STALE_SECONDS, Lease, is_lease
 
 _UPLOADS_NAME = "uploads"
 
@@ -40,7 +40,7 @@ class PartialPrefix:
             if self._announced and self._api.reachable:
                 if not whole:
                     self._abort_uploads(self._entries(), own=True)
-                self._api.delete(self._uploads_key)
+                self._api.withdraw(self._uploads_key, b"")
         self._lease.release()
 
     def _entries(self) -> list[Entry]:
@@ -51,7 +51,9 @@ class PartialPrefix:
         ]
 
     def _uploads(self, entries: Sequence[Entry], *, own: bool) -> list[tuple[str, str]]:
-        if not (record := next((e for e in entries if e.key == self._uploads_key), None)):
+        if not (
+            record := next((e for e in entries if e.key == self._uploads_key and e.size), None)
+        ):
             return []
         names = (self._api.read(record.key, record.size) or b"").decode(errors="replace")
         keys = {self._destination + name for name in names.split("\0")}
@@ -76,9 +78,17 @@ class PartialPrefix:
             return Leftover(path, objects=len(self._uploads(entries, own=False)))
         aborted = self._abort_uploads(entries, own=False)
         self._api.detect_versioning()
+        problem = ""
         for entry in entries:
-            self._api.delete(entry.key)
-        return Leftover(path, objects=aborted)
+            try:
+                self._api.delete(entry.key)
+            except Undeletable as refusal:
+                problem = problem or refusal.cause
+                ended = b"" if entry.key == self._uploads_key else ENDED
+                if self._api.versioned or entry.size != len(ended):
+                    with suppress(IobenchError):
+                        self._api.withdraw(entry.key, ended)
+        return Leftover(path, objects=aborted, problem=problem)
 
 
 def leftovers(api: BucketApi, prefix: str, *, remove: bool) -> Iterator[Leftover]:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from iobench.engine.locations import Bucket
 from iobench.engine.plan import Listing, ObjectSet
 from iobench.errors import IobenchError, printable
+from iobench.results.diagnosis import BucketFacts
 from iobench.results.model import TargetFacts
 from iobench.spec.options import ConnectionSpec
 from iobench.targets import copies
@@ -16,12 +17,13 @@ from iobench.targets.base import Dataset, ExistingObjects, OpenMode, Target
 from iobench.targets.copies import CopyDestination, Leftover, SourceObjects
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest
 from iobench.targets.progress import Progress, Step
-from iobench.targets.s3 import partials
+from iobench.targets.s3 import partials, removability
 from iobench.targets.s3.backend import S3Backend, split_url
 from iobench.targets.s3.bucket_api import BucketApi, Entry
 from iobench.targets.s3.dataset import BucketDataset
 from iobench.targets.s3.destination import BucketDestination
 from iobench.targets.s3.errors import Refused
+from iobench.targets.s3.survey import survey
 from iobench.targets.s3.target_session import TargetSession
 
 _PAGE, _SMALLEST_PAGE = 1000, 16
@@ -51,6 +53,7 @@ class BucketTarget(Target):
         )
         self._api = BucketApi(self._session)
         self.notices = self._session.notices
+        self._may_write_temporary = connection.allow_undeletable
 
     def close(self) -> None:
         self._session.close()
@@ -88,7 +91,7 @@ class BucketTarget(Target):
     def _entries(self, step: Step, wanted: int | None = None) -> Iterator[Entry]:
         """Yield the objects under the prefix, except those that a running stage keeps there."""
         page_size = min(max(wanted or _PAGE, _SMALLEST_PAGE), _PAGE)
-        for entry in self._api.entries(self._prefix, page_size=page_size):
+        for entry in self._api.entries_to_read(self._prefix, page_size):
             step()
             folders = entry.key[len(self._prefix) :].split("/")[:-1]
             if copies.PARTIAL_PREFIX not in entry.key or not any(map(copies.is_partial, folders)):
@@ -189,6 +192,19 @@ class BucketTarget(Target):
                 "Write it like s3://bucket/a/b, with single slashes.",
             )
 
+    def check_removal(self) -> str | None:
+        if self._session.endpoint.express or self._session.missing:
+            return None  # neither a directory bucket nor one that iobench makes has locks
+        return removability.check_lock(self._api, self._connection, self.name)
+
+    def keeps_old_versions(self) -> bool:
+        if not (self._api.versioning or self._session.missing):
+            self._api.detect_versioning()
+        return self._api.versioning == "enabled"
+
+    def bucket_facts(self) -> BucketFacts:
+        return survey(self._api, self._prefix, self.name)
+
     def space(self) -> None:
         """Return None, since S3 does not report its free space."""
 
@@ -197,13 +213,22 @@ class BucketTarget(Target):
         return sorted(name.removeprefix(FOLDER_PREFIX) for name in folders)
 
     def _dataset(self, name: str) -> BucketDataset:
-        return BucketDataset(self._session, self._prefix, name, self.dataset_path(name))
+        return BucketDataset(
+            self._session,
+            self._prefix,
+            name,
+            self.dataset_path(name),
+            allows_undeletable=self._connection.allow_undeletable,
+        )
 
     def read_manifest(self, name: str) -> Manifest | None:
         return self._dataset(name).read_manifest()
 
     def create_dataset(self, manifest: Manifest) -> Dataset:
         self._session.create_bucket_if_missing()
+        if manifest.temporary and not self._may_write_temporary:
+            removability.try_removal(self._api, self._prefix, self.name)
+            self._may_write_temporary = True
         dataset = self._dataset(manifest.name)
         dataset.create(manifest)
         return dataset
