@@ -7,8 +7,8 @@ CLANG_TIDY = printf '%s\n' csrc/*/*.c | xargs -P $$(nproc) -I {} \
 	$(BIN)/clang-tidy --quiet $(1) {} -- $(C_FLAGS) -fno-caret-diagnostics
 LONG_PYTEST := $(BIN)/pytest -o time_limit=0
 
-.PHONY: run test lint lint-python lint-c tidy aarch64 schedules fuzz sanitize asan tsan bench peers \
-	gpu-bundle gpu-check gpu-rehearsal
+.PHONY: run test lab lint lint-python lint-c tidy aarch64 schedules fuzz sanitize asan tsan bench \
+	peers gpu-bundle gpu-check gpu-rehearsal
 
 run: .venv/installed
 	$(BIN)/iobench $(ARGS)
@@ -23,6 +23,12 @@ test: lint .venv/servers
 	$(call PYTEST_PART,waiting) --numprocesses 2 --dist loadfile -m alone $(WAITING)
 	$(call PYTEST_PART,alone) -m alone $(WAITING:%=--ignore=%)
 	@PYTHONPATH=tests $(BIN)/python -m support.needs build/junit/*.xml
+
+# What is too slow or too large for CI: make lab LAB=ceph. tests/support/lab.py lists the parts.
+LAB ?= all
+lab: .venv/built-strictly .venv/servers
+	$(call PYTEST_PART,lab) $(LAB:%=--lab=%)
+	@PYTHONPATH=tests $(BIN)/python -m support.needs build/junit/lab.xml
 
 # make bench BENCH=--benchmark-save=before
 bench: .venv/built-strictly .venv/servers
@@ -107,10 +113,10 @@ asan: .venv/built-strictly .venv/servers
 tsan: .venv/built-strictly
 	tests/native/sanitized thread $(LONG_PYTEST) $(or $(TESTS),tests/engine)
 
-.venv/servers: | $(BIN)/pip
+.venv/servers: tests/servers.txt | $(BIN)/pip
 	@if command -v micromamba >/dev/null; then \
 		micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --override-channels \
-			--channel conda-forge minio-server=2025.01.20.14.49.07 seaweedfs=4.18; \
+			--channel conda-forge --file $< && touch $@; \
 	fi
 
 $(BIN)/pip:

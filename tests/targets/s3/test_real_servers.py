@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import itertools
 import json
 import os
 import shlex
@@ -19,7 +18,6 @@ from iobench.engine import _core
 from iobench.engine.plan import Generated
 
 MIB = 2**20
-_numbers = itertools.count()
 
 
 def _shared(start, **options):
@@ -41,18 +39,13 @@ def server(request):
     return request.getfixturevalue(request.param)
 
 
-def new_bucket(server):
-    server.client.create_bucket(Bucket=(name := f"bucket-{next(_numbers)}"))
-    return name
-
-
 def uploads(server, bucket):
     listed = server.client.list_multipart_uploads(Bucket=bucket).get("Uploads", [])
     return {upload["Key"] for upload in listed}
 
 
 def test_boto3_reads_back_what_iobench_wrote(server, engine):
-    bucket, sizes = new_bucket(server), [0, 1, 70_001, 11 * MIB + 3]
+    bucket, sizes = server.new_bucket(), [0, 1, 70_001, 11 * MIB + 3]
     options = {"dataset": "d", "engine": engine, **server.options}
     result = iobench.put(
         f"s3://{bucket}/a b+é/", objects=3, size=sizes, request_size="5M", **options
@@ -81,7 +74,7 @@ def test_boto3_reads_back_what_iobench_wrote(server, engine):
 
 
 def test_real_data_with_any_keys_is_read_and_left_alone(server):
-    bucket = new_bucket(server)
+    bucket = server.new_bucket()
     data = {
         "a b+c": 1,
         "é~/日本語": 5000,
@@ -101,7 +94,7 @@ def test_real_data_with_any_keys_is_read_and_left_alone(server):
 
 
 def test_a_wrong_secret_is_refused_by_name(server, cli, monkeypatch):
-    bucket = new_bucket(server)
+    bucket = server.new_bucket()
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not-the-secret")
     err = cli("get", f"s3://{bucket}", "--endpoint", server.endpoint, "--insecure", status=2).err
     assert "SignatureDoesNotMatch" in err and "secret key is wrong" in err
@@ -119,7 +112,7 @@ def test_a_missing_bucket_is_created_only_on_request(server):
 
 
 def test_a_wrong_region_is_named_and_the_right_one_used(minio_tls):
-    target = f"s3://{new_bucket(minio_tls)}"
+    target = f"s3://{minio_tls.new_bucket()}"
     result = iobench.put(target, objects=2, size=1, region="us-west-1", **minio_tls.options)
     assert result.system.targets[0].region == "eu-west-3"
     assert "not in region us-west-1" in result.plan[-1]
@@ -128,13 +121,13 @@ def test_a_wrong_region_is_named_and_the_right_one_used(minio_tls):
 def test_hashed_bodies_of_several_slots_are_accepted(minio):
     options = {"objects": 2, "size": "19M", "request_size": "10M", **minio.options}
     put, get = iobench.put(
-        f"s3://{new_bucket(minio)}", sign_payload=True, verify=True, **options
+        f"s3://{minio.new_bucket()}", sign_payload=True, verify=True, **options
     ).runs
     assert put.signed_payload and put.bytes == get.bytes == 38 * MIB
 
 
 def test_headers_turn_encryption_on(minio):
-    bucket, header = new_bucket(minio), "X-Amz-Server-Side-Encryption: AES256"
+    bucket, header = minio.new_bucket(), "X-Amz-Server-Side-Encryption: AES256"
     options = {"objects": 1, "size": "1K,6M", "request_size": "5M", "dataset": "d", **minio.options}
     iobench.put(f"s3://{bucket}", header=header, **options)
     heads = [minio.client.head_object(Bucket=bucket, Key=key) for key in minio.keys(bucket)]
@@ -145,7 +138,7 @@ def test_a_customer_key_goes_with_every_request_and_into_no_output(minio_tls, cl
     key, name = os.urandom(32), "x-amz-server-side-encryption-customer"
     text, digest = (base64.b64encode(data).decode() for data in (key, hashlib.md5(key).digest()))
     done = cli(
-        *("put", f"s3://{new_bucket(minio_tls)}", "--objects=2", "--size=6M", "--request-size=5M"),
+        *("put", f"s3://{minio_tls.new_bucket()}", "--objects=2", "--size=6M", "--request-size=5M"),
         *("--endpoint", minio_tls.endpoint, "--insecure", "--verify"),
         *("--header", f"{name}-algorithm:AES256", "--header", f"{name}-key:env:KEY"),
         *("--header", f"{name}-key-md5:{digest}"),
@@ -158,7 +151,7 @@ def test_a_customer_key_goes_with_every_request_and_into_no_output(minio_tls, cl
 
 @pytest.mark.parametrize("status", ["Enabled", "Suspended"])
 def test_a_versioned_bucket_is_left_with_no_versions_of_ours(minio, status):
-    bucket = new_bucket(minio)
+    bucket = minio.new_bucket()
     minio.client.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
     for _ in "ab":
         minio.client.put_object(Bucket=bucket, Key="theirs", Body=b"x")
@@ -170,7 +163,7 @@ def test_a_versioned_bucket_is_left_with_no_versions_of_ours(minio, status):
 
 
 def test_listing_and_deleting_go_past_one_page(minio):
-    bucket = new_bucket(minio)
+    bucket = minio.new_bucket()
     iobench.put(f"s3://{bucket}", objects=1100, size=1, dataset="d", **minio.options)
     assert len({key.split("/")[2] for key in minio.keys(bucket)[1:]}) == 256
     (run,) = iobench.get(f"s3://{bucket}/iobench-d/size-1", existing=True, **minio.options).runs
@@ -182,7 +175,7 @@ def test_listing_and_deleting_go_past_one_page(minio):
 @pytest.mark.parametrize("ending", ["terminate", "kill"])
 def test_our_unfinished_uploads_are_aborted_and_no_others(request, cli, name, ending):
     server = request.getfixturevalue(name)
-    bucket, endpoint = new_bucket(server), ("--endpoint", server.endpoint)
+    bucket, endpoint = server.new_bucket(), ("--endpoint", server.endpoint)
     server.client.create_multipart_upload(Bucket=bucket, Key="theirs")
     words = ("--objects=4", "--size=500M", "--request-size=5M", "--rate=10/s")
     process = cli.start("put", f"s3://{bucket}", *endpoint, *words)
@@ -216,7 +209,7 @@ def test_a_server_that_dies_fails_the_run_and_the_advised_command_cleans_up(cli,
 
 def test_1024_connections_work_on_one_thread(minio, engine):
     options = {"objects": 8, "size": "4K", "concurrency": 1024, "threads": 1, "duration": 0.5}
-    target = f"s3://{new_bucket(minio)}"
+    target = f"s3://{minio.new_bucket()}"
     run = iobench.get(target, engine=engine, retries=10, **options, **minio.options).runs[-1]
     assert run.requests >= 1024 and run.evidence.opens >= 1024 and run.threads == 1
 
@@ -228,6 +221,6 @@ def test_memory_does_not_follow_the_size_of_objects(minio):
         "iobench.get(target, endpoint=endpoint, size=size, objects=1, concurrency=2)\n"
         "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
-    command = [sys.executable, "-c", program, f"s3://{new_bucket(minio)}", minio.endpoint]
+    command = [sys.executable, "-c", program, f"s3://{minio.new_bucket()}", minio.endpoint]
     small_kib, large_kib = (int(subprocess.check_output([*command, s])) for s in ("8M", "400M"))
     assert large_kib - small_kib < 8192
