@@ -180,7 +180,7 @@ def lacks_of_bucket(bucket: BucketFacts) -> Iterator[Lack]:
     if bucket.lists_uploads in ("no", "denied"):
         yield Lack(
             code="upload-listing",
-            message=f"{where} does not list unfinished uploads, so those of a killed run would stay",
+            message=f"{where} does not list unfinished uploads, so a killed run would leave some",
             remedy="Allow s3:ListBucketMultipartUploads, or expire them with a lifecycle rule.",
         )
     if bucket.continues_listings == "no":

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Container, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal, TypeVar
@@ -14,6 +14,7 @@ from iobench import units
 from iobench.errors import IobenchError, Stopped, printable
 from iobench.targets.base import ObjectCount, Undeletable
 from iobench.targets.s3 import paging
+from iobench.targets.s3.deletion import Deletion
 from iobench.targets.s3.errors import Refused, Throttled, explained_s3
 from iobench.targets.s3.retries import POLL_SECONDS, Attempts, cancelled_by, trouble_in
 from iobench.targets.s3.target_session import TargetSession
@@ -43,20 +44,6 @@ class Entry:
     etag: str = ""
     is_latest: bool = True
     is_delete_marker: bool = False
-
-
-@dataclass
-class _Refusals:
-    """The objects that one pass of deleting has had to leave."""
-
-    keys: set[str] = field(default_factory=set)
-    left: ObjectCount = field(default_factory=ObjectCount)
-    first: tuple[str, str] = ("", "")  # a key, and the server's answer
-
-    def add(self, entry: Entry, answer: str) -> None:
-        self.first = self.first if self.keys else (entry.key, answer)
-        self.keys.add(entry.key)
-        self.left += ObjectCount(1, entry.size)
 
 
 @dataclass(frozen=True)
@@ -317,7 +304,8 @@ class BucketApi:
 
     def _delete_batch(self, batch: list[Entry]) -> dict[Entry, str]:
         """Return the server's answer for each entry that it will not delete."""
-        retries, attempts, refused = self.session.retries, None, {}
+        retries, attempts = self.session.retries, None
+        refused: dict[Entry, str] = {}
         while errors := self._try_to_delete(batch):
             left = [entry for entry, code in errors.items() if trouble_in(0, code)]
             refused |= {entry: code for entry, code in errors.items() if not trouble_in(0, code)}
@@ -337,17 +325,8 @@ class BucketApi:
             return refused | errors
         return refused
 
-    def _delete_entries(self, entries: Iterable[Entry], refusals: _Refusals) -> Iterator[Entry]:
-        for batch in batched(entries, _BATCH):
-            refused = self._delete_batch(batch)
-            for entry, answer in refused.items():
-                refusals.add(entry, answer)
-            yield from (entry for entry in batch if entry not in refused)
-
-    def _raise_if_any(self, refusals: _Refusals) -> None:
-        if refusals.keys:
-            key, answer = refusals.first
-            raise Undeletable(refusals.left, self._url(key), printable(answer[:64]))
+    def _deletion(self) -> Deletion:
+        return Deletion(self._delete_batch, self._url(""))
 
     def _all_versions(self, prefix: str) -> Iterator[Entry]:
         """Yield the versions, or the objects on a store that gives version ids and keeps none."""
@@ -376,41 +355,18 @@ class BucketApi:
 
         Those that the server refuses are passed over, and raise Undeletable at the end.
         """
-        earlier: set[Entry] = set()
+        earlier = self._deletion()
         while True:
-            deleted: set[Entry] = set()  # the first few, which show whether deleting has an effect
-            refusals, markers, cut_short = _Refusals(), [], []
-
-            def objects(
-                markers: list[Entry] = markers, cut_short: list[IobenchError] = cut_short
-            ) -> Iterator[Entry]:
-                try:
-                    for entry in filter(lambda e: chosen(e.key), self._all_versions(prefix)):
-                        if entry.is_delete_marker:
-                            markers.append(entry)
-                        else:
-                            yield entry
-                except paging.IncompleteListing as error:
-                    cut_short.append(error)
-
-            # A marker goes last, or a version that stays would come back into view.
-            spare = (marker for marker in markers if marker.key not in refusals.keys)
-            for entries in (objects(), spare):
-                for entry in self._delete_entries(entries, refusals):
-                    if (identity := Entry(entry.key, 0, 0, version=entry.version)) in earlier:
-                        raise Undeletable(
-                            ObjectCount(1, entry.size), self._url(entry.key), "it is still listed"
-                        )
-                    if len(deleted) < _BATCH:
-                        deleted.add(identity)
-                    yield entry
+            this = self._deletion()
+            for entry in this.run(e for e in self._all_versions(prefix) if chosen(e.key)):
+                if (entry.key, entry.version) in earlier.first_deleted:
+                    this.note_refusal(entry, "the server lists it again after deleting it")
+                    this.require_complete()
+                yield entry
             # A listing of versions can lose its place when the version that marks it is deleted.
-            if not (deleted and (cut_short or self.versioned)):
-                break
-            earlier = deleted
-        if cut_short:
-            raise cut_short[0]
-        self._raise_if_any(refusals)
+            if not (this.first_deleted and (this.cut_short or self.versioned)):
+                return this.require_complete()
+            earlier = this
 
     def delete_old_versions(
         self, prefix: str, chosen: Callable[[str], bool], ending: threading.Event | None = None
@@ -429,9 +385,9 @@ class BucketApi:
                 elif entry.is_latest:
                     current = entry.key
 
-        refusals = _Refusals()
-        yield from self._delete_entries(old(), refusals)
-        self._raise_if_any(refusals)
+        deletion = self._deletion()
+        yield from deletion.run(old())
+        deletion.require_complete()
 
     def delete(self, key: str) -> None:
         if self.versioned:

@@ -22,6 +22,7 @@ from iobench.targets.s3 import old_versions
 from iobench.targets.s3.bucket_api import BucketApi, Entry
 from iobench.targets.s3.errors import Refused
 from iobench.targets.s3.leases import Lease, is_lease
+from iobench.targets.s3.paging import IncompleteListing
 from iobench.targets.s3.retries import trouble_in
 from iobench.targets.s3.target_session import TargetSession
 
@@ -198,7 +199,7 @@ class BucketDataset(Dataset):
         try:
             with progress.counting(title, stoppable=False) as step:
                 _count(deleted, step)
-        except (Undeletable, Refused) as refusal:  # the dataset itself is whole
+        except (Undeletable, Refused, IncompleteListing) as refusal:  # the dataset itself is whole
             progress.note(f"old versions stay in {self.where}: {refusal.cause}")
 
     def removing_old_versions(

@@ -33,7 +33,7 @@ def check_lock(api: BucketApi, connection: ConnectionSpec, where: str) -> str | 
     if lock and not connection.allow_undeletable:
         raise IobenchError(
             f"iobench could not remove what it would write to {where}: {lock}",
-            f"Measure where objects are not locked, or write a --dataset once and read it. {_ALLOW}",
+            f"Use a bucket without the lock, or write a --dataset once and reread it. {_ALLOW}",
         )
     return lock and f"All that is written to {where} stays there: {lock}."
 

@@ -39,7 +39,8 @@ def test_parts_that_s3_would_refuse_are_refused_first(s3, size, part):
 
 def test_under_its_hold_the_manifest_is_the_first_thing_written_and_the_last_removed(s3):
     iobench.put("s3://bucket", **SMALL, **s3.options)
-    hold, first, *_, last, release = (r for r in s3.requests if r.method != "GET")
+    trial, undo, hold, first, *_, last, release = (r for r in s3.requests if r.method != "GET")
+    assert (trial.method, undo.method, undo.key) == ("PUT", "DELETE", trial.key)
     assert "/holds/" in hold.key and hold.key.encode() in release.body
     assert [(r.method, r.key.split("/")[-1]) for r in (first, last)] == [
         ("PUT", "manifest.json"),

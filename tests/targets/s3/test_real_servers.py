@@ -16,6 +16,7 @@ from support.cli import wait_for_progress, wait_until
 import iobench
 from iobench.engine import _core
 from iobench.engine.plan import Generated
+from iobench.targets.s3 import old_versions
 
 MIB = 2**20
 
@@ -224,3 +225,47 @@ def test_memory_does_not_follow_the_size_of_objects(minio):
     command = [sys.executable, "-c", program, f"s3://{minio.new_bucket()}", minio.endpoint]
     small_kib, large_kib = (int(subprocess.check_output([*command, s])) for s in ("8M", "400M"))
     assert large_kib - small_kib < 8192
+
+
+def versions_in(server, bucket):
+    pages = server.client.get_paginator("list_object_versions").paginate(Bucket=bucket)
+    return [version for page in pages for version in page.get("Versions", ())]
+
+
+def test_a_locked_bucket_takes_only_data_that_is_meant_to_stay(minio, tmp_path):
+    bucket = minio.new_bucket(ObjectLockEnabledForBucket=True)
+    rule = {"DefaultRetention": {"Mode": "COMPLIANCE", "Days": 1}}
+    minio.client.put_object_lock_configuration(
+        Bucket=bucket, ObjectLockConfiguration={"ObjectLockEnabled": "Enabled", "Rule": rule}
+    )
+    url, small = f"s3://{bucket}", {"objects": 3, "size": 10, **minio.options}
+    with pytest.raises(iobench.IobenchError, match="1 day, in compliance mode"):
+        iobench.put(url, **small)
+    assert not versions_in(minio, bucket)
+    iobench.put(url, dataset="d", **small)
+    with pytest.raises(iobench.IobenchError, match="cannot delete 3 objects"):
+        iobench.clean(url, dataset="d", **minio.options)
+    assert [run.op for run in iobench.get(url, dataset="d", **minio.options).runs] == ["get"]
+    for name in "ab":
+        (tmp_path / name).write_bytes(bytes(6 * MIB))
+        iobench.stage(tmp_path, f"{url}/hot", request_size="5M", **minio.options)
+    assert [key for key in minio.keys(bucket) if "/size-" not in key] == [
+        *("hot/a", "hot/b", "iobench-d/manifest.json")
+    ]
+    result = iobench.put(url, allow_undeletable=True, repeat=2, **small)
+    assert len(result.runs) == 2 and any("stays there" in line for line in result.plan)
+    failed = [each for each in iobench.clean(url, **minio.options) if each.action == "failed"]
+    assert [(each.objects, each.bytes) for each in failed] == [(6, 60)]
+
+
+def test_old_versions_go_during_a_run_with_a_working_set_and_after_any(minio, monkeypatch):
+    monkeypatch.setattr(old_versions, "PAUSE_SECONDS", 0.02)
+    bucket = minio.new_bucket()
+    minio.client.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
+    options = {"size": "1K", "rate": "40/s", "objects": 30, "dataset": "d", **minio.options}
+    result = iobench.put(f"s3://{bucket}", working_set="2K", **options)
+    assert any("space grows" in line for line in result.plan)
+    assert "old-versions" in {warning.code for warning in result.runs[0].warnings}
+    assert result.runs[0].evidence.old_versions_removed is not None
+    assert sum("/size-" in version["Key"] for version in versions_in(minio, bucket)) == 2
+    assert iobench.get(f"s3://{bucket}", dataset="d", verify=True, **minio.options).complete
