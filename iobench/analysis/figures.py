@@ -1,11 +1,13 @@
-"""Figures that follow from what a run stores."""
+"""Figures that follow from what runs store."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 from iobench import units
 from iobench.results.model import Run
+from iobench.spec.ops import op_named
 
 
 def cpu_seconds_per_gib(run: Run) -> float | None:
@@ -16,7 +18,7 @@ def with_cpu_divided(runs: Sequence[Run]) -> list[Run]:
     """Divide the CPU time of each mix between its two runs, which both store the whole of it."""
     divided = list(runs)
     for index, (reads, writes) in enumerate(pairwise(runs)):
-        mixed = reads.requested.reads and writes.requested.reads and not reads.writes
+        mixed = reads.requested.reads and writes.requested.reads and op_named(reads.op).reads
         if mixed and writes.writes and (total := reads.bytes + writes.bytes):
             divided[index : index + 2] = (
                 replace(run, cpu_seconds=run.cpu_seconds * run.bytes / total)
@@ -33,3 +35,8 @@ def share_of_rate(run: Run) -> float:
         offered *= 1 - reads if run.writes else reads
     reached = run.bytes_per_second if run.rate.bytes_per_second else run.requests_per_second
     return reached / offered if offered else 1
+
+
+def warning_counts(runs: Sequence[Run]) -> Counter[str]:
+    """Count the runs that have each warning, in the order in which the codes first appear."""
+    return Counter(code for run in runs for code in dict.fromkeys(w.code for w in run.warnings))

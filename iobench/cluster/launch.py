@@ -20,9 +20,9 @@ from typing import IO
 
 import msgspec
 
-from iobench.cluster import mpiexec, processes
+from iobench.cluster import messages, mpiexec, processes
 from iobench.cluster.job import SAME_MPI_REMEDY, Timeouts
-from iobench.cluster.messages import MARK, Alive, Ended, Outcome, Started, ToLauncher, code_version
+from iobench.cluster.messages import Alive, Ended, JobOutcome, Started, ToLauncher
 from iobench.errors import IobenchError, NodeLost, explained, printable
 from iobench.listener import Event, Listener, ResultOpened
 
@@ -38,7 +38,7 @@ _START_REMEDY = (
 
 
 class Launch:
-    """Runs `module` in `folder` on each rank. The module is to call `launched.main`."""
+    """Runs `module` in `folder` on each rank. The module must call `launched.main`."""
 
     def __init__(
         self, module: str, ranks: int, hosts: Sequence[str], timeout: float, folder: str
@@ -50,7 +50,8 @@ class Launch:
         self._joined = False  # every rank has joined in MPI
         self._may_have_written = False  # if so, Ctrl-C must leave the job time to tidy
         self._descendants: set[processes.Process] = set()
-        program = [sys.executable, "-m", module, code_version(), str(timeout), folder or "/"]
+        version = messages.code_version()
+        program = [sys.executable, "-m", module, version, str(timeout), folder or "/"]
         words = [*mpiexec.command(ranks, hosts), *program]
         with explained(f"run {printable(words[0])}", _START_REMEDY):
             self._process = subprocess.Popen(
@@ -80,24 +81,24 @@ class Launch:
         if outcome.cause:
             raise (NodeLost if outcome.failure else IobenchError)(outcome.cause, outcome.remedy)
 
-    def _follow(self, task: object, listener: Listener) -> Outcome:
+    def _follow(self, task: object, listener: Listener) -> JobOutcome:
         unsent = base64.b64encode(pickle.dumps(task)) + b"\n"
         os.set_blocking(self._stdin.fileno(), False)
         heard_at, interrupted, polled_at = time.monotonic(), False, time.monotonic()
         while True:
             try:
-                running, messages = self._process.poll() is None, self._read(_POLL_SECONDS)
+                running, received = self._process.poll() is None, self._read(_POLL_SECONDS)
                 # Time for which we were stopped, or busy, is not the job's silence.
                 heard_at += max(0, time.monotonic() - polled_at - 10 * _POLL_SECONDS)
                 polled_at = time.monotonic()
-                for message in messages:
+                for message in received:
                     heard_at = polled_at
                     if isinstance(message, Ended):
                         return message.outcome
                     self._handle(message, listener)
-                if not running and not messages:
+                if not running and not received:
                     raise self._explain_exit()
-                self._require_heard(polled_at - heard_at)
+                self._check_silence(polled_at - heard_at)
                 if unsent and 0 in self._started:
                     with suppress(BrokenPipeError):
                         unsent = unsent[self._stdin.write(unsent) or 0 :]
@@ -137,7 +138,7 @@ class Launch:
             line = bytes(pending[:end])
             del pending[: end + 1]
             try:
-                yield msgspec.json.decode(line.partition(MARK)[2], type=ToLauncher)
+                yield msgspec.json.decode(line.partition(messages.MARK)[2], type=ToLauncher)
             except msgspec.ValidationError:
                 raise  # a fault of ours, which must not lose a run in silence
             except (msgspec.DecodeError, UnicodeError):
@@ -160,7 +161,7 @@ class Launch:
         more = f" and {len(missing) - _MAX_NAMED_RANKS} more" if missing[_MAX_NAMED_RANKS:] else ""
         return IobenchError(f"{named}{more} did not start{how}", _START_REMEDY)
 
-    def _require_heard(self, silent_seconds: float) -> None:
+    def _check_silence(self, silent_seconds: float) -> None:
         timeouts = self._timeouts
         if self._joined and silent_seconds > timeouts.silence_seconds:
             raise NodeLost(

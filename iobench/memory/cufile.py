@@ -16,30 +16,22 @@ from pathlib import Path
 from iobench.errors import IobenchError, printable
 from iobench.memory.cufile_errors import in_words
 from iobench.system import children
-from iobench.system.machine import read_fact
+from iobench.system.machine import read_or_empty
 
 PROBE_SECONDS = 20.0
 _ALLOW_COMPAT, _FORCE_COMPAT, _POSIX_MODE, _FALLBACK = 1, 2, 12, 13
 _STATS_LEVEL = 3
-# The counters moved without a new name, so only versions whose layout is known are believed.
+# The offset of the counters differs by version, so only versions with a known layout are read.
 _RECORDS_AT = {115: 1032, 116: 1032, 117: 1032, 118: 1032, 119: 1144, 120: 1144}
 _RECORDS, _RECORD_BYTES = 16, 248
-_READ_FIELDS = {
-    "bytes": 16,
-    "p2p": 56,
-    "nvfs": 64,
-    "posix": 72,
-    "unaligned": 80,
-    "routed": 88,
-    "sparse": 96,
-}
-_WRITE_FIELDS = {
-    "bytes": 120,
-    "p2p": 160,
-    "nvfs": 168,
-    "posix": 176,
-    "unaligned": 184,
-    "routed": 192,
+_OFFSETS = {  # of each counter in a record, for reads and for writes
+    "bytes": (16, 120),
+    "p2p": (56, 160),
+    "nvfs": (64, 168),
+    "posix": (72, 176),
+    "unaligned": (80, 184),
+    "routed": (88, 192),
+    "sparse": (96, None),
 }
 _QUOTED_LINES, _QUOTED_CHARACTERS = 2, 200
 REMEDY = "Check GPUDirect Storage with `gdscheck -p`, or use --memory-path bounce."
@@ -57,20 +49,20 @@ class _Status(ctypes.Structure):
 
 
 @functools.cache
-def _own_folder() -> Path:
+def _temporary_folder() -> Path:
     folder = tempfile.TemporaryDirectory(prefix="iobench-cufile-")
     atexit.register(folder.cleanup)
     return Path(folder.name)
 
 
 def _log_path() -> str:
-    """cuFile would otherwise leave its log in the user's folder."""
-    return os.environ.get("CUFILE_LOGFILE_PATH") or str(_own_folder() / "cufile.log")
+    """Return where cuFile is to log. By default it would log in the user's folder."""
+    return os.environ.get("CUFILE_LOGFILE_PATH") or str(_temporary_folder() / "cufile.log")
 
 
 def error_name(code: int) -> str:
-    """With the end of cuFile's log, which is often the only place that has the cause."""
-    logged = re.findall(r"\bERROR\s+(?:\S+:\d+\s+)?(.+)", read_fact(_log_path()))
+    """Describe an error, and quote cuFile's log, which is often alone in giving the cause."""
+    logged = re.findall(r"\bERROR\s+(?:\S+:\d+\s+)?(.+)", read_or_empty(_log_path()))
     last = [printable(" ".join(line.split()))[:_QUOTED_CHARACTERS] for line in logged]
     quoted = "; ".join(list(dict.fromkeys(last))[-_QUOTED_LINES:])
     return in_words(code) + (f" (its log says: {quoted})" if quoted else "")
@@ -78,7 +70,7 @@ def error_name(code: int) -> str:
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    """The copy that the program has loaded, or else a wheel's, or else the system's."""
+    """Return the libcufile that is already loaded, or else a wheel's, or else the system's."""
     name = "libcufile.so.0"
     in_wheels = (
         path for folder in sys.path for path in sorted(Path(folder).glob(f"nvidia/*/lib/{name}"))
@@ -90,7 +82,7 @@ def _library() -> ctypes.CDLL:
 
 
 def _call(function: str, *arguments: object) -> int | None:
-    """Its error code, or None if this version lacks it."""
+    """Call a function and return its error code, or None if this version lacks the function."""
     if not (found := getattr(_library(), function, None)):
         return None
     found.restype = _Status
@@ -99,7 +91,7 @@ def _call(function: str, *arguments: object) -> int | None:
 
 @functools.cache
 def _version() -> int:
-    """115 for 1.15; 0 if unknown."""
+    """Return 115 for version 1.15, or 0 if the version is unknown."""
     version = ctypes.c_int()
     _call("cuFileGetVersion", ctypes.byref(version))
     return version.value // 10
@@ -107,9 +99,9 @@ def _version() -> int:
 
 @contextmanager
 def _configured(*, compat: bool) -> Iterator[None]:
-    """The site's own settings but for the mode, which before 1.14 no call can set."""
-    word, path = str(compat).lower(), _own_folder() / "cufile.json"
-    settings = read_fact(os.environ.get("CUFILE_ENV_PATH_JSON", "/etc/cufile.json"))
+    """Give cuFile the site's settings with our mode, which no call can set before version 1.14."""
+    word, path = str(compat).lower(), _temporary_folder() / "cufile.json"
+    settings = read_or_empty(os.environ.get("CUFILE_ENV_PATH_JSON", "/etc/cufile.json"))
     settings = settings or '{"properties": {"allow_compat_mode": false}}'
     path.write_text(re.sub(r'("(allow|force)_compat_mode"\s*:\s*)\w+', rf"\1{word}", settings))
     ours = {
@@ -129,7 +121,7 @@ def _configured(*, compat: bool) -> Iterator[None]:
 
 @functools.cache
 def open_driver(*, compat: bool) -> None:
-    """Only after `obstacle` has found none: this can hang."""
+    """Open cuFile's driver. That can hang, so first check that `obstacle` returns None."""
     global opened_in_compat
     with _configured(compat=compat):
         switches = {_ALLOW_COMPAT: compat, _FORCE_COMPAT: compat}
@@ -139,7 +131,7 @@ def open_driver(*, compat: bool) -> None:
         if code := _call("cuFileDriverOpen"):
             raise CufileRefusal(error_name(code), REMEDY)
     opened_in_compat = compat
-    # Leaving with statistics on, and without this, can crash.
+    # Exiting with statistics on can crash unless the driver is closed.
     atexit.register(lambda: _call("cuFileDriverClose_v2") is None and _call("cuFileDriverClose"))
     for switch, wanted in switches.items():
         known = _call("cuFileGetParameterBool", switch, ctypes.byref(on := ctypes.c_bool())) == 0
@@ -152,7 +144,7 @@ def open_driver(*, compat: bool) -> None:
 
 @functools.cache
 def obstacle(*, compat: bool) -> str | None:
-    """Why cuFile cannot be used. Tried in a child, since opening its driver may never return."""
+    """Return why cuFile cannot be used, or None. A child process tries it, as that may hang."""
     with tempfile.TemporaryFile() as output:
         child = children.start(probe, compat, stdout=output, stderr=subprocess.DEVNULL)
         try:
@@ -167,25 +159,25 @@ def obstacle(*, compat: bool) -> str | None:
 
 
 def counters(*, write: bool) -> dict[str, float]:
-    """Summed over the GPUs; empty where they cannot be had or believed."""
+    """Return cuFile's counters summed over the GPUs, or none if they cannot be read reliably."""
     start, stats = _RECORDS_AT.get(_version()), ctypes.create_string_buffer(65536)
     if not start or _call("cuFileGetStatsL3", stats) != 0:
         return {}
     records = range(start, start + _RECORDS * _RECORD_BYTES, _RECORD_BYTES)
     return {
         f"cufile_{name}": sum(struct.unpack_from("Q", stats, at + offset)[0] for at in records)
-        for name, offset in (_WRITE_FIELDS if write else _READ_FIELDS).items()
+        for name, (of_reads, of_writes) in _OFFSETS.items()
+        if (offset := of_writes if write else of_reads)
     }
 
 
 def probe(compat: bool) -> None:
-    """What the child does."""
+    """Open the driver in the child process of `obstacle`. On failure, print why and exit with 1."""
     standard_input = os.fstat(0)
     try:
         open_driver(compat=compat)
-        if not os.path.exists("/proc/self/fd/0") or not os.path.samestat(
-            os.fstat(0), standard_input
-        ):
+        is_open = os.path.exists("/proc/self/fd/0")
+        if not is_open or not os.path.samestat(os.fstat(0), standard_input):
             raise IobenchError("nvidia-fs is loaded, but /dev/nvidia-fs* is missing")
     except IobenchError as error:
         print(error.cause)

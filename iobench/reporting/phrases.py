@@ -17,6 +17,11 @@ def gib_and_gb(bytes_per_second: float) -> str:
     return f"{units.throughput(bytes_per_second)} ({units.number(bytes_per_second / 1e9)} GB/s)"
 
 
+def small_percent(share: float) -> str:
+    """Write a share with three significant digits, so that a small one does not read as 0%."""
+    return f"{units.number(100 * share)}%"
+
+
 def latency(ns: float | None) -> str:
     return "-" if ns is None else units.duration(ns)
 
@@ -36,7 +41,7 @@ def were_in_doubt(doubt: str | None) -> str:
 
 
 def ranges(numbers: Sequence[int]) -> str:
-    """Return such as "1-3, 7"."""
+    """Return text such as "1-3, 7"."""
     spans: list[list[int]] = []
     for each in numbers:
         if spans and spans[-1][-1] == each - 1:

@@ -7,10 +7,10 @@ from pathlib import Path
 from iobench.errors import printable
 from iobench.results.hardware import Gpu
 from iobench.system import pci, sysfs
-from iobench.system.machine import read_fact
+from iobench.system.machine import read_or_empty, search_file
 
 _NVIDIA = "0x10de"
-_NVIDIA_FS_SIGNS = ("proc/driver/nvidia-fs", "sys/module/nvidia_fs")
+_NVIDIA_FS_PATHS = ("proc/driver/nvidia-fs", "sys/module/nvidia_fs")
 _DISPLAY_CLASS = "0x03"  # NVIDIA also makes bridges, switches and sound devices
 
 
@@ -22,12 +22,12 @@ def _field(information: str, name: str) -> str | None:
 
 def _gpu(root: Path, address: str) -> Gpu:
     device = sysfs.resolved(root / "sys/bus/pci/devices" / address)
-    driven = root / "proc/driver/nvidia/gpus" / address
-    information = read_fact(driven / "information")
+    driver_folder = root / "proc/driver/nvidia/gpus" / address
+    information = read_or_empty(driver_folder / "information")
     return Gpu(
         model=_field(information, "Model"),
         uuid=_field(information, "GPU UUID"),
-        driver="nvidia" if os.path.exists(driven) else sysfs.driver_of(device),
+        driver="nvidia" if os.path.exists(driver_folder) else sysfs.driver_of(device),
         pci=pci.describe(device),
     )
 
@@ -39,8 +39,8 @@ def nvidia_gpus(root: Path) -> list[Gpu] | None:
     addresses.update(
         device.name
         for device in sysfs.entries(bus)
-        if read_fact(device / "vendor") == _NVIDIA
-        and read_fact(device / "class").startswith(_DISPLAY_CLASS)
+        if read_or_empty(device / "vendor") == _NVIDIA
+        and read_or_empty(device / "class").startswith(_DISPLAY_CLASS)
     )
     if not addresses and not os.path.isdir(bus):
         return None
@@ -48,12 +48,11 @@ def nvidia_gpus(root: Path) -> list[Gpu] | None:
 
 
 def driver_version(root: Path) -> str | None:
-    version = read_fact(root / "proc/driver/nvidia/version")
-    match = re.match(r"NVRM version:.*? (\d+(?:\.\d+)+)\b", version)
-    return match[1] if match else None
+    pattern = r"\ANVRM version:.*? (\d+(?:\.\d+)+)\b"
+    return search_file(root / "proc/driver/nvidia/version", pattern)
 
 
 def nvidia_fs_loaded(root: Path) -> bool | None:
-    if any(os.path.exists(root / sign) for sign in _NVIDIA_FS_SIGNS):
+    if any(os.path.exists(root / path) for path in _NVIDIA_FS_PATHS):
         return True
     return False if sysfs.entries(root / "sys/module") else None

@@ -7,7 +7,7 @@ from pathlib import Path
 from iobench.errors import printable
 from iobench.results.hardware import Interface, RdmaPort
 from iobench.system import pci, sysfs
-from iobench.system.machine import read_fact
+from iobench.system.machine import read_or_empty
 
 _ARPHRD_LOOPBACK = 772
 
@@ -30,16 +30,16 @@ def _interface(link: Path) -> Interface:
             printable(lower.name.removeprefix("lower_"))
             for lower in sysfs.entries(link, "lower_.+")
         ],
-        pci=pci.behind(link / "device"),
+        pci=pci.describe_nearest(link / "device"),
     )
 
 
 def interfaces(root: Path, names: Iterable[str]) -> list[Interface] | None:
-    """Those named, and after them the ones that they are made of."""
+    """Describe the named interfaces, and then their members, such as the links of a bond."""
     if not os.path.isdir(folder := root / "sys/class/net"):
         return None
     wanted, found = list(dict.fromkeys(names)), []
-    for name in wanted:  # which grows
+    for name in wanted:  # the list grows as members are found
         found.append(interface := _interface(folder / name))
         wanted += [member for member in interface.members if member not in wanted]
     return found
@@ -50,11 +50,11 @@ def _rdma_port(device: Path, port: Path) -> RdmaPort:
     return RdmaPort(
         device=printable(device.name),
         port=port.name,
-        state=read_fact(port / "state").rpartition(" ")[2].lower() or None,  # "4: ACTIVE"
+        state=read_or_empty(port / "state").rpartition(" ")[2].lower() or None,  # "4: ACTIVE"
         link_layer=sysfs.text(port / "link_layer"),
         bits_per_second=round(gigabits * 1e9) if gigabits else None,
         firmware=sysfs.text(device / "fw_ver"),
-        pci=pci.behind(device / "device"),
+        pci=pci.describe_nearest(device / "device"),
     )
 
 

@@ -1,32 +1,32 @@
-"""Reading /sys and /proc, where any file may be missing, or fail when it is read."""
+"""Reads /sys and /proc, where any file may be missing, or fail when it is read."""
 
 import os
 import re
 from pathlib import Path
 
 from iobench.errors import printable
-from iobench.system.machine import read_fact
+from iobench.system.machine import read_or_empty
 
 ROOT = Path("/")
 
 
 def text(path: Path) -> str | None:
-    return printable(read_fact(path)) or None
+    return printable(read_or_empty(path)) or None
 
 
 def integer(path: Path) -> int | None:
-    return int(content) if re.fullmatch(r"-?\d+", content := read_fact(path)) else None
+    return int(content) if re.fullmatch(r"-?\d+", content := read_or_empty(path)) else None
 
 
 def count(path: Path) -> int | None:
-    """For files that say "unknown" with -1."""
+    """Return the file's integer, or None if it is negative, since -1 stands for unknown."""
     value = integer(path)
     return value if value is not None and value >= 0 else None
 
 
 def leading_number(path: Path) -> float | None:
-    """As in "16.0 GT/s PCIe". The same file may hold "Unknown"."""
-    match = re.match(r"\d+(\.\d+)?", read_fact(path))
+    """Return 16.0 for a file that holds "16.0 GT/s PCIe", or None for one that holds "Unknown"."""
+    match = re.match(r"\d+(\.\d+)?", read_or_empty(path))
     return float(match[0]) if match else None
 
 
@@ -35,7 +35,7 @@ def _in_natural_order(name: str) -> list[str]:
 
 
 def entries(folder: Path, pattern: str = ".*") -> list[Path]:
-    """Those whose names match, with nvme2 before nvme10."""
+    """Return the folder's entries whose names match, with nvme2 before nvme10."""
     try:
         names = filter(re.compile(pattern).fullmatch, os.listdir(folder))
     except OSError:

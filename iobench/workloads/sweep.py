@@ -12,7 +12,7 @@ from iobench.coordinator.runner import Runner
 from iobench.errors import IobenchError
 from iobench.memory.cuda import devices_named
 from iobench.memory.cufile import CufileRefusal
-from iobench.memory.paths import PathObstacles, skipping, working_paths
+from iobench.memory.paths import PathObstacles, skip_note, working_paths
 from iobench.node.config import Point, RunConfig
 from iobench.node.node import Node
 from iobench.node.resources import Resources, resources_for
@@ -56,7 +56,8 @@ class Sweep(Workload):
         self.where += "" if cluster.backend.stores_data else " (no storage)"
         self._searches: dict[Point, list[Probe]] = {}
         self._paths: dict[str, list[str]] = {}  # what `all` stands for, by device
-        self._compared: dict[str, frozenset[str]] = {}  # stays, should a path be given up
+        # The paths that are compared on each device. Giving one up does not change the others' work.
+        self._compared: dict[str, frozenset[str]] = {}
 
     def _points(self, size: int | None) -> Iterable[Point]:
         return self._chosen_points or points_of(self.load, size)
@@ -92,7 +93,7 @@ class Sweep(Workload):
         """Return the run with the figures that this workload draws from all the nodes together."""
         return run
 
-    def _measure_in_full(self, config: RunConfig, measure: Measure) -> None:
+    def _measure_as_asked(self, config: RunConfig, measure: Measure) -> None:
         measure(config)
 
     def _choose_paths(self, obstacles: PathObstacles) -> None:
@@ -145,7 +146,7 @@ class Sweep(Workload):
             config = replace(config, concurrency=knee.knee_of(probes), concurrency_search=probes)
         if config.warmup:
             measure(config.lasting(config.warmup, "warm-up"))
-        self._measure_in_full(config, measure)
+        self._measure_as_asked(config, measure)
 
     def _search_knee(self, config: RunConfig, stats: ObjectStats, measure: Measure) -> list[Probe]:
         nodes = config.point.nodes
@@ -168,5 +169,5 @@ class Sweep(Workload):
         """Drop the direct path from `all`. Only trying it shows whether cuFile serves it here."""
         if "direct" in self._paths[device]:
             self._paths[device].remove("direct")
-            self.cluster.listener.plan_extended(line := skipping("direct", device, cause))
+            self.cluster.listener.plan_extended(line := skip_note("direct", device, cause))
             self.cluster.listener.noted(line)
