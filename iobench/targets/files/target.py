@@ -14,17 +14,17 @@ from iobench.engine.plan import Listing, ObjectSet
 from iobench.errors import IobenchError, explained, printable
 from iobench.results.model import TargetFacts
 from iobench.system.filesystems import Filesystem, filesystem_of
-from iobench.targets.base import Access, Dataset, Space, Target
-from iobench.targets.copies import SECOND_NS, Leftover, Originals, Receiver
+from iobench.targets.base import Dataset, OpenMode, Space, Target
+from iobench.targets.copies import SECOND_NS, CopyDestination, Leftover, SourceObjects
 from iobench.targets.files import partials
 from iobench.targets.files.backend import FileBackend
 from iobench.targets.files.dataset import FolderDataset
-from iobench.targets.files.direct import direct_alignment, direct_refusal, new_file_alignment
-from iobench.targets.files.receiver import FolderReceiver
-from iobench.targets.files.tree import has_folder, list_tree, mount_of, walk
+from iobench.targets.files.destination import FolderDestination
+from iobench.targets.files.direct import direct_alignment, new_file_alignment, why_no_direct_io
+from iobench.targets.files.tree import OPEN_FOLDER, has_folder, mount_of, walk
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest
 
-_KERNEL_TICK_NS = 10**7  # the coarsest by which Linux stamps files
+_KERNEL_TICK_NS = 10**7  # the coarsest step of Linux's file times
 
 
 class PathTarget(Target):
@@ -32,10 +32,9 @@ class PathTarget(Target):
     filesystem: Filesystem
 
     def __init__(self, path: str, *, may_be_missing: bool = False) -> None:
-        """While it is `missing`, its parent stands in for it."""
         with explained("find the current folder", "Change to a folder that exists."):
             self.name = printable(Path(path).absolute())
-        self.missing = ""
+        self.missing = ""  # the name of a folder yet to be made; until then, `fd` is its parent
         if may_be_missing and not os.path.lexists(path) and os.path.isdir(Path(path).parent):
             path, self.missing = str(Path(path).parent), Path(path).name
         if not os.path.lexists(path) and may_be_missing:
@@ -72,7 +71,7 @@ class PathTarget(Target):
             with explained(f"make {self.name}"):
                 with suppress(FileExistsError):  # by another node
                     os.mkdir(self.missing, dir_fd=self.fd)
-                fd = os.open(self.missing, partials.OPEN_FOLDER, dir_fd=self.fd)
+                fd = os.open(self.missing, OPEN_FOLDER, dir_fd=self.fd)
             os.close(self.fd)
             self.fd, self._path, self.missing = fd, self._path / self.missing, ""
 
@@ -84,7 +83,7 @@ class PathTarget(Target):
             block_device=device and os.path.basename(device),
         )
 
-    def clean_words(self) -> str:
+    def clean_arguments(self) -> str:
         return shlex.quote(self.name)
 
     def contains(self, other: Target) -> bool:
@@ -95,10 +94,16 @@ class PathTarget(Target):
         )
 
     def existing(self, limit: int | None) -> tuple[ObjectSet, int]:
+        listing, skipped = Listing(), 0
         if self.holds_datasets:
-            listing, skipped = list_tree(str(self._path), limit)
+            entries = walk(str(self._path))
+            while len(listing.sizes) != limit and (entry := next(entries, None)):
+                name, status = entry
+                if stat.S_ISREG(status.st_mode):
+                    listing.add(name, status.st_size)
+                else:
+                    skipped += 1
         else:
-            listing, skipped = Listing(), 0
             with explained(f"open {self.name}"), self._path.open("rb", buffering=0) as file:
                 listing.add(os.fsencode(self._path.name), file.seek(0, os.SEEK_END))
         if not (count := len(listing.sizes)):
@@ -120,19 +125,19 @@ class PathTarget(Target):
         return self.folder(direct_alignment(self.fd, first, where))
 
     def folder(self, alignment: int | None) -> Folder:
-        """`alignment` is None where no file will be opened."""
+        """Return the location for the engine. `alignment` is None if no file will be opened."""
         return Folder(
             self._folder_name,
             self.fd,
             1 if alignment is None else alignment,
             self.filesystem.block_bytes,
             remote=not self.filesystem.local,
-            no_direct_io=direct_refusal(alignment, self.name, self.filesystem),
+            no_direct_io=why_no_direct_io(alignment, self.name, self.filesystem),
         )
 
-    def originals(self, check_stop: Callable[[], None]) -> Originals:
+    def source_objects(self, check_stop: Callable[[], None]) -> SourceObjects:
         folder = self._path if self.holds_datasets else self._path.parent
-        originals = Originals(self._folder_name, os.fsencode(folder).removesuffix(b"/"))
+        originals = SourceObjects(self._folder_name, os.fsencode(folder).removesuffix(b"/"))
         with explained(f"open {self.name}"):
             alone = os.fsencode(self._path.name), self._path.stat()
         for name, status in walk(str(folder)) if self.holds_datasets else [alone]:
@@ -146,19 +151,19 @@ class PathTarget(Target):
                 f"there are no files to copy in {self.name}",
                 "Name a folder with data in it. Links, mounts and special files are not copied.",
             )
-        newest_ns = originals.stamp.newest_ns
+        newest_ns = originals.version.newest_ns
         tick_ns = _KERNEL_TICK_NS if newest_ns % SECOND_NS else SECOND_NS
         wait_ns = min(tick_ns, newest_ns + tick_ns - time.time_ns())
-        originals.settled_at = time.monotonic() + wait_ns / SECOND_NS
+        originals.safe_to_copy_at = time.monotonic() + wait_ns / SECOND_NS
         return originals
 
-    def _holds(self, other: "PathTarget") -> bool:
-        """By identity, since a folder may be mounted under several names."""
+    def _encloses(self, other: "PathTarget") -> bool:
+        """Return whether `other` is this or is inside it, under whatever name it is mounted."""
         if self.missing:
             return False
         with explained(f"open {other.name}"):
-            lineage = map(os.stat, [other._path, *other._path.parents])
-            if self.identity in {(status.st_dev, status.st_ino) for status in lineage}:
+            ancestry = map(os.stat, [other._path, *other._path.parents])
+            if self.identity in {(status.st_dev, status.st_ino) for status in ancestry}:
                 return True
             return (
                 self.holds_datasets
@@ -168,17 +173,17 @@ class PathTarget(Target):
             )
 
     def _overlaps(self, other: Target) -> bool:
-        return isinstance(other, PathTarget) and (self._holds(other) or other._holds(self))
+        return isinstance(other, PathTarget) and (self._encloses(other) or other._encloses(self))
 
-    def receiver(self, check_stop: Callable[[], None]) -> Receiver:
-        return FolderReceiver(self, check_stop)
+    def copy_destination(self, check_stop: Callable[[], None]) -> CopyDestination:
+        return FolderDestination(self, check_stop)
 
     def leftovers(self, *, remove: bool) -> Iterator[Leftover]:
         if not self.missing:
-            yield from partials.sweep(self.fd, self.name, remove=remove)
+            yield from partials.leftovers(self.fd, self.name, remove=remove)
 
     def no_direct_io(self) -> str | None:
-        return direct_refusal(new_file_alignment(self.fd), self.name, self.filesystem)
+        return why_no_direct_io(new_file_alignment(self.fd), self.name, self.filesystem)
 
     def require_writable(self) -> None:
         if os.statvfs(self.fd).f_flag & os.ST_RDONLY:
@@ -218,7 +223,7 @@ class PathTarget(Target):
         if not os.path.lexists(self._path / (FOLDER_PREFIX + name)):
             return None
         dataset = self._dataset(name)
-        dataset.open(lock=None)
+        dataset.open(lock_kind=None)
         dataset.close()
         return dataset.manifest
 
@@ -227,7 +232,7 @@ class PathTarget(Target):
         dataset.create(manifest)
         return dataset
 
-    def open_dataset(self, name: str, access: Access) -> Dataset:
+    def open_dataset(self, name: str, mode: OpenMode) -> Dataset:
         dataset = self._dataset(name)
-        dataset.open({"read": fcntl.LOCK_SH, "visit": None}.get(access, fcntl.LOCK_EX))
+        dataset.open({"read": fcntl.LOCK_SH, "join": None}.get(mode, fcntl.LOCK_EX))
         return dataset

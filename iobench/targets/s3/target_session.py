@@ -1,8 +1,9 @@
-"""Contact with a bucket for a measurement, which also lists, creates and fails over."""
+"""The session of a measurement, which also checks the bucket, creates it, and fails over."""
 
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
@@ -12,36 +13,33 @@ from iobench.engine.locations import Access
 from iobench.errors import IobenchError
 from iobench.spec.options import ConnectionSpec
 from iobench.targets.s3 import clients
-from iobench.targets.s3.contact import KEYS_EVERY_SECONDS, Contact
-from iobench.targets.s3.errors import Refused, explained
+from iobench.targets.s3.errors import Refused, explained_s3
+from iobench.targets.s3.session import KEYS_EVERY_SECONDS, BucketSession
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 
-class Link(Contact):
-    """Lists the bucket at once, so that a mistake shows before a run does. A thread of its own
-    does whatever could block."""
+class TargetSession(BucketSession):
+    """Lists the bucket at once, so that a mistake shows early, and renews keys in a thread."""
 
     def __init__(
         self, connection: ConnectionSpec, bucket: str, prefix: str, *, only_read: bool
     ) -> None:
         self._prefix, self._only_read = prefix, only_read
-        self.notices: list[str] = []
         super().__init__(connection, bucket)
-        self._describe()
+        self.notices = list(self._describe())
         self._wake, self._closed = threading.Event(), False
-        threading.Thread(target=self._keep_fresh, name="iobench-link", daemon=True).start()
+        threading.Thread(target=self._keep_fresh, name="iobench-session", daemon=True).start()
 
-    def _find(self, endpoint: str | None, region: str | None) -> clients.Destination:
+    def _find(self, url: str | None, region: str | None) -> clients.Endpoint:
         prefix = self._prefix
-        client = self._clients.make(endpoint, region, patient=False)
-        try:
-            first_guess = clients.destination_of(client, self.bucket)
+        with closing(self._clients.make(url, region, patient=False)) as client:
+            first_guess = clients.endpoint_of(client, self.bucket)
             try:
                 # Unlike HeadBucket, this gets a reason with a refusal, and needs rights only to
                 # the prefix.
-                with explained(f"list s3://{self.bucket}/{prefix} at {first_guess.endpoint}"):
+                with explained_s3(f"list s3://{self.bucket}/{prefix} at {first_guess.url}"):
                     reply = client.list_objects_v2(Bucket=self.bucket, Prefix=prefix, MaxKeys=1)
                 self.software = reply["ResponseMetadata"]["HTTPHeaders"].get("server")
             except Refused as refusal:
@@ -50,58 +48,54 @@ class Link(Contact):
                 if refusal.code != "NoSuchBucket" or not self._connection.create_bucket:
                     raise
                 self.missing, self.software = True, None
-            return clients.destination_of(client, self.bucket)
-        finally:
-            client.close()
+            return clients.endpoint_of(client, self.bucket)
 
     def fail_over(self, failed: S3Client) -> bool:
-        """Moves the control plane on to the next endpoint, if there is one."""
+        """Move the control plane on to the next endpoint. Return False if there is none."""
         if failed is self.client:
-            if len(self._endpoints) < 2:
+            if len(self._urls) < 2:
                 return False
-            del self._endpoints[0]
+            del self._urls[0]
             self._connect()
         return True
 
     def require_everywhere(self, prefix: str) -> None:
-        """Objects sent to a separate system would be beyond the manifest, and never removed."""
-        for endpoint in self._endpoints[1:]:
-            client = self._clients.make(endpoint, self.destination.region, patient=False)
-            with closing(client), explained(f"list s3://{self.bucket}/{prefix} at {endpoint}"):
+        """Check that all endpoints list the prefix: nothing would clean a separate system."""
+        for url in self._urls[1:]:
+            client = self._clients.make(url, self.endpoint.region, patient=False)
+            with closing(client), explained_s3(f"list s3://{self.bucket}/{prefix} at {url}"):
                 listed = client.list_objects_v2(Bucket=self.bucket, Prefix=prefix, MaxKeys=1)
             if not listed.get("Contents"):
                 raise IobenchError(
-                    f"{endpoint} does not have what was written to {self._endpoints[0]}",
+                    f"{url} does not have what was written to {self._urls[0]}",
                     "Endpoints share one load, so they must be servers of one system. "
                     "Measure separate systems with separate commands.",
                 )
 
-    def _describe(self) -> None:
-        first, servers = self.destination, self.access.servers
-        more = f" and {len(self.destinations) - 1} more" if self.destinations[1:] else ""
+    def _describe(self) -> Iterator[str]:
+        first, servers = self.endpoint, self.access.servers
+        more = f" and {len(self.endpoints) - 1} more" if self.endpoints[1:] else ""
         addresses = f"{len(servers)} address{'es' if servers[1:] else ''}"
         verb = "will be created" if self.missing else "is"
-        self.notices.append(
-            f"Bucket {self.bucket} {verb} at {first.endpoint}{more} ({addresses}), "
+        yield (
+            f"Bucket {self.bucket} {verb} at {first.url}{more} ({addresses}), "
             f"in region {first.region}."
         )
         if self._connection.region and self._connection.region != first.region:
-            self.notices.append(
-                f"The server says that it is not in region {self._connection.region}."
-            )
+            yield f"The server says that it is not in region {self._connection.region}."
         families = {":" in server.address for server in servers}
         if lost := sorted(
             s.address for s in self._addresses.unreachable if (":" in s.address) in families
         ):
-            self.notices.append(f"Left out, for taking no connection: {', '.join(lost)}.")
+            yield f"Left out, for taking no connection: {', '.join(lost)}."
         if first.tls and self._connection.insecure:
-            self.notices.append("Certificates are not checked (--insecure).")
-        if get_environ_proxies(first.endpoint).get("https" if first.tls else "http"):
-            self.notices.append("A proxy is set, but the measured requests do not go through it.")
+            yield "Certificates are not checked (--insecure)."
+        if get_environ_proxies(first.url).get("https" if first.tls else "http"):
+            yield "A proxy is set, but the measured requests do not go through it."
 
     @property
     def customer_key(self) -> dict[str, str]:
-        """The --header values with which objects are encrypted, as boto3 takes them."""
+        """Return the --header values with which objects are encrypted, as boto3 takes them."""
         given = dict(self._connection.header)
         names = {"algorithm": "Algorithm", "key": "Key", "key-md5": "KeyMD5"}
         return {
@@ -110,10 +104,12 @@ class Link(Contact):
             if (value := given.get(clients.CUSTOMER_KEY_PREFIX + ending))
         }
 
-    def create_bucket(self) -> None:
-        region = self.destination.region
+    def create_bucket_if_missing(self) -> None:
+        if not self.missing:
+            return
+        region = self.endpoint.region
         settings: dict[str, Any] = {}
-        if self.destination.express:
+        if self.endpoint.express:
             settings = {
                 "Location": {"Type": "AvailabilityZone", "Name": self.bucket.split("--")[-2]},
                 "Bucket": {"Type": "Directory", "DataRedundancy": "SingleAvailabilityZone"},
@@ -122,7 +118,7 @@ class Link(Contact):
             settings = {"LocationConstraint": region}
         options: dict[str, Any] = {"CreateBucketConfiguration": settings} if settings else {}
         try:
-            with explained(f"create the bucket {self.bucket}"):
+            with explained_s3(f"create the bucket {self.bucket}"):
                 reply = self.client.create_bucket(Bucket=self.bucket, **options)
                 self.software = reply["ResponseMetadata"]["HTTPHeaders"].get("server")
         except Refused as refusal:
