@@ -31,11 +31,20 @@ class Activity(Message):
     title: str
     requests: int | None
     seconds: float | None
+    size_bytes: int | None = None  # of all its requests
 
 
 class Advanced(Message):
-    size_bytes: int
+    size_bytes: int  # it falls when a large request fails, since its first pieces have been counted
     requests: int
+    errors: int = 0
+
+    def __add__(self, other: "Advanced") -> "Advanced":
+        return Advanced(
+            self.size_bytes + other.size_bytes,
+            self.requests + other.requests,
+            self.errors + other.errors,
+        )
 
 
 class ActivityEnded(Message): ...
@@ -77,8 +86,8 @@ class Listener:
     def began(self, activity: Activity) -> None:
         self.handle(activity)
 
-    def advanced(self, size_bytes: int, requests: int) -> None:
-        self.handle(Advanced(size_bytes, requests))
+    def advanced(self, progress: Advanced) -> None:
+        self.handle(progress)
 
     def ended(self) -> None:
         self.handle(ActivityEnded())

@@ -16,7 +16,7 @@ static void start_reader(struct request *writer, enum request_step step, payload
     reader->length = reader->piece_bytes = writer->piece_bytes;
     reader->due_ns = reader->issued_ns = writer->worker->now_ns;
     reader->first_byte_ns = 0;
-    reader->timed_out = false;
+    reader->failed = reader->timed_out = false;
     writer->after_reader = then;
     writer->progress_ns = 0; /* the wait is not the sink's doing */
     request_begin_step(reader, step);

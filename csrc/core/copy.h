@@ -11,6 +11,11 @@ void copy_fetch_piece(struct request *writer, payload_callback then);
 /* Ends the reader's open, read or close, and lets its writer go on. */
 void copy_reader_done(struct request *reader, bool ok);
 
+/* Whether the request writes a copy that is being skipped, and has just failed to read for it. */
+static inline bool copy_lacks_source(const struct request *request) {
+    return request->reader && request->failed;
+}
+
 /* For protocols that read. Takes a digest of what tells the source's versions apart, and returns
  * whether the object is still the one that was first seen. */
 bool copy_source_is_unchanged(struct request *reader, uint64_t version);

@@ -61,8 +61,7 @@ static void seal_objects(struct worker *worker) {
     }
 }
 
-/* Returns when the next retry is due. */
-static uint64_t resume_retries(struct worker *worker) {
+static void resume_retries(struct worker *worker) {
     struct request *request = worker->backing_off, *next;
     worker->backing_off = NULL;
     for (; request; request = next) {
@@ -74,10 +73,23 @@ static uint64_t resume_retries(struct worker *worker) {
             worker->backing_off = request;
         }
     }
+}
+
+static uint64_t next_retry_ns(const struct worker *worker) {
     uint64_t earliest_ns = UINT64_MAX;
-    for (request = worker->backing_off; request; request = request->next)
+    for (const struct request *request = worker->backing_off; request; request = request->next)
         earliest_ns = MIN(earliest_ns, request->resume_ns);
     return earliest_ns;
+}
+
+/* A run cannot end while the kernel has a request, so it waits for one that has timed out only for
+ * one more timeout, or until that long after its duration. */
+static bool is_stuck(const struct request *request) {
+    const struct worker *worker = request->worker;
+    const struct plan *plan = worker->plan;
+    uint64_t from_ns =
+        MAX(request->progress_ns + plan->timeout_ns, worker->start_ns + plan->duration_ns);
+    return from_ns + plan->timeout_ns < worker->reaped_ns;
 }
 
 /* A stalled request keeps its slot: only its own completion shows that the kernel is done. */
@@ -85,10 +97,13 @@ static void handle_stall(struct request *request) {
     const struct protocol *protocol = request->object->set->protocol;
     if (protocol->check_stall && !request->after_device) {
         protocol->check_stall(request);
-    } else if (!request->timed_out) {
+    } else if (!request->timed_out || is_stuck(request)) {
+        struct failure failure = {
+            .cause = FAILED_TIMEOUT, .offset = request->offset, .halts = request->timed_out};
         request->timed_out = true;
-        request_record_failure(
-            request, (struct failure){.cause = FAILED_TIMEOUT, .offset = request->offset});
+        if (failure.halts && !worker_halted(request->worker))
+            worker_extend_run(request->worker, request->object->target, request->worker->now_ns);
+        request_record_failure(request, failure);
     }
 }
 
@@ -119,7 +134,7 @@ int worker_run(struct worker *worker, uint64_t start_ns) {
     struct io_list completed = {0};
     for (;;) {
         worker->now_ns = monotonic_ns();
-        uint64_t retry_ns = resume_retries(worker);
+        resume_retries(worker);
         uint64_t issue_ns = worker->issuing ? issue_due(worker) : UINT64_MAX;
         if (!worker->issuing) {
             seal_objects(worker);
@@ -130,6 +145,7 @@ int worker_run(struct worker *worker, uint64_t start_ns) {
         }
 
         uint64_t device_ns = plan->device ? plan->device->poll(worker) : UINT64_MAX;
+        uint64_t retry_ns = next_retry_ns(worker);
         uint64_t until_ns =
             completed.first ? 0 : MIN(MIN(tick_ns, device_ns), MIN(retry_ns, issue_ns));
         int error = plan->engine->wait(worker->io, worker->now_ns, until_ns, &completed);

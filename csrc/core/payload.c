@@ -44,6 +44,37 @@ void payload_seek(struct request *request, uint64_t offset) {
         make_piece(request);
 }
 
+void payload_advance_after_transfer(struct request *request) {
+    struct worker *worker = request->worker;
+    if (request->early_pieces) {
+        uint64_t elapsed_ns = worker->reaped_ns - worker->start_ns;
+        if (!request->early_bytes)
+            request->early_since_ns = elapsed_ns;
+        request->early_bytes += request->piece_bytes;
+        timeline_add(request->early_pieces, elapsed_ns,
+                     (struct timeline_point){.bytes = request->piece_bytes});
+        worker_add_live_bytes(worker, request->piece_bytes);
+    }
+    payload_advance(request);
+}
+
+static void clear_early_pieces(struct request *request) {
+    timeline_clear(request->early_pieces, request->early_since_ns);
+    request->early_bytes = 0;
+}
+
+void payload_count_early_pieces(struct request *request) {
+    timeline_merge(&counters_of(request)->timeline, request->early_pieces, request->early_since_ns);
+    clear_early_pieces(request);
+}
+
+void payload_forget_early_pieces(struct request *request) {
+    if (!request->early_bytes)
+        return;
+    worker_add_live_bytes(request->worker, -request->early_bytes);
+    clear_early_pieces(request);
+}
+
 void payload_release(struct request *request) {
     struct worker *worker = request->worker;
     ASSERT_REQUEST_IS(request, REQUEST_BETWEEN_STEPS);

@@ -8,7 +8,7 @@ void payload_release(struct request *request);
 
 /* payload_load gets a piece ready to be written. payload_deliver takes one that was read to its
  * destination, and checks it. Both call `then`, at once or later. If `ok` is false, the run has
- * halted. */
+ * halted or the request has failed. */
 void payload_load(struct request *request, payload_callback then);
 void payload_deliver(struct request *request, payload_callback then);
 
@@ -23,8 +23,16 @@ static inline void payload_advance(struct request *request) {
     payload_seek(request, request->piece_offset + request->piece_bytes);
 }
 
+/* As payload_advance, after a piece that the storage has given or taken. */
+void payload_advance_after_transfer(struct request *request);
+/* One of these settles the pieces that have been counted as progress. */
+void payload_count_early_pieces(struct request *request);
+void payload_forget_early_pieces(struct request *request);
+
 /* Returns to the first piece, for a retry. A request that is closing its object has no piece. */
 static inline void payload_rewind(struct request *request) {
+    if (request->slot)
+        payload_forget_early_pieces(request);
     if (request->slot && request->piece_offset != request->offset)
         payload_seek(request, request->offset);
 }

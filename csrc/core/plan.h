@@ -4,6 +4,9 @@
 #include <stdint.h>
 #include <time.h>
 
+/* A request that moves less than this for a whole timeout has timed out. */
+#define SLOWEST_BYTES_PER_SECOND 1024
+
 struct batch;
 struct device;
 struct io_engine;
@@ -92,6 +95,12 @@ struct plan {
     uint64_t duration_ns; /* 0: until every transfer is made */
     uint64_t timeout_ns;
     unsigned retries;
+    bool outwaits_throttling; /* which is then retried for timeout_ns, however often that takes */
+    uint64_t max_errors;      /* failed requests that do not halt the run */
+    /* Every byte is needed: a request that fails within max_errors is made again, for up to
+     * timeout_ns. Any other failure halts the run. */
+    bool repeats_failures;
+    bool skips_unreadable; /* a copy goes on without an object whose source cannot be read */
     double ns_per_byte, ns_per_request; /* pacing; both 0 for none */
 
     enum check check;
@@ -111,6 +120,10 @@ static inline uint64_t object_number(const struct object_set *set, uint64_t obje
 
 static inline bool plan_cycles(const struct plan *plan, const struct object_set *set) {
     return plan->duration_ns || plan->training || set->transfers > set->count;
+}
+
+static inline uint64_t plan_fewest_bytes_per_timeout(const struct plan *plan) {
+    return (uint64_t)((double)plan->timeout_ns / 1e9 * SLOWEST_BYTES_PER_SECOND) ?: 1;
 }
 
 /* Either every set is a copy or the source of one, or none is. */

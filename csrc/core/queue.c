@@ -41,6 +41,9 @@ int queue_init(struct queue *queue, const struct plan *plan, const struct object
         (!(queue->parts_done = calloc(set->count, sizeof *queue->parts_done)) ||
          !(queue->versions = calloc(set->count, sizeof *queue->versions))))
         return -ENOMEM;
+    if (queue->parts_done && plan->max_errors &&
+        !(queue->failed = calloc(set->count, sizeof *queue->failed)))
+        return -ENOMEM;
     return 0;
 }
 
@@ -48,6 +51,7 @@ void queue_destroy(struct queue *queue) {
     free(queue->first_requests);
     free(queue->parts_done);
     free(queue->versions);
+    free(queue->failed);
 }
 
 inline void queue_find_object(const struct queue *queue, uint64_t object, struct extent *extent) {
@@ -122,11 +126,29 @@ bool queue_next(struct queue *queue, struct queue_claim *claim, struct extent *e
     return true;
 }
 
+bool queue_note_failed_part(struct queue *queue, uint64_t object, uint64_t pass) {
+    bool is_first = atomic_exchange(&queue->failed[object].last_pass, pass + 1) != pass + 1;
+    atomic_fetch_add(&queue->failed[object].passes, is_first);
+    return is_first;
+}
+
+void queue_note_failed_close(struct queue *queue, uint64_t object) {
+    atomic_fetch_add(&queue->failed[object].passes, 1);
+}
+
+static uint64_t without_failed(struct failed_reads *failed, uint64_t whole) {
+    uint64_t passes = atomic_load(&failed->passes);
+    while (passes &&
+           !atomic_compare_exchange_weak(&failed->passes, &passes, passes - MIN(passes, whole)))
+        continue;
+    return whole - MIN(passes, whole);
+}
+
 uint64_t queue_credit(struct queue *queue, uint64_t object, uint64_t parts, uint64_t done) {
     uint64_t whole = done / parts, rest = done % parts;
     if (rest && atomic_fetch_add(&queue->parts_done[object], rest) % parts + rest >= parts)
         whole++;
-    return whole;
+    return whole && queue->failed ? without_failed(&queue->failed[object], whole) : whole;
 }
 
 bool queue_is_unchanged(struct queue *queue, uint64_t object, uint64_t version) {

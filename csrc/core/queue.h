@@ -7,6 +7,12 @@
 
 #define GENERATED_NAME_BYTES 32
 
+/* The failed reads of an object that is read in several requests. */
+struct failed_reads {
+    _Atomic uint64_t last_pass; /* plus one */
+    _Atomic uint64_t passes;    /* that lack a part, and that queue_credit has yet to leave out */
+};
+
 struct queue {
     const struct plan *plan;
     const struct object_set *set;
@@ -15,6 +21,7 @@ struct queue {
     uint64_t *first_requests;     /* listed objects: where each begins in a pass */
     _Atomic uint64_t *parts_done; /* touched only for objects that were read piecemeal */
     _Atomic uint64_t *versions;   /* each such object's version when first read; 0 until then */
+    struct failed_reads *failed;  /* for each such object, if the plan allows errors */
     alignas(64) _Atomic uint64_t cursor;
 };
 
@@ -40,7 +47,10 @@ bool queue_next(struct queue *queue, struct queue_claim *claim, struct extent *e
 void queue_find_object(const struct queue *queue, uint64_t object, struct extent *extent);
 uint64_t queue_find_request(const struct queue *queue, uint64_t request, struct extent *extent);
 
-/* Records parts of an object as read, and returns how many times that makes it whole. */
+/* Returns whether this is the first part of the object to fail in its pass. */
+bool queue_note_failed_part(struct queue *queue, uint64_t object, uint64_t pass);
+void queue_note_failed_close(struct queue *queue, uint64_t object);
+/* Records parts of an object as read or failed, and returns how many times that makes it whole. */
 uint64_t queue_credit(struct queue *queue, uint64_t object, uint64_t parts, uint64_t done);
 
 /* For an object that is read in several requests, by any threads. Takes a digest of what tells its

@@ -4,11 +4,8 @@
 
 #include "core/copy.h"
 #include "core/payload.h"
+#include "core/schedule.h"
 #include "core/worker.h"
-#include "data/mix.h"
-#include "stats/clock.h"
-
-#define FIRST_BACK_OFF_NS (50 * NS_PER_MS)
 
 static void add_to_totals(struct io_totals *totals, const struct request *request) {
     const struct worker *worker = request->worker;
@@ -18,17 +15,17 @@ static void add_to_totals(struct io_totals *totals, const struct request *reques
     totals->elapsed_ns = worker->reaped_ns - worker->start_ns;
 }
 
-static struct io_totals *server_totals(const struct request *request, unsigned server) {
+inline struct io_totals *request_server_totals(const struct request *request, unsigned server) {
     const struct object *object = request->object;
     bool has_servers = object->set->protocol->kind == PROTOCOL_S3;
     return has_servers ? &request->worker->servers[object->direction][server] : NULL;
 }
 
-inline void request_count(const struct request *request) {
+inline void request_count(struct request *request) {
     struct worker *worker = request->worker;
     const struct object *object = request->object;
     struct io_totals *totals = &worker->targets[object->target].totals;
-    struct io_totals *server = server_totals(request, request->served_by);
+    struct io_totals *server = request_server_totals(request, request->served_by);
     struct counters *counters = counters_of(request);
     add_to_totals(totals, request);
     if (server)
@@ -38,22 +35,23 @@ inline void request_count(const struct request *request) {
     if (object->pass)
         counters->later_pass_bytes += request->length;
     histogram_record(&counters->latency, worker->reaped_ns - request->due_ns);
-    timeline_record(&counters->timeline, totals->elapsed_ns, request->length);
+    uint64_t late_bytes = request->length - request->early_bytes;
+    timeline_record(&counters->timeline, totals->elapsed_ns, late_bytes);
     if (request->writer)
         return; /* progress is what has been written */
-    __atomic_store_n(&worker->live.bytes, worker->live.bytes + request->length, __ATOMIC_RELAXED);
+    if (request->early_bytes)
+        payload_count_early_pieces(request);
+    request->failures_in_a_row = 0;
+    worker_add_live_bytes(worker, late_bytes);
     __atomic_store_n(&worker->live.requests, worker->live.requests + 1, __ATOMIC_RELAXED);
 }
 
-static void finish(struct request *request) {
+static inline void become_idle(struct request *request, unsigned target) {
     struct worker *worker = request->worker;
-    struct object *object = request->object;
     REQUEST_TRANSITION(request, REQUEST_BETWEEN_STEPS, REQUEST_IDLE);
-    assert(!request->slot);
-    assert(worker->in_flight && worker->targets[object->target].in_flight);
-    if (request->succeeded)
-        request_count(request);
-    worker->targets[object->target].in_flight--;
+    assert(!request->slot && !request->early_bytes);
+    assert(worker->in_flight && worker->targets[target].in_flight);
+    worker->targets[target].in_flight--;
     worker->in_flight--;
     request->step = STEP_IDLE;
     request->progress_ns = 0;
@@ -61,11 +59,37 @@ static void finish(struct request *request) {
     worker->idle = request;
 }
 
+/* The request stays in flight, so that a target that fails at once does not draw all the load. */
+static void pause_after_failure(struct request *request) {
+    struct worker *worker = request->worker;
+    request->step = STEP_PAUSE;
+    request->paused_target = request->object->target;
+    worker_extend_run(worker, request->paused_target, worker->now_ns);
+    request_back_off(request, worker->now_ns + request->pause_ns);
+    request->pause_ns = 0;
+}
+
+static void finish(struct request *request) {
+    if (request->succeeded) {
+        request_count(request);
+    } else {
+        payload_forget_early_pieces(request);
+        if (request->failed && !worker_halted(request->worker)) {
+            pause_after_failure(request);
+            return;
+        }
+    }
+    become_idle(request, request->object->target);
+}
+
 static void count_object(struct worker *worker, const struct object *object) {
     struct io_totals *totals = &worker->targets[object->target].totals;
-    if (object->direction == PLAN_READ) {
+    if (object->is_replacement) {
+        totals->objects += object->parts_done == object->parts;
+    } else if (object->direction == PLAN_READ) {
+        uint64_t failed = object->parts > 1 ? object->parts_failed : 0;
         totals->objects += queue_credit(&worker->shared->queues[object->target], object->index,
-                                        object->parts, object->parts_done);
+                                        object->parts, object->parts_done + failed);
     } else if (object->parts_done) {
         totals->elapsed_ns = worker->reaped_ns - worker->start_ns; /* the flush is work too */
         totals->objects += object->parts_done == object->parts;
@@ -83,7 +107,7 @@ inline void request_begin_step(struct request *request, enum request_step step) 
     struct worker *worker = request->worker;
     const struct protocol *protocol = request->object->set->protocol;
     REQUEST_TRANSITION(request, REQUEST_BETWEEN_STEPS, REQUEST_ISSUED);
-    assert(step != STEP_TRANSFER || (request->slot && request->object->state == OBJECT_OPEN));
+    assert(step != STEP_TRANSFER || (request->slot && request->object->state >= OBJECT_OPEN));
     assert(step != STEP_CLOSE || !request->object->users);
     if (step != request->step)
         request->retries = 0;
@@ -103,6 +127,7 @@ static void leave_object(struct request *request) {
     struct object *object = request->object;
     assert(object->users);
     payload_release(request);
+    request->timed_out = false; /* the close has a timeout of its own */
     if (--object->users || !object->sealed)
         finish(request);
     else if (object->state == OBJECT_NEW)
@@ -111,23 +136,44 @@ static void leave_object(struct request *request) {
         request_begin_step(request, STEP_CLOSE);
 }
 
-static void transfer_unless_halted(struct request *request) {
-    if (worker_halted(request->worker))
-        leave_object(request);
-    else
+/* Takes the request's first step, which depends on how far its object is. */
+static inline void meet_object(struct request *request) {
+    struct object *object = request->object;
+    if (object->state == OBJECT_OPEN) {
         request_begin_step(request, STEP_TRANSFER);
+    } else if (object->state == OBJECT_NEW) {
+        object->state = OBJECT_OPENING;
+        request_begin_step(request, STEP_OPEN);
+    } else if (object->state == OBJECT_OPENING) {
+        REQUEST_TRANSITION(request, REQUEST_SCHEDULED | REQUEST_AWAITING_OPEN,
+                           REQUEST_AWAITING_OPEN);
+        request->next = NULL;
+        *(object->first_waiting ? &object->last_waiting->next : &object->first_waiting) = request;
+        object->last_waiting = request;
+    } else {
+        assert(object->state == OBJECT_FAILED);
+        request_fail_with_object(request);
+        leave_object(request);
+    }
 }
 
-/* A failed open has halted the run, so those who waited for it leave. */
-static void finish_opening(struct request *request) {
+/* After a failed open, the next read tries it again. An object to be written is given up, since it
+ * can no longer become whole. */
+static void finish_opening(struct request *request, bool opened) {
     struct object *object = request->object;
     assert(object->state == OBJECT_OPENING);
     request->next = object->first_waiting;
     object->first_waiting = NULL;
-    object->state = OBJECT_OPEN;
+    if (opened || worker_halted(request->worker))
+        object->state = OBJECT_OPEN;
+    else
+        object->state = request_writes(request) ? OBJECT_FAILED : OBJECT_NEW;
     for (struct request *next; request; request = next) {
         next = request->next;
-        transfer_unless_halted(request);
+        if (request->failed || worker_halted(request->worker))
+            leave_object(request);
+        else
+            meet_object(request);
     }
 }
 
@@ -138,7 +184,7 @@ static void join_object(struct request *request, struct object *object) {
     request->object = object;
     request->step = STEP_SCHEDULED;
     request->first_byte_ns = 0;
-    request->succeeded = request->timed_out = false;
+    request->succeeded = request->failed = request->timed_out = false;
     object->users++;
     worker->targets[object->target].in_flight++;
     worker->in_flight++;
@@ -153,26 +199,36 @@ void request_prepare(struct request *request, struct object *object, uint64_t of
 }
 
 void request_issue(struct request *request) {
-    struct object *object = request->object;
     ASSERT_REQUEST_IS(request, REQUEST_SCHEDULED);
     request->issued_ns = request->worker->now_ns;
-    if (object->state == OBJECT_OPEN) {
-        request_begin_step(request, STEP_TRANSFER);
-    } else if (object->state == OBJECT_OPENING) {
-        REQUEST_TRANSITION(request, REQUEST_SCHEDULED, REQUEST_AWAITING_OPEN);
-        request->next = NULL;
-        *(object->first_waiting ? &object->last_waiting->next : &object->first_waiting) = request;
-        object->last_waiting = request;
-    } else {
-        assert(object->state == OBJECT_NEW);
-        object->state = OBJECT_OPENING;
-        request_begin_step(request, STEP_OPEN);
-    }
+    meet_object(request);
 }
 
 void request_close_object(struct request *request, struct object *object) {
     join_object(request, object);
     leave_object(request);
+}
+
+static bool has_more_of_replacement(const struct request *request) {
+    const struct object *object = request->object;
+    return object->is_replacement && !request->worker->plan->training->packed &&
+           object->parts_done < object->parts;
+}
+
+static void read_next_part(struct request *request) {
+    const struct object *object = request->object;
+    request_count(request);
+    request->succeeded = false;
+    if (worker_halted(request->worker)) {
+        leave_object(request);
+        return;
+    }
+    request->offset += request->length;
+    request->length = MIN(object->set->request_bytes, object->size_bytes - request->offset);
+    request->due_ns = request->issued_ns = request->worker->now_ns;
+    request->retries = 0;
+    payload_seek(request, request->offset);
+    request_begin_step(request, STEP_TRANSFER);
 }
 
 void request_step_done(struct request *request) {
@@ -184,23 +240,31 @@ void request_step_done(struct request *request) {
         request->succeeded = !request->timed_out;
         request->served_by = request->server;
         request->object->parts_done += request->succeeded;
-        if (worker->plan->training && request->succeeded)
+        if (worker->plan->training && request->succeeded) {
+            if (has_more_of_replacement(request)) {
+                read_next_part(request);
+                return;
+            }
             steps_note_arrival(&worker->shared->steps, request->training_step,
                                request->sample_units, worker->start_ns);
+        }
         leave_object(request);
     } else if (request->step == STEP_OPEN) {
-        finish_opening(request);
+        finish_opening(request, true);
     } else {
         finish_object(request);
     }
 }
 
 void request_drop(struct request *request) {
+    const struct protocol *protocol = request->object->set->protocol;
     ASSERT_REQUEST_IS(request, REQUEST_SCHEDULED | REQUEST_ISSUED);
+    if (protocol->abandon)
+        protocol->abandon(request);
     if (request->writer) {
         copy_reader_done(request, false);
     } else if (request->step == STEP_OPEN) {
-        finish_opening(request);
+        finish_opening(request, false);
     } else if (request->step == STEP_CLOSE) {
         request->succeeded = false;
         request->object->parts_done = 0;
@@ -210,49 +274,33 @@ void request_drop(struct request *request) {
     }
 }
 
+void request_back_off(struct request *request, uint64_t resume_ns) {
+    REQUEST_TRANSITION(request, REQUEST_BETWEEN_STEPS, REQUEST_BACKING_OFF);
+    request->resume_ns = resume_ns;
+    request->progress_ns = 0;
+    request->next = request->worker->backing_off;
+    request->worker->backing_off = request;
+}
+
+static void end_pause(struct request *request) {
+    struct worker *worker = request->worker;
+    bool owes_sample = request->owes_sample && !worker_halted(worker);
+    request->owes_sample = false;
+    if (worker->now_ns >= worker->deadline_ns)
+        worker_extend_run(worker, request->paused_target, worker->deadline_ns);
+    become_idle(request, request->paused_target);
+    if (owes_sample)
+        schedule_replacement(worker, request->training_step, request->sample_units);
+}
+
 void request_resume(struct request *request) {
     REQUEST_TRANSITION(request, REQUEST_BACKING_OFF, REQUEST_ISSUED);
-    if (worker_halted(request->worker)) {
+    if (request->step == STEP_PAUSE) {
+        end_pause(request);
+    } else if (worker_halted(request->worker)) {
         request_drop(request);
-        return;
+    } else {
+        payload_rewind(request);
+        request_begin_step(request, request->step);
     }
-    payload_rewind(request);
-    request_begin_step(request, request->step);
-}
-
-void request_record_failure(struct request *request, struct failure failure) {
-    failure.write = request_writes(request);
-    failure.target = request->object->target;
-    failure.server = request->server;
-    failure.object = request->object->index;
-    counters_add_failure(counters_of(request), &failure);
-    atomic_store(&request->worker->shared->halted, true);
-}
-
-/* Doubles with each retry, and is drawn from its upper half so that requests do not return as one.
- */
-static uint64_t back_off_ns(const struct request *request) {
-    uint64_t longest = MIN(FIRST_BACK_OFF_NS << MIN(request->retries, 8u), LONGEST_BACK_OFF_NS);
-    return longest - mix64(request->worker->now_ns + request->number) % (longest / 2);
-}
-
-void request_step_failed(struct request *request, struct failure failure, uint64_t retry_after_ns) {
-    struct worker *worker = request->worker;
-    ASSERT_REQUEST_IS(request, REQUEST_ISSUED);
-    if (retry_after_ns == NEVER_RETRY || request->retries >= worker->plan->retries) {
-        request_record_failure(request, failure);
-        request_drop(request);
-        return;
-    }
-    REQUEST_TRANSITION(request, REQUEST_ISSUED, REQUEST_BACKING_OFF);
-    request->resume_ns =
-        worker->now_ns + MAX(back_off_ns(request), MIN(retry_after_ns, LONGEST_BACK_OFF_NS));
-    request->progress_ns = 0;
-    request->retries++;
-    worker->targets[request->object->target].totals.retries++;
-    struct io_totals *server = server_totals(request, request->server);
-    if (server)
-        server->retries++;
-    request->next = worker->backing_off;
-    worker->backing_off = request;
 }

@@ -9,6 +9,7 @@
 
 #include "core/device.h"
 #include "stats/clock.h"
+#include "stats/stalls.h"
 
 /* Rings count against the memlock limit too, so all exist before any buffer is pinned. Nothing is
  * torn down until the last thread has finished, since that would disturb the others. */
@@ -34,6 +35,7 @@ struct run {
     unsigned arrived; /* threads that have done their part of this stage */
     int setup_error;
 
+    struct stall_watch stalls;
     clockid_t caller_clock;
     uint64_t start_ns, cpu_at_start_ns, cpu_ns;
 };
@@ -65,6 +67,8 @@ static enum stage arrive(struct thread *thread, enum stage stage, struct thread_
     thread->facts = facts;
     if (++run->arrived == run->threads_started) {
         run->cpu_ns = cpu_since_start_ns(run);
+        if (stage == RUNNING)
+            stall_watch_stop(&run->stalls);
         pthread_cond_signal(&run->all_arrived);
     }
     while (run->stage == stage)
@@ -136,7 +140,7 @@ static int start_threads(struct run *run) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_mutex_lock(&run->lock);
-    int error = 0;
+    int error = -stall_watch_create(&run->stalls);
     for (unsigned i = 0; !error && i < run->plan->threads; i++) {
         struct thread *thread = &run->threads[i];
         thread->run = run;
@@ -195,6 +199,7 @@ int run_create(struct run **created, const struct plan *plan) {
 }
 
 void run_start(struct run *run) {
+    stall_watch_start(&run->stalls);
     enter_stage(run, RUNNING);
 }
 
@@ -218,7 +223,7 @@ bool run_halted(const struct run *run) {
 }
 
 struct progress run_progress(const struct run *run) {
-    struct progress sum = {0};
+    struct progress sum = {.errors = atomic_load(&run->shared.errors)};
     for (unsigned i = 0; i < run->threads_started; i++) {
         const struct progress *live = &run->threads[i].worker.live;
         sum.bytes += __atomic_load_n(&live->bytes, __ATOMIC_RELAXED);
@@ -286,8 +291,13 @@ uint64_t run_cpu_ns(struct run *run) {
     return cpu_ns;
 }
 
+uint64_t run_stalled_ns(struct run *run) {
+    return stall_watch_stop(&run->stalls);
+}
+
 bool run_destroy(struct run *run) {
     run_halt(run);
+    stall_watch_destroy(&run->stalls);
     if (!run_wait(run, 0))
         return false;
     for (unsigned i = 0; i < run->threads_started; i++)

@@ -37,6 +37,8 @@ double run_passes_claimed(const struct run *run, unsigned target);
 struct step_counters run_steps(struct run *run);
 struct thread_facts run_thread_facts(struct run *run, unsigned thread);
 uint64_t run_cpu_ns(struct run *run);
+/* The time for which the process did not run. Asking for it ends the watch. */
+uint64_t run_stalled_ns(struct run *run);
 
 /* Returns false, and frees nothing, while the kernel may still be using the buffers. The plan
  * must then stay alive too. */

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "data/mix.h"
 #include "data/shuffle.h"
 
 static uint64_t samples_in(const struct queue *queue) {
@@ -76,6 +77,10 @@ static void find_sample(const struct samples *samples, uint64_t nth, struct samp
     claim->target = (unsigned)(queue - samples->queues);
     claim->requests = packed ? 1 : extent->parts;
     claim->step = nth / samples->per_step;
+}
+
+void samples_pick_any(const struct samples *samples, uint64_t chance, struct sample_claim *sample) {
+    find_sample(samples, mix64(chance) % samples->count, sample);
 }
 
 /* A sample is split only where a step has too few to keep every thread busy. */

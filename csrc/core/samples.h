@@ -32,4 +32,6 @@ void samples_destroy(struct samples *samples);
 unsigned samples_gpu_group_of(const struct plan *plan, unsigned thread);
 /* Returns false when the last step's samples have all been claimed. */
 bool samples_claim(struct samples *samples, unsigned gpu_group, struct sample_claim *claim);
+/* Describes the whole of a sample that `chance` picks, and claims nothing. */
+void samples_pick_any(const struct samples *samples, uint64_t chance, struct sample_claim *sample);
 double samples_epochs_claimed(const struct samples *samples);

@@ -30,6 +30,7 @@ static struct request *prepare(struct worker *worker, unsigned target,
                                const struct extent *extent) {
     struct request *request = worker_take_idle(worker);
     request_prepare(request, worker_object_for(worker, target, extent), extent->offset);
+    request->pass = extent->pass;
     return request;
 }
 
@@ -87,6 +88,22 @@ static struct request *next_of_samples(struct worker *worker) {
     claim->sample_units -= request->sample_units;
     claim->extent.offset += request->length;
     return request;
+}
+
+void schedule_replacement(struct worker *worker, uint64_t step, uint64_t sample_units) {
+    struct shared *shared = worker->shared;
+    if (steps_end_after_failure(&shared->steps, worker->now_ns - worker->start_ns))
+        return;
+    struct sample_claim sample;
+    samples_pick_any(&shared->samples, worker->now_ns + step, &sample);
+    struct object *object = worker_object_alone(worker, sample.target, &sample.extent);
+    struct request *request = worker_take_idle(worker);
+    object->is_replacement = true;
+    request_prepare(request, object, sample.extent.offset);
+    request->training_step = step;
+    request->sample_units = sample_units;
+    request->due_ns = worker->now_ns;
+    request_issue(request);
 }
 
 struct request *schedule_next(struct worker *worker) {

@@ -7,6 +7,10 @@
 /* Prepares one of the thread's idle requests. Returns NULL when there is no more work. */
 struct request *schedule_next(struct worker *worker);
 
+/* For training: reads another sample for a step whose own has failed, as a loader does. It takes an
+ * idle request. */
+void schedule_replacement(struct worker *worker, uint64_t step, uint64_t sample_units);
+
 /* For training: delays the request's due time until its step has a free prefetch buffer. Returns
  * false while that time is unknown; the loop is woken when it is known. */
 bool schedule_after_buffer_is_free(struct request *request);

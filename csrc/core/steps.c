@@ -98,6 +98,25 @@ void steps_note_arrival(struct steps *steps, uint64_t step, uint64_t sample_unit
     pthread_mutex_unlock(&steps->lock);
 }
 
+bool steps_end_after_failure(struct steps *steps, uint64_t elapsed_ns) {
+    const struct plan *plan = steps->plan;
+    struct step_counters *counters = &steps->counters;
+    if (plan->training->steps || elapsed_ns < plan->duration_ns)
+        return false;
+    pthread_mutex_lock(&steps->lock);
+    if (!steps->over && (counters->steps >= FEWEST_TIMED_STEPS ||
+                         elapsed_ns >= plan->duration_ns + plan->timeout_ns)) {
+        if (counters->steps && elapsed_ns > counters->last_end_ns) {
+            counters->stall_ns += elapsed_ns - counters->last_end_ns;
+            counters->last_end_ns = elapsed_ns;
+        }
+        steps->over = true;
+        wake_waiters(steps);
+    }
+    pthread_mutex_unlock(&steps->lock);
+    return steps->over;
+}
+
 struct step_counters steps_counters(struct steps *steps) {
     pthread_mutex_lock(&steps->lock);
     struct step_counters counters = steps->counters;

@@ -49,5 +49,8 @@ bool steps_buffer_free_time(const struct steps *steps, uint64_t step, uint64_t *
 void steps_await_buffer(struct steps *steps, struct step_waiter *waiter);
 void steps_note_arrival(struct steps *steps, uint64_t step, uint64_t sample_units,
                         uint64_t start_ns);
+/* Ends a timed run whose time is up, in which a step may otherwise wait for ever on failing reads.
+ * That wait counts as a stall. Returns whether the run is over. */
+bool steps_end_after_failure(struct steps *steps, uint64_t elapsed_ns);
 
 struct step_counters steps_counters(struct steps *steps);

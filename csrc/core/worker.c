@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "core/device.h"
 #include "data/pattern.h"
@@ -23,6 +24,20 @@ static int allocate_requests(struct worker *worker) {
         requests[i].writer = &requests[i - depth];
         requests[i - depth].reader = &requests[i];
     }
+    return 0;
+}
+
+static int allocate_early_pieces(struct worker *worker) {
+    const struct plan *plan = worker->plan;
+    bool has_pieces = false;
+    for (unsigned i = 0; i < plan->set_count; i++)
+        has_pieces |= plan->sets[i].request_bytes > plan->slot_bytes;
+    if (!has_pieces || plan->batch)
+        return 0;
+    if (!(worker->early_pieces = calloc(worker->depth, sizeof *worker->early_pieces)))
+        return -ENOMEM;
+    for (unsigned i = 0; i < worker->depth; i++)
+        worker->requests[i].early_pieces = &worker->early_pieces[i];
     return 0;
 }
 
@@ -102,7 +117,7 @@ int worker_init(struct worker *worker, unsigned thread) {
     /* A device's own library needs a descriptor that it can use, and so does fstat in a copy. */
     bool registers_files = plan_has(plan, PLAN_READ) && !plan_copies(plan) && !plan->batch &&
                            !(plan->device && plan->device->files);
-    int error = allocate_requests(worker) ?: allocate_objects(worker);
+    int error = allocate_requests(worker) ?: allocate_early_pieces(worker) ?: allocate_objects(worker);
     if (!error)
         error = allocate_buffers(worker, thread);
     if (!error)
@@ -130,7 +145,44 @@ void worker_destroy(struct worker *worker) {
     free(worker->targets);
     for (unsigned i = 0; i < DIRECTIONS; i++)
         free(worker->servers[i]);
+    free(worker->early_pieces);
     free(worker->requests);
+}
+
+static inline struct object *take_unused_object(struct worker *worker) {
+    struct object *object = worker->unused_objects;
+    assert(object && object->state == OBJECT_UNUSED);
+    worker->unused_objects = object->next_unused;
+    return object;
+}
+
+static inline void describe_object(const struct worker *worker, struct object *object,
+                                   unsigned target, const struct extent *extent) {
+    const struct object_set *set = &worker->plan->sets[target];
+    bool fresh = worker->plan->fresh_passes && set->direction == PLAN_WRITE;
+    uint64_t earlier = fresh ? extent->pass * set->total : 0;
+    uint64_t number = earlier + object_number(set, extent->object);
+    *object = (struct object){
+        .set = set,
+        .direction = set->direction,
+        .state = OBJECT_NEW,
+        .number = object->number,
+        .target = target,
+        .index = extent->object,
+        .pass = extent->pass,
+        .size_bytes = extent->object_bytes,
+        .parts = extent->parts,
+        .first_offset = extent->offset,
+        .pattern_origin = pattern_origin(set->seed, number, set->size_bytes),
+    };
+}
+
+struct object *worker_object_alone(struct worker *worker, unsigned target,
+                                   const struct extent *extent) {
+    struct object *object = take_unused_object(worker);
+    describe_object(worker, object, target, extent);
+    object->sealed = true;
+    return object;
 }
 
 struct object *worker_object_for(struct worker *worker, unsigned target,
@@ -139,30 +191,10 @@ struct object *worker_object_for(struct worker *worker, unsigned target,
     /* An object of one request is always opened for it: that is what fetching it costs. */
     bool kept = state->kept_open && extent->parts > 1;
     struct object *object = kept ? &state->kept_open[extent->object] : state->current_object;
-    if (!object) {
-        object = worker->unused_objects;
-        assert(object && object->state == OBJECT_UNUSED);
-        worker->unused_objects = object->next_unused;
-    }
-    if (object->state == OBJECT_UNUSED) {
-        const struct object_set *set = &worker->plan->sets[target];
-        bool fresh = worker->plan->fresh_passes && set->direction == PLAN_WRITE;
-        uint64_t earlier = fresh ? extent->pass * set->total : 0;
-        uint64_t number = earlier + object_number(set, extent->object);
-        *object = (struct object){
-            .set = set,
-            .direction = set->direction,
-            .state = OBJECT_NEW,
-            .number = object->number,
-            .target = target,
-            .index = extent->object,
-            .pass = extent->pass,
-            .size_bytes = extent->object_bytes,
-            .parts = extent->parts,
-            .first_offset = extent->offset,
-            .pattern_origin = pattern_origin(set->seed, number, set->size_bytes),
-        };
-    }
+    if (!object)
+        object = take_unused_object(worker);
+    if (object->state == OBJECT_UNUSED)
+        describe_object(worker, object, target, extent);
     if (!kept) {
         object->sealed = extent->closes_object;
         state->current_object = extent->closes_object ? NULL : object;
@@ -175,4 +207,11 @@ void worker_release_object(struct worker *worker, struct object *object) {
     object->state = OBJECT_UNUSED;
     object->next_unused = worker->unused_objects;
     worker->unused_objects = object;
+}
+
+void worker_extend_run(struct worker *worker, unsigned target, uint64_t until_ns) {
+    struct io_totals *totals = &worker->targets[target].totals;
+    struct counters *counters = &worker->counters[worker->plan->sets[target].direction];
+    totals->elapsed_ns = MAX(totals->elapsed_ns, until_ns - worker->start_ns);
+    timeline_add(&counters->timeline, totals->elapsed_ns, (struct timeline_point){0});
 }

@@ -3,6 +3,7 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 
+#include "core/failure.h"
 #include "core/request.h"
 #include "core/samples.h"
 #include "core/slots.h"
@@ -12,6 +13,7 @@
 struct shared {
     struct queue *queues;
     atomic_bool halted; /* by a signal or a failure: nothing more is asked of the storage */
+    alignas(64) _Atomic uint64_t errors;      /* those that count against the plan's max_errors */
     alignas(64) _Atomic uint64_t paced_units; /* bytes or requests given a due time so far */
     alignas(64) struct samples samples;       /* these two are for training */
     struct steps steps;
@@ -29,6 +31,7 @@ struct target_state {
 
 struct progress {
     uint64_t bytes, requests;
+    uint64_t errors; /* only in a run's total */
 };
 
 struct worker {
@@ -43,6 +46,7 @@ struct worker {
 
     struct request *requests, *idle, *backing_off;
     struct request *not_yet_due;
+    struct timeline *early_pieces; /* one for each request, or NULL */
     unsigned depth, in_flight;
     unsigned first_request; /* the depths of the threads before this one, summed */
 
@@ -77,7 +81,12 @@ void worker_destroy(struct worker *worker);
 /* Returns the thread's object for an extent: the one that it is already using, or a new one. */
 struct object *worker_object_for(struct worker *worker, unsigned target,
                                  const struct extent *extent);
+/* Returns an object that no other request will join. */
+struct object *worker_object_alone(struct worker *worker, unsigned target,
+                                   const struct extent *extent);
 void worker_release_object(struct worker *worker, struct object *object);
+/* Makes the run and its timeline last until then, although no request has succeeded. */
+void worker_extend_run(struct worker *worker, unsigned target, uint64_t until_ns);
 
 /* In a copy, the requests are followed by their readers, and the objects by their sources. */
 static inline unsigned worker_all_requests(const struct worker *worker) {
@@ -101,6 +110,11 @@ static inline struct counters *counters_of(const struct request *request) {
 
 static inline bool worker_halted(const struct worker *worker) {
     return atomic_load_explicit(&worker->shared->halted, memory_order_relaxed);
+}
+
+/* The sum wraps, so this can also take bytes back. */
+static inline void worker_add_live_bytes(struct worker *worker, uint64_t bytes) {
+    __atomic_store_n(&worker->live.bytes, worker->live.bytes + bytes, __ATOMIC_RELAXED);
 }
 
 static inline void worker_submit(struct worker *worker, struct io_op *op) {

@@ -14,10 +14,11 @@ struct open_file {
 struct call {
     struct io_op op;
     struct request *request;
-    uint64_t moved;           /* of the piece */
-    bool incomplete;          /* the object cannot count, and is only being closed */
-    enum failure_cause cause; /* of a call that takes several steps in the pool */
-    uint64_t version;         /* of a copy's source */
+    uint64_t moved;             /* of the piece */
+    uint64_t moved_at_progress; /* when the request's progress_ns was last set */
+    bool incomplete;            /* the object cannot count, and is only being closed */
+    enum failure_cause cause;   /* of a call that takes several steps in the pool */
+    uint64_t version;           /* of a copy's source */
     char name[GENERATED_NAME_BYTES];
 };
 

@@ -37,7 +37,9 @@ static void close_from(struct call *call, enum io_kind first) {
         const struct plan *plan = request->worker->plan;
         bool scattered = plan->training ? plan->training->packed : plan->random;
         call->op.offset = scattered ? 0 : object->first_offset;
-        call->op.length = scattered ? 0 : object->parts_done * object->set->request_bytes;
+        call->op.length =
+            scattered ? 0
+                      : (object->parts_done + object->parts_failed) * object->set->request_bytes;
         call_submit(call, IO_DROP_CACHE, on_closing_step);
     } else {
         call_submit(call, IO_CLOSE, on_closing_step);

@@ -29,7 +29,7 @@ static void on_loaded(struct request *request, bool ok) {
 }
 
 void file_transfer(struct request *request) {
-    call_for(request)->moved = 0;
+    call_for(request)->moved = call_for(request)->moved_at_progress = 0;
     if (request_writes(request))
         payload_load(request, on_loaded);
     else
@@ -39,10 +39,10 @@ void file_transfer(struct request *request) {
 static void next_piece(struct request *request, bool ok) {
     if (ok && payload_is_last(request)) {
         request_step_done(request);
-    } else if (!ok || worker_halted(request->worker)) {
+    } else if (!ok || request->timed_out || worker_halted(request->worker)) {
         request_drop(request);
     } else {
-        payload_advance(request);
+        payload_advance_after_transfer(request);
         file_transfer(request);
     }
 }
@@ -54,6 +54,22 @@ static void finish_piece(struct request *request) {
         file_end_step_if_unchanged(call_for(request));
     else
         payload_deliver(request, next_piece);
+}
+
+/* A trickle of short transfers is no progress. */
+static void continue_piece(struct call *call) {
+    struct request *request = call->request;
+    uint64_t progress_ns = request->progress_ns;
+    if (request->timed_out) {
+        request_drop(request);
+        return;
+    }
+    move_rest_of_piece(call);
+    if (call->moved - call->moved_at_progress <
+        plan_fewest_bytes_per_timeout(request->worker->plan))
+        request->progress_ns = progress_ns;
+    else
+        call->moved_at_progress = call->moved;
 }
 
 static void on_moved(struct io_op *op) {
@@ -71,7 +87,7 @@ static void on_moved(struct io_op *op) {
     else if (call->moved >= request->piece_bytes)
         finish_piece(request);
     else if (op->result && (folder_of(request)->buffered || call->moved % SECTOR_BYTES == 0))
-        move_rest_of_piece(call);
+        continue_piece(call);
     else /* direct I/O stops within a sector only at the end of the file */
         call_fail_at(call, FAILED_TOO_SHORT, request->piece_offset + call->moved);
 }

@@ -75,7 +75,7 @@ static void collect_outcome(struct batch_outcome *outcome, struct worker *worker
         outcome->failed = true;
         outcome->failure = counters->failures[0];
     }
-    counters->errors = 0;
+    counters->errors = counters->failure_count = 0;
     outcome->device_pin_error = outcome->device_pin_error ?: worker->device_pin_error;
 }
 

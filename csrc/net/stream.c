@@ -1,7 +1,7 @@
 #include "net/stream.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
+#include <linux/tcp.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -10,6 +10,8 @@
 
 /* The smallest send buffer takes this whole, so the kernel is done with it before any answer. */
 #define LONGEST_SILENT_SEND_BYTES 4096
+#define STATE_ESTABLISHED                                                                          \
+    1 /* only libc names it, and its struct tcp_info may lack the byte counts */
 
 void stream_submit(struct stream *stream, enum io_kind kind, void (*done)(struct io_op *)) {
     stream->op.kind = kind;
@@ -39,6 +41,7 @@ void stream_connect(struct stream *stream, const union address *address,
     assert(stream->task == STREAM_IDLE && !stream_is_open(stream));
     stream->task = STREAM_CONNECTING;
     stream->address = *address;
+    stream->wire_bytes = 0;
     stream->socket =
         (struct io_file){.fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0)};
     int error = stream_is_open(stream) ? 0 : -errno;
@@ -81,8 +84,10 @@ static void send_rest(struct stream *stream) {
 
 static void on_sent(struct io_op *op) {
     struct stream *stream = CONTAINER_OF(op, struct stream, op);
-    if (op->result > 0)
+    if (op->result > 0) {
+        stream->wire_bytes += (uint64_t)op->result;
         stream_drop_sent(stream, (size_t)op->result);
+    }
     if (op->result >= 0 && stream->unsent[0].iov_len)
         send_rest(stream);
     else
@@ -109,12 +114,15 @@ bool stream_send_silently(struct stream *stream, struct iovec silent_send) {
     op->buffer = silent_send.iov_base;
     op->length = silent_send.iov_len;
     stream->engine->submit(stream->io, op);
+    stream->wire_bytes += op->length;
     stream->sent_silently = true;
     return true;
 }
 
 static void on_received(struct io_op *op) {
-    stream_finish(CONTAINER_OF(op, struct stream, op), op->result);
+    struct stream *stream = CONTAINER_OF(op, struct stream, op);
+    stream->wire_bytes += (uint64_t)MAX(op->result, 0);
+    stream_finish(stream, op->result);
 }
 
 void stream_receive(struct stream *stream, uint8_t *into, size_t length, bool wait_for_all) {
@@ -147,13 +155,17 @@ void stream_close(struct stream *stream) {
     stream->socket.fd = -1;
 }
 
-uint64_t stream_last_active_ns(const struct stream *stream, uint64_t now_ns) {
+struct stream_activity stream_activity(const struct stream *stream, uint64_t now_ns) {
+    struct stream_activity activity = {stream->wire_bytes, stream->active_ns};
     struct tcp_info info = {0};
     if (getsockopt(stream->socket.fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) ||
-        info.tcpi_state != TCP_ESTABLISHED)
-        return stream->active_ns;
+        info.tcpi_state != STATE_ESTABLISHED)
+        return activity;
     uint64_t quiet_ms = info.tcpi_last_data_recv;
     if (!info.tcpi_retransmits) /* sending the same bytes again is no progress */
         quiet_ms = MIN(quiet_ms, info.tcpi_last_data_sent);
-    return MAX(stream->active_ns, now_ns - MIN(now_ns, quiet_ms * NS_PER_MS));
+    activity.last_ns = MAX(activity.last_ns, now_ns - MIN(now_ns, quiet_ms * NS_PER_MS));
+    if (info.tcpi_bytes_acked) /* some sandboxes do not count them */
+        activity.wire_bytes = info.tcpi_bytes_acked + info.tcpi_bytes_received;
+    return activity;
 }

@@ -36,6 +36,7 @@ struct stream {
     union address address;
     enum { STREAM_IDLE, STREAM_CONNECTING, STREAM_SENDING, STREAM_RECEIVING } task;
     uint64_t active_ns;
+    uint64_t wire_bytes; /* of the operations completed on this connection, both ways */
 
     struct iovec unsent[2];
     struct msghdr message;
@@ -61,8 +62,13 @@ void stream_abort(struct stream *stream);
 /* Only while idle. The stream may then connect again. */
 void stream_close(struct stream *stream);
 
-/* When bytes last moved. The kernel knows of those that have not completed an operation yet. */
-uint64_t stream_last_active_ns(const struct stream *stream, uint64_t now_ns);
+struct stream_activity {
+    uint64_t wire_bytes, last_ns;
+};
+
+/* How many bytes have moved, and when the last did. It asks the kernel, which knows of those that
+ * have not completed an operation yet, and of those that only wait in its buffer. */
+struct stream_activity stream_activity(const struct stream *stream, uint64_t now_ns);
 
 static inline bool stream_is_open(const struct stream *stream) {
     return stream->socket.fd >= 0;

@@ -95,6 +95,7 @@ static void on_wire_sent(struct io_op *op) {
         finish(stream, op->result);
         return;
     }
+    stream->wire_bytes += (uint64_t)op->result;
     BIO_nread(stream->wire, &(char *){NULL}, (int)op->result);
     tls_advance(stream);
 }
@@ -106,6 +107,7 @@ static void on_wire_received(struct io_op *op) {
     } else if (!op->result) {
         finish_at_end_of_stream(stream);
     } else {
+        stream->wire_bytes += (uint64_t)op->result;
         BIO_nwrite(stream->wire, &(char *){NULL}, (int)op->result);
         tls_advance(stream);
     }

@@ -20,7 +20,7 @@ static void next_piece(struct request *request, bool ok) {
     } else if (!ok || worker_halted(request->worker)) {
         request_drop(request);
     } else {
-        payload_advance(request);
+        payload_advance_after_transfer(request);
         null_transfer(request);
     }
 }

@@ -5,8 +5,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/copy.h"
 #include "core/payload.h"
 #include "core/worker.h"
+
+/* A server that joins the parts of an upload sends only white space meanwhile, for minutes. */
+#define TIMEOUTS_TO_COMPLETE_UPLOAD 10
 
 int exchange_init(struct exchange *exchange, struct request *request) {
     /* Room for the largest; only the pages that are used become memory. */
@@ -23,10 +27,15 @@ void exchange_destroy(struct exchange *exchange) {
     free(exchange->reply_space);
 }
 
-void exchange_succeed(struct exchange *exchange) {
-    connections_return(exchange->client->connections, exchange->connection);
+inline void exchange_release(struct exchange *exchange) {
+    if (exchange->connection)
+        connections_return(exchange->client->connections, exchange->connection);
     exchange->connection = NULL;
     exchange->renewed_credentials = exchange->resent = false;
+}
+
+void exchange_succeed(struct exchange *exchange) {
+    exchange_release(exchange);
     request_step_done(exchange->request);
 }
 
@@ -40,7 +49,7 @@ void exchange_lose_connection(struct exchange *exchange, int64_t result) {
     struct stream *stream = &exchange->connection->stream;
     struct failure failure = {.cause = FAILED_CONNECTION};
     stream_close(stream);
-    if (worker_halted(exchange->request->worker)) {
+    if (worker_halted(exchange->request->worker) || copy_lacks_source(exchange->request)) {
         request_drop(exchange->request);
         return;
     }
@@ -86,7 +95,7 @@ static void on_sent(struct stream *stream, int64_t result) {
     } else if (worker_halted(request->worker)) {
         exchange_lose_connection(exchange, 0);
     } else {
-        payload_advance(request);
+        payload_advance_after_transfer(request);
         payload_load(request, send_piece);
     }
 }
@@ -130,6 +139,9 @@ static void connect_and_send(struct exchange *exchange) {
     exchange->reused = stream_is_open(stream);
     exchange->aborted = exchange->answered = false;
     exchange->send_error = 0;
+    exchange->wire_bytes_at_progress = exchange->reused ? stream->wire_bytes : 0;
+    exchange->slow_timeouts = 0;
+    exchange->request->progress_ns = exchange->request->worker->now_ns;
     if (exchange->reused) {
         on_connected(stream, 0);
     } else {
@@ -185,12 +197,28 @@ void exchange_cancel(struct exchange *exchange) {
         abort_exchange(exchange);
 }
 
-void exchange_check_stall(struct exchange *exchange) {
+/* Returns whether enough has moved since the request's progress_ns, and if so advances that. */
+static bool note_progress(struct exchange *exchange) {
     struct request *request = exchange->request;
+    const struct plan *plan = request->worker->plan;
     uint64_t now_ns = request->worker->now_ns;
-    request->progress_ns = stream_last_active_ns(&exchange->connection->stream, now_ns);
-    if (request->progress_ns + request->worker->plan->timeout_ns < now_ns) {
-        counters_of(request)->abandoned += !exchange->aborted && is_write_sent_whole(exchange);
-        abort_exchange(exchange);
-    }
+    struct stream_activity activity = stream_activity(&exchange->connection->stream, now_ns);
+    if (activity.last_ns + plan->timeout_ns < now_ns)
+        return false;
+    bool is_slow = activity.wire_bytes <
+                   exchange->wire_bytes_at_progress + plan_fewest_bytes_per_timeout(plan);
+    if (is_slow && (exchange->operation != COMPLETE_UPLOAD ||
+                    ++exchange->slow_timeouts >= TIMEOUTS_TO_COMPLETE_UPLOAD))
+        return false;
+    request->progress_ns = activity.last_ns;
+    exchange->wire_bytes_at_progress = activity.wire_bytes;
+    return true;
+}
+
+void exchange_check_stall(struct exchange *exchange) {
+    if (note_progress(exchange))
+        return;
+    counters_of(exchange->request)->abandoned +=
+        !exchange->aborted && is_write_sent_whole(exchange);
+    abort_exchange(exchange);
 }

@@ -1,6 +1,6 @@
 /* One HTTP request and its reply, on behalf of a step of a request. */
 #pragma once
-#include "core/request.h"
+#include "core/failure.h"
 #include "s3/connections.h"
 
 #define EXCHANGE_HEAD_BYTES (32 * 1024)
@@ -32,6 +32,8 @@ struct exchange {
 
     struct connection *connection; /* kept for retries, so that a dead server cannot hide */
     bool reused, aborted, answered;
+    uint64_t wire_bytes_at_progress; /* the connection's, at the request's progress_ns */
+    unsigned slow_timeouts;
     SHA256_CTX payload_hash; /* of a signed payload of several pieces */
     int64_t send_error;
     struct http_body body;
@@ -54,6 +56,8 @@ void exchange_fail(struct exchange *exchange, struct failure failure, uint64_t r
  * failed the request, if the item cannot be read from it. */
 bool exchange_note_object(struct exchange *exchange, uint64_t size_bytes);
 
+/* Gives the connection back, if the exchange still has one. */
+void exchange_release(struct exchange *exchange);
 void exchange_cancel(struct exchange *exchange);
 void exchange_check_stall(struct exchange *exchange);
 

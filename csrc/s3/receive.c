@@ -85,7 +85,7 @@ static void on_delivered(struct request *request, bool ok) {
         close_unless_reusable(exchange);
         exchange_succeed(exchange);
     } else {
-        payload_advance(request);
+        payload_advance_after_transfer(request);
         if (lands_in_array(exchange))
             request->piece = request->destination;
         exchange->buffer = request->piece;

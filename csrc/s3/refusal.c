@@ -38,9 +38,11 @@ static bool lacks_deciding_code(const struct exchange *exchange) {
 void refusal_report(struct exchange *exchange) {
     int status = exchange->head.status;
     uint64_t retry_after_ns = NEVER_RETRY;
-    counters_of(exchange->request)->throttled += status == 429 || status == 503;
+    struct failure failure = describe(exchange);
+    failure.throttled = status == 429 || status == 503 || refusal_code_is(exchange, "SlowDown");
+    counters_of(exchange->request)->throttled += failure.throttled;
     /* A 200 gets here when its body reports an error or is cut off, which is as good as a 500. */
-    if (status == 200 || status == 429 || status == 500 || (status >= 502 && status <= 504)) {
+    if (status == 200 || failure.throttled || status == 500 || (status >= 502 && status <= 504)) {
         retry_after_ns = MIN(exchange->head.retry_after_seconds, 60) * NS_PER_SECOND;
     } else if (refusal_code_is(exchange, "RequestTimeout") || lacks_deciding_code(exchange)) {
         stream_close(&exchange->connection->stream);
@@ -52,5 +54,5 @@ void refusal_report(struct exchange *exchange) {
         atomic_store(&exchange->client->connections->bucket->credentials_expired, true);
         retry_after_ns = LONGEST_BACK_OFF_NS;
     }
-    exchange_fail(exchange, describe(exchange), retry_after_ns);
+    exchange_fail(exchange, failure, retry_after_ns);
 }

@@ -13,10 +13,12 @@
 #define MOST_PARTS 10000
 
 struct s3 {
-    struct exchange *exchanges; /* by request */
-    struct upload *uploads;     /* by object; NULL unless objects are written in parts */
-    struct connections *pools;  /* by target */
-    struct client *clients;     /* by target */
+    struct exchange *exchanges;   /* by request */
+    struct upload *uploads;       /* by object; NULL unless objects are written in parts */
+    struct connections *pools;    /* by target */
+    struct client *clients;       /* by target */
+    struct open_upload *given_up; /* of objects that failed in a run that went on */
+    unsigned given_up_count;
 };
 
 static struct s3 *s3_of(const struct request *request) {
@@ -149,16 +151,35 @@ static void on_reply_for_item(struct exchange *exchange) {
     }
 }
 
+/* Sets an upload that was left open aside for the caller to abort, so that it can be used anew. */
+static bool give_up(struct s3 *s3, struct upload *upload) {
+    struct open_upload *all = realloc(s3->given_up, (s3->given_up_count + 1) * sizeof *all);
+    if (!all)
+        return false;
+    s3->given_up = all;
+    char *id = strdup(upload->id);
+    if (!id)
+        return false;
+    all[s3->given_up_count++] = (struct open_upload){upload->target, upload->object, id};
+    upload->id[0] = '\0';
+    return true;
+}
+
 static void s3_open(struct request *request) {
-    if (upload_of(request))
-        start(request, CREATE_UPLOAD);
-    else
+    struct upload *upload = upload_of(request);
+    if (!upload) {
         request_step_done(request);
+    } else if (upload->id[0] && !give_up(s3_of(request), upload)) {
+        request_step_failed(request, (struct failure){.cause = FAILED_OPEN, .error_number = ENOMEM},
+                            NEVER_RETRY);
+    } else {
+        upload->target = request->object->target;
+        upload->object = request->object->index;
+        start(request, CREATE_UPLOAD);
+    }
 }
 
 static void s3_transfer(struct request *request) {
-    if (!request->retries) /* a loader's last batch may have been halted in mid-retry */
-        exchange_of(request)->renewed_credentials = false;
     if (!request_writes(request))
         start(request, request->length || !request->worker->plan->batch ? GET_OBJECT : HEAD_OBJECT);
     else
@@ -179,6 +200,10 @@ static void s3_cancel(struct request *request) {
     exchange_cancel(exchange_of(request));
 }
 
+static void s3_abandon(struct request *request) {
+    exchange_release(exchange_of(request));
+}
+
 static void s3_check_stall(struct request *request) {
     exchange_check_stall(exchange_of(request));
 }
@@ -187,13 +212,15 @@ bool s3_next_open_upload(const struct worker *worker, unsigned *position,
                          struct open_upload *found) {
     const struct s3 *s3 = worker->protocol_states[PROTOCOL_S3];
     while (s3 && s3->uploads && *position < worker->object_count) {
-        const struct object *object = &worker->objects[(*position)++];
-        *found =
-            (struct open_upload){object->target, object->index, s3->uploads[object->number].id};
+        const struct upload *upload = &s3->uploads[(*position)++];
+        *found = (struct open_upload){upload->target, upload->object, upload->id};
         if (found->id[0])
             return true;
     }
-    return false;
+    if (!s3 || !s3->uploads || *position - worker->object_count == s3->given_up_count)
+        return false;
+    *found = s3->given_up[(*position)++ - worker->object_count];
+    return true;
 }
 
 static void s3_destroy(struct worker *worker) {
@@ -204,6 +231,9 @@ static void s3_destroy(struct worker *worker) {
         upload_destroy(&s3->uploads[i]);
     for (unsigned i = 0; s3->pools && i < worker->plan->set_count; i++)
         connections_destroy(&s3->pools[i]);
+    for (unsigned i = 0; i < s3->given_up_count; i++)
+        free((char *)s3->given_up[i].id);
+    free(s3->given_up);
     free(s3->exchanges);
     free(s3->uploads);
     free(s3->pools);
@@ -252,5 +282,6 @@ const struct protocol s3_protocol = {
     .close = s3_close,
     .cancel = s3_cancel,
     .check_stall = s3_check_stall,
+    .abandon = s3_abandon,
     .destroy = s3_destroy,
 };

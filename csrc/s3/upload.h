@@ -4,7 +4,9 @@
 
 struct upload {
     char id[1025]; /* empty unless the upload is open on the server */
-    char *parts;   /* each part's element, at a fixed stride until they are joined */
+    unsigned target;
+    uint64_t object;
+    char *parts; /* each part's element, at a fixed stride until they are joined */
     size_t document_bytes;
 };
 

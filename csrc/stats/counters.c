@@ -1,6 +1,6 @@
 #include "stats/counters.h"
 
-const char *failure_name(const struct failure *failure) {
+const char *failure_name(enum failure_cause cause) {
     static const char *const names[] = {
         [FAILED_OPEN] = "open",         [FAILED_ALLOCATE] = "allocate",
         [FAILED_READ] = "read",         [FAILED_WRITE] = "write",
@@ -15,7 +15,7 @@ const char *failure_name(const struct failure *failure) {
         [FAILED_MARK] = "mark",         [FAILED_RENAME] = "rename",
         [FAILED_TO_FIT] = "fit",
     };
-    return names[failure->cause];
+    return names[cause];
 }
 
 void io_totals_merge(struct io_totals *into, const struct io_totals *other) {
@@ -30,16 +30,43 @@ void io_totals_merge(struct io_totals *into, const struct io_totals *other) {
         into->elapsed_ns = other->elapsed_ns;
 }
 
-void counters_add_failure(struct counters *counters, const struct failure *failure) {
-    if (counters->errors < FAILURES_KEPT)
-        counters->failures[counters->errors] = *failure;
+static void count_by_kind(struct counters *counters, struct error_kind kind, uint64_t count) {
+    for (unsigned i = 0; i < counters->kind_count; i++) {
+        struct error_count *known = &counters->by_kind[i];
+        if (known->kind.cause == kind.cause && known->kind.error_number == kind.error_number &&
+            known->kind.status == kind.status) {
+            known->count += count;
+            return;
+        }
+    }
+    if (counters->kind_count < ERROR_KINDS)
+        counters->by_kind[counters->kind_count++] = (struct error_count){kind, count};
+}
+
+void counters_add_error(struct counters *counters, struct error_kind kind) {
     counters->errors++;
+    count_by_kind(counters, kind, 1);
+}
+
+void counters_keep_failure(struct counters *counters, const struct failure *failure) {
+    if (counters->failure_count < FAILURES_KEPT) {
+        counters->failures[counters->failure_count++] = *failure;
+        return;
+    }
+    bool has_halt = false;
+    for (unsigned i = 0; i < FAILURES_KEPT; i++)
+        has_halt |= counters->failures[i].halts;
+    if (failure->halts && !has_halt)
+        counters->failures[FAILURES_KEPT - 1] = *failure;
 }
 
 void counters_merge(struct counters *into, const struct counters *other) {
-    for (uint64_t i = 0; i < other->errors && into->errors + i < FAILURES_KEPT; i++)
-        into->failures[into->errors + i] = other->failures[i];
+    for (unsigned i = 0; i < other->failure_count; i++)
+        counters_keep_failure(into, &other->failures[i]);
+    for (unsigned i = 0; i < other->kind_count; i++)
+        count_by_kind(into, other->by_kind[i].kind, other->by_kind[i].count);
     into->errors += other->errors;
+    into->skipped += other->skipped;
     into->opens += other->opens;
     into->resent += other->resent;
     into->abandoned += other->abandoned;
@@ -48,5 +75,5 @@ void counters_merge(struct counters *into, const struct counters *other) {
     into->making_ns += other->making_ns;
     histogram_merge(&into->latency, &other->latency);
     histogram_merge(&into->first_byte, &other->first_byte);
-    timeline_merge(&into->timeline, &other->timeline);
+    timeline_merge(&into->timeline, &other->timeline, 0);
 }

@@ -7,6 +7,7 @@
 #include "stats/timeline.h"
 
 #define FAILURES_KEPT 8
+#define ERROR_KINDS 32
 
 enum failure_cause {
     FAILED_OPEN,
@@ -39,10 +40,23 @@ struct failure {
     enum failure_cause cause;
     int error_number;
     bool write;
+    bool throttled; /* the server has asked for less load */
+    bool halts;     /* the run cannot go on after it */
     unsigned target, server;
     uint64_t object, offset;
     int status; /* of HTTP */
     char code[64], request_id[64], detail[96];
+};
+
+/* What errors are counted by. */
+struct error_kind {
+    enum failure_cause cause;
+    int error_number, status;
+};
+
+struct error_count {
+    struct error_kind kind;
+    uint64_t count;
 };
 
 /* The work that went to one target, or to one server. */
@@ -57,17 +71,25 @@ struct io_totals {
 struct counters {
     uint64_t opens; /* files or connections */
     uint64_t errors, throttled;
-    uint64_t resent; /* requests that met a connection which the server had closed */
+    uint64_t skipped; /* objects of a copy whose source could not be read; each is an error */
+    uint64_t resent;  /* requests that met a connection which the server had closed */
     /* Writes that were sent whole and never answered, and may yet take effect. */
     uint64_t abandoned;
     uint64_t later_pass_bytes;
     uint64_t making_ns;
-    struct failure failures[FAILURES_KEPT];
+    unsigned failure_count, kind_count;
+    struct failure failures[FAILURES_KEPT];  /* the first, and among them one that halted the run */
+    struct error_count by_kind[ERROR_KINDS]; /* further kinds are only in `errors` */
     struct histogram latency, first_byte;
     struct timeline timeline;
 };
 
-const char *failure_name(const struct failure *failure);
+static inline struct error_kind error_kind_of(const struct failure *failure) {
+    return (struct error_kind){failure->cause, failure->error_number, failure->status};
+}
+
+const char *failure_name(enum failure_cause cause);
 void io_totals_merge(struct io_totals *into, const struct io_totals *other);
-void counters_add_failure(struct counters *counters, const struct failure *failure);
+void counters_add_error(struct counters *counters, struct error_kind kind);
+void counters_keep_failure(struct counters *counters, const struct failure *failure);
 void counters_merge(struct counters *into, const struct counters *other);

@@ -11,6 +11,9 @@ from iobench.spec.names import NULL_TARGET
 from iobench.spec.requirements import Requirement
 
 _COMPARE = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
+_ABOUT_ERRORS = ("errors", "error_share")
+# The share of the requests that each latency leaves above it.
+_TAILS = {"p50": 0.5, "p90": 0.1, "p99": 0.01, "p999": 0.001, "max": 0.0}
 
 
 def _measured(run: Run, metric: str) -> tuple[float, str]:
@@ -20,8 +23,23 @@ def _measured(run: Run, metric: str) -> tuple[float, str]:
         return run.requests_per_second, f"{units.number(run.requests_per_second)} requests/s"
     if metric == "utilization":
         return lowest_utilization(run), percent(lowest_utilization(run))
+    if metric == "errors":
+        return run.errors, units.counted(run.errors, "error")
+    if metric == "error_share":
+        return run.error_share, f"{run.error_share * 100:.3g}% errors"
     latency_ns = getattr(run.latency_ns, metric)
     return latency_ns, units.duration(latency_ns)
+
+
+def _hidden_by_errors(requirement: Requirement, runs: Sequence[Run]) -> str | None:
+    """Say why failed requests leave a figure unknown. They count as slower than any other."""
+    for run in runs:
+        if run.errors and not run.requests:
+            return f"every request of a {run.title} failed"
+        if run.error_share > _TAILS.get(requirement.metric, 1):
+            share = f"{run.error_share * 100:.3g}%"
+            return f"{share} of the requests failed, so {requirement.metric} is unknown"
+    return None
 
 
 def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
@@ -33,11 +51,14 @@ def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
         return Verdict(requirement=requirement.text, met=False, detail=detail)
     if requirement.metric == "utilization":
         runs = [run for run in runs if run.training]
-    values = [(*_measured(run, requirement.metric), run.title) for run in runs if run.requests]
+    if requirement.metric not in _ABOUT_ERRORS and (cause := _hidden_by_errors(requirement, runs)):
+        return not_met(cause)
+    runs = [run for run in runs if run.requests or run.errors]
+    values = [(*_measured(run, requirement.metric), run.title) for run in runs]
     if not values:
         detail = "no run can show it: cached and empty runs do not count"
         return Verdict(requirement=requirement.text, met=False, detail=detail)
-    on_latency = requirement.metric not in ("throughput", "requests", "utilization")
+    on_latency = requirement.metric not in ("throughput", "requests", "utilization", *_ABOUT_ERRORS)
     if on_latency and (unsent := [r.unsent_requests for r in runs if r.left_a_backlog]):
         detail = f"{unsent[0]:,} requests fell due and were never sent, so latency is unknown"
         return Verdict(requirement=requirement.text, met=False, detail=detail)
@@ -63,6 +84,9 @@ def judge(
     asked_for = [run for run in runs if run.asked_for]
     uncached = [run for run in asked_for if not is_cached(run)]
     return [
-        *(_judge(requirement, uncached) for requirement in requirements),
+        *(
+            _judge(each, asked_for if each.metric in _ABOUT_ERRORS else uncached)
+            for each in requirements
+        ),
         *(_judge_warning(code, asked_for) for code in fail_on),
     ]

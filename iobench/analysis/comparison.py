@@ -134,6 +134,22 @@ def outcome_of(changes: Sequence[Change]) -> ComparisonOutcome:
     return "cannot tell" if not changes or any(c.past_threshold for c in changes) else "pass"
 
 
+def _more_errors(old: Sequence[Run], new: Sequence[Run]) -> str | None:
+    """Say so if the share of requests that failed within --max-errors has clearly doubled."""
+
+    def counts(runs: Sequence[Run]) -> tuple[int, int]:
+        ended = [run for run in runs if not doubt_of(run, about=ABOUT_COMPLETION)]
+        return sum(run.errors for run in ended), sum(run.errors + run.requests for run in ended)
+
+    (old_errors, old_requests), (errors, requests) = counts(old), counts(new)
+    doubled = 2 * units.per(old_errors, old_requests) * requests
+    if not old_requests or errors <= doubled + 3 * math.sqrt(doubled):  # by chance, as Poisson's
+        return None
+    return (
+        f"{errors:,} of {requests:,} requests failed, and {old_errors:,} of {old_requests:,} before"
+    )
+
+
 def _failures(settings: Sequence[Match], new: Result, index: int) -> Iterator[Exclusion]:
     """Yield the failed and missing runs of the new result, which has this index in `settings`."""
     runs = [(f"{op_named(r.op).title} ({r.phase})", r) for r in new.runs if not r.asked_for]
@@ -145,6 +161,9 @@ def _failures(settings: Sequence[Match], new: Result, index: int) -> Iterator[Ex
     for setting in settings:
         if index not in setting.by_result:
             yield Exclusion(setting.title, "missing from the new result")
+        old_runs = [run for earlier in range(index) for run in setting.runs_of(earlier)]
+        if more := _more_errors(old_runs, setting.runs_of(index)):
+            yield Exclusion(setting.title, more)
 
 
 def _left_out(old: Sequence[Run], new: Sequence[Run]) -> Iterator[str]:

@@ -18,6 +18,7 @@ TRUSTED_SECONDS = 3.0
 TRUSTED_STEPS = 8
 TRUSTED_DATASET = 5  # times the cache
 UNSTEADY = 0.25
+STALL_SECONDS = 0.25
 WINDOW_SECONDS = 0.5
 WINDOW_REQUESTS = 32
 WINDOW_STEPS = 16  # training reads come in bursts, and the first has the prefetched batches too
@@ -287,6 +288,29 @@ def _retries(run: Run) -> Problem:
     )
 
 
+def _errors(run: Run) -> Problem:
+    if not run.errors or not run.max_errors or run.status == "failed":
+        return None
+    causes = sorted(run.errors_by_cause.items(), key=lambda pair: -pair[1])
+    named = ", ".join(f"{count:,} {cause}" for cause, count in causes[:_MOST_NAMED])
+    return (
+        f"{run.errors:,} of {run.errors + run.requests:,} requests failed "
+        f"({named}{' and others' if causes[_MOST_NAMED:] else ''}), within --max-errors "
+        f"{run.max_errors}; their time counts, but they are in no bytes or latencies",
+        "See when they came in the report's timeline, and look at the storage's logs.",
+    )
+
+
+def _client_stall(run: Run) -> Problem:
+    if (seconds := run.evidence.stalled_seconds) < STALL_SECONDS:
+        return None
+    return (
+        f"the client itself did not run for {units.seconds(seconds)}, which the latencies and the "
+        "throughput include",
+        "Check that nothing stops iobench, that the machine does not swap, and its CPU quota.",
+    )
+
+
 _CHECKS: dict[str, Callable[[Run], Problem]] = {
     "cached": _cached,
     "reread": _reread,
@@ -301,9 +325,11 @@ _CHECKS: dict[str, Callable[[Run], Problem]] = {
     "unpinned": _unpinned,
     "unverified-direct": _unverified_direct,
     "retries": _retries,
+    "errors": _errors,
+    "client-stall": _client_stall,
 }
 # These rest on one machine's counters, and one node's fault must not vanish in the sum.
-_PER_NODE = (_cached, _client_bound, _underfilled, _fallback_engine, _unpinned)
+_PER_NODE = (_cached, _client_bound, _underfilled, _fallback_engine, _unpinned, _client_stall)
 # These say that the figure may not be the storage's, so `null:` is spared them.
 _NEED_STORAGE = (_cached, _reread, _small_dataset, _client_bound, _underfilled)
 _MOST_NAMED = 3

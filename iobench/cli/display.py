@@ -81,8 +81,8 @@ class Display(Listener):
         match event:
             case Activity():
                 self._meter = open_meter(event, say)
-            case Advanced(size_bytes, requests) if self._meter:
-                self._meter.update(size_bytes, requests)
+            case Advanced() if self._meter:
+                self._meter.update(event)
             case ActivityEnded() if meter := self._meter:
                 self._meter = None
                 meter.close()

@@ -7,10 +7,11 @@ from collections import deque
 from collections.abc import Callable
 
 from iobench import units
-from iobench.listener import Activity
+from iobench.listener import Activity, Advanced
 
 _RATE_WINDOW_SECONDS = 2.0
 _FIRST_LINE_SECONDS = 1.0
+_LARGE_REQUEST_BYTES = 4 * units.MIB  # the engine reports a larger one piece by piece
 _LONGEST_SILENCE_SECONDS = 10.0
 
 
@@ -20,19 +21,29 @@ class Meter(ABC):
         self._start = time.monotonic()
         self._samples = deque([(0.0, 0, 0)])
 
-    def update(self, size_bytes: int, requests: int) -> None:
-        elapsed, activity = time.monotonic() - self._start, self._activity
+    def _share_done(self, progress: Advanced, elapsed: float) -> float:
+        activity = self._activity
+        if activity.seconds:
+            return elapsed / activity.seconds
+        if not activity.requests:
+            return 0
+        if activity.size_bytes and activity.size_bytes > activity.requests * _LARGE_REQUEST_BYTES:
+            return progress.size_bytes / activity.size_bytes + progress.errors / activity.requests
+        return (progress.requests + progress.errors) / activity.requests
+
+    def update(self, progress: Advanced) -> None:
+        size_bytes, requests = progress.size_bytes, progress.requests
+        elapsed = time.monotonic() - self._start
         while len(self._samples) > 1 and elapsed - self._samples[1][0] > _RATE_WINDOW_SECONDS:
             self._samples.popleft()
         then, bytes_then, requests_then = self._samples[0]
         self._samples.append((elapsed, size_bytes, requests))
-        done = min(1, requests / activity.requests if activity.requests else 0)
-        if activity.seconds:
-            done = min(1, elapsed / activity.seconds)
+        done = min(1, self._share_done(progress, elapsed))
         left = divmod(round(elapsed * (1 - done) / done), 60) if done else None
         status = (
-            f"{done:4.0%}  {units.throughput((size_bytes - bytes_then) / (elapsed - then))}  "
+            f"{done:4.0%}  {units.throughput(max(0, size_bytes - bytes_then) / (elapsed - then))}  "
             f"{units.number((requests - requests_then) / (elapsed - then))} req/s  "
+            + (f"{units.counted(progress.errors, 'error')}  " if progress.errors else "")
             + (f"{left[0]}:{left[1]:02} left" if left else "waiting")
         )
         self._draw(elapsed, done, status)

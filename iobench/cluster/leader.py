@@ -84,10 +84,9 @@ class Leader(Rpc[N]):
             same_code = self._versions.get(rank) == code_version()
             self._transport.send(rank, data if same_code else b"", last=True)
 
-    def others_progress(self) -> tuple[int, int]:
+    def others_progress(self) -> Advanced:
         self._receive(0)
-        counts = self._progress.values()
-        return sum(each.size_bytes for each in counts), sum(each.requests for each in counts)
+        return sum(self._progress.values(), Advanced(0, 0))
 
     def halt(self) -> None:
         if not self.halted:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 from iobench.errors import IobenchError
+from iobench.listener import Advanced
 
 N = TypeVar("N")
 T = TypeVar("T")
@@ -33,9 +34,9 @@ class Rpc(Generic[N]):
         """Return a node's name for messages, which is empty if it is the only node."""
         return ""
 
-    def others_progress(self) -> tuple[int, int]:
-        """Return the other nodes' bytes and requests in this call, and notice their failures."""
-        return 0, 0
+    def others_progress(self) -> Advanced:
+        """Return the other nodes' progress in this call, and notice their failures."""
+        return Advanced(0, 0)
 
     def halt(self) -> None:
         """Ask every node to end this call early."""

@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import TypeVar
 
 from iobench.cluster.rpc import Rpc
+from iobench.coordinator.error_watch import ErrorWatch
 from iobench.errors import IobenchError
-from iobench.listener import Activity, Listener
+from iobench.listener import Activity, Advanced, Listener
 from iobench.node.config import RunConfig
 from iobench.node.node import Node, NodeResult
 from iobench.node.shards import Shard
@@ -29,11 +30,13 @@ class _ClusterListener(Listener):
 
     def __init__(self, rpc: NodeRpc, listener: Listener) -> None:
         self._rpc, self._listener = rpc, listener
-        self._own_progress = 0, 0
+        self._own_progress = Advanced(0, 0)
+        self.errors: ErrorWatch | None = None  # during a run
 
     @property
     def stop_requested(self) -> bool:
-        if self._listener.stop_requested or self._rpc.interrupted:
+        too_many_errors = self.errors and self.errors.stopped_the_run
+        if self._listener.stop_requested or self._rpc.interrupted or too_many_errors:
             self._rpc.halt()
             return True
         return self._rpc.halted
@@ -41,14 +44,19 @@ class _ClusterListener(Listener):
     def noted(self, text: str) -> None:
         self._listener.noted(text)
 
-    def advanced(self, size_bytes: int, requests: int) -> None:
-        self._own_progress, others = (size_bytes, requests), self._rpc.others_progress()
-        self._listener.advanced(size_bytes + others[0], requests + others[1])
+    def advanced(self, progress: Advanced) -> None:
+        self._own_progress, total = progress, progress + self._rpc.others_progress()
+        if self.errors:
+            self.errors.note(total)
+        self._listener.advanced(total)
+
+    def watch(self, errors: ErrorWatch | None) -> None:
+        self.errors, self._own_progress = errors, Advanced(0, 0)
 
     def follow_others(self) -> None:
         """Keep progress and stopping going after the first node's own load has ended."""
         if not self.stop_requested:
-            self.advanced(*self._own_progress)
+            self.advanced(self._own_progress)
 
 
 class Cluster:
@@ -83,13 +91,16 @@ class Cluster:
         return self._rpc.gather(method, calls)
 
     def run(
-        self, config: RunConfig, shards: Sequence[Sequence[Shard]], title: str
+        self, config: RunConfig, shards: Sequence[Sequence[Shard]], title: str, errors: ErrorWatch
     ) -> list[list[NodeResult] | IobenchError]:
         """Prepare a run on each node that has shards, and start them together."""
         self.raise_if_stopped()
-        requests = sum(self.ask_each(Node.prepare, [(config, own) for own in shards]))
+        work = sum(self.ask_each(Node.prepare, [(config, own) for own in shards]), Advanced(0, 0))
+        requests = None if config.duration else work.requests
         self.raise_if_stopped()
-        self.listener.began(Activity(title, None if config.duration else requests, config.duration))
+        self.listener.began(Activity(title, requests, config.duration, work.size_bytes))
+        errors.begin(requests)
+        self._own_listener.watch(errors)
         try:
             self.ask(Node.synchronise, nodes=len(shards))
             return self._rpc.gather(
@@ -99,6 +110,7 @@ class Cluster:
                 meanwhile=self._own_listener.follow_others,
             )
         finally:
+            self._own_listener.watch(None)
             self.listener.ended()
 
     def owners(self, nodes: int) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 
 from iobench.analysis import latency
 from iobench.results.model import Latency, Run, Timeline
+from iobench.results.staging import Staging
 from iobench.units import per
 
 _FAILURES_KEPT = 8
@@ -21,7 +22,8 @@ def merge_nodes(by_label: Mapping[str, Run], machines: Sequence[str]) -> Run:
         return next(iter(by_label.values()))
     runs = [_labelled(run, label) for label, run in by_label.items()]
     merged: Run = _Merger(runs, machines).merge(runs)
-    return replace(merged, failures=merged.failures[:_FAILURES_KEPT])
+    failures = sorted(merged.failures, key=lambda failure: failure.tolerated)
+    return replace(merged, failures=failures[:_FAILURES_KEPT])
 
 
 def _labelled(run: Run, label: str) -> Run:
@@ -115,11 +117,15 @@ def _timeline(parts: Sequence[Timeline]) -> Timeline:
     interval = max(part.interval_seconds for part in parts)
     steps = [round(interval / part.interval_seconds) for part in parts]
     points = max(-(-len(part.bytes) // step) for part, step in zip(parts, steps, strict=True))
-    merged = Timeline(interval_seconds=interval, bytes=[0] * points, requests=[0] * points)
+    merged = Timeline(
+        interval_seconds=interval, bytes=[0] * points, requests=[0] * points, errors=[0] * points
+    )
     for part, step in zip(parts, steps, strict=True):
         for index, (size_bytes, requests) in enumerate(zip(part.bytes, part.requests, strict=True)):
             merged.bytes[index // step] += size_bytes
             merged.requests[index // step] += requests
+        for index, errors in enumerate(part.errors):
+            merged.errors[index // step] += errors
     return merged
 
 
@@ -153,6 +159,14 @@ def _mean_in_flight(runs: Sequence[Run]) -> float:
     return per(request_seconds, max(run.seconds for run in runs) * len(runs))
 
 
+def _staging(parts: Sequence[Staging]) -> Staging:
+    return replace(
+        max(parts, key=lambda part: part.fill_seconds),
+        copied_bytes=sum(part.copied_bytes for part in parts),
+        unreadable=sum(part.unreadable for part in parts),
+    )
+
+
 def _counts(parts: Sequence[Mapping[str, int]]) -> dict[str, int]:
     return {name: sum(part.get(name, 0) for part in parts) for name in dict.fromkeys(chain(*parts))}
 
@@ -166,7 +180,8 @@ _CUSTOM: dict[str, Callable[[list[Any], Sequence[Run]], object]] = {
     "passes": lambda _, runs: _passes(runs),
     "timeline": lambda values, _: _timeline(values),
     "steady_bytes_per_second": lambda _, runs: _steady_rate(runs),
-    "staging": lambda values, _: max(values, key=lambda each: each.fill_seconds, default=None),
+    "staging": lambda values, _: _staging(values) if values else None,
+    "errors_by_cause": lambda values, _: _counts(values),
     "mean_in_flight": lambda _, runs: _mean_in_flight(runs),
     "device_mean_in_flight": lambda _values, _runs: None,  # nodes may or may not share the device
     "path": lambda values, _: min(

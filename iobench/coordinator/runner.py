@@ -7,6 +7,7 @@ from iobench import units
 from iobench.analysis.scaling import efficiency_of
 from iobench.analysis.warnings import warnings_for
 from iobench.coordinator.cluster import Cluster
+from iobench.coordinator.error_watch import ErrorWatch
 from iobench.coordinator.merge import merge_nodes
 from iobench.coordinator.objects import ShardedObjects
 from iobench.engine.locations import PendingUploads
@@ -61,28 +62,30 @@ class Runner:
             sides.append(written)
             for own, to_write in zip(shards, written.shards(config.point.nodes), strict=True):
                 own += [replace(shard, write=True) for shard in to_write]
-        answers = cluster.run(config, shards, _title(config, cluster.size > 1))
+        title, watch = _title(config, cluster.size > 1), ErrorWatch(cluster.spec.connection)
+        answers = cluster.run(config, shards, title, watch)
         results = {rank: a for rank, a in enumerate(answers) if not isinstance(a, IobenchError)}
         errors = [(rank, a) for rank, a in enumerate(answers) if isinstance(a, IobenchError)]
         if config.op.writes:
             self._hand_over_pending_uploads(shards[0][-1], answers)
         if not results:
             raise cluster.name_nodes_in(errors)
-        runs = []
-        for index, side in enumerate(sides):
-            by_rank = {rank: own[index] for rank, own in results.items()}
-            run = before_warnings(self._merge(config, side, by_rank, errors))
+        by_side = [{rank: own[i] for rank, own in results.items()} for i in range(len(sides))]
+        merged = [self._merge(config, *each, errors) for each in zip(sides, by_side, strict=True)]
+        past_limit, runs = watch.is_past_limit(merged), []
+        for run, by_rank in zip(merged, by_side, strict=True):
+            run = before_warnings(replace(run, status="failed") if past_limit else run)
             if run.requests or not run.staging:  # with nothing to copy, no figure is in doubt
                 run = replace(run, warnings=warnings_for(run, self._by_label(by_rank)))
             run = replace(run, scaling_efficiency=efficiency_of(run, self._kept))
             runs.append(after_warnings(run))
-        self._keep(config, runs)
+        self._keep(config, runs, title)
         if errors:
             raise cluster.name_nodes_in(errors)
-        self._raise_unless_ok(runs)
+        self._raise_unless_ok(runs, past_limit=past_limit)
         return runs[0]
 
-    def _keep(self, config: RunConfig, runs: Sequence[Run]) -> None:
+    def _keep(self, config: RunConfig, runs: Sequence[Run], title: str) -> None:
         failures = [failure for run in runs for failure in run.failures]
         if config.optional and {failure.cause for failure in failures} == {"cufile"}:
             raise CufileRefusal(failures[0].message, failures[0].remedy)
@@ -90,14 +93,21 @@ class Runner:
             if run.status != "ok" or run.phase not in ("warm-up", "search"):
                 self._kept.append(run)
                 self._cluster.listener.run_kept(run)
+            elif run.errors:
+                failed = f"{title}: {units.counted(run.errors, 'request')} failed."
+                self._cluster.listener.plan_extended(failed)
+                self._cluster.listener.noted(failed)
 
-    def _raise_unless_ok(self, runs: Sequence[Run]) -> None:
+    def _raise_unless_ok(self, runs: Sequence[Run], *, past_limit: bool) -> None:
         if runs[0].status != "ok":
             self._cluster.raise_if_stopped()
-        if failures := [failure for run in runs for failure in run.failures]:
+        failures = [failure for run in runs for failure in run.failures]
+        if runs[0].status == "failed":
+            first = min(failures, key=lambda failure: failure.tolerated)
             others = sum(run.errors for run in runs) - 1
             more = f" (and {units.counted(others, 'more error')})" if others else ""
-            raise IobenchError(failures[0].message + more, failures[0].remedy)
+            more += f", which is past --max-errors {runs[0].max_errors}" if past_limit else ""
+            raise IobenchError(first.message + more, first.remedy)
         if runs[0].status == "interrupted":
             raise KeyboardInterrupt
 
@@ -141,7 +151,11 @@ class Runner:
             return run
         lost = [_as_failure(cluster.name_nodes_in([error])) for error in errors]
         return replace(
-            run, status="failed", errors=run.errors + len(lost), failures=lost + run.failures
+            run,
+            status="failed",
+            errors=run.errors + len(lost),
+            errors_by_cause=run.errors_by_cause | {"node": len(lost)},
+            failures=lost + run.failures,
         )
 
 

@@ -25,6 +25,12 @@ class Load:
     def progress(self) -> tuple[int, int]:
         """Bytes and requests so far."""
 
+    def errors(self) -> int:
+        """Return the errors so far that count against the plan's max_errors."""
+
+    def stalled_ns(self) -> int:
+        """Return the time for which the process did not run. Call it once the load is over."""
+
     def threads(self) -> list[ThreadFacts]: ...
     def counts(self, *, write: bool | None = None) -> Counts:
         """With `write`, of that direction's sets alone, numbered as in `Plan.one_way`. CPU time

@@ -2,6 +2,7 @@
 
 import os
 from array import array
+from collections import Counter
 from dataclasses import replace
 
 from cpython.buffer cimport PyBuffer_IsContiguous, PyObject_CheckBuffer
@@ -22,7 +23,7 @@ from iobench.engine cimport csrc
 from iobench.engine.loading import Item
 from iobench.engine.locations import Folder, Null
 from iobench.engine.plan import (
-    Counts, Fault, LatencyCounts, Listing, OpenUpload, IoTotals, Steps, ThreadFacts
+    Counts, ErrorKind, Fault, LatencyCounts, Listing, OpenUpload, IoTotals, Steps, ThreadFacts
 )
 from iobench.errors import IobenchError, printable
 
@@ -116,6 +117,8 @@ cdef describe_work(csrc.plan *into, plan):
     into.threads, into.concurrency = plan.threads, plan.concurrency
     into.slot_bytes, into.slots = plan.slot_bytes, plan.slots
     into.duration_ns, into.timeout_ns, into.retries = plan.duration_ns, plan.timeout_ns, plan.retries
+    into.outwaits_throttling, into.max_errors = plan.outwaits_throttling, plan.max_errors
+    into.repeats_failures, into.skips_unreadable = plan.repeats_failures, plan.skips_unreadable
     into.ns_per_byte, into.ns_per_request = plan.ns_per_byte, plan.ns_per_request
     into.check, into.random, into.keep_open = CHECKS[plan.check], plan.random, plan.keep_open
     into.buffered, into.consume = plan.buffered, plan.consume
@@ -243,6 +246,12 @@ cdef class Load:
     def progress(self):
         cdef csrc.progress progress = csrc.run_progress(self.live())
         return progress.bytes, progress.requests
+
+    def errors(self):
+        return csrc.run_progress(self.live()).errors
+
+    def stalled_ns(self):
+        return csrc.run_stalled_ns(self.live())
 
     def threads(self):
         return [

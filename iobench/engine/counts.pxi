@@ -15,7 +15,7 @@ cdef text_of(const char *string):
 cdef fault_of(const csrc.failure *failure, const csrc.plan *plan, list sets, list servers):
     on_s3 = plan.sets[failure.target].protocol == &csrc.s3_protocol
     return Fault(
-        cause=text_of(csrc.failure_name(failure)),
+        cause=text_of(csrc.failure_name(failure.cause)),
         error_number=failure.error_number,
         target=sets.index(failure.target),
         object=failure.object,
@@ -26,7 +26,18 @@ cdef fault_of(const csrc.failure *failure, const csrc.plan *plan, list sets, lis
         request_id=text_of(failure.request_id),
         detail=text_of(failure.detail),
         write=failure.write,
+        halts=failure.halts,
     )
+
+
+cdef error_kinds_of(const csrc.counters *counters):
+    cdef const csrc.error_kind *kind
+    found = Counter()
+    for i in range(counters.kind_count):
+        kind = &counters.by_kind[i].kind
+        name = text_of(csrc.failure_name(kind.cause))
+        found[ErrorKind(name, kind.error_number, kind.status)] = counters.by_kind[i].count
+    return found
 
 
 cdef open_uploads_of(csrc.run *run, const csrc.plan *plan, list sets):
@@ -77,22 +88,32 @@ cdef counts_of(csrc.run *run, const csrc.plan *plan, list sets, list servers, se
         resent=counters.resent,
         abandoned=counters.abandoned,
         errors=counters.errors,
+        errors_by_kind=error_kinds_of(&counters),
+        skipped=counters.skipped,
         later_pass_bytes=counters.later_pass_bytes,
         faults=[
             fault_of(&counters.failures[i], plan, sets, servers)
-            for i in range(min(counters.errors, <uint64_t>csrc.FAILURES_KEPT))
+            for i in range(counters.failure_count)
         ],
         latency=histogram_of(&counters.latency),
         first_byte=histogram_of(&counters.first_byte),
         open_uploads=open_uploads_of(run, plan, sets),
         interval_ns=csrc.timeline_interval_ns(&counters.timeline),
-        interval_bytes=[counters.timeline.bytes[i] for i in range(counters.timeline.used)],
-        interval_requests=[counters.timeline.requests[i] for i in range(counters.timeline.used)],
+        interval_bytes=[counters.timeline.points[i].bytes for i in range(counters.timeline.used)],
+        interval_requests=[counters.timeline.points[i].requests for i in range(counters.timeline.used)],
+        interval_errors=[counters.timeline.points[i].errors for i in range(counters.timeline.used)],
     )
+
+
+cdef list regrouped(list counts, step, points):
+    return [sum(counts[point * step : (point + 1) * step]) for point in range(points)]
 
 
 cdef counts_of_copy(reads, writes):
     """Count each byte once, as it is written, and the retries and errors of both sides."""
+    interval_ns = max(reads.interval_ns, writes.interval_ns)
+    points = max([-(-len(side.interval_bytes) * side.interval_ns // interval_ns) for side in (reads, writes)])
+    errors = zip(*[regrouped(side.interval_errors, interval_ns // side.interval_ns, points) for side in (reads, writes)])
     return replace(
         writes,
         target_totals=[
@@ -103,5 +124,11 @@ cdef counts_of_copy(reads, writes):
         throttled=writes.throttled + reads.throttled,
         resent=writes.resent + reads.resent,
         errors=writes.errors + reads.errors,
+        errors_by_kind=writes.errors_by_kind + reads.errors_by_kind,
+        skipped=reads.skipped,
         faults=reads.faults + writes.faults,
+        interval_ns=interval_ns,
+        interval_bytes=regrouped(writes.interval_bytes, interval_ns // writes.interval_ns, points),
+        interval_requests=regrouped(writes.interval_requests, interval_ns // writes.interval_ns, points),
+        interval_errors=list(map(sum, errors)),
     )

@@ -73,27 +73,38 @@ cdef extern from "core/plan.h":
         const io_engine *engine
         const object_set *sets
         unsigned set_count, threads, concurrency, slots, retries, servers
-        uint64_t slot_bytes, slot_headroom_bytes, duration_ns, timeout_ns
+        uint64_t slot_bytes, slot_headroom_bytes, duration_ns, timeout_ns, max_errors
         double ns_per_byte, ns_per_request, read_share
         check check
         bint consume, buffered, random, keep_open, durable, fresh_passes
         bint ends_on_device, register_each_slot
+        bint outwaits_throttling, repeats_failures, skips_unreadable
         int excluded_cpu_clock
 
 cdef extern from "stats/counters.h" nogil:
     enum:
-        FAILURES_KEPT, HISTOGRAM_BUCKETS, TIMELINE_POINTS
+        FAILURES_KEPT, ERROR_KINDS, HISTOGRAM_BUCKETS, TIMELINE_POINTS
     struct histogram:
         uint64_t min, max
         double sum
         uint64_t buckets[HISTOGRAM_BUCKETS]
+    struct timeline_point:
+        uint64_t bytes, requests, errors
     struct timeline:
         unsigned used
-        uint64_t bytes[TIMELINE_POINTS]
-        uint64_t requests[TIMELINE_POINTS]
+        timeline_point points[TIMELINE_POINTS]
+    enum failure_cause:
+        pass
+    struct error_kind:
+        failure_cause cause
+        int error_number, status
+    struct error_count:
+        error_kind kind
+        uint64_t count
     struct failure:
-        int cause, error_number
-        bint write
+        failure_cause cause
+        int error_number
+        bint write, halts
         unsigned target, server
         uint64_t object, offset
         int status
@@ -104,11 +115,13 @@ cdef extern from "stats/counters.h" nogil:
         uint64_t bytes, requests, objects, first_pass_objects, in_flight_ns, elapsed_ns
         uint64_t retries, block_bytes
     struct counters:
-        uint64_t opens, throttled, resent, abandoned, errors, later_pass_bytes, making_ns
+        uint64_t opens, throttled, resent, abandoned, errors, skipped, later_pass_bytes, making_ns
+        unsigned failure_count, kind_count
+        error_count by_kind[ERROR_KINDS]
         failure failures[FAILURES_KEPT]
         histogram latency, first_byte
         timeline timeline
-    const char *failure_name(const failure *)
+    const char *failure_name(failure_cause)
     uint64_t histogram_bucket_middle(unsigned bucket)
     uint64_t timeline_interval_ns(const timeline *)
 
@@ -120,7 +133,7 @@ cdef extern from "core/run.h" nogil:
     struct run:
         pass
     struct progress:
-        uint64_t bytes, requests
+        uint64_t bytes, requests, errors
     struct thread_facts:
         uintptr_t buffer_address
         size_t buffer_bytes
@@ -145,6 +158,7 @@ cdef extern from "core/run.h" nogil:
     double run_passes_claimed(const run *, unsigned target)
     thread_facts run_thread_facts(run *, unsigned thread)
     uint64_t run_cpu_ns(run *)
+    uint64_t run_stalled_ns(run *)
     bint run_destroy(run *)
     size_t run_buffer_bytes(unsigned threads, unsigned slots, size_t slot_bytes)
 

@@ -39,6 +39,7 @@ cdef class Loader:
         self.plan.concurrency = self.plan.slots = plan.concurrency
         self.plan.slot_bytes, self.plan.slot_headroom_bytes = plan.slot_bytes, csrc.SLOT_HEADROOM_BYTES
         self.plan.timeout_ns, self.plan.retries = plan.timeout_ns, plan.retries
+        self.plan.outwaits_throttling = plan.outwaits_throttling
         self.loader = csrc.loader_create(&self.plan)
         if not self.loader:
             raise LoaderError(ENOMEM, os.strerror(ENOMEM))

@@ -27,6 +27,7 @@ class LoaderPlan:
     slot_bytes: int
     timeout_ns: int
     retries: int
+    outwaits_throttling: bool = False
 
 
 @dataclass(frozen=True)

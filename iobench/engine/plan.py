@@ -1,8 +1,9 @@
 """What the engine is told, and what it answers. The fields are described in csrc/core/plan.h."""
 
 from array import array
+from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from iobench.engine.locations import Bucket, Folder, Location, Server
 
@@ -88,6 +89,10 @@ class ObjectSet:
         return self.objects.total_bytes
 
     @property
+    def transferred_bytes(self) -> int:
+        return self.stored_bytes * self.transfers // (self.count or 1)
+
+    @property
     def largest_bytes(self) -> int:
         if isinstance(self.objects, Generated):
             return self.objects.size_bytes
@@ -153,6 +158,10 @@ class Plan:
     keep_open: bool
     durable: bool
     fresh_passes: bool
+    outwaits_throttling: bool = False
+    max_errors: int = 0
+    repeats_failures: bool = False
+    skips_unreadable: bool = False
     ends_on_gpu: bool = False
     register_each_slot: bool = False
     excluded_cpu_clock: int = 0
@@ -240,6 +249,13 @@ class Fault:
     request_id: str
     detail: str
     write: bool = False  # in a copy: whether it was the sink that failed
+    halts: bool = True  # the run could not go on after it
+
+
+class ErrorKind(NamedTuple):
+    cause: str
+    error_number: int
+    status: int
 
 
 @dataclass(frozen=True)
@@ -282,6 +298,8 @@ class Counts:
     resent: int
     abandoned: int
     errors: int
+    errors_by_kind: Counter[ErrorKind]  # past 32 kinds, it lacks some of the errors
+    skipped: int  # objects of a copy whose source could not be read
     later_pass_bytes: int
     faults: list[Fault]
     latency: LatencyCounts
@@ -289,6 +307,7 @@ class Counts:
     interval_ns: int
     interval_bytes: list[int]
     interval_requests: list[int]
+    interval_errors: list[int]
     training: Steps | None = None
     # Of a copy: for each set, a byte for each object, which is 1 if it has its final name.
     completed: list[bytes] = field(default_factory=list)

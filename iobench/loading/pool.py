@@ -37,6 +37,7 @@ def _plan(spec: Spec, bucket: Bucket | None, gpu: int | None) -> LoaderPlan:
         slot_bytes=_S3_SLOT_BYTES if bucket else _FILE_SLOT_BYTES,
         timeout_ns=round(spec.connection.timeout * 1e9),
         retries=spec.connection.most_retries,
+        outwaits_throttling=spec.connection.retries is None,
     )
 
 

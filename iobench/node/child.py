@@ -66,7 +66,7 @@ class Child:
                     message: Answer | Advanced = self._connection.recv()
                     if isinstance(message, Answer):
                         return message.value, interrupted
-                    self._listener.advanced(message.size_bytes, message.requests)
+                    self._listener.advanced(message)
             except KeyboardInterrupt:
                 interrupted = True
         children.kill(self._process)

@@ -77,6 +77,12 @@ class RunConfig:
     gpu_search: tuple[GpuProbe, ...] = ()
     on_trial: bool = False  # if its GPUs starve, it counts as a part of that search
 
+    @property
+    def needs_every_byte(self) -> bool:
+        """Return whether the data is used later, or the run means nothing without all of it."""
+        is_read_later = self.op.writes and not self.fresh_passes
+        return bool(is_read_later or self.op.checkpoint or self.tier or self.phase == "read-back")
+
     def lasting(self, seconds: float, phase: Phase) -> "RunConfig":
         """Return this configuration as a warm-up or a trial of the given length."""
         return replace(self, phase=phase, duration=seconds)

@@ -1,5 +1,6 @@
 """Gathers the counters from which a run's warnings are drawn."""
 
+import os
 from collections.abc import Sequence
 
 from iobench.engine.plan import Plan
@@ -16,6 +17,18 @@ _HUGE_SHARE = 0.9
 
 def _checks_on_gpu(plan: Plan) -> bool:
     return not plan.write and (plan.check == "all" or (plan.check == "ends" and plan.ends_on_gpu))
+
+
+def _stalled_seconds(outcome: Outcome) -> float:
+    """Return the longer of two measures, since a long spell of throttling shows in both."""
+    # The kernel sums the throttled time over the CPUs on which threads were waiting.
+    threads = min(outcome.plan.threads, len(os.sched_getaffinity(0)))
+    throttled = min(
+        outcome.kernel.get("throttled_cpu_seconds", 0) / threads,
+        outcome.kernel.get("throttled_period_seconds", 0),
+        outcome.seconds,
+    )
+    return max(outcome.stalled_seconds, throttled)
 
 
 def evidence_of(
@@ -50,6 +63,7 @@ def evidence_of(
         machine_cpu_seconds=kernel.get("busy"),
         softirq_seconds=kernel.get("softirq"),
         steal_seconds=kernel.get("steal"),
+        stalled_seconds=_stalled_seconds(outcome),
         opens=outcome.counts.opens,
         resent=outcome.counts.resent,
         throttled=outcome.counts.throttled,

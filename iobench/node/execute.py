@@ -11,7 +11,7 @@ from datetime import datetime, timezone
 from iobench.engine import _core
 from iobench.engine.plan import Counts, Plan, ThreadFacts
 from iobench.errors import IobenchError, remedy_for
-from iobench.listener import Listener
+from iobench.listener import Advanced, Listener
 from iobench.memory import cufile
 from iobench.memory.gpu_errors import explain_gpu_error
 from iobench.system import counters, machine
@@ -34,6 +34,11 @@ class Outcome:
     threads: list[ThreadFacts]
     kernel: dict[str, float]
     huge_page_bytes: int
+    stalled_seconds: float
+
+    @property
+    def failed(self) -> bool:
+        return any(fault.halts for fault in self.counts.faults)
 
 
 def _read_counters(plan: Plan, filesystems: Sequence[Filesystem]) -> counters.Counters:
@@ -77,7 +82,7 @@ def _follow(load: _core.Load, listener: Listener) -> tuple[bool, bool]:
             if (finished := load.wait(_POLL_SECONDS)) or time.monotonic() > give_up_at:
                 return finished, interrupted
             if not (interrupted := interrupted or listener.stop_requested):
-                listener.advanced(*load.progress())
+                listener.advanced(Advanced(*load.progress(), load.errors()))
         except KeyboardInterrupt:
             interrupted = True
 
@@ -133,6 +138,7 @@ class Execution:
                 threads=load.threads(),
                 kernel=after[write].since(before[write]),
                 huge_page_bytes=self._huge_bytes,
+                stalled_seconds=load.stalled_ns() / 1e9,
             )
             for write, side in sides.items()
         ]

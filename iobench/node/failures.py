@@ -3,10 +3,12 @@
 import errno
 import os
 import posixpath
+from collections import Counter
+from collections.abc import Sequence
 
 from iobench import units
 from iobench.engine import _core
-from iobench.engine.plan import Fault, Listing, Plan
+from iobench.engine.plan import ErrorKind, Fault, Listing, Plan
 from iobench.errors import printable, remedy_for
 from iobench.memory.gpu_errors import explain_gpu_error
 from iobench.node.execute import Outcome
@@ -34,7 +36,9 @@ def _explain(fault: Fault, plan: Plan) -> Failure:
     elif fault.cause == "changed":
         message = f"{name} changed while it was being {'copied' if copying else 'read'}"
         remedy = changed
-    elif copying and fault.status == 404 and not fault.write:
+    elif (
+        copying and not fault.write and (fault.status == 404 or fault.error_number == errno.ENOENT)
+    ):
         message, remedy = f"{name} was removed before it could be copied", changed
     elif copying and fault.error_number in (errno.ENOSPC, errno.EDQUOT):
         message = f"cannot write {name}: {os.strerror(fault.error_number)}"
@@ -60,6 +64,7 @@ def _explain(fault: Fault, plan: Plan) -> Failure:
     elif fault.cause == "timeout":
         message = f"no answer for {units.duration(plan.timeout_ns)} on {place}"
         message += f" from {fault.server}" if fault.server else ""
+        message += ", or under 1 KiB a second"
         remedy = "Check the storage, or raise --timeout."
     else:
         subject = place if fault.cause in ("read", "write") else name
@@ -71,12 +76,14 @@ def _explain(fault: Fault, plan: Plan) -> Failure:
         offset=fault.offset,
         message=message,
         remedy=remedy,
+        tolerated=not fault.halts,
     )
 
 
 def failures_of(outcome: Outcome) -> list[Failure]:
     plan = outcome.plan
-    return [_explain(fault, plan) for fault in outcome.counts.faults] + [
+    faults = sorted(outcome.counts.faults, key=lambda fault: not fault.halts)
+    return [_explain(fault, plan) for fault in faults] + [
         Failure(
             cause="engine",
             object=None,
@@ -87,3 +94,21 @@ def failures_of(outcome: Outcome) -> list[Failure]:
         for thread in outcome.threads
         if thread.loop_error
     ]
+
+
+def _cause(kind: ErrorKind) -> str:
+    if kind.cause == "refused":
+        return f"HTTP {kind.status}"
+    if name := errno.errorcode.get(kind.error_number):
+        return f"{kind.cause} {name}"
+    return kind.cause
+
+
+def errors_by_cause(outcome: Outcome, failures: Sequence[Failure]) -> dict[str, int]:
+    """Count every error. `failures` begins with the engine's faults, and may have others."""
+    counts = outcome.counts
+    found = Counter(failure.cause for failure in failures[len(counts.faults) :])
+    for kind, count in counts.errors_by_kind.items():
+        found[_cause(kind)] += count
+    found["other"] = counts.errors - counts.errors_by_kind.total()
+    return dict((+found).most_common())

@@ -9,7 +9,7 @@ from typing import TypeVar
 from iobench.engine.locations import PendingUploads
 from iobench.engine.plan import IoTotals, Listing, ObjectSet
 from iobench.errors import IobenchError
-from iobench.listener import Listener
+from iobench.listener import Advanced, Listener
 from iobench.memory import cuda, cufile, gpu_survey
 from iobench.memory.paths import CUFILE_PATHS, require_kernels
 from iobench.node.child import Child
@@ -207,7 +207,7 @@ class Node:
             return compat and "direct" in point.compared
         return cufile.opened_in_compat != compat
 
-    def _prepare_in_child(self, config: RunConfig, shards: Sequence[Shard]) -> int:
+    def _prepare_in_child(self, config: RunConfig, shards: Sequence[Shard]) -> Advanced:
         """Prepare the run in a child, which uses our datasets and listings as another node does."""
         if not self._child:
             self._child = Child(partial(Node, is_child=True), self.listener)
@@ -225,8 +225,8 @@ class Node:
             self._child = None
             child.close()
 
-    def prepare(self, config: RunConfig, shards: Sequence[Shard]) -> int:
-        """Do all that comes before the clock starts, and return the number of requests to make.
+    def prepare(self, config: RunConfig, shards: Sequence[Shard]) -> Advanced:
+        """Do all that comes before the clock starts, and return the progress at which it is done.
 
         There is a shard for each target. A mix has one to read for each, and then one to write.
         """
@@ -256,7 +256,10 @@ class Node:
         filesystems = [target.filesystem for target in targets if target.filesystem]
         execution = self._prepared.enter_context(Execution(plan, filesystems))
         self._ready = config, resources, execution
-        return sum(objects.requests(plan.request_bytes) for objects in plan.sets)
+        return Advanced(
+            sum(objects.transferred_bytes for objects in plan.sets),
+            sum(objects.requests(plan.request_bytes) for objects in plan.sets),
+        )
 
     def run(self) -> list[NodeResult]:
         """Make the prepared run. A mix has a result for its reads, and one for its writes."""

@@ -16,6 +16,7 @@ from iobench.targets.backends import backend_of
 
 _MOST_KEPT_OPEN = 2**17
 _SPARE_DESCRIPTORS = 64
+_NO_LIMIT = 2**64 - 1  # a share is judged by the coordinator, which knows all the requests
 
 
 def _padded(objects: ObjectSet, padding_bytes: int) -> ObjectSet:
@@ -93,6 +94,10 @@ def make_plan(
         duration_ns=round((config.duration or 0) * 1e9),
         timeout_ns=round(connection.timeout * 1e9),
         retries=connection.most_retries,
+        outwaits_throttling=connection.retries is None,
+        max_errors=_NO_LIMIT if connection.max_errors.share else connection.max_errors.count,
+        repeats_failures=config.needs_every_byte,
+        skips_unreadable=True,
         ns_per_byte=1e9 / rate.per_second if rate and rate.of_bytes else 0,
         ns_per_request=1e9 / rate.per_second if rate and not rate.of_bytes else 0,
         check=check if are_ours and backend.stores_data else "length",

@@ -10,7 +10,7 @@ from iobench.errors import printable
 from iobench.node.config import RunConfig
 from iobench.node.evidence import evidence_of
 from iobench.node.execute import Outcome
-from iobench.node.failures import failures_of
+from iobench.node.failures import errors_by_cause, failures_of
 from iobench.node.plan import samples_in
 from iobench.node.proof import failures_in, proof_of
 from iobench.node.resources import Resources
@@ -116,14 +116,14 @@ def _latency(histogram: LatencyCounts) -> Latency:
 def _unsent(config: RunConfig, outcome: Outcome, size_bytes: int, requests: int) -> int | None:
     """Count the requests that fell due in a timed, paced run but had not gone out when it ended."""
     rate, duration, plan = config.point.rate, config.duration, outcome.plan
-    if not rate or not duration or outcome.interrupted or outcome.counts.errors:
+    if not rate or not duration or outcome.interrupted or outcome.failed:
         return None
     if plan.training:  # whose rate is a limit on supply, not a load that is offered
         return None
     due = rate.requests(duration, per(size_bytes, requests) or plan.request_bytes)
     if config.read_share:
         due *= 1 - config.read_share if plan.write else config.read_share
-    return max(0, int(due) - requests)
+    return max(0, int(due) - requests - outcome.counts.errors)
 
 
 def record(
@@ -152,10 +152,11 @@ def record(
         path = replace(path, name="pageable")
     requested = _requested(config, connection, write=plan.write)
     latency_ns, training = _latency(counts.latency), _training(config, requested, outcome)
+    failed = not all(failure.tolerated for failure in failures)
     return Run(
         op=((PUT if plan.write else GET) if is_mix else config.op).name,
         phase=config.phase,
-        status="failed" if failures else "interrupted" if outcome.interrupted else "ok",
+        status="failed" if failed else "interrupted" if outcome.interrupted else "ok",
         started=outcome.started.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
         repeat=config.repeat,
         requested=requested,
@@ -191,6 +192,8 @@ def record(
         cpu_seconds=cpu_seconds,
         data_cpu_seconds=min(counts.making_ns / 1e9, cpu_seconds) if plan.write else None,
         errors=counts.errors + len(failures) - len(counts.faults),
+        errors_by_cause=errors_by_cause(outcome, failures),
+        max_errors=str(connection.max_errors) if connection.max_errors else None,
         retries=sum(share.retries for share in counts.target_totals),
         failures=failures,
         latency_ns=latency_ns,
@@ -199,6 +202,7 @@ def record(
             interval_seconds=counts.interval_ns / 1e9,
             bytes=counts.interval_bytes,
             requests=counts.interval_requests,
+            errors=counts.interval_errors,
         ),
         per_node=[
             NodeShare(

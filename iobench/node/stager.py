@@ -4,6 +4,7 @@ import time
 from array import array
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
 
 from iobench.engine.plan import Listing, ObjectSet
 from iobench.node.config import RunConfig
@@ -69,13 +70,18 @@ class Stager:
         return replace(objects, sink=self._copy_destination.sink(shard.marks or array("q")))
 
     def finish(self, outcome: Outcome) -> Staging:
-        """Flush or abort what this node has copied. The result holds only the time it took."""
+        """Flush or abort what this node has copied. Return only what the Run lacks."""
         names, counts, start = outcome.plan.sets[0].objects, outcome.counts, time.monotonic()
         assert isinstance(names, Listing)
-        self._copy_destination.finish(names, counts.open_uploads, whole=all(counts.completed[0]))
+        ran_to_end = sum(counts.completed[0]) + counts.skipped >= len(names.sizes)
+        self._copy_destination.finish(names, counts.open_uploads, whole=ran_to_end)
         source, destination = self._source.name, self._destination.name
         return Staging(
-            source=source, destination=destination, fill_seconds=time.monotonic() - start
+            source=source,
+            destination=destination,
+            copied_bytes=sum(compress(names.sizes, counts.completed[0])),
+            unreadable=counts.skipped,
+            fill_seconds=time.monotonic() - start,
         )
 
     def note_all_copied(self) -> None:

@@ -38,6 +38,8 @@ _WARNING_PHRASES = {
     "unpinned": "buffers could not be pinned",
     "unverified-direct": "the direct path to the GPU is not proved",
     "retries": "requests had to be repeated",
+    "errors": "requests failed, and the figures are those of the others",
+    "client-stall": "the client did not run for a while",
 }
 
 

@@ -24,6 +24,7 @@ _FIGURES: Columns = {
 _OPTIONAL_FIGURES: Columns = {
     "TTFB p50": lambda run: latency(run.ttfb_ns.p50 if run.ttfb_ns else None),
     "retries": lambda run: f"{run.retries:,}" if run.retries else "-",
+    "errors": lambda run: f"{run.errors:,}" if run.errors else "-",
 }
 # These read a run's share of one node, target, endpoint or GPU.
 _SHARE_FIGURES: dict[str, Callable[[Any], str]] = {

@@ -93,6 +93,7 @@ class Timeline:
     interval_seconds: float
     bytes: list[int]
     requests: list[int]
+    errors: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,6 +166,7 @@ class Failure:
     offset: int | None
     message: str
     remedy: str
+    tolerated: bool = False  # the run went on after it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -206,6 +208,7 @@ class Evidence:
     ring_flags: merge.First[list[str]]
     io_uring_refusal: merge.FromAny[str | None]
     checked_on_gpu: merge.Same[bool] = False
+    stalled_seconds: merge.Max[float] = 0.0  # in which the client did not run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -265,6 +268,8 @@ class Run:
     per_target: merge.ByPosition[list[TargetShare]]
     per_endpoint: merge.ByName[list[EndpointShare]]
     per_gpu: merge.Concat[list[GpuShare]]
+    max_errors: merge.Same[str | None] = None  # as in "100" or "0.5%"
+    errors_by_cause: merge.Custom[dict[str, int]] = field(default_factory=dict)
     machines: merge.MachineSum[int] = 1  # how many machines the nodes ran on
     sharing: merge.Later[Literal["shared", "local"] | None] = None  # how nodes see the targets
     steady_bytes_per_second: merge.Custom[float | None] = None  # while every node was busy
@@ -288,6 +293,10 @@ class Run:
         return (self.unsent_requests or 0) > max(
             self.concurrency * self.nodes, self.requests / 1000
         )
+
+    @property
+    def error_share(self) -> float:
+        return self.errors / (self.errors + self.requests) if self.errors else 0.0
 
     @property
     def by_node(self) -> dict[str, NodeShare]:

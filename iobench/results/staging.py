@@ -38,6 +38,7 @@ class Staging:
     present_objects: int = 0
     present_bytes: int = 0
     conflicts: int = 0
+    unreadable: int = 0  # objects that were left out, because the source could not give them
     fill_seconds: float = 0.0  # the run's time, plus that of listing, checking and flushing
     payoff: Payoff | None = None  # on the last run of `--compare-tiers`
 

@@ -47,6 +47,7 @@ class Options(ConnectionOptions, total=False):
     existing: bool
     timeout: Time | None
     retries: Amount | None
+    max_errors: Amount | None
     create_bucket: bool
     header: str | Sequence[str] | Mapping[str, str] | None
     sign_payload: bool

@@ -22,4 +22,6 @@ WARNING_CODES = (
     "unpinned",
     "unverified-direct",
     "retries",
+    "errors",
+    "client-stall",
 )

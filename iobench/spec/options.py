@@ -9,8 +9,8 @@ from typing import Literal
 
 from iobench.catalogue.gpus import GpuModel, find_gpu
 from iobench.catalogue.workloads import Checkpoint, TrainingWorkload, find_checkpoint, find_workload
+from iobench.spec import error_limit, s3
 from iobench.spec import parsers as p
-from iobench.spec import s3
 from iobench.spec.declaration import Option, option, switch
 from iobench.spec.names import ALL, AUTO, PATH_NAMES, WARNING_CODES
 from iobench.spec.quantities import Price, Rate, size_items
@@ -227,14 +227,20 @@ class DataSpec:
 
 @dataclass(frozen=True)
 class ConnectionSpec:
-    """How the storage is reached. All but the first two options are for S3."""
+    """How the storage is reached. All but the first three options are for S3."""
 
     timeout: float = option(
-        "TIME", p.time(0.001), "Fail a request that makes no progress for this long.", default="30s"
+        "TIME", p.time(0.001), "Fail a request that moves under 1 KiB a second for this long.",
+        default="30s",
     )
     retries: int | None = option(
         "N", p.count(0, 100), "Further attempts after a passing error.",
         otherwise=f"{DEFAULT_RETRIES}, and as many as fit in --timeout while the server throttles",
+    )
+    max_errors: error_limit.ErrorLimit = option(
+        "N|P%", error_limit.parse,
+        "Go on through this many failed requests in each run, or this share of them.",
+        default="0", more="See [failed requests](errors.md).",
     )
     endpoint: tuple[str, ...] = option(
         "URL,...", p.endpoint_list, "The S3 servers, as in 'http://minio{1...4}:9000'.",

@@ -14,7 +14,7 @@ class Requirement:
     text: str
     metric: str
     comparison: str
-    limit: float  # bytes or requests per second, nanoseconds, or a share
+    limit: float  # bytes or requests per second, nanoseconds, a share or a count
 
 
 def parse(value: object) -> Requirement:
@@ -29,6 +29,10 @@ def parse(value: object) -> Requirement:
     if metric in ("requests", "iops"):
         per_second = quantities.count(limit.removesuffix("/s"))
         return Requirement(text, "requests", comparison, per_second)
+    if metric == "errors" and limit.endswith("%"):
+        return Requirement(text, "error_share", comparison, quantities.share(limit))
+    if metric == "errors":
+        return Requirement(text, metric, comparison, quantities.count(limit))
     if metric in ("utilization", "utilisation", "gpu_utilization"):
         return Requirement(text, "utilization", comparison, quantities.share(limit))
     if metric == "throughput" and (rate := quantities.rate(limit)).of_bytes:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from iobench import units
 from iobench.system.filesystems import Filesystem
-from iobench.system.machine import read_or_empty
+from iobench.system.machine import read_or_empty, throttling
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def _device_queues(filesystems: Iterable[Filesystem]) -> dict[str, float]:
 
 
 def read_counters(filesystems: Iterable[Filesystem]) -> Counters:
-    return Counters(_machine_cpu() | _device_queues(filesystems) | _process_io())
+    return Counters(_machine_cpu() | _device_queues(filesystems) | _process_io() | throttling())
 
 
 def huge_page_bytes(addresses: Sequence[int]) -> int:

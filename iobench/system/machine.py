@@ -50,15 +50,29 @@ def available_memory_bytes() -> int:
     return min([available, *(int(limit) for limit in limits if limit.isdigit())])
 
 
-def usable_cpus() -> float:
-    """Return the CPUs in this process's affinity mask, or its quota of CPU time if that is less."""
-    cpus = float(len(os.sched_getaffinity(0)))
+def _cpu_quotas() -> Iterator[tuple[float, float, Path]]:
+    """Yield the CPUs, the period in seconds and the folder of each control group with a quota."""
     for group in _cgroups("cpu"):
         version_1 = (read_or_empty(group / f"cpu.cfs_{name}_us") for name in ("quota", "period"))
         words = read_or_empty(group / "cpu.max").split() or list(version_1)
         if all(word.isdigit() for word in words):
-            cpus = min(cpus, int(words[0]) / int(words[1]))
-    return cpus
+            yield int(words[0]) / int(words[1]), int(words[1]) / 1e6, group
+
+
+def usable_cpus() -> float:
+    """Return the CPUs in this process's affinity mask, or its quota of CPU time if that is less."""
+    return min([float(len(os.sched_getaffinity(0))), *(cpus for cpus, _, _ in _cpu_quotas())])
+
+
+def throttling() -> dict[str, float]:
+    """Return how long the quotas have held threads back, and the periods in which they did."""
+    cpu_seconds = period_seconds = 0.0
+    for _, period, group in _cpu_quotas():
+        counts = dict(re.findall(r"(\w+) (\d+)", read_or_empty(group / "cpu.stat")))
+        version_1_seconds = int(counts.get("throttled_time", 0)) / 1e9
+        cpu_seconds += int(counts.get("throttled_usec", 0)) / 1e6 or version_1_seconds
+        period_seconds += int(counts.get("nr_throttled", 0)) * period
+    return {"throttled_cpu_seconds": cpu_seconds, "throttled_period_seconds": period_seconds}
 
 
 def largest_cache_bytes() -> int:

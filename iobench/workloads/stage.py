@@ -244,22 +244,29 @@ class Stage(Workload):
         )
 
     def _conclude_fill(self, run: Run) -> Run:
-        if run.status == "ok":
+        of_nodes = run.staging or self._staging
+        if run.status == "ok" and not of_nodes.unreadable:
             self._cluster.first.on_stager(Stager.note_all_copied)
-        # Each node has added the time that it took to flush.
-        settling = run.staging.fill_seconds if run.staging else 0.0
         self._staging = summary = replace(
             self._staging,
             copied_objects=run.objects,
-            copied_bytes=run.bytes,
-            fill_seconds=self._overhead_seconds + run.seconds + settling,
+            copied_bytes=of_nodes.copied_bytes,
+            unreadable=of_nodes.unreadable,
+            # Each node has given the time that it took to flush.
+            fill_seconds=self._overhead_seconds + run.seconds + of_nodes.fill_seconds,
         )
+        if summary.unreadable > 1:  # the closing error names only one
+            for message in dict.fromkeys(failure.message for failure in run.failures):
+                self._cluster.listener.noted(message)
+        incomplete = summary.conflicts or summary.unreadable
+        conflicts = {"conflict": summary.conflicts + run.errors_by_cause.get("conflict", 0)}
         return replace(
             run,
             targets=[summary.source, summary.destination],
             staging=summary,
-            status="failed" if summary.conflicts and run.status == "ok" else run.status,
+            status="failed" if incomplete and run.status == "ok" else run.status,
             errors=run.errors + summary.conflicts,
+            errors_by_cause=run.errors_by_cause | (conflicts if summary.conflicts else {}),
             failures=run.failures + self._conflicts(),
         )
 

@@ -72,8 +72,8 @@ static void audit_sums(const struct run *run, const struct counters *counters) {
         io_totals_merge(&by_server, &totals);
     }
     for (unsigned i = 0; i < counters->timeline.used; i++) {
-        timeline.bytes += counters->timeline.bytes[i];
-        timeline.requests += counters->timeline.requests[i];
+        timeline.bytes += counters->timeline.points[i].bytes;
+        timeline.requests += counters->timeline.points[i].requests;
     }
     EXPECT(counters->latency.count == all.requests && counters->latency.max < world.now_ns);
     EXPECT(timeline.bytes == all.bytes && timeline.requests == all.requests);

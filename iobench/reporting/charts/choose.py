@@ -45,7 +45,7 @@ def _over_time(runs: Sequence[Run]) -> Chart:
         run, points = runs[number - 1], [(at, speed / units.GIB) for at, speed in trace]
         line = Line(op_named(run.op).title, ops.index(run.op), points, "trace", doubt_of(run))
         title = f"Run {number}, {run.title}: {labels.conditions(run)}"
-        panels.append(LinePlot(title, Axis("seconds"), _GIB, [line]))
+        panels.append(LinePlot(title, Axis("seconds"), _GIB, [line], timeline.error_spans(run)))
     return _chart("throughput-over-time", "Throughput over time", RESULTS, panels)
 
 

@@ -20,7 +20,7 @@ from iobench.reporting.phrases import with_doubt
 # The colour-blind can tell these apart (Okabe and Ito). Grey is kept for runs in doubt.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#7b3294"]
 _MARKERS = "osD^vP*h"
-_GREY = "#8c8c8c"
+_GREY, _RED = "#8c8c8c", "#d62728"
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "svg.fonttype": "none",  # the reader's fonts have the glyphs that ours lack
@@ -118,6 +118,8 @@ def _plot(axes: Axes, plot: LinePlot) -> None:
             set_limits(0, max(*values, 0) * 1.1 or 1)
         _scale(drawn, axis, list(values))
     axes.grid(True)
+    for start, end in plot.error_spans:
+        axes.axvspan(start, end, color=_RED, alpha=0.25, linewidth=0, label="requests failed")
 
 
 def _tag(axes: Axes, plot: LinePlot) -> None:
@@ -172,7 +174,7 @@ def _figure(chart: Chart) -> Figure:
             _bars(axes, panel)
         else:
             _plot(axes, panel)
-            legend |= {str(line.get_label()): line for line in axes.lines}
+            legend |= {str(line.get_label()): line for line in (*axes.lines, *axes.patches)}
     legend_rows = 0
     if legend:
         across = max(1, min(4, 110 // (max(map(len, legend)) + 8)))

@@ -30,6 +30,7 @@ class LinePlot:
     x: Axis
     y: Axis
     lines: list[Line]
+    error_spans: Sequence[tuple[float, float]] = ()  # shaded, along x
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,14 @@ def _fill_conclusion(run: Run, staging: Staging) -> Iterator[str]:
         yield "Memory took it in, so this is not the rate of a drive."
     if staging.conflicts:
         yield f"{units.counted(staging.conflicts, 'conflict')} left the copy incomplete."
-    elif not is_complete(staging):
+    if staging.unreadable:
+        yield (
+            f"{units.counted(staging.unreadable, 'object')} could not be read from the source: "
+            "another run copies what is missing."
+        )
+    if staging.conflicts or staging.unreadable:
+        return
+    if not is_complete(staging):
         yield "The copy is incomplete: another run copies what is missing."
     elif not run.requests:
         yield "The destination has it all."
@@ -52,6 +59,7 @@ def _fill(run: Run, staging: Staging) -> AnalysisSection:
         ["copied", f"{staging.copied_objects:,}", units.size(staging.copied_bytes)],
         ["there already", f"{staging.present_objects:,}", units.size(staging.present_bytes)],
         *([["in conflict", f"{staging.conflicts:,}", "-"]] if staging.conflicts else []),
+        *([["unreadable", f"{staging.unreadable:,}", "-"]] if staging.unreadable else []),
         *([["passed over", f"{staging.skipped:,}", "-"]] if staging.skipped else []),
     ]
     return AnalysisSection(

@@ -121,8 +121,18 @@ class PathTarget(Target):
     def location_of(self, names: Listing) -> Folder:
         if not names.sizes:
             return self.folder(None)
-        where = os.path.join(self._folder_name, printable(first := names.name(0)))
-        return self.folder(direct_alignment(self.fd, first, where))
+        try:
+            return self.folder(self._alignment_of(names.name(0)))
+        except IobenchError:
+            # Any file tells the alignment, and the run reports the one that cannot be opened.
+            others = walk(str(self._path)) if self.holds_datasets else ()
+            for name in (name for name, status in others if stat.S_ISREG(status.st_mode)):
+                with suppress(IobenchError):
+                    return self.folder(self._alignment_of(name))
+            raise
+
+    def _alignment_of(self, name: bytes) -> int:
+        return direct_alignment(self.fd, name, os.path.join(self._folder_name, printable(name)))
 
     def folder(self, alignment: int | None) -> Folder:
         """Return the location for the engine. `alignment` is None if no file will be opened."""

@@ -9,7 +9,10 @@ from iobench import units
 from iobench.errors import printable
 
 _KEYS = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or --profile."
-_THROTTLED = "The server is shedding load: lower --concurrency, set --rate, or raise --retries."
+_THROTTLED = (
+    "The server is shedding load: lower --concurrency, set --rate, or raise --timeout "
+    "(or --retries, if it is given)."
+)
 _REMEDIES = {
     "InvalidAccessKeyId": f"The server does not know this access key. {_KEYS}",
     "SignatureDoesNotMatch": f"The secret key is wrong, or a proxy alters requests. {_KEYS}",
