@@ -10,20 +10,23 @@
 struct truth {
     uint64_t requests, bytes;
     uint64_t objects_read, objects_stored;
+    uint64_t whole_reads;              /* in which no part stands in for another */
     uint64_t fewest_turns, most_turns; /* of any one request */
 };
 
 static struct truth truth_of(const struct store *store) {
     struct truth truth = {.fewest_turns = UINT64_MAX};
     for (const struct item *item = store->items; item < store->items + store->set->count; item++) {
-        uint64_t requests = 0;
+        uint64_t requests = 0, whole_reads = UINT64_MAX;
         for (uint64_t part = 0; part < item_parts(item); part++) {
             requests += item->served[part];
+            whole_reads = MIN(whole_reads, item->served[part]);
             truth.bytes += item->served[part] * item_part_bytes(item, part);
             truth.fewest_turns = MIN(truth.fewest_turns, item->served[part]);
             truth.most_turns = MAX(truth.most_turns, item->served[part]);
         }
         truth.requests += requests;
+        truth.whole_reads += whole_reads;
         truth.objects_read += requests / item_parts(item);
         truth.objects_stored +=
             item_is_whole(item, &item->final) && (item->final.flushed || !world.plan.durable);
@@ -82,6 +85,26 @@ static void audit_sums(const struct run *run, const struct counters *counters) {
     EXPECT((double)progress.requests * world.plan.ns_per_request <= (double)progress.elapsed_ns);
 }
 
+static bool has_holes(void) {
+    return world.plan.max_errors && (!world.plan.repeats_failures || world.lasting.unreadable);
+}
+
+static void audit_store_with_holes(const struct store *store, struct io_totals totals,
+                                   bool finished) {
+    const struct object_set *set = store->set;
+    struct truth truth = truth_of(store);
+    bool is_exact = finished && !world.lasting.closes && world.workload != COPY;
+    bool is_once = !plan_cycles(&world.plan, set);
+    EXPECT(!is_exact || (totals.requests == truth.requests && totals.bytes == truth.bytes));
+    if (set->direction == PLAN_WRITE) {
+        EXPECT(!is_once || totals.objects <= truth.objects_stored);
+        EXPECT(!is_once || !is_exact || totals.objects == truth.whole_reads);
+    } else if (finished && !world.plan.duration_ns && !world.plan.training) {
+        EXPECT(totals.objects <= truth.whole_reads);
+        EXPECT(!is_once || !is_exact || totals.objects == truth.whole_reads);
+    }
+}
+
 /* `finished`: nothing has halted the run. */
 static void audit_store(const struct store *store, struct io_totals totals, bool finished) {
     const struct object_set *set = store->set;
@@ -89,10 +112,15 @@ static void audit_store(const struct store *store, struct io_totals totals, bool
     bool on_s3 = set->protocol == &s3_protocol, cycles = plan_cycles(&world.plan, set);
     EXPECT(on_s3 || !finished || totals.retries == store->failed_calls);
     if (world.workload == COPY && !set->source) {
-        EXPECT(totals.bytes <= store->bytes_read && (!finished || totals.objects == set->count));
+        EXPECT(totals.bytes <= store->bytes_read &&
+               (!finished || has_holes() || totals.objects == set->count));
         return;
     }
     EXPECT(totals.requests <= truth.requests && totals.bytes <= truth.bytes);
+    if (has_holes()) {
+        audit_store_with_holes(store, totals, finished);
+        return;
+    }
     EXPECT(truth.requests - totals.requests <= (finished ? 0 : world.plan.concurrency));
     EXPECT(totals.objects <= truth.objects_read && (!finished || totals.bytes == truth.bytes));
     if (set->direction == PLAN_READ)
@@ -118,7 +146,9 @@ static void audit_copies(const struct store *sink, struct io_totals totals, bool
         EXPECT(!flagged || ours);
         /* Only a server can store an object without the engine hearing of it. */
         EXPECT(flagged == ours || (sink->set->protocol == &s3_protocol && !finished));
-        EXPECT(flagged || !finished);
+        bool unreadable =
+            world.stores[sink->set->source - world.sets].items[item->index].unreadable;
+        EXPECT(!(flagged && unreadable) && (flagged || unreadable || !finished));
         completed += flagged;
     }
     EXPECT(totals.objects == completed);
@@ -147,20 +177,24 @@ static void audit_steps(struct run *run, bool finished) {
     uint64_t last_read_ns = 0;
     for (unsigned i = 0; i < world.plan.set_count; i++) {
         struct truth truth = truth_of(&world.stores[i]);
-        samples += training->packed ? truth.requests : truth.objects_read;
+        samples += training->packed ? truth.requests
+                   : has_holes()    ? truth.whole_reads
+                                    : truth.objects_read;
         fewest = MIN(fewest, truth.fewest_turns);
         most = MAX(most, truth.most_turns);
         last_read_ns = MAX(last_read_ns, run_target_totals(run, i).elapsed_ns);
     }
     EXPECT(samples >= steps.steps * per_step);
-    EXPECT(samples <= (steps.steps + training->prefetch + 1) * per_step);
+    EXPECT(has_holes() || samples <= (steps.steps + training->prefetch + 1) * per_step);
     EXPECT(steps.compute_ns == (MAX(steps.steps, 1) - 1) * training->step_ns);
     EXPECT(steps.compute_ns + steps.stall_ns == steps.last_end_ns - steps.first_end_ns);
     if (!finished)
         return;
     EXPECT(last_read_ns + (training->prefetch + 1) * training->step_ns >=
            steps.steps * training->step_ns);
-    if (training->steps)
+    if (has_holes())
+        EXPECT(!training->steps || steps.steps == training->steps);
+    else if (training->steps)
         EXPECT(steps.steps == training->steps && samples == steps.steps * per_step &&
                most - fewest <= 1);
     else
@@ -175,14 +209,20 @@ static void audit_mix(const struct run *run) {
     }
 }
 
-bool audit_run(struct run *run) {
+uint64_t audit_run(struct run *run) {
     static struct counters counters;
     run_counters(run, BOTH_DIRECTIONS, &counters);
     bool finished = !run_halted(run), in_the_way = false;
     for (unsigned i = 0; i < world.sets->count; i++)
-        in_the_way |= world.stores->items[i].foreign;
-    EXPECT(finished == (!counters.errors && !world.halted));
-    EXPECT(!counters.errors || world.must_fail || world.may_fail || in_the_way);
+        in_the_way |= world.stores->items[i].foreign &&
+                      !world.stores[world.plan.set_count / 2].items[i].unreadable;
+    bool failed = false, past_limit = counters.errors - counters.skipped > world.plan.max_errors;
+    for (unsigned i = 0; i < counters.failure_count; i++)
+        failed |= counters.failures[i].halts;
+    EXPECT(finished == (!failed && !world.halted) && (failed || !past_limit));
+    EXPECT(!failed || world.must_fail || world.may_fail || in_the_way ||
+           (world.plan.max_errors && (past_limit || world.halted)));
+    errors_audit(run, &counters, finished);
     EXPECT(!finished || !(world.must_fail || in_the_way));
     for (unsigned i = 0; i < world.plan.threads; i++)
         audit_worker(run_worker(run, i));
@@ -195,7 +235,7 @@ bool audit_run(struct run *run) {
     audit_uploads(run);
     if (world.workload == TRAINING)
         audit_steps(run, finished);
-    if (world.workload == MIXED && world.plan.duration_ns && finished)
+    if (world.workload == MIXED && world.plan.duration_ns && finished && !has_holes())
         audit_mix(run);
 
     unsigned sockets = 0;

@@ -145,7 +145,13 @@ static uint64_t due_time(const struct io_op *op) {
         return NEVER;
     if (op->kind < IO_CONNECT && one_in(8) && fatal_fault_strikes())
         return world.now_ns + 2 * TIMEOUT_NS;
-    return world.now_ns + below(one_in(100) ? TIMEOUT_NS / 2 : ONE_OF(1000, 100000, 2000000));
+    if ((op->kind == IO_READ || op->kind == IO_WRITE) && one_in(4) &&
+        closing_fault_strikes(FAILED_TIMEOUT))
+        return world.now_ns + TIMEOUT_NS * 3 / 2;
+    if (sockets_trickle(op))
+        return world.now_ns + TIMEOUT_NS / 5;
+    return world.now_ns +
+           below(!world.is_prompt && one_in(100) ? TIMEOUT_NS / 2 : ONE_OF(1000, 100000, 2000000));
 }
 
 static void submit(struct io *io, struct io_op *op) {

@@ -33,6 +33,8 @@ static int64_t open_file(const struct io_op *op) {
         return -EPERM;
     if (fatal_fault_strikes())
         return -ONE_OF(ENOENT, EMFILE, EACCES);
+    if (lasting_fault_strikes(item, FAILED_OPEN, true))
+        return -EACCES;
     if (transient_fault_strikes())
         return transient_error(store);
     if (content->exists && op->open_flags & O_EXCL)
@@ -49,6 +51,9 @@ static int64_t transfer(const struct io_op *op, struct descriptor *file) {
     EXPECT(op->offset < MAX(item->size_bytes, 1));
     if (fatal_fault_strikes())
         return item->size_bytes ? -ONE_OF(EIO, ENOSPC, 0) : -EIO;
+    if (!world.lasting.of_closes &&
+        lasting_fault_strikes(item, op->kind == IO_READ ? FAILED_READ : FAILED_WRITE, false))
+        return -EACCES;
     if (transient_fault_strikes())
         return transient_error(item->store);
     if (op->kind == IO_READ)
@@ -75,7 +80,7 @@ static int resize(int fd, uint64_t length) {
 }
 
 static int flush(int fd) {
-    if (fatal_fault_strikes())
+    if (fatal_fault_strikes() || closing_fault_strikes(FAILED_SYNC))
         return -EIO;
     descriptor_of(fd)->content->flushed = true;
     return 0;
@@ -84,7 +89,7 @@ static int flush(int fd) {
 static int close_any(int fd) {
     bool is_file = descriptor_of(fd)->kind == OF_FILE;
     descriptor_close(fd);
-    return is_file && fatal_fault_strikes() ? -EIO : 0;
+    return is_file && (fatal_fault_strikes() || closing_fault_strikes(FAILED_CLOSE)) ? -EIO : 0;
 }
 
 int64_t files_perform(struct io_op *op) {

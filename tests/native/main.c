@@ -13,7 +13,7 @@ int main(int count, char **arguments) {
     EXPECT(count == 3);
     uint64_t first = strtoull(arguments[1], NULL, 10),
              end = first + strtoull(arguments[2], NULL, 10);
-    uint64_t finished = 0, failed = 0, halted = 0, operations = 0;
+    uint64_t finished = 0, went_on = 0, failed = 0, halted = 0, operations = 0;
     __sanitizer_set_death_callback(name_schedule);
     for (uint64_t seed = first; seed < end; seed++) {
         struct run *run;
@@ -21,15 +21,19 @@ int main(int count, char **arguments) {
         EXPECT(!run_create(&run, &world.plan));
         run_start(world.run = run);
         EXPECT(run_wait(run, 60 * NS_PER_SECOND));
-        ++*(audit_run(run) ? &failed : world.halted ? &halted : &finished);
+        bool has_errors = audit_run(run);
+        if (run_halted(run))
+            ++*(has_errors ? &failed : &halted);
+        else
+            ++*(has_errors ? &went_on : &finished);
         world.run = NULL;
         EXPECT(run_destroy(run));
         audit_remains();
         operations += world.operations;
         scenario_destroy();
     }
-    printf("{\"finished\": %" PRIu64 ", \"failed\": %" PRIu64 ", \"halted\": %" PRIu64
-           ", \"operations\": %" PRIu64 "}\n",
-           finished, failed, halted, operations);
+    printf("{\"finished\": %" PRIu64 ", \"went_on\": %" PRIu64 ", \"failed\": %" PRIu64
+           ", \"halted\": %" PRIu64 ", \"operations\": %" PRIu64 "}\n",
+           finished, went_on, failed, halted, operations);
     return 0;
 }

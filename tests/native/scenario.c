@@ -170,6 +170,7 @@ void scenario_create(uint64_t seed) {
     draw_work();
     draw_placements();
     draw_faults();
+    errors_draw();
 }
 
 void scenario_destroy(void) {

@@ -181,7 +181,7 @@ static void answer(struct peer *peer, const struct http_request *request) {
 }
 
 static void answer_badly(struct peer *peer, const struct http_request *request) {
-    enum { THROTTLE, IMPATIENCE, NO_EFFECT, CLOSE_WHEN_IDLE, LOST_ANSWER } how = below(7);
+    enum { THROTTLE, IMPATIENCE, NO_EFFECT, CLOSE_WHEN_IDLE, TRICKLE, LOST_ANSWER } how = below(8);
     if (how == THROTTLE || (how == IMPATIENCE && !strcmp(request->method, "HEAD"))) {
         refuse(peer, request, (int)ONE_OF(429, 500, 503), "SlowDown");
         return;
@@ -194,11 +194,22 @@ static void answer_badly(struct peer *peer, const struct http_request *request) 
         answer(peer, request);
     if (how == CLOSE_WHEN_IDLE) {
         peer->hung_up = true;
+    } else if (how == TRICKLE && !world.must_fail && peer->reply.length > 70) {
+        peer->trickles = true;
+        peer->completes_upload =
+            !strcmp(request->method, "POST") && strstr(request->target, "uploadId=");
     } else if (!peer->ends_by_close && !world.must_fail) {
         peer->reply.length = peer->reply.length && one_in(2) ? below(peer->reply.length) : 0;
         peer->news = (struct news){0};
         *(one_in(3) ? &peer->silent : &peer->hung_up) = true;
     }
+}
+
+static void refuse_for_good(struct peer *peer, const struct http_request *request) {
+    /* The last part's request completes the upload, and its bytes go if that fails. */
+    world.lasting.closes +=
+        !strcmp(request->method, "POST") && strstr(request->target, "uploadId=");
+    refuse(peer, request, 403, "AccessDenied");
 }
 
 static void parse(struct http_request *request) {
@@ -224,7 +235,12 @@ void server_consider(struct peer *peer) {
     EXPECT(request.body.length <= stated_bytes);
     peer->reply.length = peer->reply_taken = 0;
     if (request.body.length == stated_bytes) {
-        if (!fatal_fault_strikes())
+        if (storm_strikes())
+            refuse(peer, &request, (int)ONE_OF(429, 503), "SlowDown");
+        else if (lasting_fault_strikes(request.item, FAILED_REFUSED,
+                                       strstr(request.target, "?uploads")))
+            refuse_for_good(peer, &request);
+        else if (!fatal_fault_strikes())
             (transient_fault_strikes() ? answer_badly : answer)(peer, &request);
         else if (one_in(4))
             say(peer, "SSH-2.0\r\n");

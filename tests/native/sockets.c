@@ -17,6 +17,10 @@ bool sockets_ready(const struct io_op *op) {
            peer->reset;
 }
 
+bool sockets_trickle(const struct io_op *op) {
+    return op->kind >= IO_RECEIVE && peer_of(op->file->fd)->trickles;
+}
+
 static size_t some_of(size_t bytes) {
     return one_in(4) ? 1 + below(one_in(2) ? bytes : MIN(bytes, 40)) : bytes;
 }
@@ -51,7 +55,9 @@ static void tell(struct news *news) {
 static int64_t receive_some(struct peer *peer, const struct io_op *op) {
     EXPECT(op->length);
     size_t left = peer->reply.length - peer->reply_taken;
-    size_t bytes = left ? some_of(MIN(left, op->length)) : 0;
+    size_t bytes = left ? some_of(MIN(left, peer->trickles ? 1 : op->length)) : 0;
+    /* Five bytes take a timeout, and completing an upload may take eleven of those. */
+    EXPECT(!peer->trickles || peer->reply_taken < (peer->completes_upload ? 70 : 15));
     if (bytes)
         memcpy(op->buffer, peer->reply.start + peer->reply_taken, bytes);
     peer->reply_taken += bytes;

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support.native import build_sanitized, sources_in
 
-FIRST, COUNT = map(int, os.environ.get("IOBENCH_SCHEDULES", "0:400").split(":"))
+FIRST, COUNT = map(int, os.environ.get("IOBENCH_SCHEDULES", "0:600").split(":"))
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,7 @@ def schedules(tmp_path_factory):
 def test_no_fault_makes_the_engine_miscount_or_lose_anything(schedules):
     ends = schedules(FIRST, COUNT)
     print(f"\n{ends}")
-    assert ends["finished"] + ends["failed"] + ends["halted"] == COUNT
+    assert ends["finished"] + ends["went_on"] + ends["failed"] + ends["halted"] == COUNT
     assert min(ends.values()) >= COUNT // 20  # each way to end is common
 
 

@@ -40,7 +40,8 @@ struct item {
     uint64_t size_bytes;
     unsigned version, version_served;
     bool keeps_mtime;
-    bool foreign; /* somebody else's, and in the way of a copy */
+    bool unreadable; /* as the source of a copy */
+    bool foreign;    /* somebody else's, and in the way of a copy */
     struct content final, partial;
     uint64_t served[MOST_PARTS]; /* how often the engine was told that this request is done */
 };
@@ -76,7 +77,7 @@ struct news {
 struct peer {
     struct bytes request, reply;
     size_t reply_taken;
-    bool silent, hung_up, reset, shut_down, ends_by_close;
+    bool silent, trickles, hung_up, reset, shut_down, ends_by_close, completes_upload;
     struct news news;
 };
 
@@ -86,6 +87,19 @@ struct descriptor {
     struct content *content;
     int flags;
     struct peer peer;
+};
+
+/* Faults that no retry cures, and that the plan's max_errors allows for. */
+struct lasting_faults {
+    unsigned left, odds;
+    bool of_closes;
+    uint64_t fewest[FAILED_RENAME + 1], most[FAILED_RENAME + 1]; /* the errors due, by cause */
+    uint64_t closes, unreadable;
+};
+
+/* A time in which the server throttles every request. */
+struct storm {
+    uint64_t start_ns, length_ns, refusals;
 };
 
 enum workload { GET, PUT, MIXED, TRAINING, COPY, WORKLOADS };
@@ -104,7 +118,10 @@ extern struct world {
 
     unsigned transient_faults_left, transient_fault_odds; /* faults that a retry cures */
     unsigned until_fatal_fault, until_halt;               /* countdowns; 0 for never */
+    struct lasting_faults lasting;
+    struct storm storm;
     bool objects_change;
+    bool is_prompt; /* no operation takes a good part of a timeout */
     bool halted, must_fail, may_fail;
     uint64_t operations;
 
@@ -132,6 +149,13 @@ int descriptor_open(struct descriptor descriptor);
 struct descriptor *descriptor_of(int fd);
 void descriptor_close(int fd);
 
+/* errors.c */
+void errors_draw(void);
+bool lasting_fault_strikes(struct item *item, enum failure_cause cause, bool opens);
+bool closing_fault_strikes(enum failure_cause cause);
+bool storm_strikes(void);
+void errors_audit(const struct run *run, const struct counters *counters, bool finished);
+
 /* engine.c */
 extern const struct io_engine simulated_engine;
 bool engine_is_using(int fd);
@@ -139,6 +163,7 @@ bool engine_is_using(int fd);
 /* files.c, sockets.c, server.c */
 int files_folder_fd(const struct store *store, bool partial);
 int64_t files_perform(struct io_op *op);
+bool sockets_trickle(const struct io_op *op);
 bool sockets_ready(const struct io_op *op);
 void sockets_send_silently(const struct io_op *op);
 int64_t sockets_perform(struct io_op *op);
@@ -147,6 +172,6 @@ void server_consider(struct peer *peer);
 /* scenario.c, audit.c */
 void scenario_create(uint64_t seed);
 void scenario_destroy(void);
-/* Returns whether the run had errors. */
-bool audit_run(struct run *run);
+/* Returns the run's errors. */
+uint64_t audit_run(struct run *run);
 void audit_remains(void);
