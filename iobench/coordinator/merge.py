@@ -126,7 +126,7 @@ def _timeline(parts: Sequence[Timeline]) -> Timeline:
             merged.requests[index // step] += requests
         for index, errors in enumerate(part.errors):
             merged.errors[index // step] += errors
-    return merged
+    return merged if any(part.errors for part in parts) else replace(merged, errors=[])
 
 
 def _steady_rate(runs: Sequence[Run]) -> float | None:
