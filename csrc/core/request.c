@@ -286,8 +286,9 @@ static void end_pause(struct request *request) {
     struct worker *worker = request->worker;
     bool owes_sample = request->owes_sample && !worker_halted(worker);
     request->owes_sample = false;
-    if (worker->now_ns >= worker->deadline_ns)
-        worker_extend_run(worker, request->paused_target, worker->deadline_ns);
+    uint64_t end_ns = worker->start_ns + worker->plan->duration_ns;
+    if (worker->now_ns >= end_ns) /* an outage that lasts to the end of a timed run is part of it */
+        worker_extend_run(worker, request->paused_target, end_ns);
     become_idle(request, request->paused_target);
     if (owes_sample)
         schedule_replacement(worker, request->training_step, request->sample_units);

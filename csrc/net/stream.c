@@ -41,7 +41,7 @@ void stream_connect(struct stream *stream, const union address *address,
     assert(stream->task == STREAM_IDLE && !stream_is_open(stream));
     stream->task = STREAM_CONNECTING;
     stream->address = *address;
-    stream->wire_bytes = 0;
+    stream->wire_bytes = stream->framing_bytes = stream->undecoded_bytes = 0;
     stream->socket =
         (struct io_file){.fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0)};
     int error = stream_is_open(stream) ? 0 : -errno;
@@ -156,7 +156,7 @@ void stream_close(struct stream *stream) {
 }
 
 struct stream_activity stream_activity(const struct stream *stream, uint64_t now_ns) {
-    struct stream_activity activity = {stream->wire_bytes, stream->active_ns};
+    struct stream_activity activity = {stream_moved_bytes(stream), stream->active_ns};
     struct tcp_info info = {0};
     if (getsockopt(stream->socket.fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) ||
         info.tcpi_state != STATE_ESTABLISHED)
@@ -166,6 +166,7 @@ struct stream_activity stream_activity(const struct stream *stream, uint64_t now
         quiet_ms = MIN(quiet_ms, info.tcpi_last_data_sent);
     activity.last_ns = MAX(activity.last_ns, now_ns - MIN(now_ns, quiet_ms * NS_PER_MS));
     if (info.tcpi_bytes_acked) /* some sandboxes do not count them */
-        activity.wire_bytes = info.tcpi_bytes_acked + info.tcpi_bytes_received;
+        activity.moved_bytes =
+            info.tcpi_bytes_acked + info.tcpi_bytes_received - stream->framing_bytes;
     return activity;
 }

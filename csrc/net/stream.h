@@ -47,6 +47,8 @@ struct stream {
     SSL *ssl;
     BIO *wire; /* the end of OpenSSL's buffers that faces the socket */
     bool send_failed;
+    /* Of those received: what carried no data, and what has come since data last did. */
+    uint64_t framing_bytes, undecoded_bytes;
 };
 
 void stream_connect(struct stream *stream, const union address *address,
@@ -63,12 +65,17 @@ void stream_abort(struct stream *stream);
 void stream_close(struct stream *stream);
 
 struct stream_activity {
-    uint64_t wire_bytes, last_ns;
+    uint64_t moved_bytes, last_ns;
 };
 
 /* How many bytes have moved, and when the last did. It asks the kernel, which knows of those that
  * have not completed an operation yet, and of those that only wait in its buffer. */
 struct stream_activity stream_activity(const struct stream *stream, uint64_t now_ns);
+
+/* TLS's framing is left out, since it makes a trickle of single bytes over 20 times as large. */
+static inline uint64_t stream_moved_bytes(const struct stream *stream) {
+    return stream->wire_bytes - stream->framing_bytes;
+}
 
 static inline bool stream_is_open(const struct stream *stream) {
     return stream->socket.fd >= 0;

@@ -72,8 +72,11 @@ static int attempt(struct stream *stream) {
         stream_drop_sent(stream, bytes);
     while (stream->task == STREAM_RECEIVING && stream->received < stream->wanted &&
            (status = SSL_read_ex(ssl, stream->into + stream->received,
-                                 stream->wanted - stream->received, &bytes)) > 0)
+                                 stream->wanted - stream->received, &bytes)) > 0) {
         stream->received += bytes;
+        stream->framing_bytes += stream->undecoded_bytes - bytes;
+        stream->undecoded_bytes = 0;
+    }
     return status > 0 ? SSL_ERROR_NONE : SSL_get_error(ssl, status);
 }
 
@@ -108,6 +111,7 @@ static void on_wire_received(struct io_op *op) {
         finish_at_end_of_stream(stream);
     } else {
         stream->wire_bytes += (uint64_t)op->result;
+        stream->undecoded_bytes += (uint64_t)op->result;
         BIO_nwrite(stream->wire, &(char *){NULL}, (int)op->result);
         tls_advance(stream);
     }

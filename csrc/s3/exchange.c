@@ -139,7 +139,7 @@ static void connect_and_send(struct exchange *exchange) {
     exchange->reused = stream_is_open(stream);
     exchange->aborted = exchange->answered = false;
     exchange->send_error = 0;
-    exchange->wire_bytes_at_progress = exchange->reused ? stream->wire_bytes : 0;
+    exchange->moved_bytes_at_progress = exchange->reused ? stream_moved_bytes(stream) : 0;
     exchange->slow_timeouts = 0;
     exchange->request->progress_ns = exchange->request->worker->now_ns;
     if (exchange->reused) {
@@ -205,13 +205,13 @@ static bool note_progress(struct exchange *exchange) {
     struct stream_activity activity = stream_activity(&exchange->connection->stream, now_ns);
     if (activity.last_ns + plan->timeout_ns < now_ns)
         return false;
-    bool is_slow = activity.wire_bytes <
-                   exchange->wire_bytes_at_progress + plan_fewest_bytes_per_timeout(plan);
+    bool is_slow = activity.moved_bytes <
+                   exchange->moved_bytes_at_progress + plan_fewest_bytes_per_timeout(plan);
     if (is_slow && (exchange->operation != COMPLETE_UPLOAD ||
                     ++exchange->slow_timeouts >= TIMEOUTS_TO_COMPLETE_UPLOAD))
         return false;
     request->progress_ns = activity.last_ns;
-    exchange->wire_bytes_at_progress = activity.wire_bytes;
+    exchange->moved_bytes_at_progress = activity.moved_bytes;
     return true;
 }
 

@@ -32,7 +32,7 @@ struct exchange {
 
     struct connection *connection; /* kept for retries, so that a dead server cannot hide */
     bool reused, aborted, answered;
-    uint64_t wire_bytes_at_progress; /* the connection's, at the request's progress_ns */
+    uint64_t moved_bytes_at_progress; /* the connection's, at the request's progress_ns */
     unsigned slow_timeouts;
     SHA256_CTX payload_hash; /* of a signed payload of several pieces */
     int64_t send_error;
