@@ -13,7 +13,6 @@ from iobench.results.staging import Staging
 from iobench.units import per
 
 _FAILURES_KEPT = 8
-_STEADY_ROUNDS = 2  # of each node's requests in flight; with fewer, the window's edges dominate
 
 
 def merge_nodes(by_label: Mapping[str, Run], machines: Sequence[str]) -> Run:
@@ -62,6 +61,8 @@ class _Merger:
                 return min(values)
             case "max":
                 return max(values)
+            case "median":
+                return statistics.median_low(known) if known else None
             case "mean":
                 return statistics.fmean(values)
             case "request mean":
@@ -129,20 +130,6 @@ def _timeline(parts: Sequence[Timeline]) -> Timeline:
     return merged if any(part.errors for part in parts) else replace(merged, errors=[])
 
 
-def _steady_rate(runs: Sequence[Run]) -> float | None:
-    """Return the total rate from each node's first completion until one had no more to send."""
-    until = min(min(run.seconds, run.requested.duration or run.seconds) for run in runs)
-    total = 0.0
-    for run in runs:
-        line = run.timeline
-        first = next((index + 1 for index, count in enumerate(line.requests) if count), 0)
-        last = int(until / line.interval_seconds)
-        if sum(line.requests[first:last]) < _STEADY_ROUNDS * run.concurrency:
-            return None
-        total += sum(line.bytes[first:last]) / ((last - first) * line.interval_seconds)
-    return total
-
-
 def _size(runs: Sequence[Run]) -> int | None:
     # A node of `stage` may have been given nothing to copy.
     sizes = {run.size for run in runs if run.requests or run.working_set} or {runs[0].size}
@@ -179,7 +166,6 @@ _CUSTOM: dict[str, Callable[[list[Any], Sequence[Run]], object]] = {
     "engine": lambda values, _: "+".join(dict.fromkeys(values)),
     "passes": lambda _, runs: _passes(runs),
     "timeline": lambda values, _: _timeline(values),
-    "steady_bytes_per_second": lambda _, runs: _steady_rate(runs),
     "staging": lambda values, _: _staging(values) if values else None,
     "errors_by_cause": lambda values, _: _counts(values),
     "mean_in_flight": lambda _, runs: _mean_in_flight(runs),

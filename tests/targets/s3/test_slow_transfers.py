@@ -69,5 +69,5 @@ def test_progress_moves_before_a_request_ends_and_an_interrupted_one_leaves_no_b
     process = cli.start("get", BUCKET, "--existing", "--endpoint", s3.endpoint)
     assert any(" 50%" in line for line in process.stderr)
     process.terminate()
-    run = cli.finish(process, 143).run
+    run = cli.finish(process, 130).run
     assert run["bytes"] == sum(run["timeline"]["bytes"]) == 0
