@@ -70,7 +70,7 @@ class _Inquiry:
     def _unfinished(self) -> Bottleneck | None:
         if self._run.status != "ok":
             return self._found("unknown", "The run did not finish.")
-        return None if self._run.requests else self._found("unknown", "The run made no request.")
+        return None if self._run.requests else self._found("unknown", "No request succeeded.")
 
     def _fed(self) -> Bottleneck | None:
         run = self._run

@@ -127,7 +127,9 @@ def _more_work(run: Run) -> str:
 
 
 def _underfilled(run: Run) -> Problem:
-    if run.rate or not run.requests:
+    if (
+        run.rate or not run.requests or (run.errors and run.max_errors)
+    ):  # their time in flight is not known
         return None
     ours, devices = run.evidence.mean_in_flight, run.evidence.device_mean_in_flight
     # GPUs that are fed ask for no more.
