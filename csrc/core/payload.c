@@ -58,21 +58,21 @@ void payload_advance_after_transfer(struct request *request) {
     payload_advance(request);
 }
 
-static void clear_early_pieces(struct request *request) {
+static uint64_t clear_early_pieces(struct request *request) {
+    uint64_t bytes = request->early_bytes;
     timeline_clear(request->early_pieces, request->early_since_ns);
     request->early_bytes = 0;
+    return bytes;
 }
 
-void payload_count_early_pieces(struct request *request) {
+uint64_t payload_count_early_pieces(struct request *request) {
     timeline_merge(&counters_of(request)->timeline, request->early_pieces, request->early_since_ns);
-    clear_early_pieces(request);
+    return clear_early_pieces(request);
 }
 
 void payload_forget_early_pieces(struct request *request) {
-    if (!request->early_bytes)
-        return;
-    worker_add_live_bytes(request->worker, -request->early_bytes);
-    clear_early_pieces(request);
+    if (request->early_bytes)
+        worker_add_live_bytes(request->worker, -clear_early_pieces(request));
 }
 
 void payload_release(struct request *request) {

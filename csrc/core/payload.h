@@ -25,8 +25,9 @@ static inline void payload_advance(struct request *request) {
 
 /* As payload_advance, after a piece that the storage has given or taken. */
 void payload_advance_after_transfer(struct request *request);
-/* One of these settles the pieces that have been counted as progress. */
-void payload_count_early_pieces(struct request *request);
+/* One of these settles the pieces that have been counted as progress. The first returns their
+ * bytes. */
+uint64_t payload_count_early_pieces(struct request *request);
 void payload_forget_early_pieces(struct request *request);
 
 /* Returns to the first piece, for a retry. A request that is closing its object has no piece. */

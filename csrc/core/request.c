@@ -7,6 +7,9 @@
 #include "core/schedule.h"
 #include "core/worker.h"
 
+/* Inlined, what follows a failure would cost every successful request its registers. */
+#define RARE __attribute__((cold, noinline))
+
 static void add_to_totals(struct io_totals *totals, const struct request *request) {
     const struct worker *worker = request->worker;
     totals->bytes += request->length;
@@ -35,12 +38,12 @@ inline void request_count(struct request *request) {
     if (object->pass)
         counters->later_pass_bytes += request->length;
     histogram_record(&counters->latency, worker->reaped_ns - request->due_ns);
-    uint64_t late_bytes = request->length - request->early_bytes;
+    uint64_t late_bytes = request->length;
+    if (__builtin_expect(request->early_bytes != 0, 0))
+        late_bytes -= payload_count_early_pieces(request);
     timeline_record(&counters->timeline, totals->elapsed_ns, late_bytes);
     if (request->writer)
         return; /* progress is what has been written */
-    if (request->early_bytes)
-        payload_count_early_pieces(request);
     request->failures_in_a_row = 0;
     worker_add_live_bytes(worker, late_bytes);
     __atomic_store_n(&worker->live.requests, worker->live.requests + 1, __ATOMIC_RELAXED);
@@ -59,9 +62,15 @@ static inline void become_idle(struct request *request, unsigned target) {
     worker->idle = request;
 }
 
-/* The request stays in flight, so that a target that fails at once does not draw all the load. */
-static void pause_after_failure(struct request *request) {
+RARE static void finish_without_success(struct request *request) {
     struct worker *worker = request->worker;
+    payload_forget_early_pieces(request);
+    if (!request->failed || worker_halted(worker)) {
+        become_idle(request, request->object->target);
+        return;
+    }
+    /* It stays in flight as it pauses, so that a target that fails at once does not draw all the
+     * load. */
     request->step = STEP_PAUSE;
     request->paused_target = request->object->target;
     worker_extend_run(worker, request->paused_target, worker->now_ns);
@@ -70,26 +79,21 @@ static void pause_after_failure(struct request *request) {
 }
 
 static void finish(struct request *request) {
-    if (request->succeeded) {
-        request_count(request);
-    } else {
-        payload_forget_early_pieces(request);
-        if (request->failed && !worker_halted(request->worker)) {
-            pause_after_failure(request);
-            return;
-        }
+    if (!request->succeeded) {
+        finish_without_success(request);
+        return;
     }
+    request_count(request);
     become_idle(request, request->object->target);
 }
 
 static void count_object(struct worker *worker, const struct object *object) {
     struct io_totals *totals = &worker->targets[object->target].totals;
-    if (object->is_replacement) {
+    if (object->direction == PLAN_READ && (object->parts == 1 || object->is_replacement)) {
         totals->objects += object->parts_done == object->parts;
     } else if (object->direction == PLAN_READ) {
-        uint64_t failed = object->parts > 1 ? object->parts_failed : 0;
         totals->objects += queue_credit(&worker->shared->queues[object->target], object->index,
-                                        object->parts, object->parts_done + failed);
+                                        object->parts, object->parts_done + object->parts_failed);
     } else if (object->parts_done) {
         totals->elapsed_ns = worker->reaped_ns - worker->start_ns; /* the flush is work too */
         totals->objects += object->parts_done == object->parts;
@@ -123,17 +127,27 @@ inline void request_begin_step(struct request *request, enum request_step step) 
         protocol->close(request);
 }
 
+static inline void begin_closing(struct request *request) {
+    request->timed_out = false; /* the close has a timeout of its own */
+    request_begin_step(request, STEP_CLOSE);
+}
+
 static void leave_object(struct request *request) {
     struct object *object = request->object;
     assert(object->users);
     payload_release(request);
-    request->timed_out = false; /* the close has a timeout of its own */
     if (--object->users || !object->sealed)
         finish(request);
     else if (object->state == OBJECT_NEW)
         finish_object(request);
     else
-        request_begin_step(request, STEP_CLOSE);
+        begin_closing(request);
+}
+
+RARE static void leave_failed_object(struct request *request) {
+    assert(request->object->state == OBJECT_FAILED);
+    request_fail_with_object(request);
+    leave_object(request);
 }
 
 /* Takes the request's first step, which depends on how far its object is. */
@@ -151,15 +165,13 @@ static inline void meet_object(struct request *request) {
         *(object->first_waiting ? &object->last_waiting->next : &object->first_waiting) = request;
         object->last_waiting = request;
     } else {
-        assert(object->state == OBJECT_FAILED);
-        request_fail_with_object(request);
-        leave_object(request);
+        leave_failed_object(request);
     }
 }
 
 /* After a failed open, the next read tries it again. An object to be written is given up, since it
  * can no longer become whole. */
-static void finish_opening(struct request *request, bool opened) {
+static inline void finish_opening(struct request *request, bool opened) {
     struct object *object = request->object;
     assert(object->state == OBJECT_OPENING);
     request->next = object->first_waiting;
@@ -172,6 +184,8 @@ static void finish_opening(struct request *request, bool opened) {
         next = request->next;
         if (request->failed || worker_halted(request->worker))
             leave_object(request);
+        else if (opened)
+            request_begin_step(request, STEP_TRANSFER);
         else
             meet_object(request);
     }
@@ -215,7 +229,7 @@ static bool has_more_of_replacement(const struct request *request) {
            object->parts_done < object->parts;
 }
 
-static void read_next_part(struct request *request) {
+RARE static void read_next_part(struct request *request) {
     const struct object *object = request->object;
     request_count(request);
     request->succeeded = false;

@@ -8,7 +8,7 @@ static inline void add(struct timeline *timeline, unsigned index, struct timelin
         timeline->used = index + 1;
 }
 
-static void double_interval(struct timeline *timeline) {
+__attribute__((cold, noinline)) static void double_interval(struct timeline *timeline) {
     unsigned used = timeline->used;
     timeline->used = 0;
     timeline->doublings++;

@@ -262,8 +262,8 @@ def test_a_file_that_trickles_times_out(cli, fs):
 
     def trickle(call):
         call.size = 512
-        time.sleep(0.9)
+        time.sleep(0.6)
 
     fs.on_objects("read", trickle)
-    run = cli("get", fs.path, "--existing", "--timeout=1.5", status=1).run
+    run = cli("get", fs.path, "--existing", "--timeout=1", status=1).run
     assert run["errors_by_cause"] == {"timeout": 1}
