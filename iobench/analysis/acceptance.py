@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from iobench import units
-from iobench.analysis import steps
+from iobench.analysis import latency, steps
 from iobench.analysis.completion import INCOMPLETE
 from iobench.analysis.doubt import doubt_of, is_cached
 from iobench.analysis.measurements import trusted
@@ -38,6 +38,8 @@ def _measured(run: Run, metric: str) -> tuple[float, str]:
     if metric == "error_share":
         return run.error_share, f"{run.error_share * 100:.3g}% errors"
     latency_ns = getattr(run.latency_ns, metric)
+    if run.errors and metric in _TAILS:
+        latency_ns = latency.percentile_with_errors(run.latency_ns, _TAILS[metric], run.error_share)
     return latency_ns, units.duration(latency_ns)
 
 
@@ -46,6 +48,8 @@ def _hidden_by_errors(requirement: Requirement, runs: Sequence[Run]) -> str | No
     for run in runs:
         if run.errors and not run.requests:
             return f"every request of a {run.title} failed"
+        if requirement.metric == "time" and run.errors and not (run.checkpoint or run.staging):
+            return f"{units.counted(run.errors, 'request')} failed, so not all the work was done"
         if run.error_share > _TAILS.get(requirement.metric, 1):
             share = f"{run.error_share * 100:.3g}%"
             return f"{share} of the requests failed, so {requirement.metric} is unknown"
@@ -69,13 +73,7 @@ def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
     values = [(*_measured(run, requirement.metric), run.title) for run in runs]
     if not values:
         return not_met("no run can show it: cached and empty runs do not count")
-    on_latency = requirement.metric not in (
-        "throughput",
-        "requests",
-        "utilization",
-        "time",
-        *_ABOUT_ERRORS,
-    )
+    on_latency = requirement.metric in ("mean", *_TAILS)
     if on_latency and (unsent := [r.unsent_requests for r in runs if r.left_a_backlog]):
         return not_met(
             f"{unsent[0]:,} requests fell due and were never sent, so latency is unknown"

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import math
 from collections.abc import Mapping
 
 from iobench.results.model import Histogram, Latency
@@ -28,3 +29,15 @@ def summarise(counts: Mapping[int, int], least: int, most: int, total: float) ->
         max=most,
         histogram=histogram,
     )
+
+
+def percentile_with_errors(latency: Latency, tail: float, error_share: float) -> int:
+    """Return the latency above which `tail` of all requests lie, if failed ones are the slowest.
+
+    `error_share` must not be more than `tail`.
+    """
+    assert latency.max is not None
+    ranks = list(itertools.accumulate(latency.histogram.counts))
+    rank = math.ceil(round(ranks[-1] * (1 - tail) / (1 - error_share), 6))
+    index = min(bisect.bisect_left(ranks, rank), len(ranks) - 1)
+    return min(latency.histogram.values[index], latency.max)

@@ -3,7 +3,7 @@
 import pytest
 from support import results
 
-from iobench.analysis import acceptance, comparison
+from iobench.analysis import acceptance, comparison, latency
 from iobench.analysis.error_limits import SoFar, is_past, must_stop
 from iobench.spec import error_limit, requirements
 
@@ -46,6 +46,7 @@ def test_a_run_is_stopped_only_when_it_is_lost_or_the_storage_is_dead(limit, so_
         ("errors<=5", with_errors(5, requests=0), True),
         ("p99<=1h", with_errors(100), True),
         ("p99<=1h", with_errors(200), False),
+        ("time<=1h", with_errors(1), False),
         ("max<=1h", with_errors(1), False),
         ("throughput>=1MiB/s", with_errors(200), True),
         ("throughput>=1MiB/s", with_errors(5, requests=0), False),
@@ -62,3 +63,10 @@ def test_failed_requests_cannot_help_to_meet_a_requirement(requirement, run, met
 def test_clearly_more_errors_fail_a_comparison(old, new, fails):
     before, after = (results.result([with_errors(errors)] * 3) for errors in (old, new))
     assert (comparison.compare([before], after).outcome == "fail") == fails
+
+
+@pytest.mark.parametrize(("errors", "met"), [(0, True), (5, False)])
+def test_failed_requests_push_a_percentile_up(errors, met):
+    latencies = latency.summarise({10**6: 992, 10**9: 8}, 10**6, 10**9, 0)
+    run = results.run(errors=errors, requests=1000, latency_ns=latencies)
+    assert acceptance.judge([run], [requirements.parse("p99<=2ms")], [])[0].met == met
