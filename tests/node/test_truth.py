@@ -37,9 +37,9 @@ uint64_t spread(const uint64_t *times, unsigned count, uint64_t *bytes) {
     struct timeline halves[2] = {0};
     for (unsigned i = 0; i < count; i++)
         timeline_record(&halves[i % 2], times[i], 1);
-    timeline_merge(&halves[0], &halves[1]);
+    timeline_merge(&halves[0], &halves[1], 0);
     for (unsigned i = 0; i < halves[0].used; i++)
-        bytes[i] = halves[0].bytes[i];
+        bytes[i] = halves[0].points[i].bytes;
     return timeline_interval_ns(&halves[0]);
 }
 void permute(uint64_t *into, unsigned count, unsigned seed) {
