@@ -59,8 +59,20 @@ class Advanced(Message):
 class ActivityEnded(Message): ...
 
 
+class Counted(Message):
+    """A listing or a removal is taking long, and has come this far."""
+
+    title: str
+    objects: int
+    total: int | None
+    seconds: float
+
+
+class CountEnded(Message): ...
+
+
 ResultEvent = ResultOpened | PlanExtended | RunKept | DatasetNamed | PartFailed
-Event = ResultEvent | Noted | Activity | Advanced | ActivityEnded
+Event = ResultEvent | Noted | Activity | Advanced | ActivityEnded | Counted | CountEnded
 
 
 class Listener:

@@ -151,6 +151,7 @@ class Runner:
         run = replace(
             run, evidence=evidence, nodes=config.point.nodes, setting_id=config.setting_id
         )
+        run = objects.count_files_once(run)
         if cluster.size > 1:
             run = replace(run, sharing="local" if cluster.local else "shared")
         if not errors:
