@@ -82,8 +82,11 @@ static void keep_failure(struct request *request, struct failure failure) {
 }
 
 /* A lone failure costs no time. Further ones pause, or storage that fails at once would make the
- * loop spin. */
-static uint64_t pause_ns(unsigned failures_before) {
+ * loop spin. A rate prevents that too, and a pause would put the requests behind it. */
+static uint64_t next_pause_ns(struct request *request) {
+    unsigned failures_before = request->failures_in_a_row++;
+    if (request->worker->paced && !request->worker->plan->training)
+        return 0;
     return failures_before ? MIN(NS_PER_MS << MIN(failures_before, 8u), LONGEST_PAUSE_NS) : 0;
 }
 
@@ -117,7 +120,7 @@ static void skip_object(struct request *reader, struct failure failure) {
         return;
     if (writer->object->state == OBJECT_OPEN)
         writer->object->state = OBJECT_FAILED;
-    writer->pause_ns = concerns_one_object(&failure) ? 0 : pause_ns(writer->failures_in_a_row++);
+    writer->pause_ns = concerns_one_object(&failure) ? 0 : next_pause_ns(writer);
     counters_of(reader)->skipped++;
     count_error(reader, &failure);
     keep_failure(reader, failure);
@@ -142,7 +145,7 @@ void request_record_failure(struct request *request, struct failure failure) {
     keep_failure(request, failure);
     if (failure.halts)
         return;
-    request->pause_ns = pause_ns(request->failures_in_a_row++);
+    request->pause_ns = next_pause_ns(request);
     if (request->step == STEP_OPEN)
         request->object->open_error = error_kind_of(&failure);
     if (!request_writes(request))

@@ -125,6 +125,13 @@ def test_dead_storage_neither_runs_for_ever_nor_makes_the_client_spin(s3):
     assert 10 <= run.errors <= run.concurrency * (10 + run.seconds / 0.1)
 
 
+def test_a_rate_is_still_offered_to_storage_that_fails(s3):
+    s3.on("get", BROKEN)
+    options = stored(s3, 8) | {"concurrency": 1, "duration": 1, "rate": "50/s", "max_errors": 99}
+    [run] = iobench.get(BUCKET, **options).runs
+    assert run.errors + run.unsent_requests == 50 and run.errors > 20  # pauses would allow 16
+
+
 @pytest.mark.parametrize("command", [iobench.get, iobench.train])
 def test_an_outage_at_the_end_is_in_the_time_the_timeline_and_the_chart(s3, disk, command):
     options = stored(s3, 64) | ({"step_time": "5ms"} if command is iobench.train else {})

@@ -132,11 +132,13 @@ class PathTarget(Target):
         try:
             return self.folder(self._alignment_of(names.name(0)))
         except IobenchError:
+            if not self.holds_datasets:
+                raise
             # Any file tells the alignment, and the run reports the one that cannot be opened.
-            others = walk(str(self._path)) if self.holds_datasets else ()
-            for name in (name for name, status in others if stat.S_ISREG(status.st_mode)):
-                with suppress(IobenchError):
-                    return self.folder(self._alignment_of(name))
+            with closing(walk(str(self._path), self._progress)) as entries:
+                for name in (name for name, status in entries if stat.S_ISREG(status.st_mode)):
+                    with suppress(IobenchError):
+                        return self.folder(self._alignment_of(name))
             raise
 
     def _alignment_of(self, name: bytes) -> int:
