@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from iobench import units
-from iobench.analysis import steps
+from iobench.analysis import latency, steps
 from iobench.analysis.completion import INCOMPLETE
 from iobench.analysis.doubt import doubt_of, is_cached
 from iobench.analysis.measurements import trusted
@@ -16,6 +16,9 @@ from iobench.spec.names import NULL_TARGET
 from iobench.spec.requirements import Requirement
 
 _COMPARE = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
+_ABOUT_ERRORS = ("errors", "error_share")
+# The share of the requests that each latency leaves above it.
+_TAILS = {"p50": 0.5, "p90": 0.1, "p99": 0.01, "p999": 0.001, "max": 0.0}
 
 
 def _measured(run: Run, metric: str) -> tuple[float, str]:
@@ -30,8 +33,27 @@ def _measured(run: Run, metric: str) -> tuple[float, str]:
         return run.requests_per_second, f"{units.number(run.requests_per_second)} requests/s"
     if metric == "utilization":
         return lowest_utilization(run), percent(lowest_utilization(run))
+    if metric == "errors":
+        return run.errors, units.counted(run.errors, "error")
+    if metric == "error_share":
+        return run.error_share, f"{run.error_share * 100:.3g}% errors"
     latency_ns = getattr(run.latency_ns, metric)
+    if run.errors and metric in _TAILS:
+        latency_ns = latency.percentile_with_errors(run.latency_ns, _TAILS[metric], run.error_share)
     return latency_ns, units.duration(latency_ns)
+
+
+def _hidden_by_errors(requirement: Requirement, runs: Sequence[Run]) -> str | None:
+    """Say why failed requests leave a figure unknown. They count as slower than any other."""
+    for run in runs:
+        if run.errors and not run.requests:
+            return f"every request of a {run.title} failed"
+        if requirement.metric == "time" and run.errors and not (run.checkpoint or run.staging):
+            return f"{units.counted(run.errors, 'request')} failed, so not all the work was done"
+        if run.error_share > _TAILS.get(requirement.metric, 1):
+            share = f"{run.error_share * 100:.3g}%"
+            return f"{share} of the requests failed, so {requirement.metric} is unknown"
+    return None
 
 
 def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
@@ -45,10 +67,13 @@ def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
         runs = [run for run in runs if run.training]
         if any(map(steps.are_too_few, runs)):
             return not_met("too few steps to show a steady state, so utilisation is unknown")
-    values = [(*_measured(run, requirement.metric), run.title) for run in runs if run.requests]
+    if requirement.metric not in _ABOUT_ERRORS and (cause := _hidden_by_errors(requirement, runs)):
+        return not_met(cause)
+    runs = [run for run in runs if run.requests or run.errors]
+    values = [(*_measured(run, requirement.metric), run.title) for run in runs]
     if not values:
         return not_met("no run can show it: cached and empty runs do not count")
-    on_latency = requirement.metric not in ("throughput", "requests", "utilization", "time")
+    on_latency = requirement.metric in ("mean", *_TAILS)
     if on_latency and (unsent := [r.unsent_requests for r in runs if r.left_a_backlog]):
         return not_met(
             f"{unsent[0]:,} requests fell due and were never sent, so latency is unknown"
@@ -105,7 +130,9 @@ def judge(
     uncached = [run for run in asked_for if not is_cached(run)]
     return [
         *(
-            _judge_gpus(each, asked_for) if each.metric == "gpus" else _judge(each, uncached)
+            _judge_gpus(each, asked_for)
+            if each.metric == "gpus"
+            else _judge(each, asked_for if each.metric in _ABOUT_ERRORS else uncached)
             for each in requirements
         ),
         *(_judge_warning(code, asked_for) for code in fail_on),

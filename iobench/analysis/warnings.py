@@ -19,6 +19,7 @@ TRUSTED_SECONDS = 3.0
 TRUSTED_STEPS = 8
 TRUSTED_DATASET = 5  # times the cache
 UNSTEADY = 0.25
+STALL_SECONDS = 0.25
 KEY_WRITES_PER_SECOND = 1.0  # the limit of Google Cloud Storage and of Cloudflare R2
 WINDOW_SECONDS = 0.5
 WINDOW_REQUESTS = 32
@@ -127,7 +128,9 @@ def _more_work(run: Run) -> str:
 
 
 def _underfilled(run: Run) -> Problem:
-    if run.rate or not run.requests:
+    if (
+        run.rate or not run.requests or (run.errors and run.max_errors)
+    ):  # their time in flight is not known
         return None
     ours, devices = run.evidence.mean_in_flight, run.evidence.device_mean_in_flight
     # GPUs that are fed ask for no more.
@@ -335,6 +338,29 @@ def _retries(run: Run) -> Problem:
     )
 
 
+def _errors(run: Run) -> Problem:
+    if not run.errors or not run.max_errors or run.status == "failed":
+        return None
+    causes = sorted(run.errors_by_cause.items(), key=lambda pair: -pair[1])
+    named = ", ".join(f"{count:,} {cause}" for cause, count in causes[:_MOST_NAMED])
+    return (
+        f"{run.errors:,} of {run.errors + run.requests:,} requests failed "
+        f"({named}{' and others' if causes[_MOST_NAMED:] else ''}), within --max-errors "
+        f"{run.max_errors}; their time counts, but they are in no bytes or latencies",
+        "See when they came in the report's timeline, and look at the storage's logs.",
+    )
+
+
+def _client_stall(run: Run) -> Problem:
+    if (seconds := run.evidence.stalled_seconds) < STALL_SECONDS:
+        return None
+    return (
+        f"the client itself did not run for {units.seconds(seconds)}, which the latencies and the "
+        "throughput include",
+        "Check that nothing stops iobench, that the machine does not swap, and its CPU quota.",
+    )
+
+
 def _few_keys(run: Run) -> Problem:
     if not run.writes or run.tls is None or run.staging or run.passes <= 1 or not run.seconds:
         return None
@@ -388,11 +414,21 @@ _CHECKS: dict[str, Callable[[Run], Problem]] = {
     "unpinned": _unpinned,
     "unverified-direct": _unverified_direct,
     "retries": _retries,
+    "errors": _errors,
+    "client-stall": _client_stall,
     "few-keys": _few_keys,
     "old-versions": _old_versions,
 }
 # These rest on one machine's counters, and one node's fault must not vanish in the sum.
-_PER_NODE = (_cached, _client_bound, _underfilled, _slow_tail, _fallback_engine, _unpinned)
+_PER_NODE = (
+    _cached,
+    _client_bound,
+    _underfilled,
+    _slow_tail,
+    _fallback_engine,
+    _unpinned,
+    _client_stall,
+)
 # These say that the figure may not be the storage's, so `null:` is spared them.
 _NEED_STORAGE = (_cached, _reread, _small_dataset, _client_bound, _underfilled)
 _MOST_NAMED = 3

@@ -25,6 +25,8 @@ WARNING_CODES = (
     "unpinned",
     "unverified-direct",
     "retries",
+    "errors",
+    "client-stall",
     "few-keys",
     "old-versions",
 )

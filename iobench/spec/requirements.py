@@ -14,7 +14,7 @@ class Requirement:
     text: str
     metric: str
     comparison: str
-    limit: float  # bytes or requests per second, nanoseconds, or a share
+    limit: float  # bytes or requests per second, nanoseconds, a share or a count
     scope: str = ""  # an operation or a command, whose runs alone are judged
     of_first_byte: bool = False  # the latency is the time to the reply's first byte
 
@@ -39,6 +39,10 @@ def _parse_limit(text: str) -> Requirement:
     if metric in ("requests", "iops"):
         per_second = quantities.count(limit.removesuffix("/s"))
         return Requirement(text, "requests", comparison, per_second)
+    if metric == "errors" and limit.endswith("%"):
+        return Requirement(text, "error_share", comparison, quantities.share(limit))
+    if metric == "errors":
+        return Requirement(text, metric, comparison, quantities.count(limit))
     if metric in ("utilization", "utilisation", "gpu_utilization"):
         return Requirement(text, "utilization", comparison, quantities.share(limit))
     if metric == "gpus":
