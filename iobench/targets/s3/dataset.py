@@ -205,7 +205,8 @@ class BucketDataset(Dataset):
     def removing_old_versions(
         self, record: SetRecord, tally: OldVersions
     ) -> AbstractContextManager[None]:
-        if not self._api.lists_versions(self._prefix + MANIFEST_NAME):
+        is_suspended = self._api.versioning == "suspended"  # a write then replaces its version
+        if is_suspended or not self._api.lists_versions(self._prefix + MANIFEST_NAME):
             return nullcontext()
         ours = self._set_prefix(record), self._key_filter(record)
         return old_versions.removing(partial(self._api.delete_old_versions, *ours), tally)
