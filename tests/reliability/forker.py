@@ -1,6 +1,7 @@
 """Runs each call of the API in a process of its own, without paying for the imports each time."""
 
 import contextlib
+import gc
 import json
 import os
 import signal
@@ -13,16 +14,17 @@ import traceback
 class Forker:
     def __init__(self, process):
         self._process, self._started = process, threading.Event()
+        self.environment = {}  # variables to set for the calls
 
     def __call__(self, function, target, die_at_rename=None, **options):
         """Returns whether the call was killed. Otherwise it must succeed."""
         self._started.clear()
-        call = json.dumps([function, target, options, die_at_rename], default=str)
+        call = json.dumps([function, target, options, die_at_rename, self.environment], default=str)
         print(call, file=self._process.stdin, flush=True)
         self._child = int(self._process.stdout.readline())
         self._started.set()
         status = int(self._process.stdout.readline())
-        assert status in (0, -signal.SIGKILL)
+        assert status in (0, -signal.SIGKILL), f"{function} failed: see the captured stderr"
         return status != 0
 
     def kill(self):
@@ -38,9 +40,10 @@ def forker():
         yield Forker(process)
 
 
-def _call(function, target, options, die_at_rename):
+def _call(function, target, options, die_at_rename, environment):
     import iobench
 
+    os.environ.update(environment)
     renames = []
 
     def audit(event, _):
@@ -51,13 +54,35 @@ def _call(function, target, options, die_at_rename):
 
     if die_at_rename is not None:
         sys.addaudithook(audit)
-    getattr(iobench, function)(target, **options)
+    getattr(iobench, function)(*(target if isinstance(target, list) else [target]), **options)
+
+
+def _preload_s3():
+    """Reading botocore's models of the API would take most of a small call's time."""
+    import boto3
+    from botocore.loaders import JSONFileLoader
+
+    read, load_file = {}, JSONFileLoader.load_file
+
+    def load_once(loader, path):
+        if path not in read:
+            read[path] = load_file(loader, path)
+        return read[path]
+
+    JSONFileLoader.load_file = load_once
+    keys = {"aws_access_key_id": "none", "aws_secret_access_key": "none"}
+    client = boto3.Session(**keys).client("s3", "us-east-1", endpoint_url="http://127.0.0.1:9")
+    client.get_paginator("list_objects_v2")
+    gc.freeze()  # or each child would walk through them, and so copy them
 
 
 def _serve():
     import iobench.api
+    import iobench.system.bandwidth
     import iobench.targets.s3.target  # noqa: F401
 
+    _preload_s3()
+    iobench.system.bandwidth.memory_copy_rates = lambda _: []  # it takes a second
     for line in sys.stdin:
         if not (child := os.fork()):
             try:

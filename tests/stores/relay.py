@@ -1,0 +1,74 @@
+"""Passes bytes to a real store unchanged, and lets a test act just before any request."""
+
+import contextlib
+import re
+import socket
+import socketserver
+import threading
+from urllib.parse import urlsplit
+
+from support.cli import wait_until
+
+# No client pipelines, so a request begins where a read begins.
+_REQUEST = re.compile(rb"(GET|HEAD|PUT|POST|DELETE) (/\S*) HTTP/1\.1\r\n")
+_READ_BYTES = 1 << 20
+
+
+class _Connection(socketserver.BaseRequestHandler):
+    def handle(self):
+        with socket.create_connection(self.server.store) as store:
+            for each in (store, self.request):
+                each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            replies = threading.Thread(target=self._pass_replies, args=[store], daemon=True)
+            replies.start()
+            try:
+                with contextlib.suppress(ConnectionError):
+                    self._pass_requests(store)
+            finally:
+                with contextlib.suppress(OSError):
+                    store.shutdown(socket.SHUT_RDWR)
+                replies.join()
+                self.server.unanswered.discard(self)
+
+    def _pass_requests(self, store):
+        while data := self.request.recv(_READ_BYTES):
+            if request := _REQUEST.match(data):
+                with self.server.lock:
+                    if not self.server.admits(request[1].decode(), request[2].decode()):
+                        return
+                    self.server.unanswered.add(self)
+            store.sendall(data)
+
+    def _pass_replies(self, store):
+        with contextlib.suppress(OSError):
+            while data := store.recv(_READ_BYTES):
+                if re.search(rb"HTTP/1\.1 [2-5]", data[:1024]):
+                    self.server.unanswered.discard(self)
+                self.request.sendall(data)
+            self.request.shutdown(socket.SHUT_RDWR)
+
+
+class Relay(socketserver.ThreadingTCPServer):
+    """`admits(method, target)` sees one request at a time. If it returns false, that is dropped."""
+
+    daemon_threads, request_queue_size = True, 256
+
+    def __init__(self, endpoint):
+        super().__init__(("127.0.0.1", 0), _Connection)
+        self.store = urlsplit(endpoint).hostname, urlsplit(endpoint).port
+        self.endpoint = f"http://127.0.0.1:{self.server_address[1]}"
+        self.admits = lambda method, target: True
+        self.lock, self.unanswered = threading.Lock(), set()
+
+    def wait_for_answers(self):
+        wait_until(lambda: not self.unanswered)
+
+
+@contextlib.contextmanager
+def relay_to(server):
+    with Relay(server.endpoint) as relay:
+        threading.Thread(target=relay.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield relay
+        finally:
+            relay.shutdown()
