@@ -19,7 +19,7 @@ from support.cli import contents
 
 import iobench
 
-QUICK_STORES = ("minio", "seaweedfs", "garage", "haproxy")
+QUICK_STORES = ("minio", "garage", "haproxy", "seaweedfs")
 SAMPLED_COMMANDS = 3  # on each store, `make test` kills this many commands, once each
 SMALL = {"objects": 2, "size": 4096, "concurrency": 1}
 PARTS = {"request_size": "5MiB", "concurrency": 1}
@@ -57,6 +57,13 @@ COMMANDS = {
 def call():
     with forker() as forked:
         yield forked
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _start_seaweedfs_early(request):
+    """It holds up writes for its first 15 s, which can pass while the other stores are tested."""
+    if any("seaweedfs" in item.name for item in request.session.items):
+        request.getfixturevalue("seaweedfs")
 
 
 class Phases:
@@ -130,9 +137,11 @@ class Trial:
         assert self._foreign - found == set(), f"foreign data changed {when}"
         return found - self._foreign
 
-    def _clean(self, left):
+    def _clean(self):
         # `clean --dataset` refuses a name that is not there.
-        is_kept = any(item.key.startswith("bench/iobench-d/") for item in left)
+        is_kept = "dataset" in self._command.options and any(
+            item.key.startswith("bench/iobench-d/") for item in self._witness.items()
+        )
         self._directly("clean", self._targets[-1], dataset="d" if is_kept else None)
 
     def run_to_the_end(self):
@@ -144,7 +153,7 @@ class Trial:
             assert self._take_copies(left) == LAKE.keys()
         if self._name == "kept":
             assert len({item.key for item in left}) > SMALL["objects"]
-            self._clean(left)
+            self._clean()
             left = self._ours("in clean")
         assert left == set(), "left by a whole run"
         assert self._command.writes or not [p for p in phases.seen if p[:3] not in ("GET", "HEA")]
@@ -162,8 +171,8 @@ class Trial:
 
         phases = Phases(kill)
         assert self._run(lambda *request: phases(*request) or not killed) == bool(killed)
-        self._clean(self._ours(f"before a kill at {chosen}"))
-        left = self._ours(f"in clean, after a kill at {chosen}")
+        self._clean()
+        left = self._ours(f"by a kill at {chosen}, or in clean")
         if self._command.function == "stage":
             self._take_copies(left)
         assert left == set(), f"left by clean, after a kill at {chosen}"

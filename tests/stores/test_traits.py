@@ -37,21 +37,27 @@ def new_keys():
     return {"AWS_ACCESS_KEY_ID": secrets.token_hex(8), "AWS_SECRET_ACCESS_KEY": "another-secret"}
 
 
+def policy(witness, statements):
+    text = json.dumps({"Version": "2012-10-17", "Statement": statements})
+    return text.replace("BUCKET", witness.bucket)
+
+
+def grant_on_ceph(witness, owner, user, statements):
+    """The owner of a bucket needs a grant too, to read what another user has written there."""
+    reading = statement(["s3:GetObject", "s3:GetObjectVersion"], "BUCKET/*")
+    grants = [(owner, reading), *((user, each) for each in statements)]
+    named = [each | {"Principal": {"AWS": [f"arn:aws:iam::{who}"]}} for who, each in grants]
+    witness.call("put_bucket_policy", Policy=policy(witness, named))
+
+
 @pytest.fixture
 def restrict(server, store, use_keys):
     """Gives iobench keys with only these rights, and returns a client that has them too."""
 
-    def policy(witness, statements):
-        text = json.dumps({"Version": "2012-10-17", "Statement": statements})
-        return text.replace("BUCKET", witness.bucket)
-
     def restrict(witness, *statements):
         if store == "ceph":
             add_user(server.admin, witness.bucket, keys := new_keys())
-            user = {"Principal": {"AWS": [f"arn:aws:iam:::user/{witness.bucket}"]}}
-            witness.call(
-                "put_bucket_policy", Policy=policy(witness, [s | user for s in statements])
-            )
+            grant_on_ceph(witness, ":user/test", f":user/{witness.bucket}", statements)
         else:
             given = servers.client_for(server.endpoint, service="sts").assume_role(
                 RoleArn="arn:aws:iam:::role/unused",
@@ -228,22 +234,22 @@ def test_stage_spares_an_object_that_appears_meanwhile(server, store, in_parts):
     ignores = store == "garage" or (store == "ceph" and in_parts)
     assert overwrites_despite_if_none_match(witness, in_parts) == ignores
     for name in "abcd":
-        witness.put(f"lake/{name}", b"ours")
-    witness.put("lake/z", LAKE["large"] if in_parts else b"ours")
+        witness.put(f"lake/{name}", LAKE["large"] if in_parts else b"ours")
+    planted = []
 
     def admits(method, target):
-        if (method, target) == ("PUT", f"/{witness.bucket}/hot/a"):
-            witness.put("hot/z")
+        if method == "GET" and "/lake/" in target and not planted:  # the first copy has begun
+            planted.append(witness.put("hot/d"))
         return True
 
     with relay_to(server) as relay:
         relay.admits = admits
         options = {"endpoint": relay.endpoint, "request_size": "5MiB", "concurrency": 1}
-        with pytest.raises(IobenchError, match="hot/z"):
+        with pytest.raises(IobenchError, match="hot/d"):
             iobench.stage(f"{witness.url}/lake", f"{witness.url}/hot", **options)
-    assert witness.read("hot/z") == b"theirs"
+    assert witness.read("hot/d") == b"theirs"
     left = {(item.kind, item.key) for item in witness.items() if item.key.startswith("hot/")}
-    assert left == {("object", f"hot/{name}") for name in "abcdz"}
+    assert left == {("object", f"hot/{name}") for name in "abcd"}
 
 
 @on("minio")
@@ -283,10 +289,8 @@ def test_the_bucket_of_a_tenant_is_measured_staged_and_cleaned(server):
     owner = servers.RealServer(server.endpoint, None, servers.client_for(server.endpoint, keys), {})
     witness = Witness(owner)
     witness.put("lake/theirs")
-    rights = [statement("s3:*", witness.bucket + under) for under in ("", "/*")]
-    user = {"Principal": {"AWS": ["arn:aws:iam:::user/test"]}}
-    policy = {"Version": "2012-10-17", "Statement": [each | user for each in rights]}
-    witness.call("put_bucket_policy", Policy=json.dumps(policy))
+    rights = [statement("s3:*"), statement("s3:*", "BUCKET/*")]
+    grant_on_ceph(witness, "acme:user/owner", ":user/test", rights)
     before, url = witness.items(), f"s3://acme:{witness.bucket}"
     assert iobench.get(url, verify=True, **SMALL, **server.options).runs[-1].objects == 4
     iobench.put(url, dataset="d", **SMALL, **server.options)

@@ -11,6 +11,7 @@ import socket
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import boto3
 import botocore.exceptions
@@ -174,6 +175,7 @@ def minio(folder, *, tls=False, region=None, port=None, address="127.0.0.1"):
     )
 
 
+@contextlib.contextmanager
 def seaweedfs(folder):
     keys = {"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}
     identity = {"name": "test", "credentials": [keys], "actions": ["Admin"]}
@@ -184,6 +186,7 @@ def seaweedfs(folder):
         for kind in ("", ".grpc")
     ]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
+    endpoint = f"http://127.0.0.1:{ports['s3.port']}"
     words = [
         *("server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
         *("-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-master.peers=none"),
@@ -191,7 +194,13 @@ def seaweedfs(folder):
         *("-volume.max=1000", "-master.volumeSizeLimitMB=256"),
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
-    return _running(folder, "weed", words, {}, f"http://127.0.0.1:{ports['s3.port']}")
+    try:
+        with _running(folder, "weed", words, {}, endpoint) as server:
+            yield server
+    finally:
+        for part in ("s3", "master", "volume", "filer"):  # no option moves these into the folder
+            name = f"seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock"
+            Path("/tmp", name).unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
