@@ -10,6 +10,7 @@ ABOUT_STORAGE = ("failed", "interrupted", "no storage", "cached", "unverified", 
 ABOUT_MEMORY_PATH = ("unverified", "unpinned")
 ABOUT_REGRESSION = ("failed", "interrupted", "cached", "empty")
 ABOUT_SCALING = ("failed", "interrupted", "cached")
+ABOUT_EPOCH = ("failed", "interrupted", "cached", "partly read")
 ABOUT_COMPLETION = ("failed", "interrupted")
 
 
@@ -27,6 +28,7 @@ def doubts_of(run: Run, about: Sequence[str] = ABOUT_STORAGE) -> list[str]:
         "unpinned": bool(run.evidence.cuda_pin_refusal),
         "too few steps": steps.are_too_few(run),
         "empty": not run.requests,
+        "partly read": bool(run.errors),
     }
     return [doubt for doubt in about if applies[doubt]]
 

@@ -30,6 +30,8 @@ def _notes_on(run: Run) -> Iterator[str]:
         yield "CPU time includes the CUDA driver's spinning while a blocking copy waits"
     if run.passes > 1 and not run.planned_seconds:
         chosen = "" if run.requested.working_set else ", which iobench chose to fit the disk"
+        if run.requested.existing:
+            chosen = ", since hard links lead to the same files"
         stored = units.size(run.working_set)
         yield f"{units.number(run.passes)} passes over a working set of {stored}{chosen}"
     if run.overwritten_bytes and run.bytes and not run.has_no_storage:
@@ -45,7 +47,10 @@ def _notes_on(run: Run) -> Iterator[str]:
             f"{run.unsent_requests:,} requests fell due and were never sent, "
             "so the true latencies are longer than those shown"
         )
-    if unused := sum(not share.requests for share in run.per_endpoint if run.status == "ok"):
+    unused = sum(not share.requests for share in run.per_endpoint if run.status == "ok")
+    if unused and run.errors:
+        yield f"no request to {units.counted(unused, 'endpoint')} succeeded"
+    elif unused:
         yield f"{units.counted(unused, 'endpoint')} got no request: raise --concurrency"
     if run.concurrency_search and (why := knee.why_none(run.concurrency_search)) != "noisy":
         tried = run.concurrency_search[-1].concurrency

@@ -7,11 +7,12 @@ from collections import deque
 from collections.abc import Callable
 
 from iobench import units
-from iobench.listener import Activity
+from iobench.listener import Activity, Advanced
 
 _RATE_WINDOW_SECONDS = 2.0
 _FIRST_LINE_SECONDS = 1.0
-_LONGEST_SILENCE_SECONDS = 10.0
+_LARGE_REQUEST_BYTES = 4 * units.MIB  # the engine reports a larger one piece by piece
+LONGEST_SILENCE_SECONDS = 10.0
 
 
 class Meter(ABC):
@@ -20,19 +21,29 @@ class Meter(ABC):
         self._start = time.monotonic()
         self._samples = deque([(0.0, 0, 0)])
 
-    def update(self, size_bytes: int, requests: int) -> None:
-        elapsed, activity = time.monotonic() - self._start, self._activity
+    def _share_done(self, progress: Advanced, elapsed: float) -> float:
+        activity = self._activity
+        if activity.seconds:
+            return elapsed / activity.seconds
+        if not activity.requests:
+            return 0
+        if activity.size_bytes and activity.size_bytes > activity.requests * _LARGE_REQUEST_BYTES:
+            return progress.size_bytes / activity.size_bytes + progress.errors / activity.requests
+        return (progress.requests + progress.errors) / activity.requests
+
+    def update(self, progress: Advanced) -> None:
+        size_bytes, requests = progress.size_bytes, progress.requests
+        elapsed = time.monotonic() - self._start
         while len(self._samples) > 1 and elapsed - self._samples[1][0] > _RATE_WINDOW_SECONDS:
             self._samples.popleft()
         then, bytes_then, requests_then = self._samples[0]
         self._samples.append((elapsed, size_bytes, requests))
-        done = min(1, requests / activity.requests if activity.requests else 0)
-        if activity.seconds:
-            done = min(1, elapsed / activity.seconds)
+        done = min(1, self._share_done(progress, elapsed))
         left = divmod(round(elapsed * (1 - done) / done), 60) if done else None
         status = (
-            f"{done:4.0%}  {units.throughput((size_bytes - bytes_then) / (elapsed - then))}  "
+            f"{done:4.0%}  {units.throughput(max(0, size_bytes - bytes_then) / (elapsed - then))}  "
             f"{units.number((requests - requests_then) / (elapsed - then))} req/s  "
+            + (f"{units.counted(progress.errors, 'error')}  " if progress.errors else "")
             + (f"{left[0]}:{left[1]:02} left" if left else "waiting")
         )
         self._draw(elapsed, done, status)
@@ -51,7 +62,7 @@ class Lines(Meter):
 
     def _draw(self, elapsed: float, done: float, status: str) -> None:
         if elapsed >= self._next_at:
-            self._next_at = elapsed + min(elapsed, _LONGEST_SILENCE_SECONDS)
+            self._next_at = elapsed + min(elapsed, LONGEST_SILENCE_SECONDS)
             self._say(f"{self._activity.title}: {status}")
 
     def close(self) -> None:
@@ -85,7 +96,11 @@ class Bar(Meter):
         self._progress.stop()
 
 
+def on_terminal() -> bool:
+    return os.isatty(2) and os.environ.get("TERM") != "dumb"
+
+
 def open_meter(activity: Activity, say: Callable[[str], None]) -> Meter:
-    if os.isatty(2) and os.environ.get("TERM") != "dumb":
+    if on_terminal():
         return Bar(activity)
     return Lines(activity, say)

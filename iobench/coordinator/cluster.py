@@ -2,14 +2,15 @@
 
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TypeVar
 
 from iobench.cluster.rpc import Rpc
-from iobench.errors import IobenchError
-from iobench.listener import Activity, Listener
+from iobench.coordinator.error_watch import ErrorWatch
+from iobench.errors import IobenchError, Stopped
+from iobench.listener import Activity, Advanced, Event, Listener
 from iobench.node.config import RunConfig
 from iobench.node.node import Node, NodeResult
 from iobench.node.shards import Shard
@@ -25,31 +26,47 @@ Calls = Sequence[tuple[object, ...]]  # the arguments for each of the first node
 _MOUNT_REMEDY = "Mount it at the same path on every node, or name a folder that is local on each."
 
 
+@contextmanager
+def stop_as_interrupt() -> Iterator[None]:
+    """Treat work that was stopped, where no node has failed, as Ctrl-C."""
+    try:
+        yield
+    except Stopped:
+        raise KeyboardInterrupt from None
+
+
 class _ClusterListener(Listener):
     """Listens to the first node, and makes its progress and its stopping cover all the nodes."""
 
     def __init__(self, rpc: NodeRpc, listener: Listener) -> None:
         self._rpc, self._listener = rpc, listener
-        self._own_progress = 0, 0
+        self._own_progress = Advanced(0, 0)
+        self.errors: ErrorWatch | None = None  # during a run
 
     @property
     def stop_requested(self) -> bool:
-        if self._listener.stop_requested or self._rpc.interrupted:
+        too_many_errors = self.errors and self.errors.stopped_the_run
+        if self._listener.stop_requested or self._rpc.interrupted or too_many_errors:
             self._rpc.halt()
             return True
         return self._rpc.halted
 
-    def noted(self, text: str) -> None:
-        self._listener.noted(text)
+    def handle(self, event: Event) -> None:
+        self._listener.handle(event)
 
-    def advanced(self, size_bytes: int, requests: int) -> None:
-        self._own_progress, others = (size_bytes, requests), self._rpc.others_progress()
-        self._listener.advanced(size_bytes + others[0], requests + others[1])
+    def advanced(self, progress: Advanced) -> None:
+        self._own_progress, total = progress, progress + self._rpc.others_progress()
+        if self.errors:
+            self.errors.note(total)
+        self._listener.advanced(total)
+
+    def watch(self, errors: ErrorWatch | None) -> None:
+        self.errors, self._own_progress = errors, Advanced(0, 0)
 
     def follow_others(self) -> None:
         """Keep progress and stopping going after the first node's own load has ended."""
         if not self.stop_requested:
-            self.advanced(*self._own_progress)
+            self.advanced(self._own_progress)
 
 
 class Cluster:
@@ -78,20 +95,24 @@ class Cluster:
         return self.ask_each(method, [arguments] * (nodes or self.size), brief=brief)
 
     def ask_each(self, method: Callable[..., T], calls: Calls, *, brief: bool = True) -> list[T]:
-        return self._rpc.ask(method, calls, brief=brief)
+        with stop_as_interrupt():
+            return self._rpc.ask(method, calls, brief=brief)
 
     def gather(self, method: Callable[..., T], calls: Calls) -> list[T | IobenchError]:
         """Return each node's answer or error, where the other calls raise the first error."""
         return self._rpc.gather(method, calls)
 
     def run(
-        self, config: RunConfig, shards: Sequence[Sequence[Shard]], title: str
+        self, config: RunConfig, shards: Sequence[Sequence[Shard]], title: str, errors: ErrorWatch
     ) -> list[list[NodeResult] | IobenchError]:
         """Prepare a run on each node that has shards, and start them together."""
         self.raise_if_stopped()
-        requests = sum(self.ask_each(Node.prepare, [(config, own) for own in shards]))
+        work = sum(self.ask_each(Node.prepare, [(config, own) for own in shards]), Advanced(0, 0))
+        requests = None if config.duration else work.requests
         self.raise_if_stopped()
-        self.listener.began(Activity(title, None if config.duration else requests, config.duration))
+        self.listener.began(Activity(title, requests, config.duration, work.size_bytes))
+        errors.begin(requests)
+        self._own_listener.watch(errors)
         try:
             self.ask(Node.synchronise, nodes=len(shards))
             return self._rpc.gather(
@@ -101,6 +122,7 @@ class Cluster:
                 meanwhile=self._own_listener.follow_others,
             )
         finally:
+            self._own_listener.watch(None)
             self.listener.ended()
 
     def owners(self, nodes: int) -> int:

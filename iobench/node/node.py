@@ -9,7 +9,7 @@ from typing import TypeVar
 from iobench.engine.locations import PendingUploads
 from iobench.engine.plan import IoTotals, Listing, ObjectSet, Plan
 from iobench.errors import IobenchError
-from iobench.listener import Listener
+from iobench.listener import Advanced, Listener
 from iobench.memory import cuda, cufile, gpu_survey
 from iobench.memory.paths import CUFILE_PATHS, require_kernels
 from iobench.node import abandoned
@@ -22,7 +22,7 @@ from iobench.node.plan import make_plan
 from iobench.node.record import join_directions, record
 from iobench.node.resources import Resources, resources_for
 from iobench.node.shards import Shard, select
-from iobench.node.stager import Stager, Stopped
+from iobench.node.stager import Stager
 from iobench.results.model import Run, System
 from iobench.spec.model import Spec
 from iobench.system import machine
@@ -31,6 +31,7 @@ from iobench.system.round_trips import RoundTrips
 from iobench.targets.backend import ObjectStats
 from iobench.targets.backends import stats_of
 from iobench.targets.base import Dataset, Target, TargetState
+from iobench.targets.links import LinkedFiles
 from iobench.targets.manifest import SetRecord
 from iobench.targets.resolve import open_targets
 
@@ -51,6 +52,7 @@ class ListingSummary:
     counts: list[int]  # by target
     stats: ObjectStats
     skipped: int
+    linked: list[LinkedFiles]  # by target
 
 
 @dataclass(frozen=True)
@@ -83,9 +85,9 @@ class Node:
         """Open the targets and the GPUs, and describe this node."""
         self._spec, self._devices = spec, devices
         self._opened.callback(self._end_child)
-        self.targets = targets = self._opened.enter_context(open_targets(spec))
+        self.targets = targets = self._opened.enter_context(open_targets(spec, self.listener))
         if spec.command.copies:
-            self._stager = Stager(targets[0], targets[1], self._raise_if_stopped)
+            self._stager = Stager(targets[0], targets[1])
             self._opened.callback(self._stager.close)
         by_device = list(filter(None, map(cuda.devices_named, devices)))
         for device in devices:
@@ -111,15 +113,8 @@ class Node:
             for name in list(self._datasets):
                 self.release_dataset(name, False)
 
-    def _raise_if_stopped(self) -> None:
-        if self.listener.stop_requested:
-            raise Stopped
-
-    def on_stager(self, method: Callable[..., T], *arguments: object) -> T | Stopped:
-        try:
-            return method(self._stager, *arguments)
-        except Stopped as stopped:  # as an error, it could hide the one that caused it
-            return stopped
+    def on_stager(self, method: Callable[..., T], *arguments: object) -> T:
+        return method(self._stager, *arguments)
 
     def synchronise(self) -> None:
         """Do nothing. A node that has just answered polls quickly, so all then start together."""
@@ -139,9 +134,10 @@ class Node:
 
     def list_existing(self, limits: Sequence[int | None]) -> ListingSummary:
         found = [t.existing(limit) for t, limit in zip(self.targets, limits, strict=True)]
-        self.listed = [objects for objects, _ in found]
+        self.listed = [each.objects for each in found]
         counts = [objects.count for objects in self.listed]
-        return ListingSummary(counts, stats_of(self.listed), sum(skipped for _, skipped in found))
+        skipped, linked = sum(each.skipped for each in found), [each.linked for each in found]
+        return ListingSummary(counts, stats_of(self.listed), skipped, linked)
 
     def check_resources(
         self, configs: Sequence[RunConfig], stats: ObjectStats, neighbours: int
@@ -216,7 +212,7 @@ class Node:
             return compat and "direct" in point.compared
         return cufile.opened_in_compat != compat
 
-    def _prepare_in_child(self, config: RunConfig, shards: Sequence[Shard]) -> int:
+    def _prepare_in_child(self, config: RunConfig, shards: Sequence[Shard]) -> Advanced:
         """Prepare the run in a child, which uses our datasets and listings as another node does."""
         if not self._child:
             self._child = Child(partial(Node, is_child=True), self.listener)
@@ -234,8 +230,8 @@ class Node:
             self._child = None
             child.close()
 
-    def prepare(self, config: RunConfig, shards: Sequence[Shard]) -> int:
-        """Do all that comes before the clock starts, and return the number of requests to make.
+    def prepare(self, config: RunConfig, shards: Sequence[Shard]) -> Advanced:
+        """Do all that comes before the clock starts, and return the progress at which it is done.
 
         There is a shard for each target. A mix has one to read for each, and then one to write.
         """
@@ -265,7 +261,10 @@ class Node:
         filesystems = [target.filesystem for target in targets if target.filesystem]
         execution = self._prepared.enter_context(Execution(plan, filesystems))
         self._ready = config, resources, execution, RoundTrips(_first_server(plan))
-        return sum(objects.requests(plan.request_bytes) for objects in plan.sets)
+        return Advanced(
+            sum(objects.transferred_bytes for objects in plan.sets),
+            sum(objects.requests(plan.request_bytes) for objects in plan.sets),
+        )
 
     def run(self) -> list[NodeResult]:
         """Make the prepared run. A mix has a result for its reads, and one for its writes."""

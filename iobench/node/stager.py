@@ -2,8 +2,8 @@
 
 import time
 from array import array
-from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
 
 from iobench.engine.plan import Listing, ObjectSet
 from iobench.node.config import RunConfig
@@ -16,18 +16,14 @@ from iobench.targets.base import Space, Target
 from iobench.targets.copies import DestinationDiff, SourceObjects, SourceVersion
 
 
-class Stopped(Exception):
-    """The work was stopped by a signal, or because another node has failed."""
-
-
 class Stager:
-    def __init__(self, source: Target, destination: Target, check_stop: Callable[[], None]) -> None:
+    def __init__(self, source: Target, destination: Target) -> None:
         self._source, self._destination = source, destination
-        self._copy_destination = destination.copy_destination(check_stop)
+        self._copy_destination = destination.copy_destination()
 
     def find_source(self) -> ObjectStats:
         """Check that this node reaches the source, by listing one object, and describe that."""
-        objects = self._source.existing(1)[0]
+        objects = self._source.existing(1).objects
         self._location = objects.location
         return stats_of([objects])
 
@@ -69,13 +65,18 @@ class Stager:
         return replace(objects, sink=self._copy_destination.sink(shard.marks or array("q")))
 
     def finish(self, outcome: Outcome) -> Staging:
-        """Flush or abort what this node has copied. The result holds only the time it took."""
+        """Flush or abort what this node has copied. Return only what the Run lacks."""
         names, counts, start = outcome.plan.sets[0].objects, outcome.counts, time.monotonic()
         assert isinstance(names, Listing)
-        self._copy_destination.finish(names, counts.open_uploads, whole=all(counts.completed[0]))
+        ran_to_end = sum(counts.completed[0]) + counts.skipped >= len(names.sizes)
+        self._copy_destination.finish(names, counts.open_uploads, whole=ran_to_end)
         source, destination = self._source.name, self._destination.name
         return Staging(
-            source=source, destination=destination, fill_seconds=time.monotonic() - start
+            source=source,
+            destination=destination,
+            copied_bytes=sum(compress(names.sizes, counts.completed[0])),
+            unreadable=counts.skipped,
+            fill_seconds=time.monotonic() - start,
         )
 
     def note_all_copied(self) -> None:

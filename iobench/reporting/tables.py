@@ -30,6 +30,7 @@ _FIGURES: Columns = {
     "CPU s/GiB": lambda run: number(cpu_seconds_per_gib(run)),
     "TTFB p50": lambda run: latency(run.ttfb_ns.p50 if run.ttfb_ns else None),
     "retries": lambda run: f"{run.retries:,}" if run.retries else "-",
+    "errors": lambda run: f"{run.errors:,}" if run.errors else "-",
 }
 _OPTIONAL = ("+/-", "TTFB p50", "retries")  # shown only if some run has them
 # These read a run's share of one node, target, endpoint or GPU.
