@@ -1,6 +1,7 @@
 """Runs each call of the API in a process of its own, without paying for the imports each time."""
 
 import contextlib
+import functools
 import gc
 import json
 import os
@@ -60,16 +61,9 @@ def _call(function, target, options, die_at_rename, environment):
 def _preload_s3():
     """Reading botocore's models of the API would take most of a small call's time."""
     import boto3
-    from botocore.loaders import JSONFileLoader
+    import botocore.session
 
-    read, load_file = {}, JSONFileLoader.load_file
-
-    def load_once(loader, path):
-        if path not in read:
-            read[path] = load_file(loader, path)
-        return read[path]
-
-    JSONFileLoader.load_file = load_once
+    botocore.session.create_loader = functools.cache(botocore.session.create_loader)
     keys = {"aws_access_key_id": "none", "aws_secret_access_key": "none"}
     client = boto3.Session(**keys).client("s3", "us-east-1", endpoint_url="http://127.0.0.1:9")
     client.get_paginator("list_objects_v2")
@@ -79,7 +73,7 @@ def _preload_s3():
 def _serve():
     import iobench.api
     import iobench.system.bandwidth
-    import iobench.targets.s3.target  # noqa: F401
+    import iobench.targets.s3.target
 
     _preload_s3()
     iobench.system.bandwidth.memory_copy_rates = lambda _: []  # it takes a second

@@ -227,3 +227,19 @@ def test_a_reader_reads_and_clean_spares_what_others_put_inside_a_dataset(server
     assert array == witness.read(key)[96:]
     (cleaned,) = iobench.clean(witness.url, dataset="d", **server.options)
     assert cleaned.objects == 2 and witness.items() == before
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        *(pytest.param(store, marks=pytest.mark.lab("stores")) for store in QUICK_STORES),
+        pytest.param("ceph", marks=pytest.mark.lab("ceph")),
+    ],
+)
+def test_two_nodes_leave_nothing(server, store):
+    witness = Witness(server, versioned=store != "garage")
+    witness.add_foreign_data()
+    before, options = witness.items(), PARTS | {"objects": 2, "size": "5121KiB", "nodes": 2}
+    result = iobench.get(f"{witness.url}/bench", verify=True, **options, **server.options)
+    assert [(run.nodes, run.objects) for run in result.runs] == [(2, 2)] * 2
+    assert witness.items() == before
