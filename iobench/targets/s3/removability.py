@@ -47,7 +47,7 @@ def _why_it_stays(api: BucketApi, key: str, version: str | None) -> str | None:
         with suppress(IobenchError):
             api.delete_entry(Entry(key, 0, 0, version=version))
         return refusal.cause
-    if api.has_any(key):
+    if api.has_any(key[: key.rindex("/") + 1]):  # a directory bucket lists only whole folders
         return "the server still lists an object that it says it has deleted"
     if version and not api.versioned and api.has_version(key, version):
         with suppress(IobenchError):
