@@ -14,6 +14,12 @@ _REQUEST = re.compile(rb"(GET|HEAD|PUT|POST|DELETE) (/\S*) HTTP/1\.1\r\n")
 _READ_BYTES = 1 << 20
 
 
+def _length_of_request(data):
+    head = data[: data.index(b"\r\n\r\n") + 4]
+    body = re.search(rb"(?i)\ncontent-length: *(\d+)", head)
+    return len(head) + (int(body[1]) if body else 0)
+
+
 class _Connection(socketserver.BaseRequestHandler):
     def handle(self):
         with socket.create_connection(self.server.store) as store:
@@ -31,11 +37,15 @@ class _Connection(socketserver.BaseRequestHandler):
                 self.server.unanswered.discard(self)
 
     def _pass_requests(self, store):
+        bytes_to_come = 0
         while data := self.request.recv(_READ_BYTES):
-            if request := _REQUEST.match(data):
-                with self.server.lock:
+            with self.server.lock:
+                if request := _REQUEST.match(data):
                     if not self.server.admits(request[1].decode(), request[2].decode()):
                         return
+                    bytes_to_come = _length_of_request(data)
+                bytes_to_come -= len(data)
+                if not bytes_to_come:
                     self.server.unanswered.add(self)
             store.sendall(data)
 
@@ -61,6 +71,7 @@ class Relay(socketserver.ThreadingTCPServer):
         self.lock, self.unanswered = threading.Lock(), set()
 
     def wait_for_answers(self):
+        """Wait, within `admits`, until each request that was passed on whole has taken effect."""
         wait_until(lambda: not self.unanswered)
 
 

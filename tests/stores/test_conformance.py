@@ -208,8 +208,8 @@ def test_nothing_is_harmed_and_nothing_is_left(trial, store, name, versioned, ki
     assert phases or name == "doctor"
     if kills is not None:  # nothing is there to clean before the first
         phases = random.Random(f"{store} {name}").sample(phases[1:], kills)
-    reached = list(map(trial.kill_and_clean, phases))
-    assert all(reached) or name == "suite"
+    missed = [phase for phase in phases if not trial.kill_and_clean(phase)]
+    assert missed == [] or (name == "suite" and missed != phases)
 
 
 @pytest.mark.parametrize(
