@@ -252,6 +252,27 @@ def test_stage_spares_an_object_that_appears_meanwhile(server, store, in_parts):
     assert left == {("object", f"hot/{name}") for name in "abcd"}
 
 
+@on("garage", "ceph")
+def test_a_copy_is_not_current_once_its_original_has_other_bytes_of_the_same_size(server):
+    witness = Witness(server)
+    ends = f"{witness.url}/lake", f"{witness.url}/hot"
+    witness.put("lake/a", b"old")
+    assert [iobench.stage(*ends, **server.options).runs[0].objects for _ in "ab"] == [1, 0]
+    witness.put("lake/a", b"new")
+    with pytest.raises(IobenchError, match="conflict"):
+        iobench.stage(*ends, **server.options)
+    assert witness.read("hot/a") == b"old"
+
+
+@on("minio", "ceph")
+def test_overwriting_a_kept_dataset_leaves_no_old_versions(server):
+    witness = Witness(server, versioned=True)
+    options = SMALL | {"objects": 12, "working_set": 8192, "dataset": "d"}
+    result = iobench.put(witness.url, **options, **server.options)
+    assert result.runs[-1].objects == 12 and "version" in " ".join(result.plan)
+    assert len([item for item in witness.items() if "/size-" in item.key]) == 2
+
+
 @on("minio")
 def test_connections_that_haproxy_times_out_are_replaced_without_a_retry(server, tmp_path):
     witness, paced = Witness(server), {"objects": 4, "size": 4096, "concurrency": 4, "rate": "5/s"}
