@@ -163,6 +163,7 @@ class Leftover:
     objects: int = 0
     bytes: int = 0
     problem: str = ""  # why some of it could not be removed
+    undated_uploads: int = 0  # which stay, since nothing shows whose they are
 
 
 class AlreadyStaging(IobenchError):

@@ -406,6 +406,16 @@ class BucketApi:
         action = f"abort the upload of {self._url(key)}"
         self._call(action, "abort_multipart_upload", none_on=[404], Key=key, UploadId=upload_id)
 
+    def dated(self, upload: Upload) -> Upload:
+        """Return the upload with the time of its earliest part, if the listing gave it none."""
+        if upload.began_ns:
+            return upload
+        action, times = f"list the parts of {self._url(upload.key)}", []
+        with suppress(Refused):
+            reply = self._call(action, "list_parts", Key=upload.key, UploadId=upload.id)
+            times = [_nanoseconds(part.get("LastModified")) for part in reply.get("Parts", ())]
+        return replace(upload, began_ns=min(times, default=0))
+
     def _uploads_under(self, prefix: str) -> list[Upload]:
         try:
             pages = list(self.pages("list_multipart_uploads", prefix))

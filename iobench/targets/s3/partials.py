@@ -23,6 +23,7 @@ class PartialPrefix:
         self._where = printable(f"s3://{api.session.bucket}/{prefix}").removesuffix("/")
         self._lease = Lease(api, self.prefix, self._where, change=True)
         self._uploads_key, self._announced = self.prefix + _UPLOADS_NAME, False
+        self._undated: set[str] = set()  # uploads that may be this stage's, or another client's
 
     def acquire(self, uploads: Sequence[bytes]) -> None:
         try:
@@ -59,7 +60,9 @@ class PartialPrefix:
         keys = {self._destination + name for name in names.split("\0")}
         first_ns = record.modified_ns - SECOND_NS
         last_ns = max(entry.modified_ns for entry in entries) + STALE_SECONDS * SECOND_NS
-        uploads = self._api.uploads(self._destination, () if own else sorted(keys))
+        listed = self._api.uploads(self._destination, () if own else sorted(keys))
+        uploads = [self._api.dated(u) if u.key in keys else u for u in listed]
+        self._undated = {u.id for u in uploads if u.key in keys and not u.began_ns}
         ours = (u for u in uploads if u.key in keys and first_ns <= u.began_ns <= last_ns)
         return sorted({(upload.key, upload.id) for upload in ours})
 
@@ -88,7 +91,7 @@ class PartialPrefix:
                 if self._api.versioned or entry.size != len(ended):
                     with suppress(IobenchError):
                         self._api.withdraw(entry.key, ended)
-        return Leftover(path, objects=aborted, problem=problem)
+        return Leftover(path, objects=aborted, problem=problem, undated_uploads=len(self._undated))
 
 
 def leftovers(api: BucketApi, prefix: str, *, remove: bool) -> Iterator[Leftover]:
