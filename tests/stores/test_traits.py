@@ -259,7 +259,7 @@ def test_a_copy_is_not_current_once_its_original_has_other_bytes_of_the_same_siz
     witness.put("lake/a", b"old")
     assert [iobench.stage(*ends, **server.options).runs[0].objects for _ in "ab"] == [1, 0]
     witness.put("lake/a", b"new")
-    with pytest.raises(IobenchError, match="conflict"):
+    with pytest.raises(IobenchError, match="hot/a is in the way"):
         iobench.stage(*ends, **server.options)
     assert witness.read("hot/a") == b"old"
 
