@@ -45,7 +45,8 @@ class Request:
     @property
     def kind(self):
         if "uploadId" in self.query:
-            return {"PUT": "part", "POST": "complete", "DELETE": "abort"}[self.method]
+            kinds = {"PUT": "part", "POST": "complete", "DELETE": "abort", "GET": "list_parts"}
+            return kinds[self.method]
         return "create" if "uploads" in self.query and self.key else self.method.lower()
 
     def read_body(self):
@@ -264,6 +265,9 @@ class ScriptedS3(socketserver.ThreadingTCPServer):
         assert [int(number) for number, _ in parts] == list(range(1, len(parts) + 1))
         self.objects[request.key] = b"".join(upload[1][part] for part in parts)
         return Reply(body=xml("CompleteMultipartUploadResult", ETag="x").encode())
+
+    def _list_parts(self, request):
+        return Reply(body=b"<ListPartsResult/>")
 
     def _abort(self, request):
         self.uploads.pop(request.query["uploadId"], None)
