@@ -105,6 +105,10 @@ static bool parse_field(const char *line, const char *end, struct http_head *hea
         head->request_id = value;
     else if (is_word(name, "x-amz-bucket-region"))
         head->bucket_region = value;
+    else if (is_word(name, "content-encoding"))
+        head->sent_as_gzip = lists_word(value, "gzip");
+    else if (is_word(name, "x-goog-stored-content-encoding"))
+        head->stored_as_gzip = lists_word(value, "gzip");
     return true;
 }
 

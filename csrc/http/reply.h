@@ -21,6 +21,7 @@ struct http_head {
     enum http_framing framing;
     uint64_t content_length; /* as stated, even where no body follows */
     bool has_range;
+    bool stored_as_gzip, sent_as_gzip;             /* only GCS states the first */
     uint64_t range_first, range_last, range_total; /* the total is UINT64_MAX if not given */
     uint64_t retry_after_seconds;
     struct span etag, date, request_id, bucket_region;

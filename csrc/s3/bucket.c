@@ -39,6 +39,7 @@ bool server_set(struct server *server, unsigned number, const char *address, con
     memcpy(&server->address, found->ai_addr, found->ai_addrlen);
     freeaddrinfo(found);
     server->number = number;
+    server->dropped = false;
     return COPY_STRING(server->host, host) && COPY_STRING(server->name, name);
 }
 
@@ -74,8 +75,12 @@ void bucket_refresh_signer(struct bucket *bucket, struct signer *signer, unsigne
     signer_set_time(signer, time(NULL));
 }
 
-void bucket_pick_server(struct bucket *bucket, unsigned connection, struct server *server) {
+void bucket_pick_server(struct bucket *bucket, unsigned connection, bool skips_dropped,
+                        struct server *server) {
     pthread_mutex_lock(&bucket->lock);
-    *server = bucket->servers[connection % bucket->server_count];
+    unsigned count = bucket->server_count, at = connection % count;
+    for (unsigned tried = 0; skips_dropped && bucket->servers[at].dropped && tried < count; tried++)
+        at = (at + 1) % count;
+    *server = bucket->servers[at];
     pthread_mutex_unlock(&bucket->lock);
 }

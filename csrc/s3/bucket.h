@@ -7,12 +7,13 @@
 #include "net/stream.h"
 #include "s3/sigv4.h"
 
-#define S3_MAX_USER_HEADERS 16
+#define S3_MAX_USER_HEADERS 17 /* those of --header, and that of --requester-pays */
 
 /* One address of one endpoint. */
 struct server {
     union address address;
     unsigned number; /* under which its work is counted, below plan->servers */
+    bool dropped;    /* DNS gave it a while ago, and no longer does */
     char host[272];  /* sent and signed, whichever address was dialled */
     char name[256];  /* expected in its certificate */
 };
@@ -52,4 +53,5 @@ bool bucket_take_expiry(struct bucket *bucket);
 
 /* For workers. */
 void bucket_refresh_signer(struct bucket *bucket, struct signer *signer, unsigned *generation);
-void bucket_pick_server(struct bucket *bucket, unsigned connection, struct server *server);
+void bucket_pick_server(struct bucket *bucket, unsigned connection, bool skips_dropped,
+                        struct server *server);

@@ -56,7 +56,8 @@ void connections_open(struct connections *pool, struct connection *connection) {
     const struct plan *plan = pool->worker->plan;
     enum direction direction = plan->sets[pool->target].direction;
     size_t body_bytes = MIN(plan->slot_bytes + TLS_RECORD_BYTES, LARGEST_TLS_BUFFER_BYTES);
-    bucket_pick_server(pool->bucket, connection->number, &connection->server);
+    bucket_pick_server(pool->bucket, connection->number, connection->has_failed,
+                       &connection->server);
     struct tls_options tls = {
         .context = pool->bucket->tls,
         .server_name = connection->server.name,
@@ -68,8 +69,10 @@ void connections_open(struct connections *pool, struct connection *connection) {
 }
 
 static void on_opened_ahead(struct stream *stream, int64_t result) {
-    --*(unsigned *)CONTAINER_OF(stream, struct connection, stream)->user;
-    if (result < 0)
+    struct connection *connection = CONTAINER_OF(stream, struct connection, stream);
+    --*(unsigned *)connection->user;
+    connection->has_failed = result < 0;
+    if (connection->has_failed)
         stream_close(stream);
 }
 

@@ -9,6 +9,7 @@ struct connection {
     struct stream stream;
     struct server server;
     unsigned number; /* among those of all threads, which spreads them over the servers */
+    bool has_failed; /* so it goes only to addresses that DNS still gives */
     void *user;
     struct connection *next_idle;
 };

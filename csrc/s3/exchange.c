@@ -45,6 +45,14 @@ void exchange_fail(struct exchange *exchange, struct failure failure, uint64_t r
     request_step_failed(exchange->request, failure, retry_after_ns);
 }
 
+void exchange_resend(struct exchange *exchange) {
+    stream_close(&exchange->connection->stream);
+    counters_of(exchange->request)->resent++;
+    exchange->resent = true;
+    payload_rewind(exchange->request);
+    exchange_start(exchange);
+}
+
 void exchange_lose_connection(struct exchange *exchange, int64_t result) {
     struct stream *stream = &exchange->connection->stream;
     struct failure failure = {.cause = FAILED_CONNECTION};
@@ -55,12 +63,10 @@ void exchange_lose_connection(struct exchange *exchange, int64_t result) {
     }
     /* Servers close idle connections, and ours may have crossed that with a request. */
     if (exchange->reused && !exchange->answered && !exchange->aborted) {
-        counters_of(exchange->request)->resent++;
-        exchange->resent = true;
-        payload_rewind(exchange->request);
-        exchange_start(exchange);
+        exchange_resend(exchange);
         return;
     }
+    exchange->connection->has_failed = true;
     if (exchange->aborted) {
         failure.cause = FAILED_TIMEOUT;
     } else if (result == STREAM_UNTRUSTED || result == STREAM_TLS_FAILED) {

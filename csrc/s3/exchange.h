@@ -13,6 +13,7 @@ struct client {
     struct connections *connections;
     struct signer signer;
     unsigned generation;
+    bool asks_for_gzip; /* since the server decompressed an object; a proxy might else compress */
 };
 
 struct exchange {
@@ -28,7 +29,7 @@ struct exchange {
     struct http_head head;
     struct span text; /* the start of the reply's body, less runs of white space */
     bool text_cut_off;
-    bool renewed_credentials, resent;
+    bool renewed_credentials, resent, asked_for_gzip;
 
     struct connection *connection; /* kept for retries, so that a dead server cannot hide */
     bool reused, aborted, answered;
@@ -64,6 +65,8 @@ void exchange_check_stall(struct exchange *exchange);
 /* Between the files of the exchange. */
 struct span exchange_write_head(struct exchange *exchange);
 void exchange_receive_reply(struct exchange *exchange);
+/* Sends the request again on a new connection, which is no retry. */
+void exchange_resend(struct exchange *exchange);
 void exchange_lose_connection(struct exchange *exchange, int64_t result);
 
 static inline bool exchange_sends_payload(const struct exchange *exchange) {

@@ -66,6 +66,8 @@ static void write_request_line(const struct exchange *exchange, struct signed_pa
 
 static void write_unsigned_headers(const struct exchange *exchange, struct text *out) {
     const struct request *request = exchange->request;
+    if (exchange->asked_for_gzip)
+        text_add(out, "accept-encoding: gzip\r\n");
     if (exchange_creates_copy(exchange))
         text_add(out, "if-none-match: *\r\n");
     if (exchange->operation == GET_OBJECT && request->length < request->object->size_bytes) {
@@ -115,6 +117,8 @@ struct span exchange_write_head(struct exchange *exchange) {
         text_add(&out, headers[i].value);
         text_add(&out, "\r\n");
     }
+    exchange->asked_for_gzip = client->asks_for_gzip && (exchange->operation == GET_OBJECT ||
+                                                         exchange->operation == HEAD_OBJECT);
     write_unsigned_headers(exchange, &out);
     if (signing) {
         text_add(&out, "authorization: ");

@@ -7,7 +7,7 @@
 #include "core/payload.h"
 #include "core/worker.h"
 #include "data/mix.h"
-#include "s3/exchange.h"
+#include "s3/refusal.h"
 
 /* For the end of a body whose length was not stated. */
 #define FRAMING_SLACK_BYTES 1024
@@ -137,9 +137,14 @@ static bool is_same_version(struct request *request, struct span etag) {
                               digest_of(etag));
 }
 
+/* Some servers, such as rclone, send a range with the status 200. */
+static bool is_ranged(const struct http_head *head) {
+    return head->status == 206 || (head->has_range && head->range_total);
+}
+
 /* The size of the whole object, if the reply gives it. */
 static uint64_t stated_size(const struct http_head *head, uint64_t otherwise) {
-    if (head->status == 206)
+    if (is_ranged(head))
         return head->has_range && head->range_total != UINT64_MAX ? head->range_total : otherwise;
     return head->framing == FRAMED_BY_LENGTH ? head->content_length : otherwise;
 }
@@ -181,7 +186,7 @@ static bool accept_payload(struct exchange *exchange) {
         return false;
     }
     uint64_t size_bytes = request->object->size_bytes, stated_bytes = stated_size(head, size_bytes);
-    bool ranged = head->status == 206;
+    bool ranged = is_ranged(head);
     if (stated_bytes != size_bytes) {
         reject(exchange, stated_bytes < size_bytes ? FAILED_TOO_SHORT : FAILED_TOO_LONG,
                MIN(stated_bytes, size_bytes));
@@ -212,6 +217,16 @@ static void squeeze_spaces(struct exchange *exchange) {
     exchange->filled = kept;
 }
 
+/* A proxy may close an idle connection with a 408 of its own, which has no S3 code. */
+static void on_request_timeout(struct exchange *exchange) {
+    if (exchange->reused && !exchange->aborted && !xml_element(exchange->text, "Code").start) {
+        exchange->answered = false;
+        exchange_lose_connection(exchange, 0);
+    } else {
+        refusal_report(exchange);
+    }
+}
+
 static void continue_text(struct exchange *exchange);
 
 static void on_text(struct stream *stream, int64_t result) {
@@ -234,7 +249,10 @@ static void continue_text(struct exchange *exchange) {
     }
     exchange->text = (struct span){(char *)exchange->buffer, exchange->filled};
     close_unless_reusable(exchange);
-    exchange->replied(exchange);
+    if (exchange->head.status == 408)
+        on_request_timeout(exchange);
+    else
+        exchange->replied(exchange);
 }
 
 /* Heads */
@@ -244,12 +262,33 @@ static bool must_be_aligned(const struct request *request) {
     return request->writer && request->writer->object->set->protocol->kind == PROTOCOL_FILE;
 }
 
+/* GCS decompresses a gzip-encoded object, and ignores Range, unless the client accepts gzip. */
+static bool is_decompressed(const struct exchange *exchange) {
+    const struct http_head *head = &exchange->head;
+    return head->stored_as_gzip && !head->sent_as_gzip && head->status < 300 &&
+           (exchange->operation == GET_OBJECT || exchange->operation == HEAD_OBJECT);
+}
+
+static void ask_for_stored_bytes(struct exchange *exchange) {
+    exchange->client->asks_for_gzip = true;
+    if (exchange->asked_for_gzip)
+        reject(exchange, FAILED_DECOMPRESSED, 0);
+    else if (exchange->aborted)
+        exchange_lose_connection(exchange, 0);
+    else
+        exchange_resend(exchange);
+}
+
 static void begin_body(struct exchange *exchange, size_t head_bytes) {
     size_t arrived = exchange->filled - head_bytes;
     int status = exchange->head.status;
     bool payload = exchange->operation == GET_OBJECT && (status == 200 || status == 206);
     if (status < 300 && exchange->send_error) { /* it cannot have stored what it never got */
         exchange_lose_connection(exchange, exchange->send_error);
+        return;
+    }
+    if (is_decompressed(exchange)) {
+        ask_for_stored_bytes(exchange);
         return;
     }
     exchange->body = http_begin_body(&exchange->head, exchange->operation == HEAD_OBJECT);

@@ -15,13 +15,13 @@ static void keep(char *into, size_t capacity, struct span value) {
         memcpy(into, value.start, MIN(value.length, capacity - 1));
 }
 
-/* Never the message: that of a refused signature can quote the session token. */
 static struct failure describe(const struct exchange *exchange) {
     const struct http_head *head = &exchange->head;
     struct failure failure = {.cause = FAILED_REFUSED, .status = head->status};
     struct span detail =
         head->bucket_region.length ? head->bucket_region : xml_element(exchange->text, "Region");
     keep(failure.code, sizeof failure.code, xml_element(exchange->text, "Code"));
+    keep(failure.message, sizeof failure.message, xml_element(exchange->text, "Message"));
     keep(failure.request_id, sizeof failure.request_id, head->request_id);
     keep(failure.detail, sizeof failure.detail,
          refusal_code_is(exchange, "RequestTimeTooSkewed") ? head->date : detail);
@@ -44,7 +44,8 @@ void refusal_report(struct exchange *exchange) {
     /* A 200 gets here when its body reports an error or is cut off, which is as good as a 500. */
     if (status == 200 || failure.throttled || status == 500 || (status >= 502 && status <= 504)) {
         retry_after_ns = MIN(exchange->head.retry_after_seconds, 60) * NS_PER_SECOND;
-    } else if (refusal_code_is(exchange, "RequestTimeout") || lacks_deciding_code(exchange)) {
+    } else if (status == 408 || refusal_code_is(exchange, "RequestTimeout") ||
+               lacks_deciding_code(exchange)) {
         stream_close(&exchange->connection->stream);
         retry_after_ns = 0;
     } else if (refusal_code_is(exchange, "ConditionalRequestConflict")) {

@@ -13,7 +13,7 @@ const char *failure_name(enum failure_cause cause) {
         [FAILED_REFUSED] = "refused",   [FAILED_GPU] = "gpu",
         [FAILED_CHANGED] = "changed",   [FAILED_CONFLICT] = "conflict",
         [FAILED_MARK] = "mark",         [FAILED_RENAME] = "rename",
-        [FAILED_TO_FIT] = "fit",
+        [FAILED_TO_FIT] = "fit",        [FAILED_DECOMPRESSED] = "decompressed",
     };
     return names[cause];
 }

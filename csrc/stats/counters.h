@@ -26,6 +26,7 @@ enum failure_cause {
     FAILED_CERTIFICATE,
     FAILED_NOT_HTTP,
     FAILED_WRONG_RANGE,
+    FAILED_DECOMPRESSED, /* the server would not send the object as it is stored */
     FAILED_REFUSED,
     FAILED_GPU,
     FAILED_CHANGED, /* the object, while it was being read */
@@ -46,6 +47,7 @@ struct failure {
     uint64_t object, offset;
     int status; /* of HTTP */
     char code[64], request_id[64], detail[96];
+    char message[400]; /* the server's own words, which may quote a secret */
 };
 
 /* What errors are counted by. */
@@ -72,7 +74,7 @@ struct counters {
     uint64_t opens; /* files or connections */
     uint64_t errors, throttled;
     uint64_t skipped; /* objects of a copy whose source could not be read; each is an error */
-    uint64_t resent;  /* requests that met a connection which the server had closed */
+    uint64_t resent;  /* requests that met a closed connection, or had to ask for gzip */
     /* Writes that were sent whole and never answered, and may yet take effect. */
     uint64_t abandoned;
     uint64_t later_pass_bytes;

@@ -12,6 +12,13 @@ cdef text_of(const char *string):
     return string.decode("ascii", "replace")
 
 
+cdef message_of(const csrc.failure *failure):
+    cdef bytes text = failure.message
+    if len(text) == sizeof(failure.message) - 1:  # half of a secret would not be recognised
+        text = text.rpartition(b" ")[0] + b" ..."
+    return text.decode("utf-8", "replace")
+
+
 cdef fault_of(const csrc.failure *failure, const csrc.plan *plan, list sets, list servers):
     on_s3 = plan.sets[failure.target].protocol == &csrc.s3_protocol
     return Fault(
@@ -27,6 +34,7 @@ cdef fault_of(const csrc.failure *failure, const csrc.plan *plan, list sets, lis
         detail=text_of(failure.detail),
         write=failure.write,
         halts=failure.halts,
+        message=message_of(failure),
     )
 
 

@@ -111,6 +111,7 @@ cdef extern from "stats/counters.h" nogil:
         char code[64]
         char request_id[64]
         char detail[96]
+        char message[400]
     struct io_totals:
         uint64_t bytes, requests, objects, first_pass_objects, in_flight_ns, elapsed_ns
         uint64_t retries, block_bytes
@@ -176,7 +177,7 @@ cdef extern from "s3/bucket.h" nogil:
     struct credentials:
         pass
     struct server:
-        pass
+        bint dropped
     struct bucket:
         const char *path
         const char *region

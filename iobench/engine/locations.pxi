@@ -107,6 +107,7 @@ cdef class BucketLocation(Location):
                     &servers[i], number, server.address.encode(), b"%d" % server.port,
                     server.host.encode(), server.name.encode(),
                 )
+                servers[i].dropped = server in access.dropped
             if not accepted or not csrc.bucket_update(
                 self.bucket, &credentials, servers, len(access.servers)
             ):

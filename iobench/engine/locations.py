@@ -48,6 +48,7 @@ class Keys:
 class Access:
     keys: Keys
     servers: tuple[Server, ...]
+    dropped: frozenset[Server] = frozenset()  # those of them that DNS no longer gives
 
 
 class Feed(Protocol):

@@ -250,6 +250,7 @@ class Fault:
     detail: str
     write: bool = False  # in a copy: whether it was the sink that failed
     halts: bool = True  # the run could not go on after it
+    message: str = field(default="", repr=False)  # the server's, as XML; it may quote a secret
 
 
 class ErrorKind(NamedTuple):

@@ -1,6 +1,7 @@
 """Explains a Loader's faults, each with a cause and a remedy."""
 
 import errno
+import html
 import os
 
 from iobench import units
@@ -10,6 +11,7 @@ from iobench.engine.plan import Fault
 from iobench.errors import IobenchError, printable, remedy_for
 from iobench.memory.gpu_errors import explain_gpu_error
 from iobench.targets.s3.backend import S3Backend
+from iobench.targets.s3.quoting import quoted
 
 _LOWER_CONCURRENCY = "Use a Reader with a lower concurrency"
 _REMEDIES = {
@@ -64,10 +66,15 @@ def _explain(fault: Fault, item: Item, plan: LoaderPlan) -> tuple[str, str]:
         return f"cannot copy {name} to cuda:{plan.gpu}: {cause}", remedy
     if not fault.server:
         return _explain_file(fault, name)
+    said = quoted(html.unescape(fault.message))
     if fault.code == "NoSuchBucket":
-        return f"there is no bucket for {name} (404 NoSuchBucket)", "Check its name."
+        return f"there is no bucket for {name} (404 NoSuchBucket{said})", "Check its name."
     if fault.status == 404:
-        return f"there is no object {name}", "Check the key, and name it as s3://bucket/key."
+        answer = f" (404{said})" if said and fault.code != "NoSuchKey" else ""
+        return (
+            f"there is no object {name}{answer}",
+            "Check the key, and name it as s3://bucket/key.",
+        )
     if fault.cause == "wrong-range":
         return (
             f"{fault.server.endpoint} did not return the range of {name} that was asked for",

@@ -61,6 +61,8 @@ def _explain(fault: Fault, plan: Plan) -> Failure:
         )
     elif fault.cause == "too-long":
         message, remedy = f"{name} has grown past its {size} bytes", changed
+        if fault.server and isinstance(objects.objects, Listing):
+            message += ", or is stored with a Content-Encoding that the server undoes"
     elif fault.cause == "timeout":
         message = f"no answer for {units.duration(plan.timeout_ns)} on {place}"
         message += f" from {fault.server}" if fault.server else ""

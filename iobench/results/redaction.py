@@ -45,6 +45,8 @@ _PATTERNS = {
     "address": r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)",
     "host": r"(?<![\w.-])(?:[\w-]{1,63}\.){2,9}[A-Za-z]{2,}\b",
 }
+# A server's own words may name users, accounts and policies, in any form.
+_SERVER_MESSAGE = re.compile(r', saying "[^"]*"?')
 _URL = re.compile(r"(\w+)://(?:[^/@]*@)?(\[[^\]]*\]|[^/:]*)(:\d+)?/?(.*)", re.DOTALL)
 
 
@@ -96,6 +98,13 @@ class _Redactor:
         self._known.setdefault(name.partition(".")[0], placeholder)
         return placeholder
 
+    def _bucket(self, name: str) -> str:
+        placeholder = self._name("bucket", name)
+        if ":" in name:  # Ceph's tenant:name, either part of which may stand alone
+            for part in filter(None, name.split(":")):
+                self._known.setdefault(part, placeholder)
+        return placeholder
+
     def _path_or_url(self, text: str) -> str:
         if text == NULL_TARGET:
             return text
@@ -103,8 +112,9 @@ class _Redactor:
             return self._known.get(text) or "/" + self._placeholder("path", text)
         scheme, host, port, rest = url.groups("")
         if scheme.lower() == "s3":
+            bucket, _, rest = re.sub(r"^\w+://(?:[^/@]*@)?", "", text).partition("/")
             prefix = f"/{self._placeholder('prefix', rest.rstrip('/'))}" if rest else ""
-            return f"s3://{self._name('bucket', host)}{prefix}"
+            return f"s3://{self._bucket(bucket)}{prefix}"
         return f"{scheme}://{self._machine('server', host)}{port}"
 
     def _learn(self, result: Result) -> None:
@@ -155,6 +165,7 @@ class _Redactor:
         return self._placeholder("address" if kind in ("ipv6", "mac") else kind, text)
 
     def _text(self, text: str, *, in_warning: bool = False) -> str:
+        text = _SERVER_MESSAGE.sub("", text)
         return (self._in_warnings if in_warning else self._anywhere).sub(self._replacement, text)
 
     def _header(self, header: str) -> str:

@@ -19,6 +19,8 @@ class ConnectionOptions(TypedDict, total=False):
     ca_bundle: PathName | None
     insecure: bool
     anonymous: bool
+    requester_pays: bool
+    addressing: str | None
 
 
 class Options(ConnectionOptions, total=False):

@@ -248,7 +248,8 @@ class ConnectionSpec:
     )
     endpoint: tuple[str, ...] = option(
         "URL,...", p.endpoint_list, "The S3 servers, as in 'http://minio{1...4}:9000'.",
-        unset=(), otherwise="as boto3 finds it", more="They must all belong to one system.",
+        unset=(), otherwise="as boto3 finds it", 
+        more="They must all belong to one system. A URL may have a path.",
     )
     region: str | None = option(
         "NAME", s3.region, "The bucket's region.", otherwise="as boto3 finds it",
@@ -264,6 +265,12 @@ class ConnectionSpec:
     )
     insecure: bool = switch("Do not check the server's certificate.")
     anonymous: bool = switch("Send S3 requests unsigned.")
+    requester_pays: bool = switch("Agree to pay for the requests to a requester-pays bucket.")
+    addressing: str | None = option(
+        "STYLE", p.choice("path", "virtual"),
+        "Put the bucket in the URL's path, or in its host's name: path or virtual.",
+        otherwise="as boto3 chooses",
+    )
     create_bucket: bool = switch("Create the bucket if it is missing. It is never removed.")
     header: Pairs = option(
         "NAME:VALUE...", p.header_list,

@@ -93,6 +93,11 @@ def _check_kind_of_target(spec: Spec) -> None:
         raise IobenchError(
             "--sign-payload cannot hash bytes that are on a GPU", "Use --device cpu."
         )
+    if spec.connection.requester_pays and spec.connection.anonymous and not spec.stage.dest_profile:
+        raise IobenchError(
+            "--requester-pays needs an account to charge, and --anonymous names none",
+            "Leave out one of the two.",
+        )
     if spec.connection.insecure and spec.connection.ca_bundle:
         raise IobenchError("--insecure would ignore --ca-bundle", "Leave out one of the two.")
 

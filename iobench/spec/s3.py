@@ -14,6 +14,10 @@ _SET_BY_IOBENCH = re.compile(
     "host|authorization|connection|expect|range|transfer-encoding|content-(length|md5)|if-.*|"
     "x-amz-(date|content-sha256|security-token|s3session-token|copy-source.*|trailer)"
 )
+_HARMLESS = re.compile(
+    "content-type|cache-control|x-amz-(storage-class|acl|request-payer)|"
+    "x-amz-server-side-encryption(-customer-algorithm|-bucket-key-enabled)?"
+)
 _FROM_ENVIRONMENT = "env:"
 
 
@@ -33,16 +37,20 @@ def _endpoint(text: str) -> str:
     except ValueError:
         raise ValueError(form) from None
     plain_name = re.fullmatch(r"[\w.:-]{1,253}", url.hostname or "", re.ASCII)
-    extras = url.path.strip("/") or url.query or url.fragment
+    path = url.path.rstrip("/")
+    plain_path = re.fullmatch(r"(/(?!\.\.?(/|$))[\w.~-]+)*", path, re.ASCII) and len(path) < 256
+    extras = not plain_path or url.query or url.fragment
     if url.scheme not in ("http", "https") or not plain_name or extras or port == 0:
         raise ValueError(form)
-    return f"{url.scheme}://{url.netloc.lower()}"
+    return f"{url.scheme}://{url.netloc.lower()}{path}"
 
 
 def endpoints(texts: Iterable[str]) -> tuple[str, ...]:
     found = list(map(_endpoint, expand_list(texts, MAX_ENDPOINTS, "servers")))
     if len({url.partition(":")[0] for url in found}) > 1:
         raise ValueError("mixes http and https: measure them apart")
+    if len({urlsplit(url).path for url in found}) > 1:
+        raise ValueError("mixes different paths: the servers of one system all have the same")
     return tuple(dict.fromkeys(found))
 
 
@@ -75,14 +83,14 @@ def headers(texts: Iterable[str]) -> tuple[tuple[str, str], ...]:
     return tuple(found.items())
 
 
+def is_harmless_header(name: str) -> bool:
+    return bool(_HARMLESS.fullmatch(name.lower()))
+
+
 def header_to_show(text: str) -> str:
     """Return the header with its value redacted, unless that is known not to be a secret."""
     name, value = re.findall(r"(?s)^\s*([\w-]*)\s*:?\s*(.*)", text)[0]
-    harmless = re.fullmatch(
-        "content-type|cache-control|x-amz-(storage-class|acl)|"
-        "x-amz-server-side-encryption(-customer-algorithm|-bucket-key-enabled)?",
-        name.lower(),
-    )
+    harmless = is_harmless_header(name)
     return f"{name}:{value if harmless or value.startswith(_FROM_ENVIRONMENT) else 'REDACTED'}"
 
 

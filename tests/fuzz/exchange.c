@@ -119,6 +119,7 @@ static void check_outcome(const struct worker *worker, const struct work *work) 
         errors += worker->counters[i].errors;
         assert(memchr(first->code, 0, sizeof first->code) &&
                memchr(first->request_id, 0, sizeof first->request_id) &&
+               memchr(first->message, 0, sizeof first->message) &&
                memchr(first->detail, 0, sizeof first->detail));
     }
     const struct io_totals *totals = &worker->targets->totals;

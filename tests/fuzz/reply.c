@@ -32,6 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *text = (const char *)data;
     struct http_head head, partial;
     check_within(xml_element((struct span){text, size}, "Code"), text, size);
+    check_within(xml_element((struct span){text, size}, "Message"), text, size);
     long head_bytes = http_parse_head(text, size, &head);
     if (head_bytes <= 0)
         return 0;

@@ -9,6 +9,7 @@ from support.scripted_s3 import Reply, error
 
 SECONDS = os.environ.get("IOBENCH_FUZZ_SECONDS")
 REFUSAL = error(503, "SlowDown", Retry_After=60, Connection="keep-alive, close", Date="x")
+GZIP = {"x-goog-stored-content-encoding": "gzip", "Content-Encoding": "gzip", "Date": "x"}
 
 
 def ranged(first, size, length=10):
@@ -43,6 +44,7 @@ def fuzz(folder, target, sources, seeds, runs):
 
 def test_the_reply_parser_survives_fuzzing_under_sanitizers(tmp_path):
     seeds = [ranged(0, 99).wire(), ranged(0, 99).chunked(4), REFUSAL.wire()]
+    seeds.append(Reply(headers=GZIP).wire())
     fuzz(tmp_path, "reply.c", sources_in("http"), seeds, 100_000)
 
 
@@ -54,11 +56,19 @@ def test_no_reply_makes_the_s3_protocol_miscount_or_overrun(tmp_path):
     ours = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\nx-amz-meta-by: us\r\n\r\n"
     gone, taken = error(404, "NoSuchUpload").wire(), error(412, "PreconditionFailed").wire()
     codes = ["RequestTimeTooSkewed", "RequestTimeout", "ExpiredToken", "ConditionalRequestConflict"]
+    idle, stored_bytes = Reply(408, b"<html>").wire(), Reply(200, b"0123456789", GZIP)
+    decompressed = stored_bytes.wire(Content_Encoding=None)
     # By the number of the work in exchange.c. An empty reply is a hang-up.
     conversations = [
         (0, [b"HTTP/1.1 100 Continue\r\n\r\n" + whole]),
         (0, [REFUSAL.wire()]),
         (0, [Reply(301, b"<Error><Region>x</Region></Error>").wire()]),
+        (0, [Reply(403, b"<Error><Message>%s</Message></Error>" % (b"word " * 99)).wire()]),
+        (0, [idle, whole]),
+        (0, [decompressed, stored_bytes.wire()]),
+        (7, [decompressed, decompressed]),
+        (1, [first.replace(b" 206 ", b" 200 "), second]),
+        (4, [begun, idle, stored, stored, idle, ended]),
         (1, [first, second]),
         (2, [Reply(body=bytes(16394)).wire()]),
         *[(3, [error(400, code).wire()]) for code in codes],

@@ -1,6 +1,7 @@
 """The rules of S3. Unlike most of this folder, it does not need boto3."""
 
 import errno
+import html
 import math
 import os
 import re
@@ -24,7 +25,11 @@ _LONGEST_PREFIX_BYTES = 1024
 
 def split_url(url: str) -> tuple[str, str]:
     bucket, _, path = url.partition("://")[2].partition("/")
-    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,254}", bucket, re.ASCII):
+    # Ceph's tenant:name must not be taken for host:port, or for the start of KEY:SECRET@bucket.
+    has_keys = ":" in bucket and "@" in path and not bucket.islower()
+    if has_keys or not re.fullmatch(
+        r"(\w{0,255}:(?!\d+$))?[A-Za-z0-9][\w.-]{0,254}", bucket, re.ASCII
+    ):
         raise IobenchError(
             "an S3 target is s3://bucket or s3://bucket/prefix, and this one has no bucket's name",
             "The server goes in --endpoint, and keys in the environment or an AWS profile.",
@@ -78,13 +83,21 @@ class S3Backend(Backend):
             return None
         if fault.cause == "refused":
             cause, remedy = remedies.explain_refusal(
-                fault.status, fault.code, fault.request_id, fault.detail
+                fault.status,
+                fault.code,
+                fault.request_id,
+                fault.detail,
+                html.unescape(fault.message),
             )
             return f"{who} answered {cause}", remedy
         if fault.cause == "connection":
             why = os.strerror(fault.error_number) if fault.error_number else "it hung up"
             ours = fault.error_number == errno.EMFILE
-            remedy = remedy_for(fault.error_number) if ours else remedies.UNREACHABLE_REMEDY
+            remedy = (
+                remedy_for(fault.error_number)
+                if ours
+                else remedies.unreachable_directly(who.endpoint)
+            )
             return f"the connection to {who} failed: {why}", remedy
         return {
             "certificate": (
@@ -93,6 +106,10 @@ class S3Backend(Backend):
             ),
             "tls": (f"TLS with {who} failed ({fault.detail})", remedies.NOT_HTTP_REMEDY),
             "not-http": (f"the answer of {who} is not valid HTTP", remedies.NOT_HTTP_REMEDY),
+            "decompressed": (
+                f"it is stored with Content-Encoding: gzip, and {who} sends it only decompressed",
+                "Set Cache-Control: no-transform on it, or remove its Content-Encoding.",
+            ),
             "wrong-range": (
                 f"{who} did not return the range that was asked for (status {fault.status})",
                 "Leave out --request-size to read whole objects.",

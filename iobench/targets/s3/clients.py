@@ -11,11 +11,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import boto3
 import botocore
 from botocore.config import Config
+from botocore.handlers import validate_bucket_name
 from botocore.httpsession import get_cert_path
 from botocore.loaders import create_loader
 from botocore.utils import parse_timestamp
@@ -23,13 +24,17 @@ from botocore.utils import parse_timestamp
 from iobench.engine.locations import Keys
 from iobench.errors import IobenchError, printable
 from iobench.spec.options import ConnectionSpec
+from iobench.spec.s3 import is_harmless_header
 from iobench.targets.s3.errors import explained_s3
+from iobench.targets.s3.quoting import keep_secret
+from iobench.targets.s3.remedies import has_proxy
 from iobench.targets.s3.retries import RetryPolicy
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 CUSTOMER_KEY_PREFIX = "x-amz-server-side-encryption-customer-"
+REQUESTER_PAYS = ("x-amz-request-payer", "requester")
 _CONNECT_SECONDS = 5
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _LONGEST_KEY, _LONGEST_TOKEN = 255, 8191
@@ -47,10 +52,17 @@ class Endpoint:
     region: str
     service: str
     express: bool
+    service_path: str  # what comes before the bucket in the path, as in /storage/v1/s3
+    bucket_label: str  # the bucket and a dot, if the host's name begins with them
 
     @property
     def url(self) -> str:
-        return f"{'https' if self.tls else 'http'}://{self.host}"
+        return f"{'https' if self.tls else 'http'}://{self.host}{self.service_path}"
+
+    @property
+    def service_url(self) -> str:
+        """Return the URL without the bucket, as --endpoint takes it."""
+        return self.url.replace(f"://{self.bucket_label}", "://", 1)
 
 
 class _Captured(Exception):
@@ -77,6 +89,10 @@ def endpoint_of(client: S3Client, bucket: str) -> Endpoint:
     name, signing = url.hostname or "", context.get("signing", {})
     port = url.port or _DEFAULT_PORTS[url.scheme]
     host = f"[{name}]" if ":" in name else name
+    path, in_path = url.path.removesuffix("/x"), f"/{quote(bucket)}"
+    is_virtual = (
+        name.startswith(f"{bucket}.") and name != urlsplit(client.meta.endpoint_url).hostname
+    )
     return Endpoint(
         tls=url.scheme == "https",
         name=name,
@@ -86,6 +102,8 @@ def endpoint_of(client: S3Client, bucket: str) -> Endpoint:
         region=signing.get("region") or client.meta.region_name,
         service=signing.get("signing_name") or "s3",
         express=context.get("auth_type") == "v4-s3express",
+        service_path=path if is_virtual else path.removesuffix(in_path),
+        bucket_label=f"{bucket}." if is_virtual else "",
     )
 
 
@@ -96,6 +114,7 @@ def checked_keys(access_key: str, secret_key: str, token: str) -> Keys:
             "the credentials are too long, or hold a line break or another control character",
             "If they came from a file saved on Windows, remove its carriage returns.",
         )
+    keep_secret(access_key, secret_key, token)
     return Keys(access_key, secret_key, token)
 
 
@@ -103,6 +122,21 @@ def _add_content_md5(params: dict[str, Any], **_: object) -> None:
     # Servers from before 2025 refuse the checksum that boto3 now sends in its place.
     digest = hashlib.md5(params["body"], usedforsecurity=False).digest()
     params["headers"]["Content-MD5"] = base64.b64encode(digest).decode()
+
+
+def _add_requester_pays(params: dict[str, Any], **_: object) -> None:
+    params["headers"].update([REQUESTER_PAYS])
+
+
+def _note_proxy(http_response: Any, parsed: dict[str, Any], **_: object) -> None:
+    if http_response.status_code >= 300:
+        parsed["ResponseMetadata"]["Proxied"] = has_proxy(http_response.url)
+
+
+def _use_stored_length(http_response: Any, parsed: dict[str, Any], **_: object) -> None:
+    # GCS gives no Content-Length for an object that it would decompress.
+    if (length := http_response.headers.get("x-goog-stored-content-length", "")).isdecimal():
+        parsed["ContentLength"] = int(length)
 
 
 def _parse_time(text: str) -> datetime:
@@ -134,6 +168,8 @@ class ClientFactory:
             region = connection.region or os.environ.get("AWS_REGION") or None
             self._session = boto3.Session(profile_name=connection.profile, region_name=region)
             _speed_up(self._session._session)
+            # It would refuse Ceph's tenant:name, and split_url has checked the name.
+            self._session.events.unregister("before-parameter-build.s3", validate_bucket_name)
             self.ca_file = None if connection.insecure else self._find_ca_file()
         if connection.insecure:
             warnings.filterwarnings("ignore", "Unverified HTTPS request")
@@ -153,6 +189,7 @@ class ClientFactory:
         return path
 
     def keys(self) -> Keys:
+        keep_secret(*(v for name, v in self._connection.header if not is_harmless_header(name)))
         if self._connection.anonymous:
             return Keys()
         try:
@@ -172,6 +209,7 @@ class ClientFactory:
     def make(self, endpoint: str | None, region: str | None = None, *, patient: bool) -> S3Client:
         """Return a client. First requests use one that is not `patient`, so mistakes show soon."""
         timeout = self._connection.timeout
+        style: Any = self._connection.addressing
         config = Config(
             signature_version=botocore.UNSIGNED if self._connection.anonymous else None,
             connect_timeout=_CONNECT_SECONDS,
@@ -179,6 +217,7 @@ class ClientFactory:
             retries={"mode": "standard", "total_max_attempts": 1},  # RetryPolicy makes the others
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
+            s3={"addressing_style": style} if style else None,
         )
         try:
             with explained_s3("set up S3"):
@@ -194,6 +233,10 @@ class ClientFactory:
         client.meta.events.register("needs-retry.s3", on_attempt)
         client.meta.events.register("before-call.s3.DeleteObjects", _add_content_md5)
         client.meta.events.register("before-call.s3.PutObject", self._add_encryption)
+        client.meta.events.register("after-call.s3", _note_proxy)
+        client.meta.events.register("after-call.s3.HeadObject", _use_stored_length)
+        if self._connection.requester_pays:
+            client.meta.events.register("before-call.s3", _add_requester_pays)
         return client
 
     def _add_encryption(self, params: dict[str, Any], **_: object) -> None:

@@ -22,10 +22,11 @@ def is_throttling(status: int, code: str) -> bool:
 class Throttled(IobenchError):
     """The server was too busy to answer. Unlike a refusal, that says nothing of the request."""
 
-    def __init__(self, cause: str) -> None:
+    def __init__(self, cause: str, remedy: str = "") -> None:
         super().__init__(
             cause,
-            "The server is shedding load: try again later. A measurement waits longer with a "
+            remedy
+            or "The server is shedding load: try again later. A measurement waits longer with a "
             "higher --timeout and no --retries.",
         )
 
@@ -36,13 +37,21 @@ class Refused(IobenchError):
         headers, self.status = metadata["HTTPHeaders"], metadata["HTTPStatusCode"]
         self.code = (body.get("Code") or "").removeprefix(str(self.status))[:64]
         self.was_retried = bool(metadata.get("RetryAttempts"))
+        # Without a code, the message is only boto3's name for the status.
+        self.server_message = str(body.get("Message") or "") if self.code else ""
+        self.is_from_proxy = bool(metadata.get("Proxied")) and not (
+            self.code or "x-amz-request-id" in headers
+        )
         region = headers.get("x-amz-bucket-region") or str(body.get("Region") or "")
         cause, remedy = remedies.explain_refusal(
             self.status,
             self.code,
             headers.get("x-amz-request-id", "")[:64],
             headers.get("date", "") if self.code == "RequestTimeTooSkewed" else region,
+            self.server_message,
         )
+        if self.is_from_proxy and self.status not in (407, 413):
+            remedy = remedies.PROXIED_REMEDY
         super().__init__(f"cannot {action}: {cause}", remedy)
 
 
@@ -59,7 +68,9 @@ def _explain(error: Exception) -> tuple[str, str]:
             return f"its certificate is not trusted ({detail})", remedies.UNTRUSTED_REMEDY
         return "it does not speak TLS, or the CA bundle is unusable", remedies.NOT_HTTP_REMEDY
     if isinstance(error, exceptions.ProxyConnectionError):
-        return "the proxy cannot be reached", "Check HTTP_PROXY and HTTPS_PROXY, or set NO_PROXY."
+        answer = re.search(r"Tunnel connection failed: (\d+)", str(error.kwargs.get("error")))
+        cause = f"the proxy answered {answer[1]}" if answer else "the proxy cannot be reached"
+        return cause, "Check HTTP_PROXY and HTTPS_PROXY, or name the server in NO_PROXY."
     if isinstance(error, exceptions.ConnectTimeoutError):
         return "connecting timed out", remedies.UNREACHABLE_REMEDY
     if isinstance(error, exceptions.EndpointConnectionError):
@@ -80,7 +91,8 @@ def explained_s3(action: str) -> Iterator[None]:
     except exceptions.ClientError as error:
         refusal = Refused(action, error)
         busy = is_throttling(refusal.status, refusal.code)
-        raise (Throttled(refusal.cause) if busy else refusal) from None
+        remedy = refusal.remedy if refusal.is_from_proxy else ""
+        raise (Throttled(refusal.cause, remedy) if busy else refusal) from None
     except Stopped as stopped:
         raise Stopped(f"cannot {action}: {stopped.cause}") from None
     except (exceptions.BotoCoreError, parsers.ResponseParserError) as error:

@@ -34,7 +34,7 @@ def trouble_in(status: int, code: str) -> Trouble | None:
     """Return the kind of an error reply, or None if trying again cannot help."""
     if is_throttling(status, code):
         return "throttled"
-    return "failed" if status in (500, 502, 504) or code in _PASSING_CODES else None
+    return "failed" if status in (408, 500, 502, 504) or code in _PASSING_CODES else None
 
 
 @contextmanager

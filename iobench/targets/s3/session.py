@@ -58,7 +58,18 @@ class BucketSession:
 
     def _find(self, url: str | None, region: str | None) -> clients.Endpoint:
         with closing(self._clients.make(url, region, patient=False)) as client:
-            return clients.endpoint_of(client, self.bucket)
+            return self._endpoint_of(client)
+
+    def _endpoint_of(self, client: S3Client) -> clients.Endpoint:
+        endpoint = clients.endpoint_of(client, self.bucket)
+        if self._connection.addressing == "virtual" and not endpoint.bucket_label:
+            raise IobenchError(
+                f"--addressing virtual cannot put the bucket {self.bucket} in front of "
+                f"{endpoint.name}",
+                "It needs an endpoint with a name, and a bucket whose name fits in a host's. "
+                "Otherwise use --addressing path.",
+            )
+        return endpoint
 
     def _connect(self) -> None:
         self.client = self._clients.make(self._urls[0], self.endpoint.region, patient=True)
@@ -81,6 +92,9 @@ class BucketSession:
     def _route(self) -> Route:
         first, headers = self.endpoint, self._connection.header
         always = tuple(h for h in headers if h[0].startswith(clients.CUSTOMER_KEY_PREFIX))
+        if self._connection.requester_pays:
+            always += (clients.REQUESTER_PAYS,)
+            headers = tuple(h for h in headers if h[0] != clients.REQUESTER_PAYS[0])
         return Route(
             region=first.region,
             service=first.service,
@@ -114,7 +128,10 @@ class BucketSession:
             self._resolved_at = time.monotonic()
             with suppress(IobenchError):
                 servers = self._addresses.resolve()
-        if not self.missing and (fresh := Access(keys, servers)) != self.access:
+        if (
+            not self.missing
+            and (fresh := Access(keys, servers, self._addresses.dropped)) != self.access
+        ):
             self.access = fresh
         self._updated_at = time.monotonic()
 

@@ -70,16 +70,18 @@ class BucketTarget(Target):
         # An endpoint from the environment is spelled out: another shell may not have it.
         first = self._session.endpoint
         endpoint = ",".join(connection.endpoint) or (
-            "" if ".amazonaws.com" in first.name else first.url
+            "" if ".amazonaws.com" in first.name else first.service_url
         )
         for flag, value in [
             ("--endpoint", endpoint),
             ("--region", connection.region),
             ("--profile", connection.profile),
             ("--ca-bundle", connection.ca_bundle),
+            ("--addressing", connection.addressing),
         ]:
             words += [flag, printable(value)] if value else []
         words += ["--insecure"] * connection.insecure + ["--anonymous"] * connection.anonymous
+        words += ["--requester-pays"] * connection.requester_pays
         return shlex.join(words)
 
     def contains(self, other: Target) -> bool:

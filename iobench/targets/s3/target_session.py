@@ -5,15 +5,13 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from botocore.utils import get_environ_proxies
-
-from iobench.engine.locations import Access
 from iobench.errors import IobenchError
 from iobench.spec.options import ConnectionSpec
 from iobench.targets.progress import Progress
-from iobench.targets.s3 import clients
+from iobench.targets.s3 import clients, remedies
 from iobench.targets.s3.errors import Refused, explained_s3
 from iobench.targets.s3.session import KEYS_EVERY_SECONDS, BucketSession
 
@@ -42,7 +40,7 @@ class TargetSession(BucketSession):
     def _find(self, url: str | None, region: str | None) -> clients.Endpoint:
         prefix = self._prefix
         with closing(self._clients.make(url, region, patient=False)) as client:
-            first_guess = clients.endpoint_of(client, self.bucket)
+            first_guess = self._endpoint_of(client)
             try:
                 # Unlike HeadBucket, this gets a reason with a refusal, and needs rights only to
                 # the prefix.
@@ -50,12 +48,37 @@ class TargetSession(BucketSession):
                     reply = client.list_objects_v2(Bucket=self.bucket, Prefix=prefix, MaxKeys=1)
                 self.software = reply["ResponseMetadata"]["HTTPHeaders"].get("server")
             except Refused as refusal:
+                if first_guess.service_path and refusal.code == "NoSuchKey":
+                    refusal.remedy = remedies.ENDPOINT_PATH_REMEDY
                 if refusal.code == "NoSuchBucket" and self._only_read:
                     refusal.remedy = "Check its name."
                 if refusal.code != "NoSuchBucket" or not self._connection.create_bucket:
                     raise
                 self.missing, self.software = True, None
-            return clients.endpoint_of(client, self.bucket)
+            except IobenchError as error:
+                unknown_host = (remedies.UNREACHABLE_REMEDY, remedies.UNTRUSTED_REMEDY)
+                if url and first_guess.bucket_label and error.remedy in unknown_host:
+                    error.remedy += f" {remedies.VIRTUAL_HOST_REMEDY}"
+                raise
+            else:
+                self._require_own_listing(first_guess, reply.get("Name"))
+            return self._endpoint_of(client)
+
+    def _require_own_listing(self, endpoint: clients.Endpoint, listed: str | None) -> None:
+        """Refuse a server that takes another part of the URL for the bucket.
+
+        It would write to that other bucket, where no listing would find the data again.
+        """
+        # AWS needs no check, and may list an access point under another name.
+        is_elsewhere = ".amazonaws.com" not in endpoint.name
+        may_mistake = is_elsewhere and (endpoint.service_path or endpoint.bucket_label)
+        if may_mistake and listed not in (self.bucket, self.bucket.rpartition(":")[2]):
+            raise IobenchError(
+                f"{endpoint.url} does not answer with a listing of the bucket {self.bucket}",
+                remedies.ENDPOINT_PATH_REMEDY
+                if endpoint.service_path
+                else remedies.VIRTUAL_HOST_REMEDY,
+            )
 
     def fail_over(self, failed: S3Client) -> bool:
         """Move the control plane on to the next endpoint. Return False if there is none."""
@@ -95,9 +118,11 @@ class TargetSession(BucketSession):
             s.address for s in self._addresses.unreachable if (":" in s.address) in families
         ):
             yield f"Left out, for taking no connection: {', '.join(lost)}."
+        if self._connection.requester_pays:
+            yield "If the bucket's requester pays, your account is charged (--requester-pays)."
         if first.tls and self._connection.insecure:
             yield "Certificates are not checked (--insecure)."
-        if get_environ_proxies(first.url).get("https" if first.tls else "http"):
+        if remedies.has_proxy(first.url):
             yield "A proxy is set, but the measured requests do not go through it."
 
     @property
@@ -138,7 +163,7 @@ class TargetSession(BucketSession):
 
     def note_bucket_exists(self) -> None:
         if self.missing:
-            self.access = Access(self._keys(), self.access.servers)
+            self.access = replace(self.access, keys=self._keys())
             self.missing = False
 
     def renew(self) -> None:

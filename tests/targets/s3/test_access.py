@@ -297,7 +297,12 @@ def test_endpoint_ranges_expand():
     ("target", "options", "cause"),
     [
         ("s3://b", {"endpoint": "minio:9000"}, "http://minio:9000 or https://minio:9000"),
-        ("s3://b", {"endpoint": "http://minio/bucket"}, "with no bucket"),
+        ("s3://b", {"endpoint": "http://minio/a/../b"}, "with no bucket"),
+        ("s3://b", {"endpoint": "http://a/x,http://b/y"}, "different paths"),
+        ("s3://b", {"addressing": "dns"}, "path, virtual"),
+        ("s3://b", {"requester_pays": True, "anonymous": True}, "needs an account"),
+        ("s3://minio:9000/b", {}, "no bucket's name"),
+        ("s3://AKID:hunter2/x@b", {}, "no bucket's name"),
         ("s3://b", {"endpoint": "http://me:hunter2@minio"}, "Keys go in the environment"),
         ("s3://b", {"endpoint": "http://a,https://b"}, "mixes http and https"),
         ("s3://b", {"endpoint": "http://s{1...999999}"}, "limit of 256"),
