@@ -71,10 +71,10 @@ def _explain(fault: Fault, item: Item, plan: LoaderPlan) -> tuple[str, str]:
         return f"there is no bucket for {name} (404 NoSuchBucket{said})", "Check its name."
     if fault.status == 404:
         answer = f" (404{said})" if said and fault.code != "NoSuchKey" else ""
-        return (
-            f"there is no object {name}{answer}",
-            "Check the key, and name it as s3://bucket/key.",
-        )
+        remedy = "Check the key, and name it as s3://bucket/key."
+        if not fault.code and not fault.request_id:  # as a web server would answer
+            remedy += " Check the endpoint's port and path too."
+        return f"there is no object {name}{answer}", remedy
     if fault.cause == "wrong-range":
         return (
             f"{fault.server.endpoint} did not return the range of {name} that was asked for",

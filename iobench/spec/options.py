@@ -248,7 +248,7 @@ class ConnectionSpec:
     )
     endpoint: tuple[str, ...] = option(
         "URL,...", p.endpoint_list, "The S3 servers, as in 'http://minio{1...4}:9000'.",
-        unset=(), otherwise="as boto3 finds it", 
+        unset=(), otherwise="as boto3 finds it",
         more="They must all belong to one system. A URL may have a path.",
     )
     region: str | None = option(

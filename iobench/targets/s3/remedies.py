@@ -55,6 +55,7 @@ _REMEDIES_BY_STATUS = {
 # Servers have no common code for these, so their messages are searched too.
 _REMEDIES_BY_WORDS = {
     r"\bquota\b|QuotaExceeded": f"The bucket or its owner is over a quota. {_NO_SPACE}",
+    r"invalid signature": _REMEDIES["SignatureDoesNotMatch"],
     r"virtual.?host|path.?style|SecondLevelDomain": "If the server wants the bucket in the host's "
     "name, add --addressing virtual. If it wants it in the path, add --addressing path.",
 }

@@ -72,7 +72,7 @@ def test_a_proxys_408_on_an_idle_connection_is_no_retry(s3, engine, kind):
 
 def test_a_408_on_a_new_connection_is_retried_and_then_explained(s3):
     s3.on("get", [IDLE.wire(), HANG_UP])
-    with pytest.raises(IobenchError, match="answered 408\n.*tired of waiting") as raised:
+    with pytest.raises(IobenchError, match=r"answered 408\n.*tired of waiting") as raised:
         iobench.get("s3://bucket", retries=1, **SMALL, **s3.options)
     assert raised.value.result.runs[-1].retries == 1 and len(s3.seen("get")) == 3
 
@@ -224,10 +224,17 @@ def test_no_server_is_invited_to_compress(s3):
 
 def test_an_object_that_is_sent_only_decompressed_is_named(s3):
     transcode(s3, always=True)
-    with pytest.raises(IobenchError, match="only decompressed\n.*no-transform"):
+    with pytest.raises(IobenchError, match=r"only decompressed\n.*no-transform"):
         iobench.get("s3://bucket/lake", existing=True, **s3.options)
     with pytest.raises(IobenchError, match="only decompressed"):
         iobench.read_into(bytearray(99_999), "s3://bucket/lake/a", **s3.options)
+
+
+def test_an_object_that_is_decompressed_without_a_word_has_that_as_a_cause(s3):
+    s3.objects["a"] = gzip.compress(bytes(999))
+    s3.on("get", Reply(200, bytes(999)).chunked(99))
+    with pytest.raises(IobenchError, match="or is stored with a Content-Encoding"):
+        iobench.get("s3://bucket", existing=True, **s3.options)
 
 
 def test_a_region_that_ceph_lacks_is_named(s3):

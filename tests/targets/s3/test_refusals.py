@@ -101,6 +101,8 @@ def test_short_secrets_go_and_names_that_help_stay():
         (Reply(502, b"<html>Bad Gateway</html>"), "got no answer from the server behind it"),
         (Reply(403, b"<html>Blocked</html>"), "no proxy or firewall"),
         (error(403, "AccessDenied"), "--requester-pays"),
+        (Reply(404, b"<html>Not Found</html>"), "port and"),
+        (saying("Forbidden: Invalid signature"), "The secret key is wrong"),
         (saying("Bucket size quota is reached"), "over a quota"),
         (saying("Please use virtual hosted style", code="X"), "--addressing virtual"),
     ],
