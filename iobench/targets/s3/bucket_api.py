@@ -14,7 +14,7 @@ from iobench import units
 from iobench.errors import IobenchError, Stopped, printable
 from iobench.targets.base import ObjectCount, Undeletable
 from iobench.targets.s3 import paging
-from iobench.targets.s3.deletion import Deletion
+from iobench.targets.s3.deletion import Deletion, KeyRefusal
 from iobench.targets.s3.errors import Refused, Throttled, explained_s3
 from iobench.targets.s3.retries import POLL_SECONDS, Attempts, cancelled_by, trouble_in
 from iobench.targets.s3.target_session import TargetSession
@@ -265,17 +265,17 @@ class BucketApi:
         action = f"delete {self._url(entry.key)}"
         self._call(action, "delete_object", none_on=[404], Key=entry.key, **version)
 
-    def _refusal_to_delete(self, entry: Entry) -> str | None:
+    def _refusal_to_delete(self, entry: Entry) -> KeyRefusal | None:
         try:
             self.delete_entry(entry)
         except Refused as refusal:
             if refusal.status >= 500 or refusal.code in _ABOUT_NO_KEY:
                 raise
-            return refusal.code or str(refusal.status)
+            return KeyRefusal(refusal.code or str(refusal.status), refusal.server_message)
         return None
 
-    def _try_to_delete(self, batch: list[Entry]) -> dict[Entry, str]:
-        """Return the error code of each entry that stays. These come inside a reply of 200."""
+    def _try_to_delete(self, batch: list[Entry]) -> dict[Entry, KeyRefusal]:
+        """Return the refusal of each entry that stays. These come inside a reply of 200."""
         objects = [{"Key": e.key} | ({"VersionId": e.version} if e.version else {}) for e in batch]
         reply = self._call(
             f"delete {self._url(batch[0].key)} and others",
@@ -284,36 +284,38 @@ class BucketApi:
             Delete={"Objects": objects, "Quiet": True},
         )
         if reply is None:  # this server cannot delete in batches, or refuses one for a single key
-            codes = list(self.in_parallel(self._refusal_to_delete, batch))
+            refusals = list(self.in_parallel(self._refusal_to_delete, batch))
         else:
             errors = {
-                (error.get("Key"), error.get("VersionId") or None): error.get("Code") or "no reason"
+                (error.get("Key"), error.get("VersionId") or None): KeyRefusal(
+                    error.get("Code") or "no reason", error.get("Message") or ""
+                )
                 for error in reply.get("Errors", ())
                 if error.get("Code") not in ("NoSuchKey", "NoSuchVersion")
             }
-            by_key = {key: code for (key, _), code in errors.items()}
-            codes = [
+            by_key = {key: refusal for (key, _), refusal in errors.items()}
+            refusals = [
                 errors.get((e.key, e.version), errors.get((e.key, None)))
                 if e.version
                 else by_key.get(e.key)
                 for e in batch
             ]
-            if errors and not any(codes):  # nothing says which are meant
-                codes = [next(iter(errors.values()))] * len(batch)
-        return {entry: code for entry, code in zip(batch, codes, strict=True) if code}
+            if errors and not any(refusals):  # nothing says which are meant
+                refusals = [next(iter(errors.values()))] * len(batch)
+        return {entry: found for entry, found in zip(batch, refusals, strict=True) if found}
 
-    def _delete_batch(self, batch: list[Entry]) -> dict[Entry, str]:
+    def _delete_batch(self, batch: list[Entry]) -> dict[Entry, KeyRefusal]:
         """Return the server's answer for each entry that it will not delete."""
         retries, attempts = self.session.retries, None
-        refused: dict[Entry, str] = {}
+        refused: dict[Entry, KeyRefusal] = {}
         while errors := self._try_to_delete(batch):
-            left = [entry for entry, code in errors.items() if trouble_in(0, code)]
-            refused |= {entry: code for entry, code in errors.items() if not trouble_in(0, code)}
+            left = [entry for entry, error in errors.items() if trouble_in(0, error.code)]
+            refused |= {e: error for e, error in errors.items() if not trouble_in(0, error.code)}
             if not left:
                 break
             if not attempts or (retries.is_timed and len(left) < len(batch)):
                 attempts = Attempts()  # a server that deletes some each time is only slow
-            batch, code = left, errors[left[0]]
+            batch, code = left, errors[left[0]].code
             action, answer = f"delete {self._url(left[0].key)}", printable(code[:64])
             trouble = trouble_in(0, code)
             assert trouble
@@ -360,7 +362,9 @@ class BucketApi:
             this = self._deletion()
             for entry in this.run(e for e in self._all_versions(prefix) if chosen(e.key)):
                 if (entry.key, entry.version) in earlier.first_deleted:
-                    this.note_refusal(entry, "the server lists it again after deleting it")
+                    this.note_refusal(
+                        entry, KeyRefusal("the server lists it again after deleting it")
+                    )
                     this.require_complete()
                 yield entry
             # A listing of versions can lose its place when the version that marks it is deleted.
@@ -393,7 +397,7 @@ class BucketApi:
         if self.versioned:
             list(self.delete_matching(key, key.__eq__))
         elif answer := self._refusal_to_delete(Entry(key, 0, 0)):
-            raise Undeletable(ObjectCount(1), self._url(key), printable(answer))
+            raise Undeletable(ObjectCount(1), self._url(key), str(answer))
 
     def withdraw(self, key: str, ended: bytes, *, hide: bool = True) -> None:
         """Delete a lease or a record. If it must stay, hide it, or else write `ended` over it."""

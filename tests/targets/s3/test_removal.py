@@ -35,7 +35,8 @@ def refuse_to_delete(s3, stays, *, whole_batches=False):
             return error(403, "AccessDenied")
         for key in (key for key in keys if not stays(key)):
             s3.objects.pop(key, None)
-        errors = (xml("Error", Key=key, Code="AccessDenied") for key in keys if stays(key))
+        refusal = {"Code": "AccessDenied", "Message": "Not yours"}
+        errors = (xml("Error", Key=key, **refusal) for key in keys if stays(key))
         return Reply(body=f"<DeleteResult>{''.join(errors)}</DeleteResult>".encode())
 
     s3.script = script
@@ -165,7 +166,8 @@ def test_a_removal_without_a_lease_gives_way_to_a_run_that_has_begun(s3):
 def test_the_rest_goes_when_some_keys_cannot_be_deleted(s3, whole_batches):
     iobench.put(BUCKET, dataset="d", objects=3, size=[10, 20], **s3.options)
     refuse_to_delete(s3, lambda key: key.endswith("0000000001"), whole_batches=whole_batches)
-    with pytest.raises(iobench.IobenchError, match=r"2 objects \(30 B\), such as s3://.*Denied"):
+    left = r"2 objects \(30 B\), such as s3://.*Denied, saying"
+    with pytest.raises(iobench.IobenchError, match=left):
         iobench.clean(BUCKET, dataset="d", **s3.options)
     assert len(data_in(s3)) == 2 and len(s3.objects) == 3
     s3.script = lambda request: None
