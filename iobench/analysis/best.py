@@ -65,21 +65,22 @@ def concurrency_searches(runs: Sequence[Run]) -> Iterator[Measurement]:
 
 
 def bottlenecks(runs: Sequence[Run]) -> dict[int, Bottleneck]:
-    """Return, by run number, the limit of each operation's fastest measurement.
+    """Return, by run number, the limit of each operation's fastest measurement that finished.
 
     In training it is that of the fewest GPUs that starved, or else of the most that were fed.
     """
-    others = [m for m in measurements(runs) if not m.example.training]
+    others = [m for m in measurements(runs) if not m.example.training and m.example.status == "ok"]
     plain = [m for m in others if m.example.is_plain]
     leading: list[Measurement | None] = [*map(fastest, by_op(plain or others))]
     for group in training.training_groups(runs).values():
         usable = trusted(group) or group
         leading.append(training.fewest_starved(usable) or training.most_fed(usable))
-    return {
+    by_number = {
         measured.numbers[measured.runs.index(measured.example)]: found
         for measured in filter(None, leading)
-        if (found := measured.example.bottleneck)
+        if (found := measured.example.bottleneck) and measured.example.status == "ok"
     }
+    return dict(sorted(by_number.items()))
 
 
 def checkpoints(group: Sequence[Measurement], *, saves: bool) -> list[Measurement]:

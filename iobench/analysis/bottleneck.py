@@ -1,6 +1,7 @@
 """What limited each run. A limit is named only on evidence; docs/method.md has the rules."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from iobench import units
@@ -19,7 +20,7 @@ from iobench.analysis.neighbours import (
 from iobench.analysis.warnings import FILLED_SHARE, SATURATED
 from iobench.results.model import Bottleneck, BottleneckKind, Result, Run
 from iobench.spec.names import AUTO
-from iobench.spec.options import MAX_CONCURRENCY, MAX_PREFETCH
+from iobench.spec.options import MAX_CONCURRENCY, MAX_GPUS, MAX_PREFETCH
 
 _AT_THE_RATE = 0.95
 _MORE_LOAD = 1.5  # loads that differ by less say nothing about each other
@@ -27,11 +28,19 @@ _SAME = 1.1  # throughput that gains no more than this for each doubling of the 
 _FASTER = 1.2
 _NO_QUEUE = 1.25  # of the mean latency over the least
 _FEWEST_ROUNDS = 4
+_CURED_BY_TIME = ("too few steps", "slow-tail", "unsteady")
 _SMALL_REQUEST_BYTES = 128 * units.KIB
 
 
 def _depths(*depths: int) -> str:
     return ",".join(dict.fromkeys(str(min(max(depth, 1), MAX_CONCURRENCY)) for depth in depths))
+
+
+def _requests_in_step(run: Run) -> int:
+    """Return the requests that one node makes for a training step."""
+    assert run.training
+    of_sample = math.ceil(run.training.sample_bytes / (run.request_size or 1))
+    return (run.gpus or 1) * run.training.batch * max(of_sample, 1)
 
 
 class _Inquiry:
@@ -61,6 +70,18 @@ class _Inquiry:
         command = next_command.again(self._result, self._run, changes)
         return Bottleneck(kind=kind, reason=reason, next=command)
 
+    def _at_depths(self, *depths: int) -> dict[str, object]:
+        """Return the changes that put these many requests in flight, for long enough to tell."""
+        run = self._run
+        changes: dict[str, object] = {"concurrency": _depths(*depths), "rate": None}
+        if run.warns("short-run") and not run.planned_seconds:
+            changes["duration"] = "10s"
+        if run.training and (batches := math.ceil(max(depths) / _requests_in_step(run))) > (
+            run.training.prefetch + 1
+        ):
+            changes["prefetch"] = min(batches, MAX_PREFETCH)
+        return changes
+
     def _speed(self, load: Load) -> str:
         run = self._run
         if run.bytes < _SMALL_REQUEST_BYTES * run.requests:
@@ -81,7 +102,7 @@ class _Inquiry:
         if run.requested.gpus != AUTO:
             return self._found("compute", reason, gpus=AUTO)
         depths = _depths(run.concurrency, 4 * run.concurrency)
-        return self._found("compute", reason, gpus=2 * run.gpus, concurrency=depths)
+        return self._found("compute", reason, gpus=min(2 * run.gpus, MAX_GPUS), concurrency=depths)
 
     def _at_the_rate(self) -> Bottleneck | None:
         run = self._run
@@ -154,10 +175,15 @@ class _Inquiry:
         run = self._run
         if run.has_no_storage:
             return self._found("unknown", "There was no storage, and the client had room.")
-        if doubt := doubt_of(run) or next(filter(run.warns, DISTURBANCES), None):
-            reason = f"The run is in doubt ({doubt}), so its mean does not show a limit."
+        if not (doubt := doubt_of(run) or next(filter(run.warns, DISTURBANCES), None)):
+            return None
+        reason = f"The run is in doubt ({doubt}), so its mean does not show a limit."
+        if doubt in ("cached", "unverified"):  # no other length or repeat would cure these
+            command = next_command.doctor(self._result, run)
+            return Bottleneck(kind="unknown", reason=reason, next=command)
+        if doubt in _CURED_BY_TIME and not run.auto_duration:
             return self._found("unknown", reason, duration=AUTO)
-        return None
+        return self._found("unknown", reason, repeat=3)
 
     def _underfilled(self) -> Bottleneck | None:
         run, in_flight = self._run, self._run.evidence.mean_in_flight
@@ -168,7 +194,11 @@ class _Inquiry:
             return None
         reason = f"On average only {units.number(in_flight)} of {run.concurrency:,} requests were "
         if not run.training:
-            return self._found("unknown", f"{reason}in flight: it ran out of work.", duration="10s")
+            reason += "in flight: it ran out of work."
+            if not run.planned_seconds:
+                return self._found("unknown", reason, duration="10s")
+            most = math.ceil(in_flight)  # more time brings no more objects
+            return self._found("unknown", reason, concurrency=_depths(most // 2, most))
         reason += "in flight, as --prefetch allowed no more reading ahead."
         ahead = min(4 * (run.training.prefetch + 1), MAX_PREFETCH)
         return self._found("concurrency", reason, prefetch=ahead)
@@ -188,18 +218,23 @@ class _Inquiry:
     def _by_other_loads(self) -> Bottleneck | None:
         run = self._run
         own, others, with_room = self._neighbours.loads(run)
+        if own.is_scattered:
+            reason = "The repeats of this run differ too much to show a limit."
+            return self._found("unknown", reason, duration=AUTO, repeat=5)
+        in_flight = f"{'reads and writes' if run.requested.reads else 'requests'} in flight"
+        in_flight += " over all nodes" if run.nodes > 1 else ""
         higher = [load for load in others if load.in_flight >= _MORE_LOAD * own.in_flight]
         best = max(higher, key=lambda load: load.requests_per_second, default=own)
         if best.requests_per_second >= _FASTER * own.requests_per_second:
             reason = (
-                f"With {best.in_flight:,.0f} requests in flight in place of {own.in_flight:,.0f}, "
+                f"With {best.in_flight:,.0f} {in_flight} in place of {own.in_flight:,.0f}, "
                 f"throughput was {self._speed(best)} in place of {self._speed(own)}."
             )
-            return self._found("concurrency", reason, concurrency=self._more_in_flight())
+            return self._found("concurrency", reason, **self._more_in_flight())
         if client_had_room(run) and (pair := self._saturating(own, with_room)):
             low, high = pair
             reason = (
-                f"From {low.in_flight:,.0f} to {high.in_flight:,.0f} requests in flight, latency "
+                f"From {low.in_flight:,.0f} to {high.in_flight:,.0f} {in_flight}, latency "
                 f"went from {units.seconds(low.latency_seconds)} to "
                 f"{units.seconds(high.latency_seconds)} and throughput from {self._speed(low)} to "
                 f"{self._speed(high)}, while the client was {client_busy(run):.0%} busy."
@@ -208,22 +243,23 @@ class _Inquiry:
                 reason += " At the higher load, packets were queuing on a link."
                 command = next_command.doctor(self._result, run)
                 return Bottleneck(kind="network", reason=reason, next=command)
-            depths = _depths(run.concurrency, 4 * run.concurrency)
-            return self._found("storage", reason, concurrency=depths, repeat=3)
+            deeper = self._at_depths(run.concurrency, 4 * run.concurrency)
+            return self._found("storage", reason, **deeper, repeat=3)
         lower = [load for load in others if own.in_flight >= _MORE_LOAD * load.in_flight]
         nearest = max(lower, key=lambda load: load.in_flight, default=None)
         if nearest and not higher and own.latency_seconds <= _SAME * nearest.latency_seconds:
             reason = (
-                f"From {nearest.in_flight:,.0f} to {own.in_flight:,.0f} requests in flight, "
+                f"From {nearest.in_flight:,.0f} to {own.in_flight:,.0f} {in_flight}, "
                 f"latency stayed near {units.seconds(own.latency_seconds)}, so throughput still "
                 "grew in proportion."
             )
-            return self._found("concurrency", reason, concurrency=self._more_in_flight())
+            return self._found("concurrency", reason, **self._more_in_flight())
         return None
 
-    def _more_in_flight(self) -> str:
-        depth = self._run.concurrency
-        return _depths(4 * depth, 16 * depth) if self._run.training else AUTO
+    def _more_in_flight(self) -> dict[str, object]:
+        run = self._run
+        changes = self._at_depths(4 * run.concurrency, 16 * run.concurrency)
+        return changes if run.training else changes | {"concurrency": AUTO}
 
     def _never_queued(self) -> Bottleneck | None:
         run, latency = self._run, self._run.latency_ns
@@ -234,16 +270,19 @@ class _Inquiry:
         waited = run.ttfb_ns and (run.ttfb_ns.mean or 0) * _NO_QUEUE >= latency.mean
         is_even = latency.mean <= _NO_QUEUE * latency.min
         is_even &= bool(waited) or run.request_size <= _SMALL_REQUEST_BYTES
+        in_flight = min(run.concurrency, math.ceil(run.evidence.mean_in_flight))
         if run.concurrency == 1:
+            if run.rate:  # the latency then includes the wait to be sent
+                took = units.seconds(self._neighbours.loads(run)[0].latency_seconds)
             reason = f"Only one request was in flight at a time, and each took {took}."
         elif is_even and run.requests >= _FEWEST_ROUNDS * run.concurrency * run.nodes:
             reason = (
-                f"With {run.concurrency:,} in flight, requests took {took} on average and "
+                f"With {in_flight:,} in flight, requests took {took} on average and "
                 f"{units.duration(latency.min)} at best, so they hardly waited for one another."
             )
         else:
             return None
-        return self._found("concurrency", reason, concurrency=self._more_in_flight())
+        return self._found("concurrency", reason, **self._more_in_flight())
 
     def _unknown(self) -> Bottleneck:
         run = self._run
@@ -251,14 +290,26 @@ class _Inquiry:
             f"The client was {client_busy(run):.0%} busy with {run.concurrency:,} in flight, and "
             "no other run shows clearly whether more in flight would give more."
         )
-        depths = _depths(run.concurrency // 2, run.concurrency, 4 * run.concurrency)
-        return self._found("unknown", reason, concurrency=depths, rate=None)
+        depths = self._at_depths(run.concurrency // 2, run.concurrency, 4 * run.concurrency)
+        return self._found("unknown", reason, **depths)
+
+
+def _deciding(runs: Sequence[Run], index: int) -> Run:
+    """Return the run itself, or the side of its mix that was in flight longer and set the pace."""
+    run = runs[index]
+    if not (run.requested.reads and run.asked_for):
+        return run
+    first = index - run.writes  # a mix's reads come right before its writes
+    pair = runs[max(first, 0) : first + 2]
+    if [each.writes for each in pair if each.requested.reads] != [False, True]:
+        return run
+    return max(pair, key=lambda each: each.requests * (each.latency_ns.mean or 0))
 
 
 def with_bottlenecks(result: Result) -> list[Run]:
     """Return the result's runs, each with what limited it."""
-    neighbours = Neighbours(result.runs)
+    neighbours, runs = Neighbours(result.runs), result.runs
     return [
-        replace(run, bottleneck=_Inquiry(result, run, neighbours).bottleneck())
-        for run in result.runs
+        replace(run, bottleneck=_Inquiry(result, _deciding(runs, index), neighbours).bottleneck())
+        for index, run in enumerate(runs)
     ]

@@ -17,7 +17,8 @@ def why_incomplete(result: Result) -> str:
 def about_resuming(result: Result) -> Iterator[str]:
     for resumption in result.resumed:
         kept = units.counted(resumption.kept_runs, "earlier run")
-        failures = "".join(f" Before that, {text}." for text in resumption.earlier_failures)
+        failures = "; ".join(resumption.earlier_failures)
+        failures = failures and f" Before that, {failures}."
         yield f"The command was resumed at {resumption.started}, and kept {kept}.{failures}"
 
 

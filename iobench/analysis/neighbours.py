@@ -11,6 +11,7 @@ from iobench.results.model import Run
 
 SHORTEST_SECONDS = 0.25  # of a run that can show a limit
 _NETWORK_QUEUE_NS = 2_000_000
+_SCATTER = 0.2  # of the median, which is as much as the rules take for a real gain
 _ROOM = 0.8  # a client that is less busy than this could have done more
 # After one of these, a run's mean says little about the load that was put on.
 DISTURBANCES = ("client-stall", "errors", "slow-tail", "straggler", "unsteady")
@@ -23,6 +24,7 @@ class Load:
     in_flight: float
     requests_per_second: float
     queued_in_network: bool
+    is_scattered: bool = False  # most of its repeats were far from their median
 
     @property
     def latency_seconds(self) -> float:
@@ -66,11 +68,19 @@ def _median(runs: Iterable[Run], figure: Callable[[Run], float]) -> float:
     return statistics.median(map(figure, runs))
 
 
+def _whole_rate(run: Run) -> float:
+    """Return the requests per second, which in a mix are those of both sides, as its depth is."""
+    reads = run.requested.reads
+    return run.requests_per_second / ((1 - reads if run.writes else reads) if reads else 1)
+
+
 def _load_of(repeats: Sequence[Run]) -> Load:
+    rate = _median(repeats, _whole_rate)
     return Load(
         _median(repeats, lambda run: run.evidence.mean_in_flight * run.nodes),
-        _median(repeats, lambda run: run.requests_per_second),
+        rate,
         _median(repeats, queued_in_network) >= 0.5,
+        _median(repeats, lambda run: abs(_whole_rate(run) - rate)) > _SCATTER * rate,
     )
 
 
@@ -92,14 +102,19 @@ class Neighbours:
         own = _load_of(repeats.pop(setting(run), [run]))
         # The search's trials keep no evidence on the client, but at the same rate it works alike.
         trials = [
-            Load(probe.concurrency * run.nodes, probe.requests_per_second, probe.queued_in_network)
+            Load(
+                probe.concurrency * run.nodes,
+                probe.requests_per_second / (run.requested.reads or 1),  # a mix's are its reads
+                probe.queued_in_network,
+            )
             for probe in run.concurrency_search
             if probe.requests_per_second and not run.warns("no-knee")
         ]
-        with_room = [group for group in repeats.values() if all(map(client_had_room, group))]
+        others = [group for group in repeats.values() if not _load_of(group).is_scattered]
+        with_room = [group for group in others if all(map(client_had_room, group))]
         return (
             own,
-            [*map(_load_of, repeats.values()), *trials],
+            [*map(_load_of, others), *trials],
             [*map(_load_of, with_room), *trials],
         )
 

@@ -9,7 +9,7 @@ from iobench.spec import command_lines
 from iobench.spec.commands import COMMANDS
 from iobench.spec.declaration import flag_name
 from iobench.spec.keywords import ConnectionOptions
-from iobench.spec.names import NULL_TARGET
+from iobench.spec.names import AUTO, NULL_TARGET
 from iobench.spec.options import DEFAULT_CONCURRENCY, GROUP_OF, OPTIONS
 
 Changes = Mapping[str, object]  # by option; None leaves one out
@@ -86,6 +86,9 @@ def _alone(result: Result, run: Run) -> tuple[str, list[str], dict[str, list[str
         options = _changed(options, {"dataset": None, "working_set": None, **sizes})
     elif typed == "suite":
         options = _changed(options, _of_suite(run))
+    if run.requested.gpus == AUTO and run.planned_seconds and "duration" not in options:
+        # With a count of GPUs in place of auto, --objects would be read only once.
+        options = _changed(options, {"duration": f"{run.planned_seconds:g}s"})
     if typed == "stage":
         reads_copy = run.requested.tier == "destination"
         targets = [targets[reads_copy]]

@@ -216,7 +216,7 @@ def _window_rates(run: Run) -> list[float]:
 
 
 def _too_few_steps(run: Run) -> Problem:
-    if not run.training or not steps.are_too_few(run):
+    if run.status == "failed" or not run.training or not steps.are_too_few(run):
         return None
     count, ahead = run.training.steps // len(run.per_node), run.training.prefetch + 1
     return (
@@ -263,21 +263,26 @@ def _unsteady(run: Run) -> Problem:
         )
     if not any(rates := _window_rates(run)):
         return None
+    stalled = _client_stall(run) and "The client stalled too, so mend that first."
     mean, third = statistics.fmean(rates), len(rates) // 3
     early, late = statistics.fmean(rates[:third]), statistics.fmean(rates[-third:])
     if abs(late - early) > UNSTEADY * mean:
+        remedy = (
+            f"Let the {_subject(run)} settle with --warmup, and run for longer."
+            if run.is_plain or run.training or run.requested.reads
+            else f"See where it settles with {_more_work(run)}."
+        )
         return (
             f"throughput {'rose' if late > early else 'fell'} from {early / mean:.0%} of its mean "
             f"in the first third to {late / mean:.0%} in the last",
-            f"Let the {_subject(run)} settle with --warmup, and run for longer."
-            if run.is_plain or run.training or run.requested.reads
-            else f"See where it settles with {_more_work(run)}.",
+            stalled or remedy,
         )
     if statistics.pstdev(rates) > UNSTEADY * mean:
         return (
             f"throughput swung between {min(rates) / mean:.0%} and {max(rates) / mean:.0%} "
             "of its mean",
-            f"Stop other load on the {_subject(run)}, and use --repeat to see the spread.",
+            stalled
+            or f"Stop other load on the {_subject(run)}, and use --repeat to see the spread.",
         )
     return None
 
@@ -345,7 +350,8 @@ def _errors(run: Run) -> Problem:
     return (
         f"{run.errors:,} of {run.errors + run.requests:,} requests failed "
         f"({named}{' and others' if causes[_MOST_NAMED:] else ''}), within --max-errors "
-        f"{run.max_errors}; their time counts, but they are in no bytes or latencies",
+        f"{run.max_errors}{' for reads and writes together' if run.requested.reads else ''}; "
+        "their time counts, but they are in no bytes or latencies",
         "See when they came in the report's timeline, and look at the storage's logs.",
     )
 

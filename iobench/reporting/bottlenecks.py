@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from iobench.analysis import best
-from iobench.analysis.measurements import measurements
+from iobench.analysis.measurements import grouped, measurements
 from iobench.reporting.document import Block, Code, Paragraph, Section, Table
 from iobench.reporting.phrases import named_runs, ranges
 from iobench.results.model import Bottleneck, Run
@@ -11,20 +11,26 @@ from iobench.results.model import Bottleneck, Run
 _MOST_OPEN_ROWS = 8
 
 
-def _sentence(number: int, found: Bottleneck) -> str:
-    return f"Bottleneck of {named_runs([number])}: {found.kind}. {found.reason}"
+def _leading(runs: Sequence[Run]) -> dict[Bottleneck, list[int]]:
+    """Return the leading runs' numbers by their limit, which the two runs of a mix may share."""
+    found = best.bottlenecks(runs)
+    return grouped(found, found.__getitem__)
+
+
+def _sentence(numbers: list[int], found: Bottleneck) -> str:
+    return f"Bottleneck of {named_runs(numbers)}: {found.kind}. {found.reason}"
 
 
 def sentences(runs: Sequence[Run]) -> list[str]:
-    return [_sentence(number, found) for number, found in best.bottlenecks(runs).items()]
+    return [_sentence(numbers, found) for found, numbers in _leading(runs).items()]
 
 
 def with_commands(runs: Sequence[Run]) -> list[Block]:
     """Return a line for each leading run. Its command is never wrapped, so it can be copied."""
     return [
         block
-        for number, found in best.bottlenecks(runs).items()
-        for block in (Paragraph(_sentence(number, found)), Code(f"Try next: {found.next}"))
+        for found, numbers in _leading(runs).items()
+        for block in (Paragraph(_sentence(numbers, found)), Code(f"Try next: {found.next}"))
     ]
 
 
@@ -36,8 +42,7 @@ def section(runs: Sequence[Run]) -> Section:
     ]
     table = Table(["#", "limit", "evidence"], rows)
     commands = "\n".join(
-        f"{found.next}  # {named_runs([number])}"
-        for number, found in best.bottlenecks(runs).items()
+        f"{found.next}  # {named_runs(numbers)}" for found, numbers in _leading(runs).items()
     )
     return Section(
         "Bottlenecks",

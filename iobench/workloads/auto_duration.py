@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from iobench import units
 from iobench.node.config import RunConfig
 from iobench.results.model import AutoDuration, Run
 
@@ -15,7 +16,9 @@ def seconds_of(duration: float | str | None) -> float | None:
     return LENGTHS_SECONDS[0] if isinstance(duration, str) else duration
 
 
-def until_steady(measure: Callable[[RunConfig], Run], config: RunConfig) -> Run:
+def until_steady(
+    measure: Callable[[RunConfig], Run], note: Callable[[str], None], config: RunConfig
+) -> Run:
     """Make a run. The attempts that are not steady count as its warm-up, and are not kept."""
     if not config.auto_duration:
         return measure(config)
@@ -27,4 +30,8 @@ def until_steady(measure: Callable[[RunConfig], Run], config: RunConfig) -> Run:
         )
         if run.phase != "warm-up":
             break
+        note(
+            f"Throughput was not steady over {units.long_time(seconds)}, so it is measured again "
+            f"for {units.long_time(LENGTHS_SECONDS[attempt])}."
+        )
     return run

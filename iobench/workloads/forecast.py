@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from iobench import units
 from iobench.spec.names import AUTO
-from iobench.workloads.auto_duration import seconds_of
+from iobench.workloads.auto_duration import LENGTHS_SECONDS, seconds_of
 from iobench.workloads.dataset_sweep import DatasetSweep
 
 # Untimed work takes as long as the storage makes it, so the forecast has to assume a speed.
@@ -37,8 +37,12 @@ def _roughly(seconds: float) -> str:
 
 def forecast(parts: Sequence[DatasetSweep]) -> list[str]:
     timed, untimed = sum(map(_timed_seconds, parts)), sum(map(_untimed_seconds, parts))
+    total = f"about {_roughly(timed + untimed)}"
+    if lengthened := sum(part.runs for part in parts if part.load.duration == AUTO):
+        most = timed + untimed + lengthened * sum(LENGTHS_SECONDS[1:])
+        total = f"up to {_roughly(most)}, or {total} if every run is steady at once"
     return [
-        f"Expected time: about {_roughly(timed + untimed)}. Of that, "
+        f"Expected time: {total}. Of that, "
         f"{_roughly(untimed)} depend on the storage, and assume "
         f"{units.size(_ASSUMED_BYTES_PER_SECOND)}/s and {_ASSUMED_OBJECTS_PER_SECOND:,} objects/s "
         "for each client node.",

@@ -1,6 +1,7 @@
 """`--resume`: carries an earlier result on, or refuses to before anything is measured."""
 
 import os
+import shlex
 from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
@@ -42,7 +43,8 @@ def earlier_result(spec: Spec, listener: Listener) -> Result | None:
     if earlier.iobench != __version__:
         raise _refusal(spec, f"it is from iobench {earlier.iobench}, and this is {__version__}")
     if changed := list(command_lines.differences(earlier.command, spec.command_line)):
-        remedy = f"Repeat its command: {printable(earlier.command)}"
+        command = f"{earlier.command} --output {shlex.quote(str(folder))} --resume"
+        remedy = f"Repeat its command: {printable(command)}"
         raise _refusal(spec, "; ".join(changed), remedy)
     return earlier
 
@@ -76,7 +78,7 @@ def carry_on(cluster: Cluster, workload: Workload, earlier: Result, fresh: Resul
         raise _refusal(cluster.spec, error.cause, "Free some space.") from None
     finished, planned = runs.counts
     of_all = f"{finished:,} of {units.counted(planned, 'measurement')}"
-    line = f"Resuming: {of_all} in this plan finished earlier, and only the others are made."
+    line = f"Resuming: {of_all} in this plan had finished before the command was resumed."
     resumption = Resumption(
         started=datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
         kept_runs=len(runs.kept),

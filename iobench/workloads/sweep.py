@@ -179,7 +179,8 @@ class Sweep(Workload):
             config = replace(config, concurrency=knee.knee_of(probes), concurrency_search=probes)
         if config.warmup:
             measure(config.lasting(config.warmup, "warm-up"))
-        self._measure_as_asked(config, partial(auto_duration.until_steady, measure))
+        until_steady = partial(auto_duration.until_steady, measure, self.cluster.listener.noted)
+        self._measure_as_asked(config, until_steady)
 
     def _search_knee(self, config: RunConfig, stats: ObjectStats, measure: Measure) -> list[Probe]:
         nodes, queued = config.point.nodes, set()

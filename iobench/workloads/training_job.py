@@ -143,5 +143,6 @@ def describe(job: TrainingJob) -> str:
         f"Emulating {asked.workload.name if asked.workload else 'your workload'} on "
         f"{job.gpu_model.name + ' ' if job.gpu_model else ''}GPUs ({gpus} per node): batches of "
         f"{' / '.join(f'{batch:,}' for batch in batches(asked))}, {step}, "
-        f"{' / '.join(map(str, asked.prefetch))} batches read ahead."
+        f"{' / '.join(map(str, asked.prefetch))} "
+        f"{'batch' if list(asked.prefetch) == [1] else 'batches'} read ahead."
     )

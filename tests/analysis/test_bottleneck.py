@@ -11,6 +11,7 @@ import iobench
 from iobench.analysis import next_command
 from iobench.analysis.bottleneck import with_bottlenecks
 from iobench.cli.main import app
+from iobench.reporting import bottlenecks
 from iobench.results.hardware import Ceilings, GpuCopyRate
 from iobench.results.redaction import redact
 
@@ -42,6 +43,51 @@ def test_one_odd_repeat_moves_nothing():
     assert set(kinds(at(8, 1), at(8, 0.3), at(8, 1), at(32, 1), at(32, 2), at(32, 1))) == {
         "storage"
     }
+
+
+def test_repeats_that_disagree_are_no_evidence():
+    assert set(kinds(at(8, 0.7), at(8, 1.4), at(32, 1))) == {"unknown"}
+
+
+def test_a_run_that_failed_has_no_line_and_a_shared_limit_has_one():
+    failed = with_bottlenecks(result([at(8, 1, status="failed")]))
+    assert not bottlenecks.sentences(failed)
+    pair = with_bottlenecks(result([at(8, 1, op="put"), at(8, 1)], command="iobench mixed /a"))
+    (line,) = bottlenecks.sentences(pair)
+    assert line.startswith("Bottleneck of runs 1-2: unknown.")
+
+
+@pytest.mark.parametrize(
+    ("warning", "advice"),
+    [("errors", "--repeat 3"), ("unsteady", "--duration auto"), ("cached", "iobench doctor")],
+)
+def test_a_run_in_doubt_gets_the_command_for_that_doubt(warning, advice):
+    (doubted,) = with_bottlenecks(result([at(8, 1, warns=[warning])]))
+    assert advice in doubted.bottleneck.next
+
+
+def test_a_timed_run_with_too_few_objects_is_not_told_to_run_longer():
+    idle = at(32, 1, evidence={"mean_in_flight": 3.9}, asked={"duration": 30.0})
+    (found,) = with_bottlenecks(result([idle]))
+    assert "--concurrency 2,4 " in found.bottleneck.next
+
+
+def test_loads_on_several_nodes_are_said_to_be_totals():
+    low, _ = with_bottlenecks(result([at(8, 1, nodes=2), at(32, 1, nodes=2)]))
+    assert "From 16 to 64 requests in flight over all nodes" in low.bottleneck.reason
+
+
+def test_a_mix_is_one_load_with_the_limit_and_the_latency_of_both_sides():
+    def mix(depth):
+        reads, writes = (
+            at(depth, gib, op=op, asked={"reads": 0.75})
+            for op, gib in (("get", 0.75), ("put", 0.25))
+        )
+        return reads, replace(writes, latency_ns=replace(writes.latency_ns, min=999, mean=1000))
+
+    *_, reads, writes = with_bottlenecks(result([*mix(8), *mix(32)], command="iobench mixed /a"))
+    assert reads.bottleneck == writes.bottleneck and writes.bottleneck.kind == "storage"
+    assert "latency went from 7.81 ms to 31.2 ms" in writes.bottleneck.reason
 
 
 def test_a_client_without_room_clears_the_storage():

@@ -173,6 +173,8 @@ def test_unsteady_tells_drift_from_swings_from_noise(target, per_second, expecte
     run = dataclasses.replace(run, timeline=timeline, seconds=6.01, requests=sum(points))
     found = [w.message.split()[1] for w in warnings_for(run) if w.code == "unsteady"]
     assert found == ([expected] if expected else [])
+    run = dataclasses.replace(run, evidence=dataclasses.replace(run.evidence, stalled_seconds=1))
+    assert not any("storage" in w.remedy for w in warnings_for(run) if w.code == "unsteady")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,9 @@
 """Conclusions on real runs against stores whose capacity is known."""
 
 import os
+import re
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from support.cli import codes
@@ -8,7 +11,11 @@ from support.known_store import serve_at_most
 from support.results import report_of
 
 import iobench
+from iobench import units
+from iobench.analysis.bottleneck import with_bottlenecks
+from iobench.analysis.warnings import warnings_for
 from iobench.reporting import terminal
+from iobench.results.model import RunWarning
 from iobench.workloads import auto_duration
 
 DATA = "s3://b/data"
@@ -62,6 +69,47 @@ def test_a_low_depth_a_saturated_store_and_a_rate_are_told_apart(s3):
     assert "\nTry next: iobench get s3://b/data " in terminal.summary(result, 100)
     (paced,) = iobench.get(DATA, **store, rate="100/s").runs
     assert paced.bottleneck.kind == "rate" and "--rate" not in paced.bottleneck.next
+
+
+def test_a_rate_that_one_request_cannot_reach_gets_a_true_time_and_a_command_that_runs(s3):
+    store = serve_at_most(s3, seconds=0.1)
+    (run,) = iobench.get(DATA, **store, rate="1000/s", concurrency=1, duration=1).runs
+    if run.bottleneck.kind == "concurrency":  # unless the machine stalled the client
+        assert "--concurrency auto" in run.bottleneck.next and "--rate" not in run.bottleneck.next
+        assert units.duration(run.latency_ns.mean) not in run.bottleneck.reason
+    assert run.bottleneck.kind in ("concurrency", "unknown")
+
+
+def test_more_in_flight_for_training_comes_with_the_read_ahead_and_the_time_to_fill_it(s3):
+    job = {"batch": 8, "step_time": "1ms", "objects": 64}
+    result = iobench.train(DATA, **serve_at_most(s3, slots=64, seconds=0.1), **job)
+    run = result.runs[0]
+    evidence = replace(run.evidence, mean_in_flight=24, worker_busy=[0.1])
+    even = replace(run.latency_ns, min=run.latency_ns.mean)
+    asked = replace(run.requested, gpus="auto", duration=30.0)
+    changes = {"evidence": evidence, "latency_ns": even, "requested": asked, "warnings": []}
+    result.runs = [replace(run, **changes, requests=999)]
+    found = with_bottlenecks(result)[0].bottleneck
+    assert found.reason.startswith("With 24 in flight")
+    assert re.search("--duration 30s --concurrency 128,512 .*--prefetch 64 ", found.next)
+
+
+def test_a_verdict_tells_of_a_starved_repeat_and_of_a_stalled_client(s3):
+    job = {"batch": 1, "step_time": "60ms", "objects": 12, "prefetch": 1}
+    result = iobench.train(DATA, **serve_at_most(s3, seconds=0), **job)
+    assert "1 batch read ahead" in "".join(result.plan)
+
+    def busy(share, **changes):
+        run = result.runs[0]
+        stalls = replace(run.training, compute_seconds=share, stall_seconds=1 - share)
+        node = replace(run.per_node[0], gpu_utilization=share)
+        return replace(run, training=stalls, gpu_utilization=share, per_node=[node], **changes)
+
+    assert "only 2 of 3 runs passed" in report_of(replace(result, runs=[busy(0.5), *[busy(1)] * 2]))
+    stalled = busy(0.5, warnings=[RunWarning(code="client-stall", message="why", remedy="Do.")])
+    assert "The client itself did not run" in report_of(replace(result, runs=[stalled]))
+    failed = replace(stalled, status="failed", training=replace(stalled.training, steps=0))
+    assert "too-few-steps" not in {warning.code for warning in warnings_for(failed)}
 
 
 def test_one_request_at_a_time_does_not_blame_the_storage(s3):
@@ -125,3 +173,12 @@ def test_auto_duration_says_when_its_limit_came_first(command, target, monkeypat
     assert all(run.auto_duration.seconds == 0.1 and run.warns("unsteady") for run in measured)
     assert "still not steady at the limit" in terminal.summary(result, 200)
     assert measured[0].bytes_per_second_interval is None and not any(target.iterdir())
+
+
+def test_auto_duration_says_why_it_measures_again(monkeypatch):
+    monkeypatch.setattr(auto_duration, "LENGTHS_SECONDS", (1.0, 2.0))
+    notes, phases = [], iter(["warm-up", "measure"])
+    config = SimpleNamespace(auto_duration=True)
+    monkeypatch.setattr(auto_duration, "replace", lambda config, **_: config)
+    auto_duration.until_steady(lambda _: SimpleNamespace(phase=next(phases)), notes.append, config)
+    assert len(notes) == 1 and "not steady" in notes[0]

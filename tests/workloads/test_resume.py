@@ -250,6 +250,13 @@ def test_anything_else_is_refused_by_name_with_nothing_lost(target, out, change,
     assert caught.value.result is None and contents(out) == before and not contents(target)
 
 
+def test_a_refusal_gives_the_whole_command_that_resumes(target, out):
+    stopped(3, "get", target, **SWEEP, output=out)
+    with pytest.raises(iobench.IobenchError) as caught:
+        resumed("get", target, **SWEEP | {"objects": 5}, output=out)
+    assert f" --output {out} --resume\n" in caught.value.remedy
+
+
 def test_no_result_a_dry_run_and_a_complete_result(target, out):
     options = SWEEP | {"output": out}
     with pytest.raises(iobench.IobenchError, match="--resume needs --output"):

@@ -10,6 +10,11 @@ from iobench.reporting.charts import sweeps
 SMALL = {"quick": True, "size": "4KiB,16KiB,64KiB", "working_set": "12MiB", "duration": 0.05}
 
 
+def test_the_forecast_allows_for_runs_that_never_settle(target):
+    plan = iobench.suite(target, **SMALL | {"duration": "auto"}, dry_run=True).plan
+    assert re.match(r"Expected time: up to .*, or about .* if every run is steady", plan[0])
+
+
 def test_a_suite_ends_with_a_whole_report(disk, target, monkeypatch):
     monkeypatch.setattr("iobench.analysis.knee.TRIAL_SECONDS", 0.02)
     monkeypatch.setattr("iobench.reporting.charts.drawing.svg", lambda _: "<svg/>")  # slow to draw

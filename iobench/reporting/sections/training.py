@@ -59,6 +59,8 @@ def _about_fed(fed: TrainingMeasurement, threshold: str, which: str) -> Iterator
     busy = f"{percent(fed.utilization)} busy{threshold}"
     yield f"The storage keeps {_gpus(fed)} {busy}, against a demand of {need}{which}."
     run = fed.example
+    if fed.runs_fed < len(fed.runs):
+        yield f"That is the median: only {fed.runs_fed} of {len(fed.runs)} runs passed."
     if more := fed.first_starved_trial:
         most = f"That is the most with {run.concurrency:,} in flight{' per node' * (run.nodes > 1)}"
         lead = f"{most}: in" if are_close(run.gpus or 0, more.gpus) else "In"
@@ -81,7 +83,9 @@ def _about_starved(starved: TrainingMeasurement, threshold: str, which: str) -> 
     )
     if searched and (passed := starved.runs_fed):
         yield f"That count is at its limit: {passed} of {len(starved.runs)} runs passed."
-    if starved.one_request_starved_it:
+    if run.warns("client-stall"):
+        yield "The client itself did not run for a while, so repeat the run."
+    elif starved.one_request_starved_it:
         longest = units.duration(run.latency_ns.max or 0)
         yield f"One request that took {longest} made the difference, so repeat the run."
     elif starved.latency_bound:
