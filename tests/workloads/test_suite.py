@@ -33,8 +33,8 @@ def test_a_suite_ends_with_a_whole_report(disk, target, monkeypatch):
     report = (disk / "out" / "report.md").read_text()
     assert re.findall(r"(?m)^#{1,2} (.*)", report) == [
         *("Acme X1", "Findings", "Clients", "System under test", "Ceilings", "Method", "Results"),
-        *("Training", "Checkpoints", "Reads and writes at once", "Memory paths", "Warnings"),
-        "To reproduce",
+        *("Bottlenecks", "Training", "Checkpoints", "Reads and writes at once", "Memory paths"),
+        *("Warnings", "To reproduce"),
     ]
     assert "rojected" not in report and not any(target.iterdir())
     assert all((disk / "out" / name).exists() for name in re.findall(r"\((\S+svg)\)", report))
