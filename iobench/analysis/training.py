@@ -164,7 +164,11 @@ def utilization_by_gpus(group: Sequence[TrainingMeasurement]) -> list[tuple[int,
     """Return the utilisation at each count of GPUs, or nothing if other settings vary too."""
     if labels.varying_settings([m.example for m in group], without=["GPUs"]):
         return []
-    trials = grouped(group[0].training.gpu_search, lambda trial: trial.gpus)
+    tried, threshold = group[0].training.gpu_search, group[0].training.threshold
+    # A trial that starved fewer GPUs than were fed later had met a slow request.
+    fed = max((m.example.gpus or 0 for m in group if m.is_fed), default=0)
+    upheld = (trial for trial in tried if trial.gpus > fed or trial.utilization >= threshold)
+    trials = grouped(upheld, lambda trial: trial.gpus)
     points = {n: statistics.median(each.utilization for each in own) for n, own in trials.items()}
     points |= {m.example.gpus or 0: m.lowest_utilization for m in group}
     return sorted(points.items())

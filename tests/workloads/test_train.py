@@ -9,6 +9,7 @@ import iobench
 from iobench.analysis.acceptance import judge
 from iobench.analysis.labels import pace
 from iobench.analysis.rounds import rounds_of
+from iobench.analysis.training import training_groups, utilization_by_gpus
 from iobench.analysis.warnings import warnings_for
 from iobench.reporting import sections
 from iobench.reporting.sections import projections, scaling, training
@@ -202,6 +203,22 @@ def test_a_count_that_only_some_repeats_sustain_is_called_the_limit(spark):
     ]
     conclusion = training.sections(repeats)[0].conclusion
     assert "2 GPUs: 68.0%" in conclusion and "limit: 1 of 3 runs passed" in conclusion
+
+
+def test_the_chart_leaves_out_a_trial_that_the_search_overturned(spark):
+    trials = [
+        GpuProbe(gpus=gpus, utilization=busy, delivered_bytes_per_second=0)
+        for gpus, busy in [(1, 0.3), (1, 1.0), (4, 0.5)]
+    ]
+    run = spark.runs[1]
+    run = replace(
+        run,
+        gpu_utilization=1.0,
+        per_node=[replace(run.per_node[0], gpu_utilization=1.0)],
+        training=replace(run.training, gpu_search=trials),
+    )
+    (group,) = training_groups([run]).values()
+    assert utilization_by_gpus(group) == [(1, 1.0), (2, 1.0), (4, 0.5)]
 
 
 def test_cached_runs_give_no_verdict(mount):
