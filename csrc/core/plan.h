@@ -14,6 +14,13 @@ struct protocol;
 
 enum direction { PLAN_READ, PLAN_WRITE, DIRECTIONS };
 
+/* What the storage says of one object, when it is asked for none of its bytes. */
+struct object_stat {
+    uint64_t size_bytes;
+    bool found;
+    char field[55]; /* the value of the set's stat_field; empty if it has none, or a longer one */
+};
+
 /* One target's objects: generated ones, whose names and bytes are computed, or listed ones. */
 struct object_set {
     const struct protocol *protocol;
@@ -37,6 +44,12 @@ struct object_set {
      * Sources come after all the copies in the plan's sets, and have no work of their own. */
     const struct object_set *source;
     uint8_t *completed; /* a flag for each object, set once its copy has its final name */
+
+    /* For a set that is read from S3: each object takes one HEAD, and its size here must be 0. */
+    bool stat_only;
+    /* Optional: the answer for each object. With these, a missing object is not an error. */
+    struct object_stat *stats;
+    const char *stat_field; /* the name of a header to keep, in lower case */
 };
 
 enum check { CHECK_LENGTH, CHECK_ENDS, CHECK_EVERY_BYTE };

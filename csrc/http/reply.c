@@ -135,17 +135,21 @@ long http_parse_head(const char *bytes, size_t length, struct http_head *head) {
     return length >= HTTP_MAX_HEAD_BYTES ? HTTP_MALFORMED : HTTP_INCOMPLETE;
 }
 
-bool http_has_field(struct span head, const char *lower_case_name, const char *value) {
+struct span http_field(struct span head, const char *lower_case_name) {
     const char *limit = head.start + head.length;
     for (const char *line = head.start, *end; (end = memchr(line, '\n', (size_t)(limit - line)));
          line = end + 1) {
         struct span rest = {line, (size_t)(end - line)};
-        if (take_word(&rest, lower_case_name) && take_word(&rest, ":")) {
-            rest = trimmed(rest.start, end);
-            return rest.length == strlen(value) && !memcmp(rest.start, value, rest.length);
-        }
+        if (take_word(&rest, lower_case_name) && take_word(&rest, ":"))
+            return trimmed(rest.start, end);
     }
-    return false;
+    return (struct span){0};
+}
+
+bool http_has_field(struct span head, const char *lower_case_name, const char *value) {
+    struct span found = http_field(head, lower_case_name);
+    return found.start && found.length == strlen(value) &&
+           !memcmp(found.start, value, found.length);
 }
 
 struct http_body http_begin_body(const struct http_head *head, bool answers_head_request) {

@@ -29,6 +29,9 @@ struct http_head {
 /* Returns the length of the head, or one of the two values above. Spans point into `bytes`. */
 long http_parse_head(const char *bytes, size_t length, struct http_head *head);
 
+/* The value of a field in a head that has been parsed, or a span with a NULL start. */
+struct span http_field(struct span head, const char *lower_case_name);
+
 /* Whether a head that has been parsed has this field, with just this value. */
 bool http_has_field(struct span head, const char *lower_case_name, const char *value);
 

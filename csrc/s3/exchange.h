@@ -75,6 +75,12 @@ static inline bool exchange_creates_copy(const struct exchange *exchange) {
            (exchange->operation == PUT_OBJECT || exchange->operation == COMPLETE_UPLOAD);
 }
 
+/* The head of the reply to anything but a GET. */
+static inline struct span exchange_reply_head(const struct exchange *exchange) {
+    return (struct span){exchange->reply_space,
+                         (size_t)(exchange->text.start - exchange->reply_space)};
+}
+
 static inline struct exchange *exchange_on(struct stream *stream) {
     return CONTAINER_OF(stream, struct connection, stream)->user;
 }

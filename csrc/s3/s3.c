@@ -8,6 +8,7 @@
 #include "core/copy.h"
 #include "core/worker.h"
 #include "s3/refusal.h"
+#include "s3/stat.h"
 #include "s3/upload.h"
 
 #define MOST_PARTS 10000
@@ -39,7 +40,8 @@ static struct upload *upload_of(const struct request *request) {
 static void on_reply(struct exchange *exchange);
 static void on_reply_for_item(struct exchange *exchange);
 
-static void start(struct request *request, enum operation operation) {
+static inline void start_with(struct request *request, enum operation operation,
+                              void (*replied)(struct exchange *)) {
     struct exchange *exchange = exchange_of(request);
     struct upload *upload = upload_of(request);
     exchange->operation = operation;
@@ -48,15 +50,18 @@ static void start(struct request *request, enum operation operation) {
     exchange->document = operation == COMPLETE_UPLOAD
                              ? upload_document(upload, request->object->parts)
                              : (struct span){0};
-    exchange->replied = request->worker->plan->batch ? on_reply_for_item : on_reply;
+    exchange->replied = replied;
     exchange_start(exchange);
+}
+
+static void start(struct request *request, enum operation operation) {
+    start_with(request, operation, request->worker->plan->batch ? on_reply_for_item : on_reply);
 }
 
 /* Whether the object has the metadata with which we create ours, and there is some. */
 static bool bears_our_mark(const struct exchange *exchange) {
     const struct bucket *bucket = exchange->client->connections->bucket;
-    struct span head = {exchange->reply_space,
-                        (size_t)(exchange->text.start - exchange->reply_space)};
+    struct span head = exchange_reply_head(exchange);
     bool marked = false;
     for (unsigned i = bucket->headers_always; i < bucket->headers_creating; i++) {
         const struct header *ours = &bucket->headers[i];
@@ -180,10 +185,14 @@ static void s3_open(struct request *request) {
 }
 
 static void s3_transfer(struct request *request) {
-    if (!request_writes(request))
-        start(request, request->length || !request->worker->plan->batch ? GET_OBJECT : HEAD_OBJECT);
-    else
+    if (request_writes(request))
         start(request, upload_of(request) ? UPLOAD_PART : PUT_OBJECT);
+    else if (request->length)
+        start(request, GET_OBJECT);
+    else if (request->object->set->stat_only)
+        start_with(request, HEAD_OBJECT, stat_on_reply);
+    else
+        start(request, request->worker->plan->batch ? HEAD_OBJECT : GET_OBJECT);
 }
 
 /* An upload that lacks parts stays open, for the caller to abort. */

@@ -4,7 +4,7 @@ from typing import Any
 from typing_extensions import Buffer
 
 from iobench.engine.loading import ArrayMemory, Item, LoaderPlan
-from iobench.engine.plan import Counts, Fault, Generated, Plan, ThreadFacts
+from iobench.engine.plan import Counts, Fault, Generated, ObjectStat, Plan, ThreadFacts
 
 S3_SLOT_HEADROOM_BYTES: int
 CUDA_ERROR_BASE: int
@@ -32,6 +32,9 @@ class Load:
         """Return the time for which the process did not run. Call it once the load is over."""
 
     def threads(self) -> list[ThreadFacts]: ...
+    def stats(self, target: int) -> list[ObjectStat | None]:
+        """Return the answers to a set's HEADs, with None for an object that was not found."""
+
     def counts(self, *, write: bool | None = None) -> Counts:
         """With `write`, of that direction's sets alone, numbered as in `Plan.one_way`. CPU time
         is always the whole load's. Without it, a copy gives what its sinks have taken, with the

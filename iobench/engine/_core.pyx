@@ -23,7 +23,8 @@ from iobench.engine cimport csrc
 from iobench.engine.loading import Item
 from iobench.engine.locations import Folder, Null
 from iobench.engine.plan import (
-    Counts, ErrorKind, Fault, LatencyCounts, Listing, OpenUpload, IoTotals, Steps, ThreadFacts
+    Counts, ErrorKind, Fault, LatencyCounts, Listing, ObjectStat, OpenUpload, IoTotals, Steps,
+    ThreadFacts,
 )
 from iobench.errors import IobenchError, printable
 
@@ -142,11 +143,13 @@ cdef class Load:
     cdef csrc.thread_placement *placements
     cdef list locations, cpu_lists, completed
     cdef dict server_numbers
+    cdef list stat_memory
     cdef bint started
 
     def __cinit__(self, plan):
         cdef int error
         self.source, self.locations, self.server_numbers, self.completed = plan, [], {}, []
+        self.stat_memory = []
         self.plan.set_count = len(plan.sets) * (2 if plan.copies else 1)
         self.plan.sets = self.sets = <csrc.object_set *>allocate(self.plan.set_count, sizeof(csrc.object_set))
         if plan.copies:
@@ -187,7 +190,28 @@ cdef class Load:
             self.plan.servers, self.plan.slot_headroom_bytes = MAX_SERVERS, S3_SLOT_HEADROOM_BYTES
         self.locations.append(location)
         into.location = location.pointer
+        if objects.stat:
+            self.describe_stat(into, objects.stat)
         return into
+
+    cdef describe_stat(self, csrc.object_set *into, wanted):
+        cdef bytearray sizes, answers
+        plan = self.source
+        if into.protocol != &csrc.s3_protocol or into.direction != csrc.PLAN_READ or plan.copies:
+            raise ValueError("only objects that are read from S3 can take a HEAD instead")
+        if wanted.keeps_answers and (plan.duration_ns or into.transfers > into.count):
+            raise ValueError("answers are kept only of one pass")
+        into.stat_only, into.size_bytes = True, 0
+        if into.sizes:
+            sizes = bytearray(into.count * sizeof(uint64_t))
+            self.stat_memory.append(sizes)
+            into.sizes = <const uint64_t *><char *>sizes
+        if wanted.keeps_answers:
+            answers = bytearray(into.count * sizeof(csrc.object_stat))
+            self.stat_memory.append(answers)
+            into.stats = <csrc.object_stat *><char *>answers
+        if wanted.header:
+            into.stat_field = <bytes>wanted.header
 
     cdef add_sink(self, objects):
         cdef csrc.object_set *into = self.add_set(objects, objects.sink.location, True)
@@ -257,6 +281,15 @@ cdef class Load:
         return [
             ThreadFacts(**<dict>csrc.run_thread_facts(self.live(), thread))
             for thread in range(self.plan.threads)
+        ]
+
+    def stats(self, unsigned target):
+        if target >= self.plan.set_count or not self.sets[target].stats:
+            raise ValueError("the set keeps no answers")
+        cdef const csrc.object_stat *stats = self.sets[target].stats
+        return [
+            ObjectStat(stats[i].size_bytes, text_of(stats[i].field)) if stats[i].found else None
+            for i in range(self.sets[target].count)
         ]
 
     def counts(self, *, write=None):

@@ -36,7 +36,14 @@ cdef extern from "gpu/gpu.h":
 cdef extern from "core/plan.h":
     enum direction:
         PLAN_READ, PLAN_WRITE
+    struct object_stat:
+        uint64_t size_bytes
+        bint found
+        char field[55]
     struct object_set:
+        bint stat_only
+        object_stat *stats
+        const char *stat_field
         const protocol *protocol
         const object_set *source
         uint8_t *completed

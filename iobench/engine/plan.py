@@ -58,6 +58,19 @@ class Sink:
 
 
 @dataclass(frozen=True)
+class Stat:
+    """Asks S3 about each object of a set with one HEAD, in place of reading it."""
+
+    keeps_answers: bool = False  # for `Load.stats`. A missing object is then no error
+    header: bytes = b""  # the lower-case name of one to keep
+
+
+class ObjectStat(NamedTuple):
+    size_bytes: int
+    header: str  # empty if the object lacks it, or if it is too long to be kept
+
+
+@dataclass(frozen=True)
 class ObjectSet:
     """One target's objects."""
 
@@ -73,6 +86,7 @@ class ObjectSet:
     write: bool | None = None
     request_bytes: int = 0
     sink: Sink | None = None  # all the sets of a plan have one, or none does
+    stat: Stat | None = None
 
     def name(self, index: int) -> bytes:
         return self.objects.name((self.first + index) % (self.total or self.count))
@@ -90,7 +104,7 @@ class ObjectSet:
 
     @property
     def transferred_bytes(self) -> int:
-        return self.stored_bytes * self.transfers // (self.count or 1)
+        return 0 if self.stat else self.stored_bytes * self.transfers // (self.count or 1)
 
     @property
     def largest_bytes(self) -> int:
@@ -100,6 +114,8 @@ class ObjectSet:
 
     def requests(self, request_bytes: int) -> int:
         """How many it takes to make every transfer."""
+        if self.stat:
+            return self.transfers
         request_bytes = self.request_bytes or request_bytes
         if isinstance(self.objects, Generated):
             return self.transfers * requests_in(self.objects.size_bytes, request_bytes)

@@ -30,7 +30,7 @@ class Resources:
     buffers: Buffers
 
 
-def _choose_engine(requested: str) -> tuple[str, str | None]:
+def choose_engine(requested: str) -> tuple[str, str | None]:
     if requested == "aio":
         return "aio", None
     if not (error_number := _core.uring_error()):
@@ -80,7 +80,7 @@ def resources_for(config: RunConfig, stats: ObjectStats) -> Resources:
         read=op.reads,
         headroom_bytes=max(backend.slot_headroom_bytes for backend in stats.backends),
     )
-    engine, refusal = _choose_engine(point.engine)
+    engine, refusal = choose_engine(point.engine)
     return Resources(
         engine, path, refusal, request_bytes, padding_bytes, concurrency, threads, buffers
     )

@@ -8,12 +8,13 @@ from itertools import compress
 from iobench.engine.plan import Listing, ObjectSet
 from iobench.node.config import RunConfig
 from iobench.node.execute import Outcome
+from iobench.node.resources import choose_engine
 from iobench.node.shards import Shard
 from iobench.results.staging import Staging
 from iobench.targets.backend import ObjectStats
 from iobench.targets.backends import stats_of
 from iobench.targets.base import Space, Target
-from iobench.targets.copies import DestinationDiff, SourceObjects, SourceVersion
+from iobench.targets.copies import CheckLoad, DestinationDiff, SourceObjects, SourceVersion
 
 
 class Stager:
@@ -28,7 +29,7 @@ class Stager:
         return stats_of([objects])
 
     def diff(
-        self, originals: SourceObjects | None
+        self, originals: SourceObjects | None, config: RunConfig
     ) -> tuple[DestinationDiff, Space | None, str | None]:
         """Return what the destination lacks, its room, and any reason against direct I/O.
 
@@ -37,7 +38,8 @@ class Stager:
         if originals is None:
             return DestinationDiff(), None, None
         destination = self._destination
-        diff = self._copy_destination.diff(originals)
+        load = CheckLoad(choose_engine(config.point.engine)[0], config.concurrency)
+        diff = self._copy_destination.diff(originals, load)
         if diff.missing:
             destination.require_writable()
         return diff, destination.space(), destination.no_direct_io()

@@ -94,6 +94,14 @@ class SourceVersion:
 
 
 @dataclass(frozen=True)
+class CheckLoad:
+    """How a destination may use the engine to check its copies."""
+
+    engine: str
+    concurrency: int
+
+
+@dataclass(frozen=True)
 class ConflictKind:
     reason: str
     remedy: str
@@ -184,7 +192,7 @@ class CopyDestination(ABC):
     """One node's use of a destination. Of the nodes that share it, one opens and the rest join."""
 
     @abstractmethod
-    def diff(self, originals: SourceObjects) -> DestinationDiff:
+    def diff(self, originals: SourceObjects, load: CheckLoad) -> DestinationDiff:
         """Compare the destination with the source, without writing anything."""
 
     @abstractmethod

@@ -3,8 +3,9 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
 from iobench.errors import Stopped
 from iobench.listener import Counted, CountEnded, Listener
@@ -12,7 +13,9 @@ from iobench.listener import Counted, CountEnded, Listener
 QUIET_SECONDS = 2.0  # work that ends sooner is not reported
 _POLL_SECONDS = 0.1
 
-Step = Callable[[], None]
+
+class Step(Protocol):
+    def __call__(self, count: int = 1) -> None: ...
 
 
 class Progress:
@@ -49,9 +52,9 @@ class Progress:
         start = next_poll = time.monotonic()
         objects, reported = 0, False
 
-        def step() -> None:
+        def step(count: int = 1) -> None:
             nonlocal objects, next_poll, reported
-            objects += 1
+            objects += count
             if (now := time.monotonic()) < next_poll:
                 return
             next_poll = now + _POLL_SECONDS

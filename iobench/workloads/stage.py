@@ -62,13 +62,6 @@ class Stage(Workload):
             self._originals = originals = self._source.source_objects()
         self._duplicates = duplicates_among([(originals.linked, len(originals))])
         self._source_stats = self._ask(Stager.find_source, [()] * self._nodes)[0]
-        owners = {ranks[0] for ranks in groups}
-        calls = [(originals if rank in owners else None,) for rank in range(self._nodes)]
-        answers = self._ask(Stager.diff, calls)
-        self._copies = [_Copy(ranks, *answers[ranks[0]]) for ranks in groups]
-        for copy in self._copies:
-            self._require_room(copy)
-        self._staging = self._summarise()
         point = points_of(spec.load, None)[0]
         self._fill = RunConfig(
             op=STAGE,
@@ -77,6 +70,13 @@ class Stage(Workload):
             data=spec.data,
             setting_id="copy",
         )
+        owners = {ranks[0] for ranks in groups}
+        calls = [(originals if rank in owners else None, self._fill) for rank in range(self._nodes)]
+        answers = self._ask(Stager.diff, calls)
+        self._copies = [_Copy(ranks, *answers[ranks[0]]) for ranks in groups]
+        for copy in self._copies:
+            self._require_room(copy)
+        self._staging = self._summarise()
         self._finished: dict[Tier | None, Run] = {}  # by the tier that it read. None is the copy
         self._describe()
         self._overhead_seconds = time.monotonic() - start

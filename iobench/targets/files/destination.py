@@ -13,7 +13,13 @@ from typing import TYPE_CHECKING
 from iobench.engine.plan import Listing, OpenUpload, Sink
 from iobench.errors import explained, printable
 from iobench.targets import copies
-from iobench.targets.copies import CopyDestination, DestinationDiff, SourceObjects, SourceVersion
+from iobench.targets.copies import (
+    CheckLoad,
+    CopyDestination,
+    DestinationDiff,
+    SourceObjects,
+    SourceVersion,
+)
 from iobench.targets.files import partials
 from iobench.targets.files.direct import direct_alignment
 from iobench.targets.files.tree import OPEN_FOLDER, mount_of
@@ -82,7 +88,7 @@ class FolderDestination(CopyDestination):
             )
         return _FolderState.PRESENT if usable else _FolderState.BLOCKED
 
-    def diff(self, originals: SourceObjects) -> DestinationDiff:
+    def diff(self, originals: SourceObjects, load: CheckLoad) -> DestinationDiff:
         with self._progress.counting(f"checking {self._target.name}", len(originals)) as step:
             return self._diff(originals, step)
 

@@ -3,14 +3,20 @@
 import re
 from array import array
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 
 from iobench.engine.plan import Listing, OpenUpload, Sink
 from iobench.errors import IobenchError
 from iobench.targets import copies
-from iobench.targets.copies import CopyDestination, DestinationDiff, SourceObjects, SourceVersion
-from iobench.targets.s3 import partials
+from iobench.targets.copies import (
+    CheckLoad,
+    CopyDestination,
+    DestinationDiff,
+    SourceObjects,
+    SourceVersion,
+)
+from iobench.targets.s3 import heads, partials
 from iobench.targets.s3.bucket_api import BucketApi
 
 _LONGEST_KEY_BYTES = 1024
@@ -32,7 +38,7 @@ class BucketDestination(CopyDestination):
         is_text = name.decode(errors="replace").encode() == name
         return None if is_text else copies.NOT_TEXT
 
-    def diff(self, originals: SourceObjects) -> DestinationDiff:
+    def diff(self, originals: SourceObjects, load: CheckLoad) -> DestinationDiff:
         diff, sizes, same_size = DestinationDiff(), {}, []
         with self._progress.counting(f"listing {self._where}") as step:
             for entry in self._api.entries(self._prefix):
@@ -55,26 +61,19 @@ class BucketDestination(CopyDestination):
                     diff.missing.append(index)
             if kind:
                 diff.note_conflict(originals, index, self._where, kind)
-        self._check_marks(originals, same_size, diff)
+        self._check_marks(originals, same_size, diff, load)
         return diff
 
     def _check_marks(
-        self, originals: SourceObjects, same_size: list[int], diff: DestinationDiff
+        self, originals: SourceObjects, same_size: list[int], diff: DestinationDiff, load: CheckLoad
     ) -> None:
-        source = originals.version.source
-
-        def is_copy(index: int) -> bool:
-            key = self._prefix + originals.listing.name(index).decode()
-            mark = _MARK.fullmatch(self._api.header_of(key, copies.MARK))
-            return bool(mark and mark[1] == source and originals.changed_ns[index] <= int(mark[2]))
-
-        with (
-            self._progress.counting(f"checking {self._where}", len(same_size)) as step,
-            closing(self._api.in_parallel(is_copy, same_size)) as answers,
-        ):
-            for index, ours in zip(same_size, answers, strict=True):
-                step()
-                if ours:
+        session, source = self._api.session, originals.version.source
+        location, names = session.location(self._prefix), map(originals.listing.name, same_size)
+        with self._progress.counting(f"checking {self._where}", len(same_size)) as step:
+            marks = heads.headers_of(location, names, copies.MARK, session.connection, load, step)
+            for index, text in zip(same_size, marks, strict=True):
+                mark = _MARK.fullmatch(text)
+                if mark and mark[1] == source and originals.changed_ns[index] <= int(mark[2]):
                     diff.note_present(originals.listing.sizes[index])
                 else:
                     diff.note_conflict(originals, index, self._where, copies.FOREIGN)

@@ -101,6 +101,10 @@ class TargetSession(BucketSession):
             yield "A proxy is set, but the measured requests do not go through it."
 
     @property
+    def connection(self) -> ConnectionSpec:
+        return self._connection
+
+    @property
     def customer_key(self) -> dict[str, str]:
         """Return the --header values with which objects are encrypted, as boto3 takes them."""
         given = dict(self._connection.header)
