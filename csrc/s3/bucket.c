@@ -62,6 +62,12 @@ bool bucket_take_expiry(struct bucket *bucket) {
     return atomic_exchange(&bucket->credentials_expired, false);
 }
 
+const char *bucket_mark(const struct bucket *bucket, uint64_t object, char into[S3_MARK_BYTES]) {
+    snprintf(into, S3_MARK_BYTES, "%s%016llx", bucket->headers[bucket->headers_creating - 1].value,
+             (unsigned long long)bucket->marks[object]);
+    return into;
+}
+
 void bucket_refresh_signer(struct bucket *bucket, struct signer *signer, unsigned *generation) {
     if (*generation != atomic_load_explicit(&bucket->generation, memory_order_relaxed)) {
         pthread_mutex_lock(&bucket->lock);

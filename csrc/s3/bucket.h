@@ -8,6 +8,7 @@
 #include "s3/sigv4.h"
 
 #define S3_MAX_USER_HEADERS 16
+#define S3_MARK_BYTES 64
 
 /* One address of one endpoint. */
 struct server {
@@ -25,6 +26,8 @@ struct bucket {
     /* The user's headers: the first few go with every request, all with those that create. */
     struct header headers[S3_MAX_USER_HEADERS];
     unsigned headers_always, headers_creating;
+    /* For copies: each object's number here is appended in hex to the last header's value. */
+    const int64_t *marks;
 
     /* The caller replaces these during a run. */
     pthread_mutex_t lock;
@@ -51,5 +54,7 @@ bool bucket_update(struct bucket *bucket, const struct credentials *credentials,
 bool bucket_take_expiry(struct bucket *bucket);
 
 /* For workers. */
+/* Returns the value of the last header for one object of a bucket that has marks. */
+const char *bucket_mark(const struct bucket *bucket, uint64_t object, char into[S3_MARK_BYTES]);
 void bucket_refresh_signer(struct bucket *bucket, struct signer *signer, unsigned *generation);
 void bucket_pick_server(struct bucket *bucket, unsigned connection, struct server *server);

@@ -89,7 +89,7 @@ struct span exchange_write_head(struct exchange *exchange) {
     const struct signer *signer = &client->signer;
     struct text out = {.start = exchange->request_head, .capacity = EXCHANGE_HEAD_BYTES};
     struct header headers[4 + S3_MAX_USER_HEADERS];
-    char hex[SIGV4_HEX_BYTES];
+    char hex[SIGV4_HEX_BYTES], mark[S3_MARK_BYTES];
     struct signed_parts parts = {.method = methods[exchange->operation],
                                  .headers = headers,
                                  .payload_hash = body_hash(exchange, hex)};
@@ -107,6 +107,9 @@ struct span exchange_write_head(struct exchange *exchange) {
     bool creating = exchange->operation == PUT_OBJECT || exchange->operation == CREATE_UPLOAD;
     for (unsigned i = 0; i < (creating ? bucket->headers_creating : bucket->headers_always); i++)
         headers[parts.header_count++] = bucket->headers[i];
+    if (creating && bucket->marks)
+        headers[parts.header_count - 1].value =
+            bucket_mark(bucket, exchange->request->object->index, mark);
 
     write_request_line(exchange, &parts, &out);
     for (unsigned i = 0; i < parts.header_count; i++) {

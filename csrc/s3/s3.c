@@ -62,6 +62,10 @@ static void start(struct request *request, enum operation operation) {
 static bool bears_our_mark(const struct exchange *exchange) {
     const struct bucket *bucket = exchange->client->connections->bucket;
     struct span head = exchange_reply_head(exchange);
+    char mark[S3_MARK_BYTES];
+    if (bucket->marks)
+        return http_has_field(head, bucket->headers[bucket->headers_creating - 1].name,
+                              bucket_mark(bucket, exchange->request->object->index, mark));
     bool marked = false;
     for (unsigned i = bucket->headers_always; i < bucket->headers_creating; i++) {
         const struct header *ours = &bucket->headers[i];

@@ -105,6 +105,11 @@ cdef require_plain_copy(plan):
             raise ValueError("an object is copied once")
         if objects.sink.mtimes_ns is not None and len(objects.sink.mtimes_ns) != objects.count:
             raise ValueError("each object needs its own mtime")
+        if objects.sink.marks is not None and (
+            len(objects.sink.marks) != objects.count
+            or not objects.sink.location.route.headers_creating
+        ):
+            raise ValueError("each object needs its own mark, and a header to carry it")
 
 
 cdef describe_training(csrc.training *into, training):
@@ -220,6 +225,8 @@ cdef class Load:
         into.source, into.completed = into + len(self.source.sets), <uint8_t *><char *>completed
         if isinstance(objects.sink.location, Folder):
             (<FolderLocation>self.locations[-1]).receive_copies(objects.sink)
+        else:
+            (<BucketLocation?>self.locations[-1]).receive_copies(objects.sink)
 
     def __dealloc__(self):
         if self.run:

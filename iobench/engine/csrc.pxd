@@ -193,6 +193,7 @@ cdef extern from "s3/bucket.h" nogil:
         bint sign_payload
         header headers[S3_MAX_USER_HEADERS]
         unsigned headers_always, headers_creating
+        const int64_t *marks
     bucket *bucket_create()
     void bucket_destroy(bucket *)
     bint credentials_set(credentials *, const char *, const char *, const char *)

@@ -44,6 +44,7 @@ cdef class BucketLocation(Location):
     cdef object feed, access
     cdef list strings
     cdef dict server_numbers
+    cdef const int64_t[::1] marks
 
     def __cinit__(self, bucket, dict server_numbers):
         self.feed, self.server_numbers, self.strings = bucket.feed, server_numbers, []
@@ -66,6 +67,11 @@ cdef class BucketLocation(Location):
         if route.tls:
             self.trust(route.ca_file)
         self.refresh()
+
+    cdef receive_copies(self, sink):
+        if sink.marks:
+            self.marks = sink.marks
+            self.bucket.marks = &self.marks[0]
 
     def __dealloc__(self):
         csrc.bucket_destroy(self.bucket)

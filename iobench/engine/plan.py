@@ -55,6 +55,9 @@ class Sink:
     # For a Folder: one on the same mount, which holds each copy until it is whole.
     partial_fd: int = -1
     mtimes_ns: "array[int] | None" = None  # for a Folder: each copy's mark, of type "q"
+    # For a Bucket: a number of type "q" for each copy, which is appended to the value of the last
+    # creating header as 16 hex digits.
+    marks: "array[int] | None" = None
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,7 @@ class Backend:
     cufile_obstacles: ClassVar[Mapping[str, str]] = dict.fromkeys(
         CUFILE_PATHS, "cuFile works only on files"
     )
-    has_etags = False
-    marks_copies_by_etag = False  # where their source has ETags
+    marks_copies_by_mtime = False
     # The plans of --existing and of stage use these words for what a listing skips.
     not_read = not_copied = ""
 

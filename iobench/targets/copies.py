@@ -41,6 +41,14 @@ def file_mark(full_name: bytes, size: int, modified_ns: int, etag: str) -> int:
     return second * SECOND_NS + int.from_bytes(digest, "big") % SECOND_NS
 
 
+def version_digest(
+    full_name: bytes, size: int, modified_ns: int, changed_ns: int, etag: str
+) -> int:
+    """Return the number by which a copy on S3 names the version of its original."""
+    version = etag.encode() or b"%d-%d" % (modified_ns, changed_ns)
+    return int.from_bytes(_digest(full_name, b"%d" % size, version), "big", signed=True)
+
+
 def folders_of(name: bytes) -> Iterator[bytes]:
     """Yield the folders above a name, the innermost first."""
     while name := name.rpartition(b"/")[0]:
@@ -54,7 +62,8 @@ class SourceObjects:
     folder: str  # the names are relative to this
     origin: bytes  # the folder's canonical name
     listing: Listing = field(default_factory=Listing)
-    marks: "array[int]" = field(default_factory=lambda: array("q"))
+    marks: "array[int]" = field(default_factory=lambda: array("q"))  # for copies in a folder
+    digests: "array[int]" = field(default_factory=lambda: array("q"))  # for copies on S3
     changed_ns: "array[int]" = field(default_factory=lambda: array("q"))  # by the source's clock
     skipped: int = 0
     linked: LinkedFiles = field(default_factory=LinkedFiles)
@@ -68,7 +77,9 @@ class SourceObjects:
         if b"\0" in name:  # a listing cannot hold it, and the slash keeps it from being copied
             name = name.replace(b"\0", b"\\x00") + b"/"
         self.listing.add(name, size)
-        self.marks.append(file_mark(self.origin + b"/" + name, size, modified_ns, etag))
+        full_name = self.origin + b"/" + name
+        self.marks.append(file_mark(full_name, size, modified_ns, etag))
+        self.digests.append(version_digest(full_name, size, modified_ns, changed_ns, etag))
         self.changed_ns.append(changed_ns)
 
     def __len__(self) -> int:
@@ -82,15 +93,14 @@ class SourceObjects:
 
     @property
     def version(self) -> "SourceVersion":
-        return SourceVersion(_digest(self.origin).hex(), max(self.changed_ns, default=0))
+        return SourceVersion(_digest(self.origin).hex())
 
 
 @dataclass(frozen=True)
 class SourceVersion:
-    """Identifies a source, and its state when a stage listed it."""
+    """Identifies a source."""
 
     source: str  # a digest of its canonical name
-    newest_ns: int  # the last change to any of its objects
 
 
 @dataclass(frozen=True)
@@ -142,6 +152,7 @@ class DestinationDiff:
     missing: "array[int]" = field(default_factory=lambda: array("Q"))  # into the source's listing
     present: int = 0
     present_bytes: int = 0
+    present_by_time: int = 0  # of those, the ones with marks of format 1 on S3
     conflicts: int = 0
     named_conflicts: list[Conflict] = field(default_factory=list)
     leftover_bytes: int = 0  # these are freed before copying begins

@@ -131,7 +131,9 @@ class Stage(Workload):
         )
 
     def _shard(self, indexes: Sequence[int]) -> Shard:
-        marks = array("q", (self._originals.marks[index] for index in indexes))
+        by_mtime = self._destination.backend.marks_copies_by_mtime
+        all_marks = self._originals.marks if by_mtime else self._originals.digests
+        marks = array("q", (all_marks[index] for index in indexes))
         listing = select(self._originals.listing, indexes)
         return Shard(listing, len(indexes), len(indexes), marks=marks)
 
@@ -235,6 +237,11 @@ class Stage(Workload):
                 f"Copied before, and unchanged: {units.counted(summary.present_objects, 'object')} "
                 f"({units.size(summary.present_bytes)})."
             )
+        if by_time := sum(copy.diff.present_by_time for copy in self._copies):
+            self.lines.append(
+                f"An earlier iobench made {by_time:,} of those, whose marks go by time alone: they "
+                "would not show an original that was swapped for an older one of the same size."
+            )
         if summary.skipped:
             self.lines.append(
                 f"{source.backend.not_copied} and iobench's temporary data are not copied: "
@@ -329,8 +336,7 @@ class Stage(Workload):
         self._open()
         missing.shards(self._nodes)
         self._overhead_seconds += time.monotonic() - start
-        by_etag = self._source.backend.has_etags and self._destination.backend.marks_copies_by_etag
-        if not by_etag and any(copy.diff.missing for copy in self._copies):
+        if any(copy.diff.missing for copy in self._copies):
             time.sleep(max(0.0, self._originals.safe_to_copy_at - time.monotonic()))
         runner.run(self._fill, missing, after_warnings=self._conclude_fill)
 

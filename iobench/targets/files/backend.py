@@ -16,7 +16,7 @@ from iobench.units import PAGE_BYTES
 
 class FileBackend(Backend):
     protocol = Folder.protocol
-    may_be_local = opens_objects = has_fsync = registers_buffers = marks_copies_by_etag = True
+    may_be_local = opens_objects = has_fsync = registers_buffers = marks_copies_by_mtime = True
     cufile_obstacles: ClassVar[Mapping[str, str]] = {}
     not_read, not_copied = "Links, mounts and special files", "Links, mounts, special files"
 

@@ -174,7 +174,7 @@ class PathTarget(Target):
                 f"there are no files to copy in {self.name}",
                 "Name a folder with data in it. Links, mounts and special files are not copied.",
             )
-        newest_ns = originals.version.newest_ns
+        newest_ns = max(originals.changed_ns, default=0)
         tick_ns = _KERNEL_TICK_NS if newest_ns % SECOND_NS else SECOND_NS
         wait_ns = min(tick_ns, newest_ns + tick_ns - time.time_ns())
         originals.safe_to_copy_at = time.monotonic() + wait_ns / SECOND_NS

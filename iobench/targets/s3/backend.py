@@ -56,7 +56,6 @@ def _part_bytes(asked: int | None, size: int) -> int:
 
 class S3Backend(Backend):
     protocol = Bucket.protocol
-    has_etags = True
     slot_headroom_bytes = _core.S3_SLOT_HEADROOM_BYTES
     cufile_obstacles: ClassVar[Mapping[str, str]] = {
         **Backend.cufile_obstacles,

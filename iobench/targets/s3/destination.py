@@ -20,7 +20,12 @@ from iobench.targets.s3 import heads, partials
 from iobench.targets.s3.bucket_api import BucketApi
 
 _LONGEST_KEY_BYTES = 1024
-_MARK = re.compile(r"1-([0-9a-f]{16})-(\d{1,19})")
+_MARK_OF_FORMAT_1 = re.compile(r"1-([0-9a-f]{16})-(\d{1,19})")
+
+
+def _start_of_mark(source: str) -> str:
+    """Return what comes before the digest of each object's version."""
+    return f"2-{source}-"
 
 
 class BucketDestination(CopyDestination):
@@ -72,9 +77,13 @@ class BucketDestination(CopyDestination):
         with self._progress.counting(f"checking {self._where}", len(same_size)) as step:
             marks = heads.headers_of(location, names, copies.MARK, session.connection, load, step)
             for index, text in zip(same_size, marks, strict=True):
-                mark = _MARK.fullmatch(text)
-                if mark and mark[1] == source and originals.changed_ns[index] <= int(mark[2]):
+                if text == f"{_start_of_mark(source)}{originals.digests[index] % 2**64:016x}":
                     diff.note_present(originals.listing.sizes[index])
+                    continue
+                old = _MARK_OF_FORMAT_1.fullmatch(text)
+                if old and old[1] == source and originals.changed_ns[index] <= int(old[2]):
+                    diff.note_present(originals.listing.sizes[index])
+                    diff.present_by_time += 1
                 else:
                     diff.note_conflict(originals, index, self._where, copies.FOREIGN)
 
@@ -99,12 +108,10 @@ class BucketDestination(CopyDestination):
             raise copies.NotShared(self._where)
 
     def sink(self, marks: "array[int]") -> Sink:
-        location, version = self._api.session.location(self._prefix), self._version
-        headers = (
-            *location.route.headers_creating,
-            (copies.MARK, f"1-{version.source}-{version.newest_ns}"),
-        )
-        return Sink(replace(location, route=replace(location.route, headers_creating=headers)))
+        location = self._api.session.location(self._prefix)
+        mark = copies.MARK, _start_of_mark(self._version.source)
+        route = replace(location.route, headers_creating=(*location.route.headers_creating, mark))
+        return Sink(replace(location, route=route), marks=marks)
 
     def finish(self, names: Listing, open_uploads: Iterable[OpenUpload], *, whole: bool) -> None:
         with suppress(IobenchError):  # the run has failed already, and closing tries again

@@ -139,7 +139,7 @@ class BucketTarget(Target):
                 continue
             name, modified_ns = entry.key[len(prefix) :].encode(), entry.modified_ns
             originals.add(name, entry.size, modified_ns, modified_ns, entry.etag)
-            if entry.age_seconds < 1 and not modified_ns % copies.SECOND_NS:
+            if not entry.etag and entry.age_seconds < 1 and not modified_ns % copies.SECOND_NS:
                 originals.safe_to_copy_at = time.monotonic() + 1
         return originals
 

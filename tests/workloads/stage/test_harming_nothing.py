@@ -239,11 +239,12 @@ def test_the_marks_keep_their_format(tier):
     stage(lake, folder), stage(lake, bucket)
     assert (folder.path / "x").stat().st_mtime_ns == 1_700_000_000_181_738_603
     assert bucket.s3.metadata["hot/x"] == {
-        "x-amz-meta-iobench-stage": "1-b40c1e16102c382e-1700000000000000000"
+        "x-amz-meta-iobench-stage": "2-b40c1e16102c382e-a391601ecb52166b"
     }
     assert (
         copies.file_mark(b"/lake/x", 5, 1_700_000_000_123_456_789, "") == 1_700_000_000_211_678_354
     )
+    assert copies.version_digest(b"/lake/x", 5, 7, 8, "") % 2**64 == 0x6DD1792E900620C4
 
 
 def test_a_mark_is_cut_only_as_the_filesystem_cuts_times():
