@@ -18,6 +18,9 @@ struct server {
     char name[256];  /* expected in its certificate */
 };
 
+/* How a write keeps a copy from replacing an object: by If-None-Match, or by a HEAD before it. */
+enum guard { GUARD_BY_HEADER, GUARD_BY_BOTH, GUARD_BY_HEAD };
+
 struct bucket {
     const char *path; /* encoded; an object's name is appended to it */
     const char *region, *service, *token_header;
@@ -28,6 +31,7 @@ struct bucket {
     unsigned headers_always, headers_creating;
     /* For copies: each object's number here is appended in hex to the last header's value. */
     const int64_t *marks;
+    enum guard put_guard, complete_guard;
 
     /* The caller replaces these during a run. */
     pthread_mutex_t lock;

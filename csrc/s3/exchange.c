@@ -53,12 +53,21 @@ void exchange_lose_connection(struct exchange *exchange, int64_t result) {
         request_drop(exchange->request);
         return;
     }
+    /* A write that follows a HEAD needs another, so it never has a new connection: once is enough.
+     */
+    bool looks_first =
+        exchange_creates_copy(exchange) &&
+        guard_of(exchange->client->connections->bucket, exchange->operation) != GUARD_BY_HEADER;
     /* Servers close idle connections, and ours may have crossed that with a request. */
-    if (exchange->reused && !exchange->answered && !exchange->aborted) {
+    if (exchange->reused && !exchange->answered && !exchange->aborted &&
+        !(looks_first && exchange->resent)) {
         counters_of(exchange->request)->resent++;
         exchange->resent = true;
         payload_rewind(exchange->request);
-        exchange_start(exchange);
+        if (looks_first)
+            request_begin_step(exchange->request, exchange->request->step);
+        else
+            exchange_start(exchange);
         return;
     }
     if (exchange->aborted) {

@@ -75,6 +75,10 @@ static inline bool exchange_creates_copy(const struct exchange *exchange) {
            (exchange->operation == PUT_OBJECT || exchange->operation == COMPLETE_UPLOAD);
 }
 
+static inline enum guard guard_of(const struct bucket *bucket, enum operation creating) {
+    return creating == PUT_OBJECT ? bucket->put_guard : bucket->complete_guard;
+}
+
 /* The head of the reply to anything but a GET. */
 static inline struct span exchange_reply_head(const struct exchange *exchange) {
     return (struct span){exchange->reply_space,

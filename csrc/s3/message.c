@@ -66,7 +66,8 @@ static void write_request_line(const struct exchange *exchange, struct signed_pa
 
 static void write_unsigned_headers(const struct exchange *exchange, struct text *out) {
     const struct request *request = exchange->request;
-    if (exchange_creates_copy(exchange))
+    if (exchange_creates_copy(exchange) &&
+        guard_of(exchange->client->connections->bucket, exchange->operation) != GUARD_BY_HEAD)
         text_add(out, "if-none-match: *\r\n");
     if (exchange->operation == GET_OBJECT && request->length < request->object->size_bytes) {
         text_add(out, "range: bytes=");

@@ -142,6 +142,27 @@ static void on_reply(struct exchange *exchange) {
     }
 }
 
+static void on_reply_before_copy(struct exchange *exchange) {
+    struct request *request = exchange->request;
+    int status = exchange->head.status;
+    if (status == 404)
+        start(request, request->step == STEP_CLOSE ? COMPLETE_UPLOAD : PUT_OBJECT);
+    else if (status == 200 && (request->retries || exchange->resent))
+        on_reply(exchange); /* it may be the work of an attempt whose answer was lost */
+    else if (status == 200 || status == 400) /* the latter has another customer's key */
+        fail_as_conflict(exchange);
+    else
+        refusal_report(exchange);
+}
+
+/* Starts the write that gives an object its name. Each retry of a copy looks at the name anew. */
+static void start_creating(struct request *request, enum operation operation) {
+    if (request->reader && guard_of(request->object->set->location, operation) != GUARD_BY_HEADER)
+        start_with(request, HEAD_OBJECT, on_reply_before_copy);
+    else
+        start(request, operation);
+}
+
 /* A HEAD is sent only where a GET cannot tell the size: no range lies within an empty object. */
 static void on_reply_for_item(struct exchange *exchange) {
     struct request *request = exchange->request;
@@ -189,8 +210,10 @@ static void s3_open(struct request *request) {
 }
 
 static void s3_transfer(struct request *request) {
-    if (request_writes(request))
-        start(request, upload_of(request) ? UPLOAD_PART : PUT_OBJECT);
+    if (upload_of(request))
+        start(request, UPLOAD_PART);
+    else if (request_writes(request))
+        start_creating(request, PUT_OBJECT);
     else if (request->length)
         start(request, GET_OBJECT);
     else if (request->object->set->stat_only)
@@ -206,7 +229,7 @@ static void s3_close(struct request *request) {
     else if (worker_halted(request->worker))
         request_drop(request);
     else
-        start(request, COMPLETE_UPLOAD);
+        start_creating(request, COMPLETE_UPLOAD);
 }
 
 static void s3_cancel(struct request *request) {

@@ -76,3 +76,16 @@ def tiers_are_close(payoff: Payoff) -> bool:
 
 def fits_in_a_month(epochs: float, payoff: Payoff) -> bool:
     return epochs * payoff.destination_epoch_seconds <= HOURS_PER_MONTH * 3600
+
+
+def overwrite_caveat(staging: Staging) -> str | None:
+    """Return what cannot be promised of a destination that lacks conditional writes."""
+    if not (kinds := staging.unconditional_writes):
+        return None
+    words = {"whole": "single PUTs", "multipart": "multipart uploads"}
+    return (
+        "The destination does not honour If-None-Match for "
+        f"{' or '.join(words.get(kind, kind) for kind in kinds)}, so iobench looks at each name "
+        "before it writes, and the copy's time includes that. It cannot promise to spare an object "
+        "that another client writes between the look and the end of the write."
+    )

@@ -184,6 +184,8 @@ cdef extern from "s3/bucket.h" nogil:
         pass
     struct server:
         pass
+    enum guard:
+        GUARD_BY_HEADER, GUARD_BY_BOTH, GUARD_BY_HEAD
     struct bucket:
         const char *path
         const char *region
@@ -194,6 +196,7 @@ cdef extern from "s3/bucket.h" nogil:
         header headers[S3_MAX_USER_HEADERS]
         unsigned headers_always, headers_creating
         const int64_t *marks
+        guard put_guard, complete_guard
     bucket *bucket_create()
     void bucket_destroy(bucket *)
     bint credentials_set(credentials *, const char *, const char *, const char *)

@@ -1,5 +1,10 @@
 # Where a target's objects are, in C's terms. A Load keeps these alive for as long as its threads.
 
+cdef dict GUARDS = {
+    "honoured": csrc.GUARD_BY_HEADER, "ignored": csrc.GUARD_BY_BOTH, "refused": csrc.GUARD_BY_HEAD
+}
+
+
 cdef class Location:
     cdef void *pointer
     cdef set servers  # all that it has had
@@ -69,6 +74,8 @@ cdef class BucketLocation(Location):
         self.refresh()
 
     cdef receive_copies(self, sink):
+        self.bucket.put_guard = GUARDS[sink.if_none_match.whole]
+        self.bucket.complete_guard = GUARDS[sink.if_none_match.multipart]
         if sink.marks:
             self.marks = sink.marks
             self.bucket.marks = &self.marks[0]

@@ -47,6 +47,21 @@ class Generated:
         return b"%02x/%010d" % (index % self.folders, index)
 
 
+Support = Literal["honoured", "ignored", "refused"]
+
+
+@dataclass(frozen=True)
+class IfNoneMatch:
+    """What a store does with that header. Unless it is honoured, a HEAD goes before each write."""
+
+    whole: Support = "honoured"
+    multipart: Support = "honoured"
+
+    @property
+    def lacking(self) -> list[str]:
+        return [kind for kind, support in vars(self).items() if support != "honoured"]
+
+
 @dataclass(frozen=True)
 class Sink:
     """Where a listed set is copied to, under the same names."""
@@ -58,6 +73,7 @@ class Sink:
     # For a Bucket: a number of type "q" for each copy, which is appended to the value of the last
     # creating header as 16 hex digits.
     marks: "array[int] | None" = None
+    if_none_match: IfNoneMatch = field(default_factory=IfNoneMatch)  # for a Bucket
 
 
 @dataclass(frozen=True)

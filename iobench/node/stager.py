@@ -2,10 +2,10 @@
 
 import time
 from array import array
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import compress
 
-from iobench.engine.plan import Listing, ObjectSet
+from iobench.engine.plan import IfNoneMatch, Listing, ObjectSet
 from iobench.node.config import RunConfig
 from iobench.node.execute import Outcome
 from iobench.node.resources import choose_engine
@@ -15,6 +15,14 @@ from iobench.targets.backend import ObjectStats
 from iobench.targets.backends import stats_of
 from iobench.targets.base import Space, Target
 from iobench.targets.copies import CheckLoad, DestinationDiff, SourceObjects, SourceVersion
+
+
+@dataclass(frozen=True)
+class Opened:
+    """What the node that has prepared a destination tells those that share it."""
+
+    token: str
+    if_none_match: IfNoneMatch
 
 
 class Stager:
@@ -44,15 +52,19 @@ class Stager:
             destination.require_writable()
         return diff, destination.space(), destination.no_direct_io()
 
-    def open(self, version: SourceVersion, missing: Listing | None, request_bytes: int) -> str:
+    def open(
+        self, version: SourceVersion, missing: Listing | None, request_bytes: int
+    ) -> Opened | None:
         """Prepare the destination. `missing` is None for a node that will join another."""
-        return (
-            "" if missing is None else self._copy_destination.open(version, missing, request_bytes)
-        )
+        if missing is None:
+            return None
+        token = self._copy_destination.open(version, missing, request_bytes)
+        return Opened(token, self._copy_destination.if_none_match)
 
-    def join(self, version: SourceVersion, token: str | None) -> None:
-        if token is not None:
-            self._copy_destination.join(version, token)
+    def join(self, version: SourceVersion, opened: Opened | None) -> None:
+        if opened:
+            self._copy_destination.join(version, opened.token)
+            self._copy_destination.if_none_match = opened.if_none_match
 
     def target_of(self, config: RunConfig) -> Target:
         return self._source if config.tier == "source" else self._destination

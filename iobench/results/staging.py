@@ -42,6 +42,8 @@ class Staging:
     present_bytes: int = 0
     conflicts: int = 0
     unreadable: int = 0  # objects that were left out, because the source could not give them
+    # The kinds of write, whole or multipart, for which the destination lacks If-None-Match.
+    unconditional_writes: list[str] = field(default_factory=list)
     fill_seconds: float = 0.0  # the run's time, plus that of listing, checking and flushing
     payoff: Payoff | None = None  # on the last run of `--compare-tiers`
 

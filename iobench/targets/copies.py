@@ -9,7 +9,7 @@ from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from iobench.engine.plan import Listing, OpenUpload, Sink
+from iobench.engine.plan import IfNoneMatch, Listing, OpenUpload, Sink
 from iobench.errors import IobenchError, printable
 from iobench.spec.names import TEMPORARY_PREFIX
 from iobench.targets.links import LinkedFiles
@@ -201,6 +201,8 @@ class NotShared(IobenchError):
 
 class CopyDestination(ABC):
     """One node's use of a destination. Of the nodes that share it, one opens and the rest join."""
+
+    if_none_match = IfNoneMatch()  # as `open` has found it
 
     @abstractmethod
     def diff(self, originals: SourceObjects, load: CheckLoad) -> DestinationDiff:

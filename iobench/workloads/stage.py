@@ -278,12 +278,16 @@ class Stage(Workload):
         version, listing = self._originals.version, self._originals.listing
         missing = {c.ranks[0]: select(listing, c.diff.missing) for c in self._copies}
         ranks, owners = range(self._nodes), {r: c.ranks[0] for c in self._copies for r in c.ranks}
-        tokens = self._ask(
+        opened = self._ask(
             Stager.open, [(version, missing.get(r), self._request_bytes) for r in ranks]
         )
         self._ask(
-            Stager.join, [(version, None if r in missing else tokens[owners[r]]) for r in ranks]
+            Stager.join, [(version, None if r in missing else opened[owners[r]]) for r in ranks]
         )
+        lacking = {kind: None for each in opened if each for kind in each.if_none_match.lacking}
+        self._staging = replace(self._staging, unconditional_writes=list(lacking))
+        if caveat := staging.overwrite_caveat(self._staging):
+            self._cluster.listener.noted(caveat)
 
     def _conclude_fill(self, run: Run) -> Run:
         of_nodes = run.staging or self._staging

@@ -5,7 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from iobench import units
 from iobench.analysis.doubt import is_cached
-from iobench.analysis.staging import UNLIKE, fits_in_a_month, is_complete, tiers_are_close
+from iobench.analysis.staging import (
+    UNLIKE,
+    fits_in_a_month,
+    is_complete,
+    overwrite_caveat,
+    tiers_are_close,
+)
 from iobench.reporting.document import Table
 from iobench.reporting.phrases import gib, gib_and_gb
 from iobench.reporting.sections.model import AnalysisSection
@@ -48,6 +54,8 @@ def _fill_conclusion(run: Run, staging: Staging) -> Iterator[str]:
         yield "Nothing was copied."
     if is_cached(run):
         yield "Memory took it in, so this is not the rate of a drive."
+    if caveat := overwrite_caveat(staging):
+        yield caveat
     if staging.conflicts:
         yield f"{units.counted(staging.conflicts, 'conflict')} left the copy incomplete."
     if staging.unreadable:

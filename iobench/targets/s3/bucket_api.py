@@ -234,6 +234,28 @@ class BucketApi:
         else:
             self._delete_one(Entry(key, 0, 0))
 
+    def write_if_absent(self, key: str, content: bytes) -> None:
+        self._call(f"write {self._url(key)}", "put_object", Key=key, Body=content, IfNoneMatch="*")
+
+    def begin_upload(self, key: str) -> str:
+        action = f"begin an upload of {self._url(key)}"
+        return str(self._call(action, "create_multipart_upload", Key=key)["UploadId"])
+
+    def write_part(self, key: str, upload_id: str, content: bytes) -> str:
+        """Write the only part of an upload, and return its ETag."""
+        part: dict[str, Any] = {"UploadId": upload_id, "PartNumber": 1, "Body": content}
+        return str(self._call(f"write {self._url(key)}", "upload_part", Key=key, **part)["ETag"])
+
+    def complete_if_absent(self, key: str, upload_id: str, etag: str) -> None:
+        self._call(
+            f"complete the upload of {self._url(key)}",
+            "complete_multipart_upload",
+            Key=key,
+            UploadId=upload_id,
+            MultipartUpload={"Parts": [{"PartNumber": 1, "ETag": etag}]},
+            IfNoneMatch="*",
+        )
+
     def abort(self, key: str, upload_id: str) -> None:
         action = f"abort the upload of {self._url(key)}"
         self._call(action, "abort_multipart_upload", none_on=[404], Key=key, UploadId=upload_id)

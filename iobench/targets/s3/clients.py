@@ -194,6 +194,7 @@ class ClientFactory:
         client.meta.events.register("needs-retry.s3", on_attempt)
         client.meta.events.register("before-call.s3.DeleteObjects", _add_content_md5)
         client.meta.events.register("before-call.s3.PutObject", self._add_encryption)
+        client.meta.events.register("before-call.s3.CreateMultipartUpload", self._add_encryption)
         return client
 
     def _add_encryption(self, params: dict[str, Any], **_: object) -> None:

@@ -96,8 +96,10 @@ class BucketDestination(CopyDestination):
         name = copies.partial_name(version, unique=False)
         self._partial = partials.PartialPrefix(api, self._prefix, name)
         api.detect_versioning()
-        self._partial.acquire(
-            [missing.name(i) for i, size in enumerate(missing.sizes) if size > request_bytes]
+        uploads = [missing.name(i) for i, size in enumerate(missing.sizes) if size > request_bytes]
+        self._partial.acquire(uploads)
+        self.if_none_match = self._partial.try_if_none_match(
+            uploads, whole=len(uploads) < len(missing.sizes)
         )
         return self._partial.prefix
 
@@ -111,7 +113,7 @@ class BucketDestination(CopyDestination):
         location = self._api.session.location(self._prefix)
         mark = copies.MARK, _start_of_mark(self._version.source)
         route = replace(location.route, headers_creating=(*location.route.headers_creating, mark))
-        return Sink(replace(location, route=route), marks=marks)
+        return Sink(replace(location, route=route), marks=marks, if_none_match=self.if_none_match)
 
     def finish(self, names: Listing, open_uploads: Iterable[OpenUpload], *, whole: bool) -> None:
         with suppress(IobenchError):  # the run has failed already, and closing tries again

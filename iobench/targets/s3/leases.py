@@ -59,6 +59,10 @@ class Lease:
         alive = entry.age_seconds < STALE_SECONDS and not _has_died(name[2], int(name[3]))
         return alive and (self._change or name[1] == "change")
 
+    @property
+    def key(self) -> str:
+        return self._key
+
     def require_free(self) -> None:
         if any(map(self._conflicts, self._api.entries(self._prefix))):
             raise DatasetInUse(self._where)

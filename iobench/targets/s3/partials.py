@@ -7,9 +7,11 @@ announced its name, and it began while that stage lived.
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from iobench.engine.plan import IfNoneMatch
 from iobench.errors import IobenchError, printable
 from iobench.targets.base import DatasetInUse
 from iobench.targets.copies import PARTIAL_PREFIX, SECOND_NS, AlreadyStaging, Leftover, is_partial
+from iobench.targets.s3 import conditional
 from iobench.targets.s3.bucket_api import BucketApi, Entry
 from iobench.targets.s3.leases import STALE_SECONDS, Lease, is_lease
 
@@ -35,6 +37,14 @@ class PartialPrefix:
             self._announced = True
             self._api.write(self._uploads_key, b"\0".join(uploads))
 
+    def try_if_none_match(self, uploads: Sequence[bytes], *, whole: bool) -> IfNoneMatch:
+        """Try the kinds of write that the copy needs, on the objects that `acquire` has made."""
+        api, record = self._api, b"\0".join(uploads)
+        return IfNoneMatch(
+            conditional.try_whole(api, self._lease.key, b"") if whole else "honoured",
+            conditional.try_multipart(api, self._uploads_key, record) if uploads else "honoured",
+        )
+
     def release(self, *, whole: bool) -> None:
         with suppress(IobenchError):  # then it is a leftover
             if self._announced and self._api.reachable:
@@ -55,10 +65,15 @@ class PartialPrefix:
             return []
         names = (self._api.read(record.key, record.size) or b"").decode(errors="replace")
         keys = {self._destination + name for name in names.split("\0")}
+        keys.add(record.key)  # on which If-None-Match is tried
         first_ns = record.modified_ns - SECOND_NS
         last_ns = max(entry.modified_ns for entry in entries) + STALE_SECONDS * SECOND_NS
         uploads = self._api.uploads(self._destination, () if own else sorted(keys))
-        ours = (u for u in uploads if u.key in keys and first_ns <= u.began_ns <= last_ns)
+        ours = (
+            u
+            for u in uploads
+            if u.key == record.key or (u.key in keys and first_ns <= u.began_ns <= last_ns)
+        )
         return sorted({(upload.key, upload.id) for upload in ours})
 
     def _abort_uploads(self, entries: Sequence[Entry], *, own: bool) -> int:
