@@ -8,6 +8,7 @@
 #include "s3/sigv4.h"
 
 #define S3_MAX_USER_HEADERS 17 /* those of --header, and that of --requester-pays */
+#define S3_MARK_BYTES 64
 
 /* One address of one endpoint. */
 struct server {
@@ -18,6 +19,9 @@ struct server {
     char name[256];  /* expected in its certificate */
 };
 
+/* How a write keeps a copy from replacing an object: by If-None-Match, or by a HEAD before it. */
+enum guard { GUARD_BY_HEADER, GUARD_BY_BOTH, GUARD_BY_HEAD };
+
 struct bucket {
     const char *path; /* encoded; an object's name is appended to it */
     const char *region, *service, *token_header;
@@ -26,6 +30,9 @@ struct bucket {
     /* The user's headers: the first few go with every request, all with those that create. */
     struct header headers[S3_MAX_USER_HEADERS];
     unsigned headers_always, headers_creating;
+    /* For copies: each object's number here is appended in hex to the last header's value. */
+    const int64_t *marks;
+    enum guard put_guard, complete_guard;
 
     /* The caller replaces these during a run. */
     pthread_mutex_t lock;
@@ -52,6 +59,8 @@ bool bucket_update(struct bucket *bucket, const struct credentials *credentials,
 bool bucket_take_expiry(struct bucket *bucket);
 
 /* For workers. */
+/* Returns the value of the last header for one object of a bucket that has marks. */
+const char *bucket_mark(const struct bucket *bucket, uint64_t object, char into[S3_MARK_BYTES]);
 void bucket_refresh_signer(struct bucket *bucket, struct signer *signer, unsigned *generation);
 void bucket_pick_server(struct bucket *bucket, unsigned connection, bool skips_dropped,
                         struct server *server);

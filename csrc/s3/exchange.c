@@ -45,12 +45,21 @@ void exchange_fail(struct exchange *exchange, struct failure failure, uint64_t r
     request_step_failed(exchange->request, failure, retry_after_ns);
 }
 
+/* Such a write follows a HEAD, so it never has a new connection, and is sent again only once. */
+static bool looks_first(const struct exchange *exchange) {
+    return exchange_creates_copy(exchange) &&
+           guard_of(exchange->client->connections->bucket, exchange->operation) != GUARD_BY_HEADER;
+}
+
 void exchange_resend(struct exchange *exchange) {
     stream_close(&exchange->connection->stream);
     counters_of(exchange->request)->resent++;
     exchange->resent = true;
     payload_rewind(exchange->request);
-    exchange_start(exchange);
+    if (looks_first(exchange))
+        request_begin_step(exchange->request, exchange->request->step);
+    else
+        exchange_start(exchange);
 }
 
 void exchange_lose_connection(struct exchange *exchange, int64_t result) {
@@ -62,7 +71,8 @@ void exchange_lose_connection(struct exchange *exchange, int64_t result) {
         return;
     }
     /* Servers close idle connections, and ours may have crossed that with a request. */
-    if (exchange->reused && !exchange->answered && !exchange->aborted) {
+    if (exchange->reused && !exchange->answered && !exchange->aborted &&
+        !(looks_first(exchange) && exchange->resent)) {
         exchange_resend(exchange);
         return;
     }

@@ -68,7 +68,8 @@ static void write_unsigned_headers(const struct exchange *exchange, struct text 
     const struct request *request = exchange->request;
     if (exchange->asked_for_gzip)
         text_add(out, "accept-encoding: gzip\r\n");
-    if (exchange_creates_copy(exchange))
+    if (exchange_creates_copy(exchange) &&
+        guard_of(exchange->client->connections->bucket, exchange->operation) != GUARD_BY_HEAD)
         text_add(out, "if-none-match: *\r\n");
     if (exchange->operation == GET_OBJECT && request->length < request->object->size_bytes) {
         text_add(out, "range: bytes=");
@@ -91,7 +92,7 @@ struct span exchange_write_head(struct exchange *exchange) {
     const struct signer *signer = &client->signer;
     struct text out = {.start = exchange->request_head, .capacity = EXCHANGE_HEAD_BYTES};
     struct header headers[4 + S3_MAX_USER_HEADERS];
-    char hex[SIGV4_HEX_BYTES];
+    char hex[SIGV4_HEX_BYTES], mark[S3_MARK_BYTES];
     struct signed_parts parts = {.method = methods[exchange->operation],
                                  .headers = headers,
                                  .payload_hash = body_hash(exchange, hex)};
@@ -109,6 +110,9 @@ struct span exchange_write_head(struct exchange *exchange) {
     bool creating = exchange->operation == PUT_OBJECT || exchange->operation == CREATE_UPLOAD;
     for (unsigned i = 0; i < (creating ? bucket->headers_creating : bucket->headers_always); i++)
         headers[parts.header_count++] = bucket->headers[i];
+    if (creating && bucket->marks)
+        headers[parts.header_count - 1].value =
+            bucket_mark(bucket, exchange->request->object->index, mark);
 
     write_request_line(exchange, &parts, &out);
     for (unsigned i = 0; i < parts.header_count; i++) {

@@ -8,6 +8,7 @@
 #include "core/copy.h"
 #include "core/worker.h"
 #include "s3/refusal.h"
+#include "s3/stat.h"
 #include "s3/upload.h"
 
 #define MOST_PARTS 10000
@@ -39,7 +40,8 @@ static struct upload *upload_of(const struct request *request) {
 static void on_reply(struct exchange *exchange);
 static void on_reply_for_item(struct exchange *exchange);
 
-static void start(struct request *request, enum operation operation) {
+static inline void start_with(struct request *request, enum operation operation,
+                              void (*replied)(struct exchange *)) {
     struct exchange *exchange = exchange_of(request);
     struct upload *upload = upload_of(request);
     exchange->operation = operation;
@@ -48,15 +50,22 @@ static void start(struct request *request, enum operation operation) {
     exchange->document = operation == COMPLETE_UPLOAD
                              ? upload_document(upload, request->object->parts)
                              : (struct span){0};
-    exchange->replied = request->worker->plan->batch ? on_reply_for_item : on_reply;
+    exchange->replied = replied;
     exchange_start(exchange);
+}
+
+static void start(struct request *request, enum operation operation) {
+    start_with(request, operation, request->worker->plan->batch ? on_reply_for_item : on_reply);
 }
 
 /* Whether the object has the metadata with which we create ours, and there is some. */
 static bool bears_our_mark(const struct exchange *exchange) {
     const struct bucket *bucket = exchange->client->connections->bucket;
-    struct span head = {exchange->reply_space,
-                        (size_t)(exchange->text.start - exchange->reply_space)};
+    struct span head = exchange_reply_head(exchange);
+    char mark[S3_MARK_BYTES];
+    if (bucket->marks)
+        return http_has_field(head, bucket->headers[bucket->headers_creating - 1].name,
+                              bucket_mark(bucket, exchange->request->object->index, mark));
     bool marked = false;
     for (unsigned i = bucket->headers_always; i < bucket->headers_creating; i++) {
         const struct header *ours = &bucket->headers[i];
@@ -133,6 +142,27 @@ static void on_reply(struct exchange *exchange) {
     }
 }
 
+static void on_reply_before_copy(struct exchange *exchange) {
+    struct request *request = exchange->request;
+    int status = exchange->head.status;
+    if (status == 404)
+        start(request, request->step == STEP_CLOSE ? COMPLETE_UPLOAD : PUT_OBJECT);
+    else if (status == 200 && (request->retries || exchange->resent))
+        on_reply(exchange); /* it may be the work of an attempt whose answer was lost */
+    else if (status == 200 || status == 400) /* the latter has another customer's key */
+        fail_as_conflict(exchange);
+    else
+        refusal_report(exchange);
+}
+
+/* Starts the write that gives an object its name. Each retry of a copy looks at the name anew. */
+static void start_creating(struct request *request, enum operation operation) {
+    if (request->reader && guard_of(request->object->set->location, operation) != GUARD_BY_HEADER)
+        start_with(request, HEAD_OBJECT, on_reply_before_copy);
+    else
+        start(request, operation);
+}
+
 /* A HEAD is sent only where a GET cannot tell the size: no range lies within an empty object. */
 static void on_reply_for_item(struct exchange *exchange) {
     struct request *request = exchange->request;
@@ -180,10 +210,16 @@ static void s3_open(struct request *request) {
 }
 
 static void s3_transfer(struct request *request) {
-    if (!request_writes(request))
-        start(request, request->length || !request->worker->plan->batch ? GET_OBJECT : HEAD_OBJECT);
+    if (upload_of(request))
+        start(request, UPLOAD_PART);
+    else if (request_writes(request))
+        start_creating(request, PUT_OBJECT);
+    else if (request->length)
+        start(request, GET_OBJECT);
+    else if (request->object->set->stat_only)
+        start_with(request, HEAD_OBJECT, stat_on_reply);
     else
-        start(request, upload_of(request) ? UPLOAD_PART : PUT_OBJECT);
+        start(request, request->worker->plan->batch ? HEAD_OBJECT : GET_OBJECT);
 }
 
 /* An upload that lacks parts stays open, for the caller to abort. */
@@ -193,7 +229,7 @@ static void s3_close(struct request *request) {
     else if (worker_halted(request->worker))
         request_drop(request);
     else
-        start(request, COMPLETE_UPLOAD);
+        start_creating(request, COMPLETE_UPLOAD);
 }
 
 static void s3_cancel(struct request *request) {

@@ -36,7 +36,14 @@ cdef extern from "gpu/gpu.h":
 cdef extern from "core/plan.h":
     enum direction:
         PLAN_READ, PLAN_WRITE
+    struct object_stat:
+        uint64_t size_bytes
+        bint found
+        char field[55]
     struct object_set:
+        bint stat_only
+        object_stat *stats
+        const char *stat_field
         const protocol *protocol
         const object_set *source
         uint8_t *completed
@@ -178,6 +185,8 @@ cdef extern from "s3/bucket.h" nogil:
         pass
     struct server:
         bint dropped
+    enum guard:
+        GUARD_BY_HEADER, GUARD_BY_BOTH, GUARD_BY_HEAD
     struct bucket:
         const char *path
         const char *region
@@ -187,6 +196,8 @@ cdef extern from "s3/bucket.h" nogil:
         bint sign_payload
         header headers[S3_MAX_USER_HEADERS]
         unsigned headers_always, headers_creating
+        const int64_t *marks
+        guard put_guard, complete_guard
     bucket *bucket_create()
     void bucket_destroy(bucket *)
     bint credentials_set(credentials *, const char *, const char *, const char *)

@@ -1,5 +1,10 @@
 # Where a target's objects are, in C's terms. A Load keeps these alive for as long as its threads.
 
+cdef dict GUARDS = {
+    "honoured": csrc.GUARD_BY_HEADER, "ignored": csrc.GUARD_BY_BOTH, "refused": csrc.GUARD_BY_HEAD
+}
+
+
 cdef class Location:
     cdef void *pointer
     cdef set servers  # all that it has had
@@ -44,6 +49,7 @@ cdef class BucketLocation(Location):
     cdef object feed, access
     cdef list strings
     cdef dict server_numbers
+    cdef const int64_t[::1] marks
 
     def __cinit__(self, bucket, dict server_numbers):
         self.feed, self.server_numbers, self.strings = bucket.feed, server_numbers, []
@@ -66,6 +72,13 @@ cdef class BucketLocation(Location):
         if route.tls:
             self.trust(route.ca_file)
         self.refresh()
+
+    cdef receive_copies(self, sink):
+        self.bucket.put_guard = GUARDS[sink.if_none_match.whole]
+        self.bucket.complete_guard = GUARDS[sink.if_none_match.multipart]
+        if sink.marks:
+            self.marks = sink.marks
+            self.bucket.marks = &self.marks[0]
 
     def __dealloc__(self):
         csrc.bucket_destroy(self.bucket)

@@ -47,6 +47,21 @@ class Generated:
         return b"%02x/%010d" % (index % self.folders, index)
 
 
+Support = Literal["honoured", "ignored", "refused"]
+
+
+@dataclass(frozen=True)
+class IfNoneMatch:
+    """What a store does with that header. Unless it is honoured, a HEAD goes before each write."""
+
+    whole: Support = "honoured"
+    multipart: Support = "honoured"
+
+    @property
+    def lacking(self) -> list[str]:
+        return [kind for kind, support in vars(self).items() if support != "honoured"]
+
+
 @dataclass(frozen=True)
 class Sink:
     """Where a listed set is copied to, under the same names."""
@@ -55,6 +70,23 @@ class Sink:
     # For a Folder: one on the same mount, which holds each copy until it is whole.
     partial_fd: int = -1
     mtimes_ns: "array[int] | None" = None  # for a Folder: each copy's mark, of type "q"
+    # For a Bucket: a number of type "q" for each copy, which is appended to the value of the last
+    # creating header as 16 hex digits.
+    marks: "array[int] | None" = None
+    if_none_match: IfNoneMatch = field(default_factory=IfNoneMatch)  # for a Bucket
+
+
+@dataclass(frozen=True)
+class Stat:
+    """Asks S3 about each object of a set with one HEAD, in place of reading it."""
+
+    keeps_answers: bool = False  # for `Load.stats`. A missing object is then no error
+    header: bytes = b""  # the lower-case name of one to keep
+
+
+class ObjectStat(NamedTuple):
+    size_bytes: int
+    header: str  # empty if the object lacks it, or if it is too long to be kept
 
 
 @dataclass(frozen=True)
@@ -73,6 +105,7 @@ class ObjectSet:
     write: bool | None = None
     request_bytes: int = 0
     sink: Sink | None = None  # all the sets of a plan have one, or none does
+    stat: Stat | None = None
 
     def name(self, index: int) -> bytes:
         return self.objects.name((self.first + index) % (self.total or self.count))
@@ -90,7 +123,7 @@ class ObjectSet:
 
     @property
     def transferred_bytes(self) -> int:
-        return self.stored_bytes * self.transfers // (self.count or 1)
+        return 0 if self.stat else self.stored_bytes * self.transfers // (self.count or 1)
 
     @property
     def largest_bytes(self) -> int:
@@ -100,6 +133,8 @@ class ObjectSet:
 
     def requests(self, request_bytes: int) -> int:
         """How many it takes to make every transfer."""
+        if self.stat:
+            return self.transfers
         request_bytes = self.request_bytes or request_bytes
         if isinstance(self.objects, Generated):
             return self.transfers * requests_in(self.objects.size_bytes, request_bytes)

@@ -62,13 +62,6 @@ class Stage(Workload):
             self._originals = originals = self._source.source_objects()
         self._duplicates = duplicates_among([(originals.linked, len(originals))])
         self._source_stats = self._ask(Stager.find_source, [()] * self._nodes)[0]
-        owners = {ranks[0] for ranks in groups}
-        calls = [(originals if rank in owners else None,) for rank in range(self._nodes)]
-        answers = self._ask(Stager.diff, calls)
-        self._copies = [_Copy(ranks, *answers[ranks[0]]) for ranks in groups]
-        for copy in self._copies:
-            self._require_room(copy)
-        self._staging = self._summarise()
         point = points_of(spec.load, None)[0]
         self._fill = RunConfig(
             op=STAGE,
@@ -77,6 +70,13 @@ class Stage(Workload):
             data=spec.data,
             setting_id="copy",
         )
+        owners = {ranks[0] for ranks in groups}
+        calls = [(originals if rank in owners else None, self._fill) for rank in range(self._nodes)]
+        answers = self._ask(Stager.diff, calls)
+        self._copies = [_Copy(ranks, *answers[ranks[0]]) for ranks in groups]
+        for copy in self._copies:
+            self._require_room(copy)
+        self._staging = self._summarise()
         self._finished: dict[Tier | None, Run] = {}  # by the tier that it read. None is the copy
         self._describe()
         self._overhead_seconds = time.monotonic() - start
@@ -131,7 +131,9 @@ class Stage(Workload):
         )
 
     def _shard(self, indexes: Sequence[int]) -> Shard:
-        marks = array("q", (self._originals.marks[index] for index in indexes))
+        by_mtime = self._destination.backend.marks_copies_by_mtime
+        all_marks = self._originals.marks if by_mtime else self._originals.digests
+        marks = array("q", (all_marks[index] for index in indexes))
         listing = select(self._originals.listing, indexes)
         return Shard(listing, len(indexes), len(indexes), marks=marks)
 
@@ -235,6 +237,11 @@ class Stage(Workload):
                 f"Copied before, and unchanged: {units.counted(summary.present_objects, 'object')} "
                 f"({units.size(summary.present_bytes)})."
             )
+        if by_time := sum(copy.diff.present_by_time for copy in self._copies):
+            self.lines.append(
+                f"An earlier iobench made {by_time:,} of those, whose marks go by time alone: they "
+                "would not show an original that was swapped for an older one of the same size."
+            )
         if summary.skipped:
             self.lines.append(
                 f"{source.backend.not_copied} and iobench's temporary data are not copied: "
@@ -271,12 +278,16 @@ class Stage(Workload):
         version, listing = self._originals.version, self._originals.listing
         missing = {c.ranks[0]: select(listing, c.diff.missing) for c in self._copies}
         ranks, owners = range(self._nodes), {r: c.ranks[0] for c in self._copies for r in c.ranks}
-        tokens = self._ask(
+        opened = self._ask(
             Stager.open, [(version, missing.get(r), self._request_bytes) for r in ranks]
         )
         self._ask(
-            Stager.join, [(version, None if r in missing else tokens[owners[r]]) for r in ranks]
+            Stager.join, [(version, None if r in missing else opened[owners[r]]) for r in ranks]
         )
+        lacking = {kind: None for each in opened if each for kind in each.if_none_match.lacking}
+        self._staging = replace(self._staging, unconditional_writes=list(lacking))
+        if caveat := staging.overwrite_caveat(self._staging):
+            self._cluster.listener.noted(caveat)
 
     def _conclude_fill(self, run: Run) -> Run:
         of_nodes = run.staging or self._staging
@@ -329,8 +340,7 @@ class Stage(Workload):
         self._open()
         missing.shards(self._nodes)
         self._overhead_seconds += time.monotonic() - start
-        by_etag = self._source.backend.has_etags and self._destination.backend.marks_copies_by_etag
-        if not by_etag and any(copy.diff.missing for copy in self._copies):
+        if any(copy.diff.missing for copy in self._copies):
             time.sleep(max(0.0, self._originals.safe_to_copy_at - time.monotonic()))
         runner.run(self._fill, missing, after_warnings=self._conclude_fill)
 

@@ -132,6 +132,16 @@ class Trial:
             left.remove(item)
         return {key.removeprefix("bench/hot/") for key in copies}
 
+    def _take_undated_uploads(self, left):
+        """`clean` must spare an upload with neither a date nor a part: it may be anyone's."""
+        listed = self._witness.call("list_multipart_uploads").get("Uploads", ())
+        for upload in (each for each in listed if "Initiated" not in each):
+            if (item := Item("upload", upload["Key"], upload["UploadId"], "")) in left:
+                self._witness.call(
+                    "abort_multipart_upload", Key=item.key, UploadId=upload["UploadId"]
+                )
+                left.remove(item)
+
     def _ours(self, when):
         found = self._witness.items()
         assert self._foreign - found == set(), f"foreign data changed {when}"
@@ -175,6 +185,7 @@ class Trial:
         left = self._ours(f"by a kill at {chosen}, or in clean")
         if self._command.function == "stage":
             self._take_copies(left)
+            self._take_undated_uploads(left)
         assert left == set(), f"left by clean, after a kill at {chosen}"
         return bool(killed)
 

@@ -233,6 +233,7 @@ class ClientFactory:
         client.meta.events.register("needs-retry.s3", on_attempt)
         client.meta.events.register("before-call.s3.DeleteObjects", _add_content_md5)
         client.meta.events.register("before-call.s3.PutObject", self._add_encryption)
+        client.meta.events.register("before-call.s3.CreateMultipartUpload", self._add_encryption)
         client.meta.events.register("after-call.s3", _note_proxy)
         client.meta.events.register("after-call.s3.HeadObject", _use_stored_length)
         if self._connection.requester_pays:

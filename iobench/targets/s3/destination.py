@@ -3,18 +3,29 @@
 import re
 from array import array
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 
 from iobench.engine.plan import Listing, OpenUpload, Sink
 from iobench.errors import IobenchError
 from iobench.targets import copies
-from iobench.targets.copies import CopyDestination, DestinationDiff, SourceObjects, SourceVersion
-from iobench.targets.s3 import partials
+from iobench.targets.copies import (
+    CheckLoad,
+    CopyDestination,
+    DestinationDiff,
+    SourceObjects,
+    SourceVersion,
+)
+from iobench.targets.s3 import heads, partials
 from iobench.targets.s3.bucket_api import BucketApi
 
 _LONGEST_KEY_BYTES = 1024
-_MARK = re.compile(r"1-([0-9a-f]{16})-(\d{1,19})")
+_MARK_OF_FORMAT_1 = re.compile(r"1-([0-9a-f]{16})-(\d{1,19})")
+
+
+def _start_of_mark(source: str) -> str:
+    """Return what comes before the digest of each object's version."""
+    return f"2-{source}-"
 
 
 class BucketDestination(CopyDestination):
@@ -32,7 +43,7 @@ class BucketDestination(CopyDestination):
         is_text = name.decode(errors="replace").encode() == name
         return None if is_text else copies.NOT_TEXT
 
-    def diff(self, originals: SourceObjects) -> DestinationDiff:
+    def diff(self, originals: SourceObjects, load: CheckLoad) -> DestinationDiff:
         diff, sizes, same_size = DestinationDiff(), {}, []
         with self._progress.counting(f"listing {self._where}") as step:
             for entry in self._api.entries(self._prefix):
@@ -55,27 +66,24 @@ class BucketDestination(CopyDestination):
                     diff.missing.append(index)
             if kind:
                 diff.note_conflict(originals, index, self._where, kind)
-        self._check_marks(originals, same_size, diff)
+        self._check_marks(originals, same_size, diff, load)
         return diff
 
     def _check_marks(
-        self, originals: SourceObjects, same_size: list[int], diff: DestinationDiff
+        self, originals: SourceObjects, same_size: list[int], diff: DestinationDiff, load: CheckLoad
     ) -> None:
-        source = originals.version.source
-
-        def is_copy(index: int) -> bool:
-            key = self._prefix + originals.listing.name(index).decode()
-            mark = _MARK.fullmatch(self._api.header_of(key, copies.MARK))
-            return bool(mark and mark[1] == source and originals.changed_ns[index] <= int(mark[2]))
-
-        with (
-            self._progress.counting(f"checking {self._where}", len(same_size)) as step,
-            closing(self._api.in_parallel(is_copy, same_size)) as answers,
-        ):
-            for index, ours in zip(same_size, answers, strict=True):
-                step()
-                if ours:
+        session, source = self._api.session, originals.version.source
+        location, names = session.location(self._prefix), map(originals.listing.name, same_size)
+        with self._progress.counting(f"checking {self._where}", len(same_size)) as step:
+            marks = heads.headers_of(location, names, copies.MARK, session.connection, load, step)
+            for index, text in zip(same_size, marks, strict=True):
+                if text == f"{_start_of_mark(source)}{originals.digests[index] % 2**64:016x}":
                     diff.note_present(originals.listing.sizes[index])
+                    continue
+                old = _MARK_OF_FORMAT_1.fullmatch(text)
+                if old and old[1] == source and originals.changed_ns[index] <= int(old[2]):
+                    diff.note_present(originals.listing.sizes[index])
+                    diff.present_by_time += 1
                 else:
                     diff.note_conflict(originals, index, self._where, copies.FOREIGN)
 
@@ -88,8 +96,10 @@ class BucketDestination(CopyDestination):
         name = copies.partial_name(version, unique=False)
         self._partial = partials.PartialPrefix(api, self._prefix, name)
         api.detect_versioning()
-        self._partial.acquire(
-            [missing.name(i) for i, size in enumerate(missing.sizes) if size > request_bytes]
+        uploads = [missing.name(i) for i, size in enumerate(missing.sizes) if size > request_bytes]
+        self._partial.acquire(uploads)
+        self.if_none_match = self._partial.try_if_none_match(
+            uploads, whole=len(uploads) < len(missing.sizes)
         )
         return self._partial.prefix
 
@@ -100,12 +110,10 @@ class BucketDestination(CopyDestination):
             raise copies.NotShared(self._where)
 
     def sink(self, marks: "array[int]") -> Sink:
-        location, version = self._api.session.location(self._prefix), self._version
-        headers = (
-            *location.route.headers_creating,
-            (copies.MARK, f"1-{version.source}-{version.newest_ns}"),
-        )
-        return Sink(replace(location, route=replace(location.route, headers_creating=headers)))
+        location = self._api.session.location(self._prefix)
+        mark = copies.MARK, _start_of_mark(self._version.source)
+        route = replace(location.route, headers_creating=(*location.route.headers_creating, mark))
+        return Sink(replace(location, route=route), marks=marks, if_none_match=self.if_none_match)
 
     def finish(self, names: Listing, open_uploads: Iterable[OpenUpload], *, whole: bool) -> None:
         with suppress(IobenchError):  # the run has failed already, and closing tries again

@@ -7,9 +7,11 @@ announced its name, and it began while that stage lived.
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from iobench.engine.plan import IfNoneMatch
 from iobench.errors import IobenchError, printable
 from iobench.targets.base import DatasetInUse, Undeletable
 from iobench.targets.copies import PARTIAL_PREFIX, SECOND_NS, AlreadyStaging, Leftover, is_partial
+from iobench.targets.s3 import conditional
 from iobench.targets.s3.bucket_api import BucketApi, Entry
 from iobench.targets.s3.leases import ENDED, STALE_SECONDS, Lease, is_lease
 
@@ -36,6 +38,14 @@ class PartialPrefix:
             self._announced = True
             self._api.write(self._uploads_key, b"\0".join(uploads))
 
+    def try_if_none_match(self, uploads: Sequence[bytes], *, whole: bool) -> IfNoneMatch:
+        """Try the kinds of write that the copy needs, on the objects that `acquire` has made."""
+        api, record = self._api, b"\0".join(uploads)
+        return IfNoneMatch(
+            conditional.try_whole(api, self._lease.key, b"") if whole else "honoured",
+            conditional.try_multipart(api, self._uploads_key, record) if uploads else "honoured",
+        )
+
     def release(self, *, whole: bool) -> None:
         with suppress(IobenchError):  # then it is a leftover
             if self._announced and self._api.reachable:
@@ -60,10 +70,12 @@ class PartialPrefix:
         keys = {self._destination + name for name in names.split("\0")}
         first_ns = record.modified_ns - SECOND_NS
         last_ns = max(entry.modified_ns for entry in entries) + STALE_SECONDS * SECOND_NS
-        listed = self._api.uploads(self._destination, () if own else sorted(keys))
-        uploads = [self._api.dated(u) if u.key in keys else u for u in listed]
-        self._undated = {u.id for u in uploads if u.key in keys and not u.began_ns}
-        ours = (u for u in uploads if u.key in keys and first_ns <= u.began_ns <= last_ns)
+        asked = () if own else sorted({*keys, record.key})  # If-None-Match is tried on the record
+        listed = list(self._api.uploads(self._destination, asked))
+        announced = [self._api.dated(upload) for upload in listed if upload.key in keys]
+        self._undated = {upload.id for upload in announced if not upload.began_ns}
+        ours = [upload for upload in announced if first_ns <= upload.began_ns <= last_ns]
+        ours += [upload for upload in listed if upload.key == record.key]
         return sorted({(upload.key, upload.id) for upload in ours})
 
     def _abort_uploads(self, entries: Sequence[Entry], *, own: bool) -> int:
