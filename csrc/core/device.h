@@ -28,5 +28,5 @@ struct device {
 
 /* Bytes that bypass the slots can be checked only on the device. */
 static inline bool device_checks_ends(const struct plan *plan) {
-    return plan->check == CHECK_ENDS && (plan->ends_on_device || plan->device->files);
+    return plan->check == CHECK_ENDS && (plan->check_ends_on_device || plan->device->files);
 }

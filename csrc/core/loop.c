@@ -23,7 +23,7 @@ static uint64_t issue_due(struct worker *worker) {
                 return worker->deadline_ns;
             request = schedule_next(worker);
             if (!request && worker->plan->batch && worker->in_flight)
-                return UINT64_MAX; /* one of those may find that its source has more parts */
+                return UINT64_MAX; /* a request in flight may show that its source is larger */
         }
         if (worker->plan->training && request && !halted &&
             !schedule_after_buffer_is_free(request)) {

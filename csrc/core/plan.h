@@ -101,8 +101,8 @@ struct plan {
     const struct thread_placement *placements; /* one for each thread */
     const struct device *device;               /* NULL for host memory */
     bool consume;                              /* a kernel reads every byte that arrives */
-    bool ends_on_device;     /* do CHECK_ENDS in a kernel even where the CPU could */
-    bool register_each_slot; /* with cuFile; otherwise a thread's destination is one buffer */
+    bool check_ends_on_device; /* do CHECK_ENDS in a kernel even where the CPU could */
+    bool register_each_slot;   /* with cuFile; otherwise a thread's destination is one buffer */
     bool buffered; /* as an ordinary loader: through the page cache, into unpinned memory */
 
     uint64_t duration_ns; /* 0: until every transfer is made */

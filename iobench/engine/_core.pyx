@@ -62,7 +62,7 @@ include "loader.pxi"
 include "settings.pxi"
 
 
-cdef describe_objects(csrc.object_set *into, source, plan):
+cdef fill_objects(csrc.object_set *into, source, plan):
     cdef const uint64_t[::1] name_starts, sizes
     objects = source.objects
     into.request_bytes = source.request_bytes or plan.request_bytes
@@ -79,7 +79,7 @@ cdef describe_objects(csrc.object_set *into, source, plan):
         into.first, into.total = source.first, source.total or source.count
 
 
-cdef describe_placement(csrc.thread_placement *into, placement, list kept):
+cdef fill_placement(csrc.thread_placement *into, placement, list kept):
     cdef bytes cpus = array("I", placement.cpus).tobytes()
     kept.append(cpus)
     into.cpus, into.cpu_count = <const unsigned *><char *>cpus, len(placement.cpus)
@@ -112,12 +112,12 @@ cdef require_plain_copy(plan):
             raise ValueError("each object needs its own mark, and a header to carry it")
 
 
-cdef describe_training(csrc.training *into, training):
+cdef fill_training(csrc.training *into, training):
     into.gpus, into.batch, into.prefetch = training.gpus, training.batch, training.prefetch
     into.step_ns, into.steps, into.packed = training.step_ns, training.steps, training.packed
 
 
-cdef describe_work(csrc.plan *into, plan):
+cdef fill_work(csrc.plan *into, plan):
     into.engine = engine_named(plan.engine)
     into.read_share = plan.read_share
     into.threads, into.concurrency = plan.threads, plan.concurrency
@@ -128,7 +128,7 @@ cdef describe_work(csrc.plan *into, plan):
     into.ns_per_byte, into.ns_per_request = plan.ns_per_byte, plan.ns_per_request
     into.check, into.random, into.keep_open = CHECKS[plan.check], plan.random, plan.keep_open
     into.buffered, into.consume = plan.buffered, plan.consume
-    into.ends_on_device, into.register_each_slot = plan.ends_on_gpu, plan.register_each_slot
+    into.check_ends_on_device, into.register_each_slot = plan.check_ends_on_device, plan.register_each_slot
     if plan.by_cufile:
         into.device = &csrc.gpu_direct
     elif plan.gpu_path == "mapped":
@@ -140,6 +140,8 @@ cdef describe_work(csrc.plan *into, plan):
 
 
 cdef class Load:
+    """The threads and buffers of one Plan. They are made at once, and wait for `start`."""
+
     cdef csrc.run *run
     cdef csrc.plan plan
     cdef csrc.training training
@@ -168,10 +170,10 @@ cdef class Load:
         )
         self.cpu_lists = []
         for i in range(plan.threads):
-            describe_placement(&self.placements[i], plan.placements[i], self.cpu_lists)
-        describe_work(&self.plan, plan)
+            fill_placement(&self.placements[i], plan.placements[i], self.cpu_lists)
+        fill_work(&self.plan, plan)
         if plan.training:
-            describe_training(&self.training, plan.training)
+            fill_training(&self.training, plan.training)
             self.plan.training = &self.training
         with nogil:
             error = csrc.run_create(&self.run, &self.plan)
@@ -181,7 +183,7 @@ cdef class Load:
         cdef csrc.object_set *into = &self.sets[len(self.locations)]
         cdef Location location
         plan = self.source
-        describe_objects(into, objects, plan)
+        fill_objects(into, objects, plan)
         into.direction = csrc.PLAN_WRITE if write else csrc.PLAN_READ
         if isinstance(where, Folder):
             # One side of a copy may lack direct I/O while the other has it.

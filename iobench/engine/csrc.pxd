@@ -84,7 +84,7 @@ cdef extern from "core/plan.h":
         double ns_per_byte, ns_per_request, read_share
         check check
         bint consume, buffered, random, keep_open, durable, fresh_passes
-        bint ends_on_device, register_each_slot
+        bint check_ends_on_device, register_each_slot
         bint outwaits_throttling, repeats_failures, skips_unreadable
         int excluded_cpu_clock
 

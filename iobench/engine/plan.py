@@ -9,7 +9,7 @@ from iobench.engine.locations import Bucket, Folder, Location, Server
 
 
 def requests_in(object_bytes: int, request_bytes: int) -> int:
-    """Even an empty object takes one."""
+    """Return the requests that an object takes. Even an empty one takes one."""
     return -(-object_bytes // request_bytes) if object_bytes else 1
 
 
@@ -101,7 +101,7 @@ class ObjectSet:
     # Where nodes share generated objects: this one's begin at `first`, and wrap at `total`.
     first: int = 0
     total: int = 0
-    # Where these are not the plan's.
+    # These two replace the plan's own values, in a mix or a copy.
     write: bool | None = None
     request_bytes: int = 0
     sink: Sink | None = None  # all the sets of a plan have one, or none does
@@ -132,7 +132,7 @@ class ObjectSet:
         return self.objects.largest_bytes
 
     def requests(self, request_bytes: int) -> int:
-        """How many it takes to make every transfer."""
+        """Return the number of requests that it takes to make every transfer."""
         if self.stat:
             return self.transfers
         request_bytes = self.request_bytes or request_bytes
@@ -154,7 +154,7 @@ class ThreadPlacement:
     destination: Destination | None
     gpu: int | None
     kernels: tuple[int, ...]
-    serves: bytes
+    serves: bytes  # a flag for each set, of whether this thread works on it
     cpus: tuple[int, ...]
 
 
@@ -197,7 +197,7 @@ class Plan:
     max_errors: int = 0
     repeats_failures: bool = False
     skips_unreadable: bool = False
-    ends_on_gpu: bool = False
+    check_ends_on_device: bool = False
     register_each_slot: bool = False
     excluded_cpu_clock: int = 0
     training: TrainingPlan | None = None
@@ -215,7 +215,7 @@ class Plan:
         return self.sets[0].sink is not None
 
     def one_way(self, *, write: bool) -> "Plan":
-        """The part of the plan that `Load.counts(write=write)` is about."""
+        """Return the part of the plan that `Load.counts(write=write)` is about."""
         if self.copies:
             return self._side_of_copy(write=write)
         chosen = [i for i, objects in enumerate(self.sets) if self.writes(objects) == write]

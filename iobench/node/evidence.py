@@ -16,7 +16,9 @@ _HUGE_SHARE = 0.9
 
 
 def _checks_on_gpu(plan: Plan) -> bool:
-    return not plan.write and (plan.check == "all" or (plan.check == "ends" and plan.ends_on_gpu))
+    return not plan.write and (
+        plan.check == "all" or (plan.check == "ends" and plan.check_ends_on_device)
+    )
 
 
 def _stalled_seconds(outcome: Outcome) -> float:

@@ -88,7 +88,7 @@ def make_plan(
         gpu_path=path.name if path.gpus else None,
         # Where one path must do a piece of work on the GPU, all that are compared with it do.
         consume="mapped" in config.point.compared,
-        ends_on_gpu=bool(CUFILE_PATHS & config.point.compared),
+        check_ends_on_device=bool(CUFILE_PATHS & config.point.compared),
         register_each_slot=cufile.register_each_slot,
         buffered=path.buffered,
         duration_ns=round((config.duration or 0) * 1e9),

@@ -14,7 +14,7 @@ from urllib.parse import parse_qs
 import pytest
 from reliability.forker import forker
 from stores.relay import relay_to
-from stores.witness import LAKE, Witness, digest_of
+from stores.witness import LAKE, Item, Witness, digest_of
 from support.cli import contents
 
 import iobench
