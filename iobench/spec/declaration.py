@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from iobench.spec import parsers
+from iobench.spec import parsers, s3
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ def option(
     """
     declared = Option(metavar, parse, help, default or otherwise, tuple(commands.split()), more)
     value = parse(default) if default else unset
-    # A header's value may be a secret.
-    return field(default=value, repr=parse is not parsers.header_list, metadata={Option: declared})
+    is_secret = parse in (parsers.header_list, s3.customer_key)
+    return field(default=value, repr=not is_secret, metadata={Option: declared})
 
 
 def switch(help: str, *, commands: str = "", more: str = "") -> Any:

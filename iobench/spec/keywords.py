@@ -91,6 +91,8 @@ class StageOptions(Options, total=False):
     dest_endpoint: str | Sequence[str] | None
     dest_profile: str | None
     dest_region: str | None
+    source_sse_c_key: str | None
+    dest_sse_c_key: str | None
     compare_tiers: bool
     source_price: float | str | None
     dest_price: float | str | None

@@ -184,6 +184,14 @@ class StageSpec:
     dest_region: str | None = option(
         "NAME", s3.region, "The destination's region.", otherwise="as --region", commands="stage"
     )
+    source_sse_c_key: Pairs = option(
+        "env:VARIABLE", s3.customer_key, "Read the source with the SSE-C key in this variable.",
+        unset=(), commands="stage", more="The key is 32 bytes, in base64.",
+    )
+    dest_sse_c_key: Pairs = option(
+        "env:VARIABLE", s3.customer_key, "Encrypt the copies with the SSE-C key in this variable.",
+        unset=(), commands="stage",
+    )
     compare_tiers: bool = switch(
         "Then read all the data from each tier, to find when the copy has paid for itself.",
         commands="stage", more="Prices need it, and must all be in one currency.",

@@ -18,6 +18,7 @@ from iobench.spec.parsers import as_list, as_pairs
 
 MAX_TARGETS = 256
 _NULL_SPELLINGS = (NULL_TARGET, f"{NULL_TARGET}//")
+_CUSTOMER_KEYS = ("source_sse_c_key", "dest_sse_c_key")
 TargetNames = Sequence[PathName | Sequence[PathName]]
 
 
@@ -27,6 +28,8 @@ def _texts(name: str, value: object) -> list[str]:
         return as_pairs(value, "=")
     if name == "header":
         return list(map(s3.header_to_show, as_pairs(value, ":")))
+    if name in _CUSTOMER_KEYS:
+        return [s3.customer_key_to_show(value)]
     if (metavar := OPTIONS[name].metavar) == "TIME" and not isinstance(value, str):
         return [f"{quantities.seconds(value):g}s"]
     texts = list(map(str, as_list(value)))
@@ -48,7 +51,8 @@ def parse_option(name: str, value: object) -> Any:
     try:
         return OPTIONS[name].parse(value)
     except ValueError as problem:
-        texts = _texts(name, value) if name == "header" else map(str, as_list(value))
+        is_secret = name in ("header", *_CUSTOMER_KEYS)
+        texts = _texts(name, value) if is_secret else map(str, as_list(value))
         typed = printable(s3.endpoint_to_show(",".join(texts)))[:200]
         cause, _, remedy = printable(str(problem)).partition(": ")
         if cause == "is not one of":

@@ -15,7 +15,7 @@ from iobench.spec.requirements import Requirement
 
 _S3_ONLY = (*ConnectionOptions.__annotations__, "create_bucket", "header", "sign_payload")
 _S3_DESTINATION_ONLY = (
-    *("dest_endpoint", "dest_profile", "dest_region"),
+    *("dest_endpoint", "dest_profile", "dest_region", "dest_sse_c_key"),
     *("create_bucket", "header", "sign_payload"),
 )
 _CURRENCY_CODES = {"$": "USD", "€": "EUR", "£": "GBP", "₹": "INR", "₩": "KRW"}
@@ -140,6 +140,26 @@ def _check_prices(spec: Spec) -> None:
     currency_of(spec)
 
 
+def _check_customer_keys(spec: Spec) -> None:
+    if spec.stage.source_sse_c_key and not s3.names_bucket(spec.targets[0]):
+        raise IobenchError(
+            "--source-sse-c-key is for a source on S3, but this one is not",
+            "Name it as s3://bucket/prefix, or leave that out.",
+        )
+    if not (of_key := spec.stage.dest_sse_c_key):
+        return
+    headers = spec.connection.header
+    if any(name.startswith("x-amz-server-side-encryption") for name, _ in headers):
+        raise IobenchError(
+            "--dest-sse-c-key and a --header both say how to encrypt the copies", "Give only one."
+        )
+    if len(headers) > (most := s3.MAX_HEADERS - len(of_key) - 1):
+        raise IobenchError(
+            "--dest-sse-c-key and the mark of each copy take headers of their own",
+            f"Give at most {most} headers.",
+        )
+
+
 def _check_stage(spec: Spec) -> None:
     if len(spec.targets) != 2:
         raise IobenchError(
@@ -165,6 +185,7 @@ def _check_stage(spec: Spec) -> None:
             "stage marks each copy with a header of its own",
             f"Give at most {s3.MAX_HEADERS - 1} headers, and none with iobench in its name.",
         )
+    _check_customer_keys(spec)
     _check_prices(spec)
 
 

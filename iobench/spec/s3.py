@@ -1,5 +1,8 @@
 """Reads the options that only S3 has. A ValueError says what is wrong."""
 
+import base64
+import binascii
+import hashlib
 import os
 import re
 from collections.abc import Iterable
@@ -15,6 +18,10 @@ _SET_BY_IOBENCH = re.compile(
     "x-amz-(date|content-sha256|security-token|s3session-token|copy-source.*|trailer)"
 )
 _FROM_ENVIRONMENT = "env:"
+CUSTOMER_KEY_PREFIX = "x-amz-server-side-encryption-customer-"
+_CUSTOMER_KEY_BYTES = 32
+# A key takes at least 43 characters in base64, so one that is typed here is never shown.
+_KEY_VARIABLE = re.compile(r"env:([A-Za-z_]\w{0,41})", re.ASCII)
 
 
 def names_bucket(target: str) -> bool:
@@ -73,6 +80,32 @@ def headers(texts: Iterable[str]) -> tuple[tuple[str, str], ...]:
     if len(found) > MAX_HEADERS or sum(map(len, [*found, *found.values()])) > MAX_HEADER_BYTES:
         raise ValueError(f"is past the limit of {MAX_HEADERS} headers and {MAX_HEADER_BYTES} bytes")
     return tuple(found.items())
+
+
+def customer_key(value: object) -> tuple[tuple[str, str], ...]:
+    """Return the headers of SSE-C, for the key in the environment variable that is named."""
+    if not (named := _KEY_VARIABLE.fullmatch(str(value))):
+        raise ValueError(
+            "is not env:VARIABLE: put the key in an environment variable, and name that"
+        )
+    if named[1] not in os.environ:
+        raise ValueError("names a variable that is not set: export it, with the key in base64")
+    try:
+        key = base64.b64decode(os.environ[named[1]].strip().encode(errors="replace"), validate=True)
+    except binascii.Error:
+        key = b""
+    if len(key) != _CUSTOMER_KEY_BYTES:
+        raise ValueError("is not 32 bytes in base64: a key looks like `openssl rand -base64 32`")
+    digest = hashlib.md5(key, usedforsecurity=False).digest()
+    return (
+        (f"{CUSTOMER_KEY_PREFIX}algorithm", "AES256"),
+        (f"{CUSTOMER_KEY_PREFIX}key", base64.b64encode(key).decode()),
+        (f"{CUSTOMER_KEY_PREFIX}key-md5", base64.b64encode(digest).decode()),
+    )
+
+
+def customer_key_to_show(value: object) -> str:
+    return str(value) if _KEY_VARIABLE.fullmatch(str(value)) else "REDACTED"
 
 
 def header_to_show(text: str) -> str:

@@ -42,12 +42,15 @@ def _open_target(
 
 def _open_tiers(spec: Spec, progress: Progress, stack: ExitStack) -> list[Target]:
     given, stage = spec.connection, spec.stage
-    to_source = replace(given, create_bucket=False, header=(), sign_payload=False)
+    to_source = replace(
+        given, create_bucket=False, header=stage.source_sse_c_key, sign_payload=False
+    )
     to_destination = replace(
         given,
         endpoint=stage.dest_endpoint or given.endpoint,
         profile=stage.dest_profile or given.profile,
         region=stage.dest_region or given.region,
+        header=given.header + stage.dest_sse_c_key,
         anonymous=given.anonymous and not stage.dest_profile,
     )
     source = _open_target(spec.targets[0], spec, to_source, progress, only_read=True)

@@ -161,7 +161,8 @@ class BucketApi:
             return bytes(body.read(most_bytes))
 
     def find(self, key: str) -> Entry | None:
-        reply = self._call(f"find {self._url(key)}", "head_object", none_on=[404], Key=key)
+        action, customer_key = f"find {self._url(key)}", self.session.customer_key
+        reply = self._call(action, "head_object", none_on=[404], Key=key, **customer_key)
         if not reply:
             return None
         modified_ns, etag = _nanoseconds(reply.get("LastModified")), reply.get("ETag", "")

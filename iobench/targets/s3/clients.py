@@ -23,13 +23,13 @@ from botocore.utils import parse_timestamp
 from iobench.engine.locations import Keys
 from iobench.errors import IobenchError, printable
 from iobench.spec.options import ConnectionSpec
+from iobench.spec.s3 import CUSTOMER_KEY_PREFIX
 from iobench.targets.s3.errors import explained_s3
 from iobench.targets.s3.retries import RetryPolicy
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
-CUSTOMER_KEY_PREFIX = "x-amz-server-side-encryption-customer-"
 _CONNECT_SECONDS = 5
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _LONGEST_KEY, _LONGEST_TOKEN = 255, 8191

@@ -11,6 +11,7 @@ from urllib.parse import quote
 from iobench.engine.locations import Access, Bucket, Keys, Route
 from iobench.errors import IobenchError, printable
 from iobench.spec.options import ConnectionSpec
+from iobench.spec.s3 import CUSTOMER_KEY_PREFIX
 from iobench.targets.progress import Progress
 from iobench.targets.s3 import clients
 from iobench.targets.s3.addresses import Addresses
@@ -80,7 +81,7 @@ class BucketSession:
 
     def _route(self) -> Route:
         first, headers = self.endpoint, self._connection.header
-        always = tuple(h for h in headers if h[0].startswith(clients.CUSTOMER_KEY_PREFIX))
+        always = tuple(h for h in headers if h[0].startswith(CUSTOMER_KEY_PREFIX))
         return Route(
             region=first.region,
             service=first.service,

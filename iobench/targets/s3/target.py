@@ -51,6 +51,8 @@ class BucketTarget(Target):
         )
         self._api = BucketApi(self._session)
         self.notices = self._session.notices
+        if only_read:
+            self.notices = [*self.notices, *self._describe_key_and_prefix()]
 
     def close(self) -> None:
         self._session.close()
@@ -118,10 +120,31 @@ class BucketTarget(Target):
         """Return the object that the target names, if it is one and not a prefix."""
         return self._api.find(key) if (key := self._prefix[:-1]) else None
 
+    def _prefix_has_data(self) -> bool:
+        return any(map(_has_data, self._entries(lambda count=1: None, 1)))
+
+    def _names_object(self) -> bool:
+        if not (key := self._prefix[:-1]):
+            return False
+        with suppress(Refused):  # as when the object needs a customer's key
+            return self._api.find(key) is not None
+        first = itertools.islice(self._api.entries(key, page_size=1), 1)
+        return any(entry.key == key for entry in first)
+
+    def _describe_key_and_prefix(self) -> Iterator[str]:
+        with suppress(Refused):  # the keys may have rights only under the prefix
+            if not (self._names_object() and self._api.has_any(self._prefix)):
+                return
+            yield f"{self.name} is both an object and a prefix. " + (
+                "iobench takes the objects under the prefix, and leaves out the object itself."
+                if self._prefix_has_data()
+                else "iobench takes the object, since nothing under the prefix can be read."
+            )
+
     def source_objects(self) -> SourceObjects:
         with self._session.progress.counting(f"listing {self.name}") as step:
             originals = self._source_objects_among(self._prefix, self._entries(step))
-        if not originals and (alone := self._find_single_object()):
+        if not originals and not self._prefix_has_data() and (alone := self._find_single_object()):
             originals = self._source_objects_among(_folder_of(alone.key), [alone])
         if not originals:
             raise IobenchError(
@@ -156,6 +179,8 @@ class BucketTarget(Target):
 
     def _shows_same_object(self, other: "BucketTarget") -> bool:
         """Return whether both list the very same first object, and so are one system."""
+        # One side's key does not show the other's mark, and no copy shares an encrypted ETag.
+        has_key = self._session.customer_key or other._session.customer_key
         with suppress(Refused):
             ours, theirs = (
                 [
@@ -163,7 +188,7 @@ class BucketTarget(Target):
                         entry.key,
                         entry.modified_ns,
                         entry.etag,
-                        api.header_of(entry.key, copies.MARK),
+                        "" if has_key else api.header_of(entry.key, copies.MARK),
                     )
                     for entry in itertools.islice(api.entries(self._prefix, page_size=1), 1)
                 ]

@@ -12,6 +12,7 @@ from botocore.utils import get_environ_proxies
 from iobench.engine.locations import Access
 from iobench.errors import IobenchError
 from iobench.spec.options import ConnectionSpec
+from iobench.spec.s3 import CUSTOMER_KEY_PREFIX
 from iobench.targets.progress import Progress
 from iobench.targets.s3 import clients
 from iobench.targets.s3.errors import Refused, explained_s3
@@ -112,7 +113,7 @@ class TargetSession(BucketSession):
         return {
             f"SSECustomer{argument}": value
             for ending, argument in names.items()
-            if (value := given.get(clients.CUSTOMER_KEY_PREFIX + ending))
+            if (value := given.get(CUSTOMER_KEY_PREFIX + ending))
         }
 
     def create_bucket_if_missing(self) -> None:

@@ -25,7 +25,7 @@ def test_copies_are_exact_and_a_second_run_copies_only_what_is_missing(lake, hot
     assert (run.objects, run.bytes, run.staging.present_objects) == (2, 8, 3)
     assert hot.contents() == lake.contents()
     if lake.s3:
-        assert {request.method for request in lake.s3.requests} == {"GET"}
+        assert {request.method for request in lake.s3.requests} == {"GET", "HEAD"}
 
 
 def test_with_nothing_to_copy_there_is_an_empty_run_and_no_write(crossed):
@@ -134,3 +134,20 @@ def test_each_node_with_a_folder_of_its_own_gets_a_whole_copy(folders, stack, di
         iobench.stage(hot.name, disk / "elsewhere", hosts=str(hosts))
     hot.path = own
     assert hot.contents() == lake.contents()
+
+
+@pytest.mark.parametrize(
+    ("under", "words", "copied"),
+    [
+        ({"x": 1}, "takes the objects under the prefix", "x"),
+        ({"": 0}, "takes the object,", "lake"),
+    ],
+)
+def test_the_plan_says_which_it_took_of_a_key_and_a_prefix(tier, cli, under, words, copied):
+    lake, hot = tier("s3", "lake").fill(under), tier("file", "hot")
+    lake.s3.objects["lake"] = b"object"
+    for command in ("stage", lake.name, hot.name), ("get", lake.name, "--existing", "--dry-run"):
+        done = cli(*command, "--endpoint", lake.s3.endpoint)
+        said = " ".join((done.out + done.err).split())
+        assert f"{lake.name} is both an object and a prefix. iobench {words}" in said
+    assert list(hot.contents()) == [copied]
