@@ -10,6 +10,11 @@ from iobench.reporting.charts import sweeps
 SMALL = {"quick": True, "size": "4KiB,16KiB,64KiB", "working_set": "12MiB", "duration": 0.05}
 
 
+def test_the_forecast_allows_for_runs_that_never_settle(target):
+    plan = iobench.suite(target, **SMALL | {"duration": "auto"}, dry_run=True).plan
+    assert re.match(r"Expected time: up to .*, or about .* if every run is steady", plan[0])
+
+
 def test_a_suite_ends_with_a_whole_report(disk, target, monkeypatch):
     monkeypatch.setattr("iobench.analysis.knee.TRIAL_SECONDS", 0.02)
     monkeypatch.setattr("iobench.reporting.charts.drawing.svg", lambda _: "<svg/>")  # slow to draw
@@ -28,8 +33,8 @@ def test_a_suite_ends_with_a_whole_report(disk, target, monkeypatch):
     report = (disk / "out" / "report.md").read_text()
     assert re.findall(r"(?m)^#{1,2} (.*)", report) == [
         *("Acme X1", "Findings", "Clients", "System under test", "Ceilings", "Method", "Results"),
-        *("Training", "Checkpoints", "Reads and writes at once", "Memory paths", "Warnings"),
-        "To reproduce",
+        *("Bottlenecks", "Training", "Checkpoints", "Reads and writes at once", "Memory paths"),
+        *("Warnings", "To reproduce"),
     ]
     assert "rojected" not in report and not any(target.iterdir())
     assert all((disk / "out" / name).exists() for name in re.findall(r"\((\S+svg)\)", report))
