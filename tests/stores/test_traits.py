@@ -232,7 +232,7 @@ def test_stage_spares_an_object_that_appears_meanwhile(server, store, in_parts):
     witness.put("lake/z", LAKE["large"] if in_parts else b"ours")
 
     def admits(method, target):
-        if (method, target) == ("PUT", f"/{witness.bucket}/hot/a"):
+        if method == "PUT" and ("/hot/z?" in target or target.endswith("/hot/a")):
             witness.put("hot/z")
         return True
 
