@@ -243,7 +243,8 @@ def test_stage_spares_an_object_that_appears_meanwhile(server, store, in_parts):
             iobench.stage(f"{witness.url}/lake", f"{witness.url}/hot", **options)
     assert witness.read("hot/z") == b"theirs"
     left = {(item.kind, item.key) for item in witness.items() if item.key.startswith("hot/")}
-    assert left == {("object", f"hot/{name}") for name in "abcdz"}
+    copied = "z" if in_parts else "abcdz"  # the largest goes first, and a conflict stops the run
+    assert left == {("object", f"hot/{name}") for name in copied}
 
 
 @on("minio")
