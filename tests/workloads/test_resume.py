@@ -318,9 +318,9 @@ def test_data_that_a_failed_part_could_not_remove_is_removed_later(s3, out):
     refused = []
 
     def script(request):
-        if "delete" in request.query and not refused:
+        if "delete" in request.query and b"/size-" in request.read_body() and not refused:
             refused.append(request)
-            return error(403, "AccessDenied")
+            return error(409, "OperationAborted")
 
     s3.script = script
     with pytest.raises(iobench.IobenchError, match="put 4 KiB failed") as caught:

@@ -24,7 +24,7 @@ from botocore.utils import parse_timestamp
 from iobench.engine.locations import Keys
 from iobench.errors import IobenchError, printable
 from iobench.spec.options import ConnectionSpec
-from iobench.spec.s3 import is_harmless_header
+from iobench.spec.s3 import CUSTOMER_KEY_PREFIX, is_harmless_header
 from iobench.targets.s3.errors import explained_s3
 from iobench.targets.s3.quoting import keep_secret
 from iobench.targets.s3.remedies import has_proxy
@@ -33,7 +33,6 @@ from iobench.targets.s3.retries import RetryPolicy
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
-CUSTOMER_KEY_PREFIX = "x-amz-server-side-encryption-customer-"
 REQUESTER_PAYS = ("x-amz-request-payer", "requester")
 _CONNECT_SECONDS = 5
 _DEFAULT_PORTS = {"http": 80, "https": 443}
