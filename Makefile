@@ -131,6 +131,8 @@ $(BIN)/pip:
 	IOBENCH_WERROR=1 $(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	touch $@ .venv/built-strictly .venv/installed
 
+# On a new machine, installing has just built the engine.
 .venv/built-strictly: $(ENGINE) | .venv/installed-dev
-	IOBENCH_WERROR=1 $(BIN)/python setup.py --quiet build_ext --inplace --force
+	test -e $@ && test -z "$$(find $(ENGINE) -newer $@)" || \
+		IOBENCH_WERROR=1 $(BIN)/python setup.py --quiet build_ext --inplace --force
 	touch $@ .venv/installed

@@ -1,10 +1,12 @@
 """The `iobench` program."""
 
+import gc
 import os
 import signal
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports make many objects and no garbage, and are most of a start
     # Raised inside an import, KeyboardInterrupt prints a traceback or becomes another error.
     usual = signal.getsignal(signal.SIGINT)
     if usual != signal.SIG_IGN:
@@ -16,6 +18,8 @@ def main() -> None:
         run()
     except KeyboardInterrupt:  # Typer catches it only once it has built the commands
         raise SystemExit(130) from None
+    finally:
+        gc.freeze()  # so that exiting does not search them all again
 
 
 if __name__ == "__main__":

@@ -10,7 +10,10 @@ SUITE = ("--size=16K", "--working-set=12M", "--duration=0.02", "--gpus=1")
 
 @pytest.mark.parametrize(
     "words",
-    [("get", *SMALL[1:], "--memory-path=all,compat"), ("suite", "--quick", *SUITE)],
+    [
+        ("get", *SMALL[1:], "--memory-path=all,compat"),
+        ("suite", "--quick", "--concurrency=4", *SUITE),
+    ],
     ids=lambda words: words[0],
 )
 def test_only_the_gpu_that_is_named_gets_a_context(cli, target, stand_in, words):
