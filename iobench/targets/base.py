@@ -64,7 +64,7 @@ class ObjectCount:
 class Undeletable(IobenchError):
     """The storage has refused to delete some objects. All the others are gone."""
 
-    def __init__(self, left: ObjectCount, example: str, answer: str) -> None:
+    def __init__(self, left: ObjectCount, example: str, answer: str, code: str = "") -> None:
         what = example
         if left.objects > 1:
             what = f"{left.objects:,} objects ({units.size(left.bytes)}), such as {example}"
@@ -73,7 +73,7 @@ class Undeletable(IobenchError):
             "Look for Object Lock, a legal hold, or keys that lack a right in docs/s3.md. "
             "`iobench clean` removes what is left once it may.",
         )
-        self.left, self.example, self.answer = left, example, answer
+        self.left, self.example, self.answer, self.code = left, example, answer, code
 
 
 @dataclass

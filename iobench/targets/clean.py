@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal
 
-from iobench import units
 from iobench.errors import IobenchError, printable
 from iobench.targets.base import DatasetInUse, ObjectCount, Target, Undeletable
 from iobench.targets.manifest import FOLDER_PREFIX, NotADataset
@@ -52,13 +51,6 @@ def remove_if_abandoned(target: Target, name: str, dry_run: bool) -> Cleaned | N
         return Cleaned(path, "failed", reason=error.cause)
 
 
-def _about_undated(uploads: int) -> str:
-    if not uploads:
-        return ""
-    what = units.counted(uploads, "unfinished upload")
-    return f"left {what} with no date and no listed parts, which may be another client's"
-
-
 def clean(targets: Sequence[Target], dataset: str | None, dry_run: bool) -> Iterator[Cleaned]:
     for target in targets:
         if not target.holds_datasets:
@@ -75,8 +67,7 @@ def clean(targets: Sequence[Target], dataset: str | None, dry_run: bool) -> Iter
                 elif dry_run:
                     yield Cleaned(found.path, "would-remove", found.objects, found.bytes)
                 else:
-                    reason = _about_undated(found.undated_uploads)
-                    yield Cleaned(found.path, "removed", found.objects, found.bytes, reason)
+                    yield Cleaned(found.path, "removed", found.objects, found.bytes, found.spared)
             if not names and posixpath.basename(target.name).startswith(FOLDER_PREFIX):
                 reason = "if this is a dataset, name the place that holds it as the target"
                 yield Cleaned(target.name, "left", reason=reason)

@@ -9,6 +9,7 @@ from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from iobench import units
 from iobench.engine.plan import IfNoneMatch, Listing, OpenUpload, Sink
 from iobench.errors import IobenchError, printable
 from iobench.spec.names import TEMPORARY_PREFIX
@@ -183,6 +184,13 @@ class Leftover:
     bytes: int = 0
     problem: str = ""  # why some of it could not be removed
     undated_uploads: int = 0  # which stay, since nothing shows whose they are
+
+    @property
+    def spared(self) -> str:
+        if not self.undated_uploads:
+            return ""
+        what = units.counted(self.undated_uploads, "unfinished upload")
+        return f"left {what} with no date and no listed parts, which may be another client's"
 
 
 class AlreadyStaging(IobenchError):

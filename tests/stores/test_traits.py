@@ -117,6 +117,25 @@ def test_a_lock_that_the_keys_may_not_read_costs_one_tiny_object(server, locked,
 
 
 @on("minio", "ceph")
+def test_clean_does_not_merely_hide_a_locked_object_of_ours(server, locked, restrict):
+    may_list = [action for action in VERSIONING if action != "s3:GetBucketVersioning"]
+    restrict(locked, statement(LISTING + may_list), statement(WRITING + DELETING, "BUCKET/*"))
+    with pytest.raises(IobenchError, match="--allow-undeletable"):
+        iobench.get(locked.url, **SMALL, **server.options)
+    before = locked.items()
+    assert [each.action for each in iobench.clean(locked.url, **server.options)] == ["failed"]
+    assert locked.items() == before
+
+
+@on("minio", "ceph")
+def test_versions_that_cannot_be_listed_are_measured_when_that_is_allowed(server, restrict):
+    witness = Witness(server, versioned=True)
+    restrict(witness, statement(LISTING), statement(WRITING + DELETING, "BUCKET/*"))
+    result = iobench.put(witness.url, allow_undeletable=True, repeat=2, **SMALL, **server.options)
+    assert [run.status for run in result.runs] == ["ok", "ok"]
+
+
+@on("minio", "ceph")
 def test_a_locked_bucket_is_measured_when_that_is_allowed(server, locked):
     result = iobench.get(locked.url, allow_undeletable=True, **SMALL, **server.options)
     assert [run.bytes for run in result.runs] == [4 * 4096] * 2

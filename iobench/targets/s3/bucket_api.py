@@ -437,10 +437,9 @@ class BucketApi:
         """Return the upload with the time of its earliest part, if the listing gave it none."""
         if upload.began_ns:
             return upload
-        action, times = f"list the parts of {self._url(upload.key)}", []
-        with suppress(Refused):
-            reply = self._call(action, "list_parts", Key=upload.key, UploadId=upload.id)
-            times = [_nanoseconds(part.get("LastModified")) for part in reply.get("Parts", ())]
+        action = f"list the parts of {self._url(upload.key)}"
+        reply = self._call(action, "list_parts", none_on=[404], Key=upload.key, UploadId=upload.id)
+        times = [_nanoseconds(part.get("LastModified")) for part in (reply or {}).get("Parts", ())]
         return replace(upload, began_ns=min(times, default=0))
 
     def _uploads_under(self, prefix: str) -> list[Upload]:

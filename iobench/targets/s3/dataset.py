@@ -70,6 +70,9 @@ class BucketDataset(Dataset):
             return manifests.decode(content, self._name, self.where)
         if self._has_more_than_leases():
             raise NotADataset(self.where, f"it has no {MANIFEST_NAME}")
+        # Without the right to ask, only the reply to a read shows that the bucket keeps versions.
+        if lease := next(iter(self._api.entries(self._prefix, page_size=1)), None):
+            self._api.read(lease.key, manifests.MAX_MANIFEST_BYTES)
         # Its run is just before the manifest or just after it, or was killed there.
         return Manifest.new(self._name, temporary=manifests.is_temporary_name(self._name))
 
@@ -231,11 +234,19 @@ class BucketDataset(Dataset):
     def _finish_writing(self, record: SetRecord, *, flushed: bool) -> None:
         self._abort_uploads(record)
 
+    def _require_listed_versions(self, record: SetRecord) -> None:
+        # The listing comes first, as it may find that the store keeps no versions after all.
+        if not self._api.lists_versions(self._prefix + MANIFEST_NAME) and self._api.versioned:
+            where = f"{self.where}/{record.folder}/"
+            raise Undeletable(self.count_objects(record), where, "versions cannot be listed")
+
     def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> ObjectCount:
         is_untouched = True
 
         def deleted() -> Iterator[Entry]:
             nonlocal is_untouched
+            if self.allows_undeletable:
+                self._require_listed_versions(record)
             entries = self._api.delete_matching(self._set_prefix(record), self._key_filter(record))
             for count, entry in enumerate(entries):
                 is_untouched = False
@@ -252,7 +263,7 @@ class BucketDataset(Dataset):
             if not was_complete:
                 with suppress(Refused):
                     self._abort_uploads(record)
-            elif is_untouched and not trouble_in(0, refusal.answer):
+            elif is_untouched and not trouble_in(0, refusal.code):
                 record.complete = True  # it is as fit to read as before
                 self._save_removal()
             raise

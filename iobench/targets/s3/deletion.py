@@ -35,13 +35,13 @@ class Deletion:
     ) -> None:
         self._delete_batch, self._url = delete_batch, url
         self._refused_keys: set[str] = set()
-        self._left, self._first_refusal = ObjectCount(), ("", "")
+        self._left, self._first_refusal = ObjectCount(), ("", "", "")
         self.first_deleted: set[tuple[str, str | None]] = set()
         self.cut_short: IncompleteListing | None = None
 
     def note_refusal(self, entry: Entry, refusal: KeyRefusal) -> None:
         if not self._refused_keys:
-            self._first_refusal = printable(self._url + entry.key), str(refusal)
+            self._first_refusal = printable(self._url + entry.key), str(refusal), refusal.code
         self._refused_keys.add(entry.key)
         self._left += ObjectCount(1, entry.size)
 

@@ -90,7 +90,9 @@ class BucketDestination(CopyDestination):
     def open(self, version: SourceVersion, missing: Listing, request_bytes: int) -> str:
         api, self._version = self._api, version
         api.session.create_bucket_if_missing()
-        list(partials.leftovers(api, self._prefix, remove=True))
+        for earlier in partials.leftovers(api, self._prefix, remove=True):
+            if remains := earlier.problem or earlier.spared:
+                api.session.progress.note(f"after an earlier stage to {self._where}: {remains}")
         if not missing.sizes:
             return ""
         name = copies.partial_name(version, unique=False)

@@ -106,6 +106,31 @@ def test_kept_data_needs_no_right_to_delete(s3, tmp_path):
         assert iobench.stage(tmp_path, f"{BUCKET}/hot", **s3.options).runs[0].objects == 1
 
 
+def test_a_stage_says_what_an_earlier_one_could_not_remove(s3, tmp_path, cli):
+    refuse_to_delete(s3, lambda key: True)
+    (lake := tmp_path / "lake").mkdir()
+    (lake / "a").write_bytes(b"x")
+    iobench.stage(lake, f"{BUCKET}/hot", **s3.options)
+    done = cli("stage", lake, f"{BUCKET}/hot", "--endpoint", s3.endpoint)
+    assert "after an earlier stage to s3://bucket/hot: cannot delete" in done.err
+
+
+def test_deletions_that_may_have_happened_leave_no_dataset_to_reuse(s3):
+    iobench.put(BUCKET, dataset="d", **SMALL, **s3.options)
+
+    def script(request):
+        if "delete" in request.query:
+            keys = re.findall("<Key>(.*?)</Key>", request.read_body().decode())
+            errors = (xml("Error", Key=key, Code="InternalError", Message="Oh") for key in keys)
+            return Reply(body=f"<DeleteResult>{''.join(errors)}</DeleteResult>".encode())
+
+    s3.script = script
+    with pytest.raises(iobench.IobenchError, match="InternalError"):
+        iobench.clean(BUCKET, dataset="d", **s3.options)
+    s3.script = lambda request: None
+    assert iobench.get(BUCKET, dataset="d", **SMALL, **s3.options).runs[0].op == "put"
+
+
 @pytest.mark.parametrize("keeps_versions", [False, True])
 def test_version_ids_that_cannot_be_listed_matter_only_if_versions_are_kept(s3, keeps_versions):
     def script(request):
@@ -250,7 +275,8 @@ def test_restored_objects_are_read_and_other_archived_ones_are_not(s3, tmp_path,
     s3.script = script
     assert iobench.get(f"{BUCKET}/data", existing=True, **s3.options).runs[0].objects == 1
     assert {request.key for request in s3.seen("get")} == {"data/restored"}
-    assert any(request.kind == "head" for request in s3.requests) == (server != "AmazonS3")
+    asked = [request for request in s3.requests if request.kind == "head" and "/" in request.key]
+    assert bool(asked) == (server != "AmazonS3")
     iobench.stage(f"{BUCKET}/data", tmp_path / "hot", **s3.options)
     assert [path.name for path in (tmp_path / "hot").iterdir()] == ["restored"]
 
