@@ -84,6 +84,8 @@ def run(disk, monkeypatch):
         (disk / folder).mkdir()
     (disk / "data" / "file").write_bytes(b"x" * 8192)
     monkeypatch.chdir(disk)
+    for variable in re.findall(r"sse-c-key env:(\w+)", MANUAL):
+        monkeypatch.setenv(variable, "A" * 43 + "=")
     monkeypatch.setattr(commands, "make_spec", shrunk)
     monkeypatch.setattr(commands, "stop_on_signals", lambda _: None)
     monkeypatch.setattr("iobench.reporting.output.charts_of", lambda _: [])
