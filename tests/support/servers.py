@@ -68,9 +68,17 @@ def client_for(endpoint, environment=OUR_KEYS, region="us-east-1", verify=None, 
     """Return a boto3 client with the keys in `environment`, which never tries twice."""
     config = Config(retries={"total_max_attempts": 1}, request_checksum_calculation="when_required")
     keys = {name.lower(): value for name, value in environment.items()}
-    return boto3.client(
+    client = boto3.client(
         service, region, endpoint_url=endpoint, verify=verify, config=config, **keys
     )
+
+    def drop_connections_after_a_refusal(http_response, **_):
+        # MinIO may then close the connection unannounced, and the next request would meet that.
+        if http_response.status_code >= 400:
+            client.close()
+
+    client.meta.events.register("after-call", drop_connections_after_a_refusal)
+    return client
 
 
 @dataclass
