@@ -17,6 +17,7 @@ def objects_by_node(run):
     return [share.objects for share in run.per_node]
 
 
+@pytest.mark.alone  # beside other tests, so many may not answer in time
 def test_32_local_ranks_add_up_exactly(target, job):
     result = iobench.get(target, nodes=[5, 32], objects=101, verify=True, **SMALL)
     assert [(run.op, run.nodes) for run in result.runs] == [("put", 32), ("get", 5), ("get", 32)]
