@@ -65,6 +65,15 @@ def stack(cli, disk):
 
 
 @pytest.fixture
+def set_variables(monkeypatch):
+    def apply(variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+
+    return apply
+
+
+@pytest.fixture
 def fs(stack, disk):
     return stack.enter_context(scripted_fs(disk / "scripted"))
 

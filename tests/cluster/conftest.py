@@ -8,15 +8,6 @@ from support.hosts import OPEN_MPI, Job, hosts_on_a_hub, require_open_mpi
 
 
 @pytest.fixture
-def set_variables(monkeypatch):
-    def apply(variables):
-        for name, value in variables.items():
-            monkeypatch.setenv(name, value)
-
-    return apply
-
-
-@pytest.fixture
 def job(set_variables):
     """Name it after fixtures that start processes of their own."""
     job = Job()

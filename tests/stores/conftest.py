@@ -28,17 +28,8 @@ ceph = _shared(rgw.ceph, scope="session")
 
 
 @pytest.fixture
-def use_keys(monkeypatch):
-    def use(environment):
-        for name, value in environment.items():
-            monkeypatch.setenv(name, value)
-
-    return use
-
-
-@pytest.fixture
-def server(request, store, use_keys):
+def server(request, store, set_variables):
     """The server that the parameter `store` names, with its keys in the environment."""
     server = request.getfixturevalue(store)
-    use_keys(server.environment)
+    set_variables(server.environment)
     return server

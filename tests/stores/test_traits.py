@@ -51,7 +51,7 @@ def grant_on_ceph(witness, owner, user, statements):
 
 
 @pytest.fixture
-def restrict(server, store, use_keys):
+def restrict(server, store, set_variables):
     """Gives iobench keys with only these rights, and returns a client that has them too."""
 
     def restrict(witness, *statements):
@@ -69,7 +69,7 @@ def restrict(server, store, use_keys):
                 "AWS_SECRET_ACCESS_KEY": given["SecretAccessKey"],
                 "AWS_SESSION_TOKEN": given["SessionToken"],
             }
-        use_keys(keys)
+        set_variables(keys)
         return servers.client_for(server.endpoint, keys)
 
     return restrict
