@@ -1,6 +1,6 @@
 """A pytest plugin for `make lab`. A test marked `lab(part)` runs there, and nowhere else."""
 
-PARTS = ("ceph", "stores")
+PARTS = ("ceph", "containers", "kubernetes", "slurm", "stores", "vm")
 
 
 def pytest_addoption(parser):
