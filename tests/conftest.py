@@ -51,9 +51,10 @@ def engine(request):
 
 
 @pytest.fixture
-def cli(disk):
+def cli(request, disk):
     (disk / "home").mkdir()
-    runner = Cli(disk / "home")
+    is_new = any(map(request.node.get_closest_marker, ("gpu", "new_interpreter")))
+    runner = Cli(disk / "home", forks=not is_new)
     yield runner
     runner.stop_all()
 

@@ -7,6 +7,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from support.fork_server import ForkedCommand
+
 COMMAND = [sys.executable, "-m", "iobench"]
 
 
@@ -36,12 +38,18 @@ class Finished:
 
 
 class Cli:
-    def __init__(self, folder):
-        self.folder, self.started = folder, []
+    """Runs the command line. With `forks`, a command given no options of Popen is forked."""
+
+    def __init__(self, folder, forks=False):
+        self.folder, self.forks, self.started = folder, forks, []
 
     def start(self, *words, **options):
-        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
-        process = subprocess.Popen([*COMMAND, *map(str, words)], cwd=self.folder, **options)
+        words = [str(word) for word in words]
+        if self.forks and not options:
+            process = ForkedCommand(words, self.folder)
+        else:
+            options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+            process = subprocess.Popen([*COMMAND, *words], cwd=self.folder, **options)
         self.started.append(process)
         return process
 
