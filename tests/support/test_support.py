@@ -1,11 +1,15 @@
 """The suite's own guards, each tried in a pytest of its own."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 
+import pytest
 from support import needs
+from support.cli import Cli
+from support.fork_server import ForkedCommand
 from support.native import ROOT
 
 
@@ -86,3 +90,45 @@ def test_skips_are_added_up_over_runs_and_fail_in_ci(tmp_path):
     line = needs.closing_line([tmp_path / "run.xml"] * 2)
     assert line.endswith(": 2 for no-such-program (apt install its-package).")
     assert "1 failed, 1 passed" in run_tests(tmp_path, SKIPS, ci="true").stdout
+
+
+LAB = """
+import pytest
+
+@pytest.mark.lab("vm")
+@pytest.mark.parametrize("sector", [512, 4096, 520])
+def test_a_drive_is_read(sector):
+    assert sector != 520
+
+@pytest.mark.lab("slurm")
+def test_a_job_runs():
+    pytest.skip("no Slurm")
+
+@pytest.mark.lab("ceph")
+def test_is_in_another_part():
+    assert False
+
+def test_is_not_in_the_lab():
+    assert False
+"""
+
+
+def test_the_lab_runs_the_chosen_parts_and_ends_with_one_table(tmp_path):
+    out = run_tests(tmp_path, LAB, "-p", "support.lab", "--lab", "vm", "--lab", "slurm").stdout
+    assert out.partition("= the lab =")[2].splitlines()[1:4] == [
+        "Part   Outcome             What was tried",
+        "slurm  1 skipped           a job runs",
+        "vm     1 FAILED, 2 passed  a drive is read",
+    ]
+    assert "2 deselected" in out
+
+
+@pytest.mark.parametrize("words", [("get", "--dry-run"), ("get", "--size", "x"), ("--version",)])
+def test_a_forked_command_ends_as_a_new_one_does(words, disk, target, monkeypatch):
+    Cli(disk, forks=True)("--version")  # so that the server is older than the variable
+    monkeypatch.setenv("IOBENCH_TARGET", str(target.relative_to(disk)))
+    forked, new = (Cli(disk, forks=forks).start(*words) for forks in (True, False))
+    assert isinstance(forked, ForkedCommand)
+    without_figures = [re.sub(r"[\d.,]+", "", "".join(p.communicate())) for p in (forked, new)]
+    assert without_figures[0] == without_figures[1] != ""
+    assert forked.returncode == new.returncode
