@@ -23,6 +23,7 @@ from iobench.results.model import Run as Run
 from iobench.spec.keywords import (
     CheckpointOptions,
     ConnectionOptions,
+    MetadataOptions,
     MixedOptions,
     Options,
     PathName,
@@ -57,6 +58,11 @@ def put(*targets: PathName | Sequence[PathName], **options: Unpack[Options]) -> 
 def mixed(*targets: PathName | Sequence[PathName], **options: Unpack[MixedOptions]) -> Result:
     """Read and write at once, in the share `reads`. Each measurement is a get and a put run."""
     return _measure("mixed", targets, options)
+
+
+def metadata(*targets: PathName | Sequence[PathName], **options: Unpack[MetadataOptions]) -> Result:
+    """Measure stat, list and delete, as a run for each of `ops`. It deletes only what it wrote."""
+    return _measure("metadata", targets, options)
 
 
 def train(*targets: PathName | Sequence[PathName], **options: Unpack[TrainOptions]) -> Result:

@@ -27,6 +27,9 @@ static bool is_storage_error(const struct request *request, const struct failure
     case FAILED_TRUNCATE:
     case FAILED_SYNC:
     case FAILED_CLOSE:
+    case FAILED_STAT:
+    case FAILED_LIST:
+    case FAILED_DELETE:
     case FAILED_TIMEOUT:
     case FAILED_CONNECTION:
     case FAILED_TLS:

@@ -12,7 +12,8 @@ struct device;
 struct io_engine;
 struct protocol;
 
-enum direction { PLAN_READ, PLAN_WRITE, DIRECTIONS };
+/* What the requests of a set do. Those from PLAN_STAT on move no bytes: see metadata.h. */
+enum direction { PLAN_READ, PLAN_WRITE, PLAN_STAT, PLAN_LIST, PLAN_DELETE, DIRECTIONS };
 
 /* What the storage says of one object, when it is asked for none of its bytes. */
 struct object_stat {
@@ -25,7 +26,8 @@ struct object_stat {
 struct object_set {
     const struct protocol *protocol;
     enum direction direction;
-    uint64_t request_bytes; /* in a copy, of a part; the source is read a slot at a time */
+    /* In a copy, of a part; the source is read a slot at a time. It is 0 where no bytes move. */
+    uint64_t request_bytes;
 
     uint64_t count;
     uint64_t transfers;  /* objects to move, cycling if that is more than count; unless timed */
@@ -35,6 +37,7 @@ struct object_set {
     unsigned folders;
     uint64_t first, total; /* a node's part begins at `first`, and wraps at the `total` stored */
 
+    /* For PLAN_LIST, these are folders or prefixes, each with its count of objects as its size. */
     const char *names; /* NULL for generated objects; else each ends in a NUL */
     const uint64_t *name_starts, *sizes;
 
@@ -45,9 +48,11 @@ struct object_set {
     const struct object_set *source;
     uint8_t *completed; /* a flag for each object, set once its copy has its final name */
 
-    /* For a set that is read from S3: each object takes one HEAD, and its size here must be 0. */
-    bool stat_only;
-    /* Optional: the answer for each object. With these, a missing object is not an error. */
+    /* For PLAN_DELETE, of generated objects only. The count is then that of the batches. */
+    uint64_t batch, batched_objects;
+
+    /* Optional, for PLAN_STAT on S3: the answer for each object. With these, neither a missing
+     * object nor another size is an error. */
     struct object_stat *stats;
     const char *stat_field; /* the name of a header to keep, in lower case */
 };

@@ -11,7 +11,7 @@
 #define RANDOM_CLAIM_REQUESTS 32
 
 static uint64_t parts_of(const struct object_set *set, uint64_t object_bytes) {
-    return object_bytes ? (object_bytes - 1) / set->request_bytes + 1 : 1;
+    return object_bytes && set->request_bytes ? (object_bytes - 1) / set->request_bytes + 1 : 1;
 }
 
 int queue_init(struct queue *queue, const struct plan *plan, const struct object_set *set) {
@@ -33,7 +33,7 @@ int queue_init(struct queue *queue, const struct plan *plan, const struct object
         queue->requests_per_pass = set->count * queue->parts_per_object;
         queue->end = set->transfers * queue->parts_per_object;
     }
-    if (plan->duration_ns) {
+    if (plan->duration_ns && set->direction != PLAN_DELETE) {
         queue->end = UINT64_MAX;
         queue->cursor = (uint64_t)(set->start_passes * (double)queue->requests_per_pass + 0.5);
     }
@@ -88,7 +88,9 @@ static uint64_t claim_length(const struct queue *queue, uint64_t start) {
     /* Claims shrink towards the end, so that the threads finish together. */
     uint64_t left = MIN(queue->end - start, queue->requests_per_pass);
     uint64_t fair = plan->threads == 1 ? left : MAX(1, left / (2 * plan->threads));
-    if (plan->random)
+    if (queue->set->direction > PLAN_STAT) /* a listing or a deletion is work enough */
+        return 1;
+    if (plan->random || queue->set->direction == PLAN_STAT)
         return MIN(fair, RANDOM_CLAIM_REQUESTS);
     uint64_t part = queue_find_request(queue, start % queue->requests_per_pass, &extent);
     return MIN(MIN(fair, extent.parts - part), MAX(1, CLAIM_BYTES / queue->set->request_bytes));
@@ -114,7 +116,7 @@ bool queue_next(struct queue *queue, struct queue_claim *claim, struct extent *e
     uint64_t pass_requests = MIN(queue->requests_per_pass, queue->end - (position - request));
     bool scattered = plan->random && queue->set->direction == PLAN_READ;
     extent->pass = position / queue->requests_per_pass;
-    extent->closes_object = scattered || claim->next == claim->end;
+    extent->closes_object = scattered || !queue->set->request_bytes || claim->next == claim->end;
     if (scattered)
         request = shuffle(request, pass_requests, extent->pass);
     uint64_t part = queue_find_request(queue, request, extent);

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "core/copy.h"
+#include "core/metadata.h"
 #include "core/payload.h"
 #include "core/schedule.h"
 #include "core/worker.h"
@@ -94,6 +95,8 @@ static void count_object(struct worker *worker, const struct object *object) {
     } else if (object->direction == PLAN_READ) {
         totals->objects += queue_credit(&worker->shared->queues[object->target], object->index,
                                         object->parts, object->parts_done + object->parts_failed);
+    } else if (object->direction != PLAN_WRITE) {
+        totals->objects += object->parts_done ? metadata_objects_of(object) : 0;
     } else if (object->parts_done) {
         totals->elapsed_ns = worker->reaped_ns - worker->start_ns; /* the flush is work too */
         totals->objects += object->parts_done == object->parts;

@@ -23,7 +23,8 @@ struct object {
     unsigned number; /* among the thread's objects, for the protocol's own state */
     uint64_t index, pass, size_bytes, parts, parts_done, parts_failed, first_offset;
     uint64_t pattern_origin;
-    uint64_t version; /* the source of a copy: as first seen; 0 until then */
+    uint64_t listed, empty_pages; /* of a listing: its entries so far, and such pages in a row */
+    uint64_t version;             /* the source of a copy: as first seen; 0 until then */
     struct error_kind open_error;
     struct request *first_waiting, *last_waiting;
     struct object *next_unused;
@@ -95,7 +96,13 @@ struct request {
     bool owes_sample; /* its training step waits for another sample in place of this one */
 };
 
-enum protocol_kind { PROTOCOL_FILE, PROTOCOL_S3, PROTOCOL_NULL, PROTOCOL_KINDS };
+enum protocol_kind {
+    PROTOCOL_FILE,
+    PROTOCOL_FILE_METADATA,
+    PROTOCOL_S3,
+    PROTOCOL_NULL,
+    PROTOCOL_KINDS
+};
 
 /* A storage protocol. Each step ends, at once or later, in one call of request_step_done or
  * request_step_failed. Every open is followed by a close, even if the open failed. */
@@ -125,7 +132,7 @@ void request_resume(struct request *request);
 void request_drop(struct request *request);
 void request_close_object(struct request *request, struct object *object);
 
-/* For copies. */
+/* For copies and listings. */
 void request_begin_step(struct request *request, enum request_step step);
 void request_count(struct request *request);
 

@@ -117,6 +117,11 @@ struct request *schedule_next(struct worker *worker) {
     return request;
 }
 
+uint64_t schedule_page(struct worker *worker) {
+    reserve_rate(worker, 1, 0);
+    return due_time(worker, 0);
+}
+
 static void on_buffer_known(struct io_op *op) {
     CONTAINER_OF(op, struct worker, waiter.op)->awaits_buffer = false;
 }

@@ -7,6 +7,9 @@
 /* Prepares one of the thread's idle requests. Returns NULL when there is no more work. */
 struct request *schedule_next(struct worker *worker);
 
+/* For a listing: returns when its next page is due. */
+uint64_t schedule_page(struct worker *worker);
+
 /* For training: reads another sample for a step whose own has failed, as a loader does. It takes an
  * idle request. */
 void schedule_replacement(struct worker *worker, uint64_t step, uint64_t sample_units);

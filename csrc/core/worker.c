@@ -104,7 +104,8 @@ int worker_init(struct worker *worker, unsigned thread) {
     for (unsigned i = 0; plan->servers && i < DIRECTIONS; i++)
         if (!(worker->servers[i] = calloc(plan->servers, sizeof(struct io_totals))))
             return -ENOMEM;
-    worker->next_targets[PLAN_READ] = worker->next_targets[PLAN_WRITE] = thread % plan->set_count;
+    for (unsigned i = 0; i < DIRECTIONS; i++)
+        worker->next_targets[i] = thread % plan->set_count;
     worker->paced = plan->ns_per_byte + plan->ns_per_request != 0;
     worker->mixes = !plan_copies(plan) && plan_has(plan, PLAN_READ) && plan_has(plan, PLAN_WRITE);
     /* Staggered, so that the threads' roundings cancel out. */

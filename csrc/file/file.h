@@ -19,7 +19,7 @@ struct folder {
     const int64_t *mtimes_ns; /* for each object, set before it gets its name; or NULL */
 };
 
-extern const struct protocol file_protocol;
+extern const struct protocol file_protocol, file_metadata_protocol;
 
 /* The multiple that direct I/O needs on an open file: 0 if it has none, -1 if it does not say. */
 int64_t file_direct_alignment(int fd);

@@ -24,6 +24,8 @@ enum guard { GUARD_BY_HEADER, GUARD_BY_BOTH, GUARD_BY_HEAD };
 
 struct bucket {
     const char *path; /* encoded; an object's name is appended to it */
+    /* For listings and batches: the bucket's own path, and what every key here begins with. */
+    const char *root_path, *prefix, *xml_prefix;
     const char *region, *service, *token_header;
     SSL_CTX *tls;
     bool sign_payload;

@@ -25,6 +25,7 @@ int exchange_init(struct exchange *exchange, struct request *request) {
 void exchange_destroy(struct exchange *exchange) {
     free(exchange->request_head);
     free(exchange->reply_space);
+    free(exchange->bulk);
 }
 
 inline void exchange_release(struct exchange *exchange) {
@@ -127,7 +128,7 @@ static void send_request(struct request *request, bool loaded) {
         exchange_fail(exchange, failure, NEVER_RETRY);
     } else if (!loaded || worker_halted(request->worker)) {
         request_drop(request);
-    } else if (exchange->operation == GET_OBJECT && stream_send_silently(stream, first)) {
+    } else if (!exchange_has_body(exchange) && stream_send_silently(stream, first)) {
         exchange_receive_reply(exchange);
     } else {
         stream->done = on_sent;
@@ -202,7 +203,10 @@ static void abort_exchange(struct exchange *exchange) {
 }
 
 static bool is_write_sent_whole(const struct exchange *exchange) {
-    return (exchange->operation == PUT_OBJECT || exchange->operation == COMPLETE_UPLOAD) &&
+    enum operation operation = exchange->operation;
+    /* A deletion counts, since it adds a marker to a bucket that keeps versions. */
+    return (operation == PUT_OBJECT || operation == COMPLETE_UPLOAD || operation == DELETE_OBJECT ||
+            operation == DELETE_OBJECTS) &&
            exchange->connection->stream.task == STREAM_RECEIVING;
 }
 

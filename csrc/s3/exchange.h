@@ -6,7 +6,17 @@
 #define EXCHANGE_HEAD_BYTES (32 * 1024)
 #define EXCHANGE_TEXT_BYTES 4096
 
-enum operation { GET_OBJECT, PUT_OBJECT, CREATE_UPLOAD, UPLOAD_PART, COMPLETE_UPLOAD, HEAD_OBJECT };
+enum operation {
+    GET_OBJECT,
+    PUT_OBJECT,
+    CREATE_UPLOAD,
+    UPLOAD_PART,
+    COMPLETE_UPLOAD,
+    HEAD_OBJECT,
+    LIST_OBJECTS,
+    DELETE_OBJECT,
+    DELETE_OBJECTS,
+};
 
 /* A thread's means of talking to one bucket. */
 struct client {
@@ -41,6 +51,7 @@ struct exchange {
     uint8_t *buffer;
     size_t filled;
     char *request_head, *reply_space;
+    struct bulk *bulk; /* see metadata.h */
 };
 
 int exchange_init(struct exchange *exchange, struct request *request);
@@ -71,6 +82,17 @@ void exchange_lose_connection(struct exchange *exchange, int64_t result);
 
 static inline bool exchange_sends_payload(const struct exchange *exchange) {
     return exchange->operation == PUT_OBJECT || exchange->operation == UPLOAD_PART;
+}
+
+/* Whether it is addressed to the bucket, and answered by a document of any length. */
+static inline bool exchange_is_bulk(const struct exchange *exchange) {
+    return exchange->operation == LIST_OBJECTS || exchange->operation == DELETE_OBJECTS;
+}
+
+static inline bool exchange_has_body(const struct exchange *exchange) {
+    enum operation operation = exchange->operation;
+    return operation != GET_OBJECT && operation != HEAD_OBJECT && operation != LIST_OBJECTS &&
+           operation != DELETE_OBJECT;
 }
 
 static inline bool exchange_creates_copy(const struct exchange *exchange) {

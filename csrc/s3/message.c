@@ -2,13 +2,14 @@
 #include "core/batch.h"
 #include "core/payload.h"
 #include "core/worker.h"
-#include "s3/exchange.h"
+#include "s3/metadata.h"
 
 #define EMPTY_HASH "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
 static const char *const methods[] = {
-    [GET_OBJECT] = "GET",  [PUT_OBJECT] = "PUT",       [CREATE_UPLOAD] = "POST",
-    [UPLOAD_PART] = "PUT", [COMPLETE_UPLOAD] = "POST", [HEAD_OBJECT] = "HEAD",
+    [GET_OBJECT] = "GET",   [PUT_OBJECT] = "PUT",       [CREATE_UPLOAD] = "POST",
+    [UPLOAD_PART] = "PUT",  [COMPLETE_UPLOAD] = "POST", [HEAD_OBJECT] = "HEAD",
+    [LIST_OBJECTS] = "GET", [DELETE_OBJECT] = "DELETE", [DELETE_OBJECTS] = "POST",
 };
 
 static const char *body_hash(const struct exchange *exchange, char hex[SIGV4_HEX_BYTES]) {
@@ -43,6 +44,23 @@ static void write_query(const struct exchange *exchange, struct text *out) {
     }
 }
 
+static void write_bulk_query(const struct exchange *exchange, struct text *out) {
+    const struct object *object = exchange->request->object;
+    if (exchange->operation == DELETE_OBJECTS) {
+        text_add(out, "?delete=");
+        return;
+    }
+    text_add(out, "?");
+    if (exchange->bulk->token[0]) {
+        text_add(out, "continuation-token=");
+        text_add_encoded(out, exchange->bulk->token, false);
+        text_add(out, "&");
+    }
+    text_add(out, "list-type=2&max-keys=1000&prefix=");
+    text_add_encoded(out, exchange->client->connections->bucket->prefix, false);
+    text_add_encoded(out, object_name(object->set, object->index, NULL), false);
+}
+
 static void write_request_line(const struct exchange *exchange, struct signed_parts *parts,
                                struct text *out) {
     const struct object *object = exchange->request->object;
@@ -50,14 +68,17 @@ static void write_request_line(const struct exchange *exchange, struct signed_pa
     text_add(out, parts->method);
     text_add(out, " ");
     size_t path_start = out->length;
-    text_add(out, exchange->client->connections->bucket->path);
-    text_add_encoded(out,
-                     exchange->request->worker->plan->batch
-                         ? item_of(exchange->request)->name
-                         : object_name(object->set, object->index, name),
-                     true);
+    const struct bucket *bucket = exchange->client->connections->bucket;
+    bool is_bulk = exchange_is_bulk(exchange);
+    text_add(out, is_bulk ? bucket->root_path : bucket->path);
+    if (!is_bulk)
+        text_add_encoded(out,
+                         exchange->request->worker->plan->batch
+                             ? item_of(exchange->request)->name
+                             : object_name(object->set, object->index, name),
+                         true);
     size_t path_end = out->length;
-    write_query(exchange, out);
+    (is_bulk ? write_bulk_query : write_query)(exchange, out);
     size_t query_start = path_end + (out->length > path_end);
     parts->path = (struct span){out->start + path_start, path_end - path_start};
     parts->query = (struct span){out->start + query_start, out->length - query_start};
@@ -77,12 +98,19 @@ static void write_unsigned_headers(const struct exchange *exchange, struct text 
         text_add(out, "-");
         text_add_number(out, request->offset + request->length - 1);
         text_add(out, "\r\n");
-    } else if (exchange->operation != GET_OBJECT && exchange->operation != HEAD_OBJECT) {
+    } else if (exchange_has_body(exchange)) {
         text_add(out, "content-length: ");
         text_add_number(out, exchange_sends_payload(exchange) ? request->length
                                                               : exchange->document.length);
         text_add(out, "\r\n");
     }
+}
+
+/* A customer's key is for an object's bytes, and stores refuse it elsewhere. */
+static bool applies(const struct header *header, const struct exchange *exchange) {
+    static const char of_keys[] = "x-amz-server-side-encryption";
+    return exchange->request->object->direction <= PLAN_STAT ||
+           strncmp(header->name, of_keys, strlen(of_keys));
 }
 
 /* Returns an empty span if it does not fit. */
@@ -91,7 +119,7 @@ struct span exchange_write_head(struct exchange *exchange) {
     struct bucket *bucket = client->connections->bucket;
     const struct signer *signer = &client->signer;
     struct text out = {.start = exchange->request_head, .capacity = EXCHANGE_HEAD_BYTES};
-    struct header headers[4 + S3_MAX_USER_HEADERS];
+    struct header headers[5 + S3_MAX_USER_HEADERS];
     char hex[SIGV4_HEX_BYTES], mark[S3_MARK_BYTES];
     struct signed_parts parts = {.method = methods[exchange->operation],
                                  .headers = headers,
@@ -107,9 +135,12 @@ struct span exchange_write_head(struct exchange *exchange) {
     if (signer->credentials.token[0])
         headers[parts.header_count++] =
             (struct header){bucket->token_header, signer->credentials.token};
+    if (exchange->operation == DELETE_OBJECTS)
+        headers[parts.header_count++] = (struct header){"content-md5", exchange->bulk->md5};
     bool creating = exchange->operation == PUT_OBJECT || exchange->operation == CREATE_UPLOAD;
     for (unsigned i = 0; i < (creating ? bucket->headers_creating : bucket->headers_always); i++)
-        headers[parts.header_count++] = bucket->headers[i];
+        if (applies(&bucket->headers[i], exchange))
+            headers[parts.header_count++] = bucket->headers[i];
     if (creating && bucket->marks)
         headers[parts.header_count - 1].value =
             bucket_mark(bucket, exchange->request->object->index, mark);

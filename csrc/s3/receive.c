@@ -7,6 +7,7 @@
 #include "core/payload.h"
 #include "core/worker.h"
 #include "data/mix.h"
+#include "s3/metadata.h"
 #include "s3/refusal.h"
 
 /* For the end of a body whose length was not stated. */
@@ -255,6 +256,29 @@ static void continue_text(struct exchange *exchange) {
         exchange->replied(exchange);
 }
 
+/* Listings and the answers to batches pass through the slot, and only their summary is kept. */
+
+static void on_bulk(struct stream *stream, int64_t result);
+
+static void continue_bulk(struct exchange *exchange) {
+    struct summary *summary = &exchange->bulk->summary;
+    summary_read(summary, (char *)exchange->buffer, exchange->filled);
+    exchange->buffer = exchange->request->slot;
+    exchange->filled = 0;
+    if (!exchange->body.complete && !summary->malformed) {
+        receive(exchange, exchange->request->worker->plan->slot_bytes, false, on_bulk);
+        return;
+    }
+    exchange->text = (struct span){(char *)exchange->buffer, 0};
+    close_unless_reusable(exchange);
+    exchange->replied(exchange);
+}
+
+static void on_bulk(struct stream *stream, int64_t result) {
+    if (take_body(exchange_on(stream), result))
+        continue_bulk(exchange_on(stream));
+}
+
 /* Heads */
 
 /* A piece that is copied to a file starts where its slot does, as direct I/O needs. */
@@ -307,6 +331,9 @@ static void begin_body(struct exchange *exchange, size_t head_bytes) {
                 memcpy(exchange->request->destination, exchange->buffer, exchange->filled);
         exchange->request->piece = exchange->buffer;
         continue_payload(exchange);
+    } else if (status == 200 && exchange_is_bulk(exchange)) {
+        summary_begin(&exchange->bulk->summary);
+        continue_bulk(exchange);
     } else {
         continue_text(exchange);
     }

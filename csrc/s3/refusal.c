@@ -35,6 +35,18 @@ static bool lacks_deciding_code(const struct exchange *exchange) {
            !xml_element(exchange->text, "Code").start;
 }
 
+void refusal_report_within(struct exchange *exchange, const char *code, const char *message,
+                           bool of_key) {
+    struct failure failure = describe(exchange);
+    keep(failure.code, sizeof failure.code, (struct span){code, strlen(code)});
+    keep(failure.message, sizeof failure.message, (struct span){message, strlen(message)});
+    failure.throttled =
+        !strncmp(code, "SlowDown", strlen("SlowDown")) || !strcmp(code, "ServiceUnavailable");
+    counters_of(exchange->request)->throttled += failure.throttled;
+    bool may_pass = !of_key || failure.throttled || !strcmp(code, "InternalError");
+    exchange_fail(exchange, failure, may_pass ? 0 : NEVER_RETRY);
+}
+
 void refusal_report(struct exchange *exchange) {
     int status = exchange->head.status;
     uint64_t retry_after_ns = NEVER_RETRY;

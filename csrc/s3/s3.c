@@ -7,8 +7,8 @@
 #include "core/batch.h"
 #include "core/copy.h"
 #include "core/worker.h"
+#include "s3/metadata.h"
 #include "s3/refusal.h"
-#include "s3/stat.h"
 #include "s3/upload.h"
 
 #define MOST_PARTS 10000
@@ -98,7 +98,7 @@ static bool accept_reply(struct exchange *exchange) {
     case HEAD_OBJECT:
         return exchange->head.content_length == request->object->size_bytes &&
                (!request->reader || bears_our_mark(exchange));
-    case GET_OBJECT:
+    default:
         break;
     }
     return false;
@@ -209,6 +209,11 @@ static void s3_open(struct request *request) {
     }
 }
 
+static void start_metadata(struct request *request) {
+    exchange_of(request)->client = &s3_of(request)->clients[request->object->target];
+    s3_metadata_start(exchange_of(request));
+}
+
 static void s3_transfer(struct request *request) {
     if (upload_of(request))
         start(request, UPLOAD_PART);
@@ -216,8 +221,8 @@ static void s3_transfer(struct request *request) {
         start_creating(request, PUT_OBJECT);
     else if (request->length)
         start(request, GET_OBJECT);
-    else if (request->object->set->stat_only)
-        start_with(request, HEAD_OBJECT, stat_on_reply);
+    else if (request->object->direction != PLAN_READ)
+        start_metadata(request);
     else
         start(request, request->worker->plan->batch ? HEAD_OBJECT : GET_OBJECT);
 }
@@ -302,7 +307,8 @@ static int s3_create(struct worker *worker) {
         return -ENOMEM;
     int error = create_uploads(worker, s3);
     for (unsigned i = 0; !error && i < worker_all_requests(worker); i++)
-        error = exchange_init(&s3->exchanges[i], &worker->requests[i]);
+        error = exchange_init(&s3->exchanges[i], &worker->requests[i])
+                    ?: s3_metadata_init(&s3->exchanges[i]);
     for (unsigned i = 0; !error && i < plan->set_count; i++) {
         s3->clients[i].connections = &s3->pools[i];
         error = connections_init(&s3->pools[i], worker, i);

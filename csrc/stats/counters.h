@@ -31,6 +31,13 @@ enum failure_cause {
     FAILED_GPU,
     FAILED_CHANGED, /* the object, while it was being read */
     FAILED_TO_FIT,  /* an item's range, in its source or in its array */
+    /* Of metadata. */
+    FAILED_STAT,
+    FAILED_LIST,
+    FAILED_DELETE,
+    FAILED_WRONG_SIZE,  /* the offset is the size that was found */
+    FAILED_WRONG_COUNT, /* of a listing; the offset is its count so far */
+    FAILED_ENDLESS,     /* a listing has more, and no way to get there */
     /* Of copies. */
     FAILED_CONFLICT, /* something else has the name, or that of one of its folders */
     FAILED_MARK,
@@ -75,7 +82,7 @@ struct counters {
     uint64_t errors, throttled;
     uint64_t skipped; /* objects of a copy whose source could not be read; each is an error */
     uint64_t resent;  /* requests that met a closed connection, or had to ask for gzip */
-    /* Writes that were sent whole and never answered, and may yet take effect. */
+    /* Writes and deletions that were sent whole and never answered, and may yet take effect. */
     uint64_t abandoned;
     uint64_t later_pass_bytes;
     uint64_t making_ns;

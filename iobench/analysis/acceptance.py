@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from iobench import units
@@ -31,6 +31,8 @@ def _measured(run: Run, metric: str) -> tuple[float, str]:
         return run.bytes_per_second, units.throughput(run.bytes_per_second)
     if metric == "requests":
         return run.requests_per_second, f"{units.number(run.requests_per_second)} requests/s"
+    if metric == "objects":
+        return run.objects_per_second, f"{units.number(run.objects_per_second)} objects/s"
     if metric == "utilization":
         return lowest_utilization(run), percent(lowest_utilization(run))
     if metric == "errors":
@@ -108,7 +110,11 @@ def _judge_gpus(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
 
 def _in_scope(requirement: Requirement, runs: Sequence[Run]) -> list[Run]:
     """Return the runs to judge. For `ttfb-`, the time to the first byte replaces their latency."""
-    groups = {"mixed": lambda run: run.requested.reads, "checkpoint": lambda run: run.checkpoint}
+    groups = {
+        "mixed": lambda run: run.requested.reads,
+        "checkpoint": lambda run: run.checkpoint,
+        "metadata": lambda run: run.is_metadata,
+    }
     if scope := requirement.scope.replace("suite", ""):
         runs = list(filter(groups.get(scope, lambda run: run.op == scope), runs))
     if requirement.of_first_byte:
@@ -123,27 +129,40 @@ def _judge_warning(code: str, runs: Sequence[Run]) -> Verdict:
 
 
 def judge(
-    runs: Sequence[Run], requirements: Sequence[Requirement], fail_on: Sequence[str]
+    runs: Sequence[Run],
+    requirements: Sequence[Requirement],
+    fail_on: Sequence[str],
+    needs_scope: Callable[[Run], bool] = lambda run: False,
 ) -> list[Verdict]:
     """Return a verdict on each requirement, then on each warning that must not be raised."""
     asked_for = [run for run in runs if run.asked_for]
-    uncached = [run for run in asked_for if not is_cached(run)]
-    return [
-        *(
-            _judge_gpus(each, asked_for)
-            if each.metric == "gpus"
-            else _judge(each, asked_for if each.metric in _ABOUT_ERRORS else uncached)
-            for each in requirements
-        ),
-        *(_judge_warning(code, asked_for) for code in fail_on),
-    ]
+    unscoped = [run for run in asked_for if not needs_scope(run)]
+
+    def verdict_on(requirement: Requirement) -> Verdict:
+        judged = unscoped if requirement.scope in ("", "suite") else asked_for
+        if requirement.metric == "gpus":
+            return _judge_gpus(requirement, judged)
+        if requirement.metric not in _ABOUT_ERRORS:
+            judged = [run for run in judged if not is_cached(run)]
+        return _judge(requirement, judged)
+
+    return [*map(verdict_on, requirements), *(_judge_warning(code, unscoped) for code in fail_on)]
+
+
+def _is_new_in_suite(run: Run) -> bool:
+    """Return whether the first released suite lacked this run, so its tests never judged it."""
+    return run.is_metadata
 
 
 def verdicts_on(
     result: Result, requirements: Sequence[Requirement], fail_on: Sequence[str]
 ) -> list[Verdict]:
     """Judge a result. One that is incomplete meets nothing, as the worst run may be missing."""
-    verdicts = judge([run for run in result.runs if run.status == "ok"], requirements, fail_on)
+    is_suite = result.command.split()[1:2] == ["suite"]
+    finished = [run for run in result.runs if run.status == "ok"]
+    verdicts = judge(
+        finished, requirements, fail_on, lambda run: is_suite and _is_new_in_suite(run)
+    )
     if result.complete:
         return verdicts
     so_far = f"{INCOMPLETE.lower()}; so far, "

@@ -154,6 +154,8 @@ class _Inquiry:
         threads = min(2 * run.threads, run.concurrency, math.floor(run.evidence.cpus / run.nodes))
         if threads > run.threads:
             return self._found("client-cpu", f"{reason}.", threads=threads)
+        if run.is_metadata:  # which has no run without storage to compare with
+            return self._found("client-cpu", f"{reason}.", repeat=3)
         command = next_command.without_storage(run)
         return Bottleneck(kind="client-cpu", reason=f"{reason}.", next=command)
 

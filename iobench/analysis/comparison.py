@@ -21,6 +21,7 @@ from iobench.spec.ops import op_named
 Metric = Literal["throughput", "p99", "cpu"]
 ChangeVerdict = Literal["regression", "cannot tell", "slightly worse", "within noise", "better"]
 ComparisonOutcome = Literal["pass", "fail", "cannot tell"]
+Unit = Literal["byte", "request", "object"]
 THRESHOLDS: Mapping[Metric, float] = {"throughput": 0.05, "p99": 0.20, "cpu": 0.10}
 
 
@@ -41,7 +42,7 @@ class ComparedSetting:
     title: str
     op: str
     requested: dict[str, Any]
-    unit: Literal["byte", "request"]  # of throughput and CPU cost; empty objects have no bytes
+    unit: Unit  # of throughput and CPU cost
     old_runs: int
     new_runs: int
     changes: dict[Metric, Change] = field(default_factory=dict)
@@ -82,11 +83,16 @@ def _doubt(run: Run) -> str | None:
     return doubt_of(run, about=ABOUT_REGRESSION)
 
 
+def _unit(run: Run) -> Unit:
+    """Empty objects have no bytes, and a request for metadata may cover many objects."""
+    return "object" if run.is_metadata else "byte" if run.bytes else "request"
+
+
 def _figure(run: Run, metric: Metric) -> float | None:
     if metric == "throughput":
-        return run.bytes_per_second if run.bytes else run.requests_per_second
+        return run.speed or run.requests_per_second
     if metric == "cpu":
-        return run.cpu_seconds / (run.bytes or run.requests)
+        return units.per(run.cpu_seconds, getattr(run, f"{_unit(run)}s"))
     return None if run.left_a_backlog else run.latency_ns.p99
 
 
@@ -218,7 +224,7 @@ def compare(
                 title=setting.title,
                 op=setting.example.op,
                 requested=msgspec.to_builtins(setting.example.requested),
-                unit="byte" if after[0].bytes else "request",
+                unit=_unit(after[0]),
                 old_runs=len(before),
                 new_runs=len(after),
             )

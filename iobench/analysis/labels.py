@@ -26,27 +26,28 @@ def path_name(path: str) -> str:
 SETTINGS: Columns = {
     "client nodes": lambda run: f"{run.nodes:,}",
     "size": lambda run: "mixed" if run.size is None else units.size(run.size),
-    "request": lambda run: units.size(run.request_size),
+    "request": lambda run: "" if run.is_metadata else units.size(run.request_size),
     "in flight": lambda run: f"{run.concurrency:,}",
     "threads": lambda run: str(run.threads),
     "device": lambda run: run.device,
-    "path": lambda run: path_name(run.memory_path),
+    "path": lambda run: "" if run.is_metadata else path_name(run.memory_path),
     "engine": lambda run: run.engine,
     "offered": lambda run: pace(run.rate),
 }
 # These are empty for the runs that they do not apply to.
-_TRAINING_SETTINGS: Columns = {
+_OTHER_SETTINGS: Columns = {
     "workload": lambda run: run.requested.workload or "",
     "GPUs": lambda run: f"{run.gpus:,}" if run.gpus else "",
     "batch": lambda run: f"{run.training.batch:,}" if run.training else "",
     "prefetch": lambda run: str(run.training.prefetch) if run.training else "",
+    "delete batch": lambda run: f"{n:,}" if (n := run.requested.delete_batch) else "",
 }
 
 
 def varying_settings(runs: Sequence[Run], without: Collection[str] = ()) -> Columns:
     return {
         name: text_of
-        for name, text_of in (SETTINGS | _TRAINING_SETTINGS).items()
+        for name, text_of in (SETTINGS | _OTHER_SETTINGS).items()
         if name not in without and len(set(map(text_of, runs)) - {""}) > 1
     }
 
@@ -66,7 +67,9 @@ def titles(runs: Sequence[Run]) -> list[str]:
 def conditions(run: Run, *, show_auto: bool = False) -> str:
     """Describe a run's load. With `show_auto`, what iobench searched for is given as "auto"."""
     parts = ["objects of mixed sizes" if run.size is None else f"{units.size(run.size)} objects"]
-    if run.size is None or run.request_size < run.size:
+    if (batch := run.requested.delete_batch or 1) > 1:
+        parts[0] += f" in batches of {batch:,}"
+    elif not run.is_metadata and (run.size is None or run.request_size < run.size):
         parts[0] += f" in {units.size(run.request_size)} requests"
     depth = AUTO if show_auto and run.requested.concurrency == AUTO else f"{run.concurrency:,}"
     parts.append(f"{depth} in flight")

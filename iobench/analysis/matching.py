@@ -34,9 +34,9 @@ class Match:
     def ratio_to_first(self, index: int) -> float | None:
         """Return a later result's throughput over that of the first, if both can be trusted."""
         first, other = self.by_result.get(0), self.by_result[index]
-        if not index or not first or first.doubt or other.doubt or not first.bytes_per_second:
+        if not index or not first or first.doubt or other.doubt or not first.speed:
             return None
-        return other.bytes_per_second / first.bytes_per_second
+        return other.speed / first.speed
 
 
 def _matches(
@@ -82,7 +82,8 @@ def match_workloads(results: Sequence[Result]) -> list[Match]:
 def fastest_and_smallest(matches: Sequence[Match]) -> list[Match]:
     """Return the fastest workload of each operation, and the one with the smallest requests."""
     found: dict[str, Match] = {}
-    for group in grouped(matches, lambda match: match.example.op).values():
+    transfers = [match for match in matches if not match.example.is_metadata] or matches
+    for group in grouped(transfers, lambda match: match.example.op).values():
         top = fastest(measured for match in group for measured in match.by_result.values())
         best = next(match for match in group if top in match.by_result.values())
         smallest = min(group, key=lambda match: match.example.request_size)

@@ -43,7 +43,7 @@ class Measurement:
     @property
     def example(self) -> Run:
         """The run with the median throughput, which stands for the settings of all."""
-        return sorted(self.runs, key=lambda run: run.bytes_per_second)[len(self.runs) // 2]
+        return sorted(self.runs, key=lambda run: run.speed)[len(self.runs) // 2]
 
     @property
     def doubt(self) -> str | None:
@@ -60,6 +60,10 @@ class Measurement:
     @property
     def bytes_per_second(self) -> float:
         return self.throughput.median
+
+    @property
+    def speed(self) -> float:
+        return statistics.median(run.speed for run in self.runs)
 
     @property
     def requests_per_second(self) -> float:
@@ -145,7 +149,7 @@ def trusted(among: Iterable[_Measured]) -> list[_Measured]:
 
 def fastest(among: Iterable[Measurement]) -> Measurement:
     """Return the fastest trusted measurement, or the fastest of all if none is trusted."""
-    return max(among, key=lambda m: (not m.doubt, m.bytes_per_second, m.requests_per_second))
+    return max(among, key=lambda m: (not m.doubt, m.speed, m.requests_per_second))
 
 
 def by_op(among: Iterable[Measurement]) -> list[list[Measurement]]:

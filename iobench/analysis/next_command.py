@@ -39,6 +39,7 @@ def _settings(run: Run) -> dict[str, object]:
         "gpus": run.gpus,
         "batch": asked.batch,
         "prefetch": asked.prefetch,
+        "delete_batch": asked.delete_batch,
     }
 
 
@@ -50,6 +51,8 @@ def _of_suite(run: Run) -> dict[str, object]:
     chosen |= {"concurrency": None if run.concurrency == DEFAULT_CONCURRENCY else run.concurrency}
     if run.training:
         chosen |= {"workload": asked.workload, "size": None, "request_size": None, "objects": None}
+    elif run.is_metadata:
+        chosen |= {"size": None, "objects": run.working_set // (run.size or 1)}
     else:
         chosen["size"] = None if asked.model else settings["size"]
     return chosen | ({"duration": f"{asked.duration:g}s"} if asked.duration else {})
@@ -60,6 +63,8 @@ def _command_of(run: Run, typed: str) -> str:
         return "get"
     if typed != "suite" and run.asked_for:
         return typed
+    if run.is_metadata:
+        return "metadata"
     return "checkpoint" if run.checkpoint else "mixed" if run.requested.reads else run.op
 
 
@@ -86,6 +91,8 @@ def _alone(result: Result, run: Run) -> tuple[str, list[str], dict[str, list[str
         options = _changed(options, {"dataset": None, "working_set": None, **sizes})
     elif typed == "suite":
         options = _changed(options, _of_suite(run))
+    if command == "metadata":
+        options = _changed(options, {"ops": run.op})
     if run.requested.gpus == AUTO and run.planned_seconds and "duration" not in options:
         # With a count of GPUs in place of auto, --objects would be read only once.
         options = _changed(options, {"duration": f"{run.planned_seconds:g}s"})

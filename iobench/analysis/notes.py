@@ -9,6 +9,7 @@ from iobench.analysis import knee
 from iobench.analysis.figures import share_of_rate
 from iobench.analysis.labels import pace
 from iobench.results.model import Run, RunWarning
+from iobench.spec.ops import DELETE, LIST
 
 _KEPT_UP = 0.95  # a run that reaches this share of --rate has kept up
 
@@ -21,6 +22,24 @@ class Note:
     remedy: str = ""
 
 
+def _notes_on_metadata(run: Run) -> Iterator[str]:
+    cache = run.evidence.client_cache
+    if cache == "answered":
+        yield (
+            "on a local filesystem the kernel's cache answers what it holds, as it would for any "
+            "program, so this is not the drive's rate"
+        )
+        return
+    if cache == "possible" and run.op == LIST.name:
+        yield "each folder was dropped from the page cache first, but other client caches remain"
+    elif cache == "possible":
+        yield "this filesystem may ignore AT_STATX_FORCE_SYNC, so the client's cache may answer"
+    if run.passes > 1:
+        yield "the same objects came up again and again, so a cache on the storage side may answer"
+    if run.op == DELETE.name and run.tls is None:
+        yield "as with rm, a file counts as deleted once unlink returns, and nothing is flushed"
+
+
 def _notes_on(run: Run) -> Iterator[str]:
     if run.has_no_storage:
         yield "no storage took part: this is the most that the client and its path can do"
@@ -28,7 +47,9 @@ def _notes_on(run: Run) -> Iterator[str]:
         yield "cuFile ran in compatibility mode, so the bytes passed through host memory"
     if run.device != "cpu" and (run.memory_path == "pageable" or run.evidence.cuda_pin_refusal):
         yield "CPU time includes the CUDA driver's spinning while a blocking copy waits"
-    if run.passes > 1 and not run.planned_seconds:
+    if run.is_metadata:
+        yield from _notes_on_metadata(run)
+    elif run.passes > 1 and not run.planned_seconds:
         chosen = "" if run.requested.working_set else ", which iobench chose to fit the disk"
         if run.requested.existing:
             chosen = ", since hard links lead to the same files"

@@ -28,6 +28,8 @@ def _time(runs: Sequence[Run]) -> tuple[str, float]:
     seconds = runs[0].seconds if asked.reads else sum(run.seconds for run in runs)
     if not runs[0].planned_seconds:
         return "seconds", seconds
+    if all(run.is_metadata for run in runs):  # a sum, or the fastest would hide the others
+        return "seconds per object", sum(units.per(run.seconds, run.objects) for run in runs)
     if moved := sum(run.bytes for run in runs):
         return "seconds per GiB", seconds / moved * units.GIB
     return "seconds per request", seconds / requests
@@ -38,6 +40,7 @@ def _figures(measured: Measurement) -> dict[str, float | None]:
     return {
         **({} if busy is None else {"gpu_utilization": busy}),
         "gib_per_second": measured.bytes_per_second / units.GIB,
+        **({"objects_per_second": measured.speed} if measured.example.is_metadata else {}),
         "requests_per_second": measured.requests_per_second,
         "cpu_seconds_per_gib": measured.cpu_seconds_per_gib,
         "p99_ms": measured.median(lambda run: (run.latency_ns.p99 or 0) / 1e6 or None),

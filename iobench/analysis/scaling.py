@@ -34,27 +34,27 @@ class Curve:
     def doubt(self) -> str | None:
         return doubt_of(*(run for level in self.levels.values() for run in level.runs))
 
-    def bytes_per_second(self, nodes: int) -> float:
-        return self.levels[nodes].bytes_per_second
+    def speed(self, nodes: int) -> float:
+        return self.levels[nodes].speed
 
-    def steady_bytes_per_second(self, nodes: int) -> float | None:
+    def steady_speed(self, nodes: int) -> float | None:
         """Return the throughput while every node was busy."""
         if nodes == 1:
-            return self.bytes_per_second(nodes)
+            return self.speed(nodes)
         return self.levels[nodes].median(lambda run: run.steady_bytes_per_second or None)
 
-    def ideal_bytes_per_second(self, nodes: int) -> float:
-        return self.bytes_per_second(min(self.levels)) * nodes / min(self.levels)
+    def ideal_speed(self, nodes: int) -> float:
+        return self.speed(min(self.levels)) * nodes / min(self.levels)
 
     def efficiency(self, nodes: int) -> float:
-        return self.bytes_per_second(nodes) / self.ideal_bytes_per_second(nodes)
+        return self.speed(nodes) / self.ideal_speed(nodes)
 
     @property
     def is_beyond_ideal(self) -> bool:
         return self.efficiency(self.most_nodes) > _BEYOND_IDEAL
 
     def _gain(self, fewer: int, more: int) -> float:
-        return (self.bytes_per_second(more) / self.bytes_per_second(fewer) - 1) / (more / fewer - 1)
+        return (self.speed(more) / self.speed(fewer) - 1) / (more / fewer - 1)
 
     @property
     def plateau(self) -> int | None:
@@ -85,7 +85,7 @@ class Curve:
 
 
 def _is_usable(run: Run) -> bool:
-    return run.asked_for and bool(run.bytes) and not doubt_of(run, about=ABOUT_SCALING)
+    return run.asked_for and bool(run.speed) and not doubt_of(run, about=ABOUT_SCALING)
 
 
 def efficiency_of(run: Run, earlier: Sequence[Run]) -> float | None:
@@ -95,7 +95,7 @@ def efficiency_of(run: Run, earlier: Sequence[Run]) -> float | None:
     base = next((p for p in peers if _is_usable(p) and workload_key(p, "nodes") == workload), None)
     if base is None or not _is_usable(run):
         return None
-    return run.bytes_per_second / run.nodes / (base.bytes_per_second / base.nodes)
+    return run.speed / run.nodes / (base.speed / base.nodes)
 
 
 def curves(runs: Sequence[Run]) -> list[Curve]:
@@ -105,5 +105,5 @@ def curves(runs: Sequence[Run]) -> list[Curve]:
 
 def fastest_curves(among: Sequence[Curve]) -> list[Curve]:
     """Return, for each operation, the curve with the most throughput on its most nodes."""
-    ranked = sorted(among, key=lambda c: (c.example.op, c.bytes_per_second(c.most_nodes)))
+    ranked = sorted(among, key=lambda c: (c.example.op, c.speed(c.most_nodes)))
     return list({curve.example.op: curve for curve in ranked}.values())

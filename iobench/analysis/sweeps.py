@@ -64,5 +64,5 @@ def by_load(runs: Sequence[Run]) -> list[Series]:
 
 def charted_searches(runs: Sequence[Run]) -> list[Run]:
     """Return a run of each setting for which `--concurrency auto` tried enough values to chart."""
-    examples = (measured.example for measured in measurements(runs))
+    examples = (m.example for m in measurements(runs) if not m.example.is_metadata)
     return [run for run in examples if len(run.concurrency_search) >= FEWEST_POINTS]

@@ -17,7 +17,7 @@ _PIECE_BYTES = 4 * units.MIB
 
 
 def _trace(run: Run) -> Trace:
-    if not (run.requests or run.errors) or not run.timeline.bytes:
+    if not (run.requests or run.errors) or not run.timeline.bytes or run.is_metadata:
         return []
     interval = run.timeline.interval_seconds
     counts = run.timeline.bytes[: int(run.seconds / interval)]  # the last one is cut short

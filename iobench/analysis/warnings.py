@@ -8,7 +8,7 @@ from iobench import units
 from iobench.analysis import knee, steadiness, steps
 from iobench.analysis.stragglers import SHORTEST_LOAD_SECONDS, lagging
 from iobench.results.model import Run, RunWarning
-from iobench.spec.ops import op_named
+from iobench.spec.ops import DELETE, STAT, op_named
 
 SERVED_SHARE = 0.9
 SATURATED = 0.9
@@ -116,12 +116,16 @@ def _client_bound(run: Run) -> Problem:
     else:
         return None
     more = "Raise --threads" if run.threads < cpus else "Give iobench more idle CPUs"
-    return f"{cause}, so the storage may be faster than this", f"{more}, or use larger requests."
+    return f"{cause}, so the storage may be faster than this", more + (
+        "." if run.is_metadata else ", or use larger requests."
+    )
 
 
 def _more_work(run: Run) -> str:
     if op_named(run.op).checkpoint:
         return "a larger --model, or `iobench checkpoint --size`"
+    if run.op == DELETE.name:
+        return "more --objects" + (" and a longer --duration" if run.planned_seconds else "")
     if run.planned_seconds:
         return "a longer --duration"
     return "a larger source" if run.staging or run.requested.tier else "--objects or --duration"
@@ -132,6 +136,8 @@ def _underfilled(run: Run) -> Problem:
         run.rate or not run.requests or (run.errors and run.max_errors)
     ):  # their time in flight is not known
         return None
+    if run.op == STAT.name and run.evidence.client_cache == "answered":
+        return None  # each thread makes such calls one after another, and none has to wait
     ours, devices = run.evidence.mean_in_flight, run.evidence.device_mean_in_flight
     # GPUs that are fed ask for no more.
     if run.training and (run.per_node[0].gpu_utilization or 1) >= run.training.threshold:
@@ -144,7 +150,7 @@ def _underfilled(run: Run) -> Problem:
         more = "more --objects" if run.planned_seconds else _more_work(run)
         return message, f"Give the run more work with {more}, or lower --concurrency."
     # The device's clock ticks in milliseconds, and a cached run does not reach it.
-    if devices is None or run.seconds < 1 or _cached(run):
+    if devices is None or run.seconds < 1 or run.is_metadata or _cached(run):
         return None
     if devices < min(DEVICE_FILLED_SHARE * run.concurrency, run.concurrency - 8):
         return (
@@ -232,10 +238,11 @@ def _slow_tail(run: Run) -> Problem:
     if not (lost := steadiness.lost_to_tail(run)):
         return None
     requests = units.number(steadiness.steady_rate([run], of_requests=True) or 0)
+    speed = "" if run.is_metadata else f"{units.throughput(steadiness.steady_rate([run]) or 0)}, "
     return (
         f"the last few requests lowered the mean by {lost:.0%}, and the slowest took "
         f"{units.duration(run.latency_ns.max or 0)}; under the full load it was "
-        f"{units.throughput(steadiness.steady_rate([run]) or 0)}, {requests} requests/s",
+        f"{speed}{requests} requests/s",
         f"Use {_more_work(run)} so that the end matters less, and look for what held those back.",
     )
 

@@ -40,8 +40,9 @@ class Meter(ABC):
         self._samples.append((elapsed, size_bytes, requests))
         done = min(1, self._share_done(progress, elapsed))
         left = divmod(round(elapsed * (1 - done) / done), 60) if done else None
+        speed = f"{units.throughput(max(0, size_bytes - bytes_then) / (elapsed - then))}  "
         status = (
-            f"{done:4.0%}  {units.throughput(max(0, size_bytes - bytes_then) / (elapsed - then))}  "
+            f"{done:4.0%}  {'' if self._activity.size_bytes == 0 else speed}"
             f"{units.number((requests - requests_then) / (elapsed - then))} req/s  "
             + (f"{units.counted(progress.errors, 'error')}  " if progress.errors else "")
             + (f"{left[0]}:{left[1]:02} left" if left else "waiting")

@@ -67,6 +67,10 @@ class ClusterDataset:
     def remove_old_versions(self, layout: Layout, nodes: int) -> None:
         self._ask(NodeDataset.remove_old_versions, [(layout.size,)] * self._cluster.owners(nodes))
 
+    def count(self, layout: Layout, nodes: int) -> int:
+        """Return how many of the objects the storage lists."""
+        return sum(self._ask(NodeDataset.count, [(layout.size,)] * self._cluster.owners(nodes)))
+
     def discard(self, layout: Layout, nodes: int) -> None:
         self._ask(NodeDataset.discard, [(layout.size,)] * self._cluster.owners(nodes))
 

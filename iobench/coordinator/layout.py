@@ -55,6 +55,7 @@ class DatasetNeeds:
     sizes: tuple[int, ...]  # empty: those of the kept dataset, or else the default
     objects: int | None
     working_set: int | None
+    default_size: int = DEFAULT_SIZE
     kept_name: str | None = None
     is_read: bool = False  # so a kept dataset is reused, and all its sizes are stored at once
     grows: bool = False  # a kept dataset that is smaller than the working set is written anew
@@ -144,7 +145,7 @@ class LayoutPlanner:
 
     def _choose_anew(self) -> list[Layout]:
         needs, kept = self._needs, self._kept_objects()
-        sizes = needs.sizes or tuple(kept) or (DEFAULT_SIZE,)
+        sizes = needs.sizes or tuple(kept) or (needs.default_size,)
         layouts = []
         for size in sizes:
             objects = needs.objects or kept.get(size) or self._objects(size, len(sizes))

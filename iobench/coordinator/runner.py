@@ -20,6 +20,7 @@ from iobench.node.dataset import NodeDataset
 from iobench.node.node import NodeResult
 from iobench.node.shards import Shard
 from iobench.results.model import Failure, Run
+from iobench.spec.ops import DELETE
 from iobench.targets.base import OldVersions
 from iobench.targets.manifest import SetRecord
 
@@ -72,7 +73,7 @@ class Runner:
         removed = [tally.removed for tally in tallies if tally.removed is not None]
         results = {rank: a for rank, a in enumerate(answers) if not isinstance(a, IobenchError)}
         errors = [(rank, a) for rank, a in enumerate(answers) if isinstance(a, IobenchError)]
-        if config.op.writes:
+        if config.op.writes or config.op == DELETE:
             self._hand_over_pending_uploads(shards[0][-1], answers)
         if not results:
             raise cluster.name_nodes_in(errors)
@@ -164,13 +165,13 @@ class Runner:
             objects.note_written(list(results.values()))
         else:
             times_read = objects.note_read(list(results.values()))
-        evidence = replace(run.evidence, times_read=times_read)
+        evidence = replace(run.evidence, times_read=None if run.is_metadata else times_read)
         if config.data.cache_size is not None:
             evidence = replace(evidence, cache_size=config.data.cache_size)
         run = replace(
             run, evidence=evidence, nodes=config.point.nodes, setting_id=config.setting_id
         )
-        run = objects.count_files_once(run)
+        run = run if run.is_metadata else objects.count_files_once(run)
         if cluster.size > 1:
             run = replace(run, sharing="local" if cluster.local else "shared")
         if not errors:

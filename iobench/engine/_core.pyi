@@ -4,7 +4,7 @@ from typing import Any
 from typing_extensions import Buffer
 
 from iobench.engine.loading import ArrayMemory, Item, LoaderPlan
-from iobench.engine.plan import Counts, Fault, Generated, ObjectStat, Plan, ThreadFacts
+from iobench.engine.plan import Action, Counts, Fault, Generated, ObjectStat, Plan, ThreadFacts
 
 S3_SLOT_HEADROOM_BYTES: int
 CUDA_ERROR_BASE: int
@@ -35,8 +35,8 @@ class Load:
     def stats(self, target: int) -> list[ObjectStat | None]:
         """Return the answers to a set's HEADs, with None for an object that was not found."""
 
-    def counts(self, *, write: bool | None = None) -> Counts:
-        """With `write`, of that direction's sets alone, numbered as in `Plan.one_way`. CPU time
+    def counts(self, action: Action | None = None) -> Counts:
+        """With `action`, of those sets alone, numbered as in `Plan.only`. CPU time
         is always the whole load's. Without it, a copy gives what its sinks have taken, with the
         faults and retries of both sides."""
 

@@ -1,5 +1,6 @@
 """Carries a Plan into csrc/, and counts back out."""
 
+import html
 import os
 from array import array
 from collections import Counter
@@ -23,8 +24,8 @@ from iobench.engine cimport csrc
 from iobench.engine.loading import Item
 from iobench.engine.locations import Folder, Null
 from iobench.engine.plan import (
-    Counts, ErrorKind, Fault, LatencyCounts, Listing, ObjectStat, OpenUpload, IoTotals, Steps,
-    ThreadFacts,
+    Counts, Delete, ErrorKind, Fault, LatencyCounts, List, Listing, ObjectStat, OpenUpload, IoTotals,
+    Steps, ThreadFacts,
 )
 from iobench.errors import IobenchError, printable
 
@@ -34,6 +35,10 @@ S3_SLOT_HEADROOM_BYTES = csrc.SLOT_HEADROOM_BYTES
 
 cdef dict CHECKS = {
     "length": csrc.CHECK_LENGTH, "ends": csrc.CHECK_ENDS, "all": csrc.CHECK_EVERY_BYTE
+}
+cdef dict DIRECTIONS = {
+    "read": csrc.PLAN_READ, "write": csrc.PLAN_WRITE, "stat": csrc.PLAN_STAT,
+    "list": csrc.PLAN_LIST, "delete": csrc.PLAN_DELETE,
 }
 
 
@@ -164,7 +169,7 @@ cdef class Load:
             for objects in plan.sets:
                 self.add_sink(objects)
         for objects in plan.sets:
-            self.add_set(objects, objects.location, plan.writes(objects) and not plan.copies)
+            self.add_set(objects, objects.location, "read" if plan.copies else plan.action_on(objects))
         self.plan.placements = self.placements = <csrc.thread_placement *>allocate(
             plan.threads, sizeof(csrc.thread_placement)
         )
@@ -179,16 +184,16 @@ cdef class Load:
             error = csrc.run_create(&self.run, &self.plan)
         check(error)
 
-    cdef csrc.object_set *add_set(self, objects, where, bint write) except NULL:
+    cdef csrc.object_set *add_set(self, objects, where, action) except NULL:
         cdef csrc.object_set *into = &self.sets[len(self.locations)]
         cdef Location location
         plan = self.source
-        fill_objects(into, objects, plan)
-        into.direction = csrc.PLAN_WRITE if write else csrc.PLAN_READ
+        fill_objects(into, objects.folders if action == "list" else objects, plan)
+        into.direction = DIRECTIONS[action]
         if isinstance(where, Folder):
             # One side of a copy may lack direct I/O while the other has it.
             location = FolderLocation(where, plan.buffered or (plan.copies and where.no_direct_io))
-            into.protocol = &csrc.file_protocol
+            into.protocol = &csrc.file_metadata_protocol if objects.metadata else &csrc.file_protocol
         elif isinstance(where, Null):
             location, into.protocol = Location(), &csrc.null_protocol
         else:
@@ -197,31 +202,36 @@ cdef class Load:
             self.plan.servers, self.plan.slot_headroom_bytes = MAX_SERVERS, S3_SLOT_HEADROOM_BYTES
         self.locations.append(location)
         into.location = location.pointer
-        if objects.stat:
-            self.describe_stat(into, objects.stat)
+        if objects.metadata:
+            self.describe_metadata(into, objects)
         return into
 
-    cdef describe_stat(self, csrc.object_set *into, wanted):
-        cdef bytearray sizes, answers
-        plan = self.source
-        if into.protocol != &csrc.s3_protocol or into.direction != csrc.PLAN_READ or plan.copies:
-            raise ValueError("only objects that are read from S3 can take a HEAD instead")
-        if wanted.keeps_answers and (plan.duration_ns or into.transfers > into.count):
-            raise ValueError("answers are kept only of one pass")
-        into.stat_only, into.size_bytes = True, 0
-        if into.sizes:
-            sizes = bytearray(into.count * sizeof(uint64_t))
-            self.stat_memory.append(sizes)
-            into.sizes = <const uint64_t *><char *>sizes
-        if wanted.keeps_answers:
-            answers = bytearray(into.count * sizeof(csrc.object_stat))
-            self.stat_memory.append(answers)
-            into.stats = <csrc.object_stat *><char *>answers
+    cdef describe_metadata(self, csrc.object_set *into, objects):
+        plan, wanted = self.source, objects.metadata
+        if into.protocol == &csrc.null_protocol or objects.write or plan.copies or plan.training:
+            raise ValueError("metadata is only of files or S3, and no part of a copy or of training")
+        into.request_bytes = 0
+        if isinstance(wanted, Delete):
+            if into.names or into.transfers > into.count:
+                raise ValueError("only generated objects are deleted, and only once")
+            if not 1 <= wanted.batch <= (1000 if into.protocol == &csrc.s3_protocol else 1):
+                raise ValueError("only S3 deletes in batches, of up to 1,000")
+            into.batch, into.batched_objects = wanted.batch, into.transfers
+            into.count = into.transfers = objects.requests(0)
+        elif not isinstance(wanted, List) and wanted.keeps_answers:
+            self.keep_answers(into, wanted)
+
+    cdef keep_answers(self, csrc.object_set *into, wanted):
+        cdef bytearray answers = bytearray(into.count * sizeof(csrc.object_stat))
+        if into.protocol != &csrc.s3_protocol or self.source.duration_ns or into.transfers > into.count:
+            raise ValueError("answers are kept only of one pass over S3")
+        self.stat_memory.append(answers)
+        into.stats = <csrc.object_stat *><char *>answers
         if wanted.header:
             into.stat_field = <bytes>wanted.header
 
     cdef add_sink(self, objects):
-        cdef csrc.object_set *into = self.add_set(objects, objects.sink.location, True)
+        cdef csrc.object_set *into = self.add_set(objects, objects.sink.location, "write")
         cdef bytearray completed = bytearray(objects.count)
         self.completed.append(completed)
         into.source, into.completed = into + len(self.source.sets), <uint8_t *><char *>completed
@@ -301,12 +311,12 @@ cdef class Load:
             for i in range(self.sets[target].count)
         ]
 
-    def counts(self, *, write=None):
-        if self.completed and write is None:
-            return counts_of_copy(self.counts(write=False), self.counts(write=True))
+    def counts(self, action=None):
+        if self.completed and action is None:
+            return counts_of_copy(self.counts("read"), self.counts("write"))
         sets = [
             i for i in range(self.plan.set_count)
-            if write is None or write == (self.sets[i].direction == csrc.PLAN_WRITE)
+            if action is None or DIRECTIONS[action] == self.sets[i].direction
         ]
         reached = set().union(*[(<Location>self.locations[i]).servers for i in sets])
         counts = counts_of(self.live(), &self.plan, sets, list(self.server_numbers), reached)

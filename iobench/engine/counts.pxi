@@ -68,7 +68,7 @@ cdef steps_of(csrc.run *run, const csrc.plan *plan, list target_totals):
 
 
 cdef counts_of(csrc.run *run, const csrc.plan *plan, list sets, list servers, set reached):
-    """Return the counts of `sets`, which must be all the sets of one direction, or of both."""
+    """Return the counts of `sets`, which must be all the sets of some directions."""
     cdef csrc.counters counters
     cdef unsigned directions = 0
     for i in sets:

@@ -20,7 +20,7 @@ cdef extern from "file/file.h" nogil:
         bint remote, sync_names, buffered
         int partial_fd
         const int64_t *mtimes_ns
-    const protocol file_protocol
+    const protocol file_protocol, file_metadata_protocol
     int64_t file_direct_alignment(int fd)
 
 cdef extern from "null/null.h":
@@ -35,13 +35,13 @@ cdef extern from "gpu/gpu.h":
 
 cdef extern from "core/plan.h":
     enum direction:
-        PLAN_READ, PLAN_WRITE
+        PLAN_READ, PLAN_WRITE, PLAN_STAT, PLAN_LIST, PLAN_DELETE
     struct object_stat:
         uint64_t size_bytes
         bint found
         char field[55]
     struct object_set:
-        bint stat_only
+        uint64_t batch, batched_objects
         object_stat *stats
         const char *stat_field
         const protocol *protocol
@@ -189,6 +189,9 @@ cdef extern from "s3/bucket.h" nogil:
         GUARD_BY_HEADER, GUARD_BY_BOTH, GUARD_BY_HEAD
     struct bucket:
         const char *path
+        const char *root_path
+        const char *prefix
+        const char *xml_prefix
         const char *region
         const char *service
         const char *token_header

@@ -58,6 +58,8 @@ cdef class BucketLocation(Location):
             raise MemoryError
         route = bucket.route
         self.bucket.path = self.keep(bucket.url_path)
+        self.bucket.root_path, self.bucket.prefix = self.keep(bucket.root_path), self.keep(bucket.prefix)
+        self.bucket.xml_prefix = self.keep(html.escape(bucket.prefix, quote=False))
         self.bucket.region, self.bucket.service = self.keep(route.region), self.keep(route.service)
         self.bucket.token_header = self.keep(route.token_header)
         self.bucket.sign_payload = route.sign_payload

@@ -91,6 +91,8 @@ class Bucket:
     route: Route
     feed: Feed
     pending_uploads: PendingUploads = field(default_factory=PendingUploads)
+    prefix: str = ""  # with which every key here begins
+    root_path: str = "/"  # of the bucket itself, in a URL
 
     @property
     def servers(self) -> tuple[Server, ...]:

@@ -2,10 +2,14 @@
 
 from array import array
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from iobench.engine.locations import Bucket, Folder, Location, Server
+
+Action = Literal["read", "write", "stat", "list", "delete"]
+PAGE_KEYS = 1000  # that a request of a listing gets from S3, and about as many from a folder
 
 
 def requests_in(object_bytes: int, request_bytes: int) -> int:
@@ -22,6 +26,13 @@ class Listing:
     sizes: "array[int]" = field(default_factory=lambda: array("Q"))
     total_bytes: int = 0
     largest_bytes: int = 0
+
+    @classmethod
+    def of(cls, sizes: Mapping[bytes, int]) -> "Listing":
+        listing = cls()
+        for name, size in sizes.items():
+            listing.add(name, size)
+        return listing
 
     def add(self, name: bytes, size_bytes: int) -> None:
         self.name_starts.append(len(self.names))
@@ -78,10 +89,30 @@ class Sink:
 
 @dataclass(frozen=True)
 class Stat:
-    """Asks S3 about each object of a set with one HEAD, in place of reading it."""
+    """Asks for each object's size with one HEAD or statx, and checks it."""
 
-    keeps_answers: bool = False  # for `Load.stats`. A missing object is then no error
+    action: ClassVar[Action] = "stat"
+    keeps_answers: bool = False  # of S3, for `Load.stats`. A missing object is then no error
     header: bytes = b""  # the lower-case name of one to keep
+
+
+@dataclass(frozen=True)
+class List:
+    """Lists folders or prefixes, and checks the count of each."""
+
+    action: ClassVar[Action] = "list"
+    folders: Listing  # each with the count of its objects in place of a size
+
+
+@dataclass(frozen=True)
+class Delete:
+    """Deletes each object once. They must be generated ones."""
+
+    action: ClassVar[Action] = "delete"
+    batch: int = 1
+
+
+Metadata = Stat | List | Delete
 
 
 class ObjectStat(NamedTuple):
@@ -105,7 +136,14 @@ class ObjectSet:
     write: bool | None = None
     request_bytes: int = 0
     sink: Sink | None = None  # all the sets of a plan have one, or none does
-    stat: Stat | None = None
+    metadata: Metadata | None = None  # in place of reading or writing
+
+    @property
+    def folders(self) -> "ObjectSet":
+        """Return the set that the engine works through in order to list this one."""
+        assert isinstance(self.metadata, List)
+        count = len(self.metadata.folders.sizes)
+        return ObjectSet(self.location, self.metadata.folders, count, count, self.start_passes)
 
     def name(self, index: int) -> bytes:
         return self.objects.name((self.first + index) % (self.total or self.count))
@@ -123,7 +161,7 @@ class ObjectSet:
 
     @property
     def transferred_bytes(self) -> int:
-        return 0 if self.stat else self.stored_bytes * self.transfers // (self.count or 1)
+        return 0 if self.metadata else self.stored_bytes * self.transfers // (self.count or 1)
 
     @property
     def largest_bytes(self) -> int:
@@ -133,8 +171,13 @@ class ObjectSet:
 
     def requests(self, request_bytes: int) -> int:
         """Return the number of requests that it takes to make every transfer."""
-        if self.stat:
-            return self.transfers
+        match self.metadata:
+            case List(folders):  # an estimate, since the storage decides what a page holds
+                return sum(requests_in(count, PAGE_KEYS) for count in folders.sizes)
+            case Delete(batch):
+                return -(-self.transfers // batch)
+            case Stat():
+                return self.transfers
         request_bytes = self.request_bytes or request_bytes
         if isinstance(self.objects, Generated):
             return self.transfers * requests_in(self.objects.size_bytes, request_bytes)
@@ -203,8 +246,15 @@ class Plan:
     training: TrainingPlan | None = None
     read_share: float = 0.5  # of the requests, where there are sets of both directions
 
-    def writes(self, objects: ObjectSet) -> bool:
-        return self.write if objects.write is None else objects.write
+    def action_on(self, objects: ObjectSet) -> Action:
+        if objects.metadata:
+            return objects.metadata.action
+        return "write" if (self.write if objects.write is None else objects.write) else "read"
+
+    @property
+    def actions(self) -> list[Action]:
+        """Return what is done to the sets, in their order. Only a mix has several actions."""
+        return list(dict.fromkeys(map(self.action_on, self.sets)))
 
     @property
     def by_cufile(self) -> bool:
@@ -214,11 +264,12 @@ class Plan:
     def copies(self) -> bool:
         return self.sets[0].sink is not None
 
-    def one_way(self, *, write: bool) -> "Plan":
-        """Return the part of the plan that `Load.counts(write=write)` is about."""
+    def only(self, action: Action) -> "Plan":
+        """Return the part of the plan that `Load.counts(action)` is about."""
+        write = action == "write"
         if self.copies:
             return self._side_of_copy(write=write)
-        chosen = [i for i, objects in enumerate(self.sets) if self.writes(objects) == write]
+        chosen = [i for i, objects in enumerate(self.sets) if self.action_on(objects) == action]
         sets = tuple(self.sets[i] for i in chosen)
         return replace(
             self,

@@ -31,6 +31,8 @@ class Point:
     batch: int = 1
     prefetch: int = 0
     compared: frozenset[str] = frozenset()  # the memory paths that run side by side with this one
+    op: Op | None = None  # where a sweep has several
+    delete_batch: int = 1
 
     def concurrency_or(self, in_place_of_auto: int) -> int:
         return self.concurrency if isinstance(self.concurrency, int) else in_place_of_auto

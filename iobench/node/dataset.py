@@ -46,6 +46,10 @@ class NodeDataset:
             if record := dataset.manifest.find(size):
                 dataset.complete_set(record, flushed=flushed)
 
+    def count(self, size: int) -> int:
+        records = [(dataset, dataset.manifest.find(size)) for dataset in self.datasets]
+        return sum(dataset.count_objects(record).objects for dataset, record in records if record)
+
     def discard(self, size: int) -> None:
         for dataset in self.datasets:
             if record := dataset.manifest.find(size):

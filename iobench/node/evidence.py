@@ -7,7 +7,7 @@ from iobench.engine.plan import Plan
 from iobench.memory import cuda
 from iobench.node.execute import Outcome
 from iobench.node.resources import Resources
-from iobench.results.model import DirectProof, Evidence
+from iobench.results.model import ClientCache, DirectProof, Evidence
 from iobench.system import machine, uring
 from iobench.targets.base import Target
 from iobench.units import per
@@ -33,19 +33,35 @@ def _stalled_seconds(outcome: Outcome) -> float:
     return max(outcome.stalled_seconds, throttled)
 
 
+def _client_cache(plan: Plan, targets: Sequence[Target]) -> ClientCache | None:
+    filesystems = [target.filesystem for target in targets if target.filesystem]
+    if not filesystems or plan.actions not in (["stat"], ["list"]):
+        return None
+    if any(filesystem.local for filesystem in filesystems):
+        return "answered"
+    can_bypass = all(filesystem.honours_force_sync for filesystem in filesystems)
+    return "bypassed" if can_bypass and plan.actions == ["stat"] else "possible"
+
+
 def evidence_of(
     outcome: Outcome, resources: Resources, targets: Sequence[Target], proof: DirectProof | None
 ) -> Evidence:
     shares, threads, kernel = outcome.counts.target_totals, outcome.threads, outcome.kernel
+    moves_bytes = not outcome.plan.sets[0].metadata
     accounted = [
         share.block_bytes
         for target, share in zip(targets, shares, strict=True)
         # cuFile's own ways to a drive need not pass the kernel's accounting.
         if target.filesystem and target.filesystem.local and outcome.plan.gpu_path != "direct"
     ]
-    moved = kernel.get("write_bytes" if outcome.plan.write else "read_bytes") if accounted else None
+    moved = kernel.get("write_bytes" if outcome.plan.write else "read_bytes")
+    moved = moved if accounted and moves_bytes else None
     device_seconds = kernel.get("device_request_seconds")  # stays 0 where iostats is off
-    pin_error = targets[0].backend.registers_buffers and max(thread.pin_error for thread in threads)
+    pin_error = (
+        moves_bytes
+        and targets[0].backend.registers_buffers
+        and max(thread.pin_error for thread in threads)
+    )
     buffer_bytes = sum(thread.buffer_bytes for thread in threads)
     destination_bytes = sum(
         s.destination.size_bytes for s in outcome.plan.placements if s.destination
@@ -82,4 +98,5 @@ def evidence_of(
         registered_files=all(thread.registered_files for thread in threads),
         ring_flags=uring.ring_flag_names(threads[0].ring_flags),
         io_uring_refusal=resources.io_uring_refusal,
+        client_cache=_client_cache(outcome.plan, targets),
     )

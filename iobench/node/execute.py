@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 
 from iobench.engine import _core
-from iobench.engine.plan import Counts, Plan, ThreadFacts
+from iobench.engine.plan import Action, Counts, Plan, ThreadFacts
 from iobench.errors import IobenchError, remedy_for
 from iobench.listener import Advanced, Listener
 from iobench.memory import cufile
@@ -103,25 +103,25 @@ class Execution:
         self._load.__exit__(*exception)
 
     def run(self, listener: Listener) -> list[Outcome]:
-        """Return one outcome, or for a mix one of the reads and then one of the writes."""
+        """Return one outcome, or for a mix one for each of its actions."""
         load, plan, filesystems = self._load, self.plan, self._filesystems
-        sides: dict[bool | None, Plan] = {None: plan}
-        if len(set(map(plan.writes, plan.sets))) > 1:
-            sides = {write: plan.one_way(write=write) for write in (False, True)}
+        sides: dict[Action | None, Plan] = {None: plan}
+        if plan.actions[1:]:
+            sides = {action: plan.only(action) for action in plan.actions}
         try:
             started = datetime.now(timezone.utc)
-            before = {write: _read_counters(side, filesystems) for write, side in sides.items()}
+            before = {key: _read_counters(side, filesystems) for key, side in sides.items()}
             start = time.monotonic()
             load.start()
             finished, interrupted = _follow(load, listener)
             waited = time.monotonic() - start
-            after = {write: _read_counters(side, filesystems) for write, side in sides.items()}
+            after = {key: _read_counters(side, filesystems) for key, side in sides.items()}
         finally:
             load.halt()
             load.wait(_POLL_SECONDS)
-        counts = {write: load.counts(write=write) for write in sides}
+        counts = {key: load.counts(key) for key in sides}
         if plan.copies and not counts[None].servers:
-            counts[None] = replace(counts[None], servers=load.counts(write=False).servers)
+            counts[None] = replace(counts[None], servers=load.counts("read").servers)
         elapsed_ns = max(
             share.elapsed_ns for each in counts.values() for share in each.target_totals
         )
@@ -134,11 +134,11 @@ class Execution:
                 seconds=seconds,
                 finished=finished,
                 interrupted=interrupted,
-                counts=counts[write],
+                counts=counts[key],
                 threads=load.threads(),
-                kernel=after[write].since(before[write]),
+                kernel=after[key].since(before[key]),
                 huge_page_bytes=self._huge_bytes,
                 stalled_seconds=load.stalled_ns() / 1e9,
             )
-            for write, side in sides.items()
+            for key, side in sides.items()
         ]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from iobench import units
 from iobench.engine import _core
-from iobench.engine.plan import ErrorKind, Fault, Listing, Plan
+from iobench.engine.plan import Delete, ErrorKind, Fault, Generated, List, Listing, Plan
 from iobench.errors import printable, remedy_for
 from iobench.memory.gpu_errors import explain_gpu_error
 from iobench.node.execute import Outcome
@@ -20,17 +20,35 @@ _REWRITE = "If it is a kept dataset, remove it with `iobench clean --dataset`, a
 
 def _explain(fault: Fault, plan: Plan) -> Failure:
     if copying := plan.copies:
-        plan = plan.one_way(write=fault.write)
+        plan = plan.only("write" if fault.write else "read")
     objects = plan.sets[fault.target]
-    name = posixpath.join(objects.location.path, printable(objects.name(fault.object)))
+    verb = "put" if plan.write else "get"
+    index = fault.object
+    if metadata := objects.metadata:
+        verb = metadata.action
+        objects = objects.folders if isinstance(metadata, List) else objects
+        index *= metadata.batch if isinstance(metadata, Delete) else 1
+    name = posixpath.join(objects.location.path, printable(objects.name(index))).removesuffix("/.")
+    if isinstance(metadata, Delete) and metadata.batch > 1:
+        name = f"the batch that begins with {name}"
     if isinstance(objects.objects, Listing):
         size, changed = objects.objects.sizes[fault.object], "Measure data that is not changing."
     else:
         size, changed = objects.objects.size_bytes, _REWRITE
+    if isinstance(metadata, List) and isinstance(plan.sets[fault.target].objects, Generated):
+        changed = f"Something has added or removed objects, or the listing is wrong. {_REWRITE}"
     if copying:
         changed = "Stage a source that is not changing. Another run copies what is still missing."
-    place = f"{name} at offset {fault.offset}"
-    if fault.cause == "conflict":
+    place = name if metadata else f"{name} at offset {fault.offset}"
+    if fault.cause == "wrong-size":
+        message, remedy = f"stat gives {name} {fault.offset:,} bytes, not {size:,}", changed
+    elif fault.cause == "wrong-count":
+        found = ("at least " if fault.offset > size else "") + units.counted(fault.offset, "object")
+        message, remedy = f"the listing of {name} has {found}, not {size:,}", changed
+    elif fault.cause == "endless":
+        message = f"cannot list {name}: the server says that there is more, and never gets to it"
+        remedy = "This is a fault of the server, or of a proxy before it."
+    elif fault.cause == "conflict":
         message = f"{name} got in the way while it was being copied, and is left as it is"
         remedy = "Something else is writing there. Run again to copy the rest."
     elif fault.cause == "changed":
@@ -44,10 +62,7 @@ def _explain(fault: Fault, plan: Plan) -> Failure:
         message = f"cannot write {name}: {os.strerror(fault.error_number)}"
         remedy = "Free some space, and run again to copy the rest."
     elif on_wire := backend_of(objects.location).explain(fault):
-        message, remedy = (
-            f"cannot {'put' if plan.write else 'get'} {name}: {on_wire[0]}",
-            on_wire[1],
-        )
+        message, remedy = f"cannot {verb} {name}: {on_wire[0]}", on_wire[1]
     elif fault.error_number > _core.CUDA_ERROR_BASE:
         cause, remedy = explain_gpu_error(fault.error_number)
         message = f"cannot move {place}: {cause}"

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from iobench.engine.locations import PendingUploads
-from iobench.engine.plan import IoTotals, Listing, ObjectSet, Plan
+from iobench.engine.plan import Delete, IoTotals, List, Listing, Metadata, ObjectSet, Plan, Stat
 from iobench.errors import IobenchError
 from iobench.listener import Advanced, Listener
 from iobench.memory import cuda, cufile, gpu_survey
@@ -25,6 +25,7 @@ from iobench.node.shards import Shard, select
 from iobench.node.stager import Stager
 from iobench.results.model import Run, System
 from iobench.spec.model import Spec
+from iobench.spec.ops import DELETE, LIST, Op
 from iobench.system import machine
 from iobench.system.facts import describe_system
 from iobench.system.round_trips import RoundTrips
@@ -32,7 +33,7 @@ from iobench.targets.backend import ObjectStats
 from iobench.targets.backends import stats_of
 from iobench.targets.base import Dataset, Target, TargetState
 from iobench.targets.links import LinkedFiles
-from iobench.targets.manifest import SetRecord
+from iobench.targets.manifest import SetRecord, is_temporary_name
 from iobench.targets.resolve import open_targets
 
 T = TypeVar("T")
@@ -53,6 +54,7 @@ class ListingSummary:
     stats: ObjectStats
     skipped: int
     linked: list[LinkedFiles]  # by target
+    folders: list[Listing]  # by target
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,8 @@ class Node:
         self.listed = [each.objects for each in found]
         counts = [objects.count for objects in self.listed]
         skipped, linked = sum(each.skipped for each in found), [each.linked for each in found]
-        return ListingSummary(counts, stats_of(self.listed), skipped, linked)
+        folders = [each.folders for each in found]
+        return ListingSummary(counts, stats_of(self.listed), skipped, linked, folders)
 
     def check_resources(
         self, configs: Sequence[RunConfig], stats: ObjectStats, neighbours: int
@@ -244,6 +247,11 @@ class Node:
             stager.resolve(config, shard) if stager else self._object_set(n % len(targets), shard)
             for n, shard in enumerate(shards)
         ]
+        if config.op.metadata:
+            sets = [
+                replace(objects, metadata=_metadata(config, config.op, shard))
+                for objects, shard in zip(sets, shards, strict=True)
+            ]
         # Threads are limited by the objects that are written.
         resources = resources_for(config, stats_of(sets[-len(targets) :]))
         # `serves` has a flag for each set: a copy has one set, and a mix two for each target.
@@ -290,6 +298,17 @@ class Node:
         ]
 
 
+def _metadata(config: RunConfig, op: Op, shard: Shard) -> Metadata:
+    if op == LIST:
+        assert shard.folders
+        return List(shard.folders)
+    if op != DELETE:
+        return Stat()
+    if not (isinstance(shard.source, SetRecord) and is_temporary_name(shard.dataset or "")):
+        raise ValueError("only the objects of a temporary dataset may be deleted")
+    return Delete(config.point.delete_batch)
+
+
 def _first_server(plan: Plan) -> tuple[str, int] | None:
     servers = [server for location in plan.sets[0].locations for server in location.servers]
     return (servers[0].address, servers[0].port) if servers else None
@@ -313,7 +332,7 @@ def _pending_uploads(outcome: Outcome) -> list[PendingUploads]:
     plan, counts = outcome.plan, outcome.counts
     return [
         PendingUploads(
-            used_multipart=objects.largest_bytes > plan.request_bytes,
+            used_multipart=plan.write and objects.largest_bytes > plan.request_bytes,
             open_uploads=[
                 (objects.name(upload.object), upload.id)
                 for upload in counts.open_uploads
@@ -322,5 +341,5 @@ def _pending_uploads(outcome: Outcome) -> list[PendingUploads]:
             unanswered_writes=bool(counts.abandoned) or not outcome.finished,
         )
         for target, objects in enumerate(plan.sets)
-        if plan.write and not plan.copies
+        if plan.action_on(objects) in ("write", "delete") and not plan.copies
     ]

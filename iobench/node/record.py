@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from iobench.analysis import latency
 from iobench.analysis.steps import utilization
-from iobench.engine.plan import LatencyCounts
+from iobench.engine.plan import LatencyCounts, List
 from iobench.errors import printable
 from iobench.node.config import RunConfig
 from iobench.node.evidence import evidence_of
@@ -23,7 +23,7 @@ from iobench.node.shares import (
 )
 from iobench.results.model import Latency, NodeShare, Pace, Requested, Run, Timeline
 from iobench.results.workloads import Training
-from iobench.spec.ops import GET, PUT
+from iobench.spec.ops import DELETE, GET, PUT
 from iobench.spec.options import ConnectionSpec
 from iobench.spec.quantities import Rate
 from iobench.spec.s3 import header_to_show
@@ -65,6 +65,7 @@ def _requested(config: RunConfig, connection: ConnectionSpec, *, write: bool) ->
         reads=config.read_share,
         model=config.model,
         tier=config.tier,
+        delete_batch=point.delete_batch if config.op == DELETE else None,
     )
     if not (job := config.job):
         return common
@@ -117,9 +118,21 @@ def _unsent(config: RunConfig, outcome: Outcome, size_bytes: int, requests: int)
     if plan.training:  # whose rate is a limit on supply, not a load that is offered
         return None
     due = rate.requests(duration, per(size_bytes, requests) or plan.request_bytes)
+    if config.op == DELETE:  # which ends when its objects run out
+        due = min(due, sum(objects.requests(0) for objects in plan.sets))
     if config.read_share:
         due *= 1 - config.read_share if plan.write else config.read_share
     return max(0, int(due) - requests - outcome.counts.errors)
+
+
+def _passes(outcome: Outcome) -> float:
+    sets, totals = outcome.plan.sets, outcome.counts.target_totals
+    if sets[0].metadata:
+        stored = (s.folders.stored_bytes if isinstance(s.metadata, List) else s.count for s in sets)
+        return per(sum(share.objects for share in totals), sum(stored))
+    if stored_bytes := sum(objects.stored_bytes for objects in sets):
+        return sum(share.bytes for share in totals) / stored_bytes
+    return per(sum(share.requests for share in totals), sum(objects.count for objects in sets))
 
 
 def record(
@@ -144,7 +157,8 @@ def record(
     routes = [location.route for location in locations if location.route]
     route = locations[-1].route  # of a copy, the destination's
     path = resources.path
-    if any(location.no_direct_io for location in locations):
+    moves_bytes = not plan.sets[0].metadata
+    if moves_bytes and any(location.no_direct_io for location in locations):
         path = replace(path, name="pageable")
     requested = _requested(config, connection, write=plan.write)
     latency_ns, training = _latency(counts.latency), _training(config, requested, outcome)
@@ -175,9 +189,9 @@ def record(
         tls=any(each.tls for each in routes) if routes else None,
         signed_payload=route.sign_payload if route and plan.write else None,
         unsent_requests=_unsent(config, outcome, size_bytes, requests),
-        verify=None if plan.write else plan.check,
+        verify=plan.check if moves_bytes and not plan.write else None,
         working_set=stored_bytes,
-        passes=size_bytes / stored_bytes if stored_bytes else per(requests, stored),
+        passes=_passes(outcome),
         overwritten_bytes=counts.later_pass_bytes if plan.write else None,
         objects=sum(share.objects for share in counts.target_totals),
         requests=requests,
@@ -193,7 +207,7 @@ def record(
         retries=sum(share.retries for share in counts.target_totals),
         failures=failures,
         latency_ns=latency_ns,
-        ttfb_ns=_latency(counts.first_byte) if route and not plan.write else None,
+        ttfb_ns=_latency(counts.first_byte) if route and moves_bytes and not plan.write else None,
         timeline=Timeline(
             interval_seconds=counts.interval_ns / 1e9,
             bytes=counts.interval_bytes,

@@ -1,7 +1,7 @@
 """Chooses a run's requests, threads, buffers and engine, which needs no data to exist yet."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from iobench.engine import _core
 from iobench.errors import IobenchError
@@ -9,6 +9,7 @@ from iobench.memory.host import Buffers, size_buffers
 from iobench.memory.paths import MemoryPath, path_for
 from iobench.node.config import Point, RunConfig
 from iobench.spec.names import AUTO
+from iobench.spec.ops import LIST
 from iobench.system import machine, uring
 from iobench.targets.backend import ObjectStats
 from iobench.units import PAGE_BYTES
@@ -64,16 +65,18 @@ def resources_for(config: RunConfig, stats: ObjectStats) -> Resources:
     request_bytes = stats.backend.request_bytes(
         point.request_size, stats.largest_bytes, write=op.writes
     )
+    if op.metadata:
+        request_bytes, stats = 0, replace(stats, no_direct_io=None)
     path = path_for(point.device, point.memory_path, stats.path_obstacles)
     padding_bytes = 1
-    if not path.buffered:
+    if not path.buffered and not op.metadata:
         padding_bytes = max(each.padding_bytes(request_bytes, stats) for each in stats.backends)
     # One thread writes each object, so a further one would sit idle with its share of the depth.
     most_threads = max(1, stats.objects) if op.writes else concurrency
     threads = _threads(point, concurrency, path, most_threads)
     buffers = size_buffers(
         path,
-        request_bytes,
+        stats.backend.listing_buffer_bytes if op == LIST else request_bytes,
         max(padding_bytes, PAGE_BYTES),
         concurrency,
         threads,

@@ -21,6 +21,7 @@ class Shard:
     dataset: str | None = None
     write: bool | None = None  # where that is not the plan's direction
     marks: "array[int] | None" = None  # of objects that are to be copied
+    folders: Listing | None = None  # that the node lists, each with its count of objects
 
 
 def portion(total: int, index: int, among: int) -> int:

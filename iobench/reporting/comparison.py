@@ -16,6 +16,9 @@ _NAMES: dict[Metric, str] = {"throughput": "throughput", "p99": "p99 latency", "
 def _value(metric: Metric, unit: str, value: float) -> str:
     if metric == "p99":
         return units.duration(value)
+    if unit == "object":
+        is_rate = metric == "throughput"
+        return f"{units.number(value)} objects/s" if is_rate else f"{units.seconds(value)}/object"
     if metric == "throughput":
         return units.throughput(value) if unit == "byte" else f"{units.number(value)} req/s"
     if unit == "byte":

@@ -11,7 +11,7 @@ from iobench.analysis.labels import conditions
 from iobench.analysis.measurements import Measurement
 from iobench.reporting import bottlenecks, sections
 from iobench.reporting.document import Styled, Text
-from iobench.reporting.phrases import gib, gib_and_gb, named_runs
+from iobench.reporting.phrases import gib, gib_and_gb, named_runs, speed_of
 from iobench.reporting.sections.model import AnalysisSection
 from iobench.results.model import Result, Run
 from iobench.spec.ops import op_named
@@ -101,11 +101,12 @@ def _conclusions(
 ) -> Iterator[str]:
     yield from speeds(runs)
     for measured in best.concurrency_searches(runs):
-        run, speed = measured.example, units.throughput(measured.bytes_per_second)
+        run, speed = measured.example, speed_of(measured.example, measured.speed)
+        requests = "" if run.is_metadata else f" in {units.size(run.request_size)} requests"
         if (why := knee.why_none(run.concurrency_search)) == "noisy":
             continue
         yield (
-            f"{run.title} in {units.size(run.request_size)} requests "
+            f"{run.title}{requests} "
             f"{'had not stopped' if why else 'stops'} growing at "
             f"{run.concurrency:,} in flight per node, with {speed} "
             f"(tried up to {run.concurrency_search[-1].concurrency:,})."

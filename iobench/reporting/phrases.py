@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from iobench import units
+from iobench.results.model import Run
 
 
 def number(value: float | None) -> str:
@@ -15,6 +16,16 @@ def gib(bytes_per_second: float | None) -> str:
 
 def gib_and_gb(bytes_per_second: float) -> str:
     return f"{units.throughput(bytes_per_second)} ({units.number(bytes_per_second / 1e9)} GB/s)"
+
+
+def unit_of(run: Run) -> tuple[str, int]:
+    """Return the unit in which the speeds of runs like this one are shown, and its size."""
+    return ("objects/s", 1) if run.is_metadata else ("GiB/s", units.GIB)
+
+
+def speed_of(run: Run, speed: float) -> str:
+    unit, scale = unit_of(run)
+    return f"{units.number(speed / scale)} {unit}"
 
 
 def small_percent(share: float) -> str:

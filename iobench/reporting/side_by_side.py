@@ -9,8 +9,10 @@ from iobench.reporting import findings, report, sections, systems, tables
 from iobench.reporting.charts.choose import charts_of_systems
 from iobench.reporting.charts.model import RESULTS, charts_under
 from iobench.reporting.document import Block, Bullets, Paragraph, Section, Styled, Table
-from iobench.reporting.phrases import with_doubt
+from iobench.reporting.phrases import number, unit_of, with_doubt
 from iobench.results.model import Result
+
+_FIGURES = tables.MEDIANS | {"objects/s": lambda measured: number(measured.speed)}
 
 
 def _caveats(results: Sequence[Result], shared: Sequence[Match]) -> Iterator[str]:
@@ -52,18 +54,21 @@ def _figures(matches: Sequence[Match], count: int) -> Iterator[Section]:
     def cell(match: Match, index: int, figure: str) -> str:
         if not (measured := match.by_result.get(index)):
             return "-"
-        text = with_doubt(tables.MEDIANS[figure](measured), measured.doubt)
-        ratio = match.ratio_to_first(index) if figure == "GiB/s" else None
+        text = with_doubt(_FIGURES[figure](measured), measured.doubt)
+        ratio = match.ratio_to_first(index) if figure == unit_of(match.example)[0] else None
         return text if ratio is None else f"{text} ({ratio:.2f} x A)"
 
-    def table(figure: str) -> Table:
-        rows = [[m.title, *(cell(m, index, figure) for index in range(count))] for m in matches]
+    def table(figure: str, among: Sequence[Match] = matches) -> Table:
+        rows = [[m.title, *(cell(m, index, figure) for index in range(count))] for m in among]
         return Table(["workload", *letters[:count]], rows)
 
-    yield Section("Throughput in GiB/s", table("GiB/s"))
+    transfers = [match for match in matches if not match.example.is_metadata]
+    metadata = [match for match in matches if match.example.is_metadata]
+    yield Section("Throughput in GiB/s", table("GiB/s", transfers))
+    yield Section("Metadata in objects/s", table("objects/s", metadata))
     yield Section("p99 latency", table("p99"))
     yield Section("Requests per second", table("req/s"), folded=True)
-    yield Section("CPU-seconds per GiB", table("CPU s/GiB"), folded=True)
+    yield Section("CPU-seconds per GiB", table("CPU s/GiB", transfers), folded=True)
 
 
 def _details(result: Result) -> dict[str, Block]:

@@ -11,6 +11,7 @@ from iobench.analysis.measurements import Measurement, measurements
 from iobench.reporting.document import Table
 from iobench.reporting.phrases import gib, latency, listed, number, ranges
 from iobench.results.model import NodeShare, Run
+from iobench.spec.ops import LIST, STAT
 
 
 def _margin(run: Run) -> str:
@@ -22,7 +23,7 @@ def _margin(run: Run) -> str:
 _FIGURES: Columns = {
     "objects": lambda run: "-" if run.training and not run.objects else f"{run.objects:,}",
     "time": lambda run: units.seconds(run.seconds),
-    "GiB/s": lambda run: gib(run.bytes_per_second),
+    "GiB/s": lambda run: "-" if run.is_metadata else gib(run.bytes_per_second),
     "+/-": _margin,
     "req/s": lambda run: number(run.requests_per_second),
     "p50": lambda run: latency(run.latency_ns.p50),
@@ -46,9 +47,11 @@ _SHARE_FIGURES: dict[str, Callable[[Any], str]] = {
     "retries": lambda share: f"{share.retries:,}",
 }
 MEDIANS: dict[str, Callable[[Measurement], str]] = {
-    "GiB/s": lambda m: gib(m.bytes_per_second),
+    "GiB/s": lambda m: "-" if m.example.is_metadata else gib(m.bytes_per_second),
     "range": lambda m: (
-        f"{gib(m.throughput.low)} to {gib(m.throughput.high)}" if m.runs[1:] else "-"
+        f"{gib(m.throughput.low)} to {gib(m.throughput.high)}"
+        if m.runs[1:] and not m.example.is_metadata
+        else "-"
     ),
     "req/s": lambda m: number(m.requests_per_second),
     "p50": lambda m: latency(m.latency_ns("p50")),
@@ -70,7 +73,7 @@ def _run_name(run: Run) -> str:
 
 def _by_run(runs: Sequence[Run], columns: Columns) -> Table:
     rows = [
-        [str(n), _run_name(run), *(cell(run) for cell in columns.values())]
+        [str(n), _run_name(run), *(cell(run) or "-" for cell in columns.values())]
         for n, run in enumerate(runs, start=1)
     ]
     return Table(["#", "run", *columns], rows)
@@ -88,14 +91,16 @@ def every_run(runs: Sequence[Run]) -> Table:
 def medians(runs: Sequence[Run]) -> Table:
     """Return a row for each setting, without runs such as those that wrote the dataset."""
     measured = sorted(measurements(runs), key=lambda m: m.example.op)
-    whole_objects = all(m.example.size == m.example.request_size for m in measured)
+    whole_objects = all(
+        m.example.size == m.example.request_size or m.example.is_metadata for m in measured
+    )
     varying = varying_settings([m.example for m in measured], ["request"] * whole_objects)
     figures = dict(MEDIANS)
     if not any(m.runs[1:] for m in measured):
         del figures["range"]
     rows = [
         [ranges(m.numbers), _run_name(m.example)]
-        + [cell(m.example) for cell in varying.values()]
+        + [cell(m.example) or "-" for cell in varying.values()]
         + [cell(m) for cell in figures.values()]
         for m in measured
     ]
@@ -103,6 +108,8 @@ def medians(runs: Sequence[Run]) -> Table:
 
 
 def _data_handling(run: Run) -> str:
+    if run.is_metadata:
+        return {STAT.name: "size checked", LIST.name: "count checked"}.get(run.op, "-")
     if run.has_no_storage:
         return "none"
     if run.signed_payload is not None:

@@ -25,6 +25,7 @@ from iobench.spec.ops import op_named
 FORMAT = 1
 Status = Literal["ok", "failed", "interrupted"]
 Phase = Literal["measure", "dataset", "read-back", "warm-up", "search"]
+ClientCache = Literal["answered", "bypassed", "possible"]
 BottleneckKind = Literal[
     "rate",
     "concurrency",
@@ -80,6 +81,7 @@ class Requested:
     model: str | None = None
     tier: Literal["source", "destination"] | None = None  # for `stage --compare-tiers`
     auto_duration: bool = False
+    delete_batch: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -245,6 +247,7 @@ class Evidence:
     idle_round_trip_ns: merge.Median[int | None] = None
     loaded_round_trip_ns: merge.Median[int | None] = None
     old_versions_removed: merge.Later[int | None] = None  # while the run went on
+    client_cache: merge.FromAny[ClientCache | None] = None  # in a stat or a list of files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -354,6 +357,19 @@ class Run:
     @property
     def writes(self) -> bool:
         return op_named(self.op).writes
+
+    @property
+    def is_metadata(self) -> bool:
+        return op_named(self.op).metadata
+
+    @property
+    def objects_per_second(self) -> float:
+        return self.objects / self.seconds if self.seconds else 0.0
+
+    @property
+    def speed(self) -> float:
+        """Return the bytes per second, or for metadata the objects per second."""
+        return self.objects_per_second if self.is_metadata else self.bytes_per_second
 
     @property
     def is_plain(self) -> bool:

@@ -24,6 +24,7 @@ _WRITES_ITS_OWN = {
         "To read what is there, use `iobench get --existing`.",
     )
 }
+_METADATA_SCOPES = ("stat", "list", "delete")
 _COMMANDS = [
     Command(
         "get",
@@ -51,6 +52,31 @@ _COMMANDS = [
         refuses=_WRITES_ITS_OWN,
         own_help={"objects": "Objects to read and to write, in all."},
         scopes=("get", "put"),
+    ),
+    Command(
+        "metadata",
+        "Measure stat, list and delete.",
+        "A dataset is written first. Only temporary objects that this command wrote are deleted, "
+        "and with --existing nothing is.",
+        (
+            "/mnt/nfs --objects 100000 --concurrency 64",
+            "s3://bucket --endpoint http://minio:9000 --ops delete --delete-batch 1,1000",
+        ),
+        refuses={
+            **dict.fromkeys(
+                ["request_size", "device", "memory_path", "verify", "cache_size"],
+                ("its requests move no bytes", _LEAVE_OUT),
+            ),
+            "working_set": ("its rates depend on the count of objects", "Give --objects."),
+        },
+        own_help={
+            "size": "Bytes per object. Default: 4KiB.",
+            "objects": "Objects to examine, list and delete. Default: 10,000 for each node.",
+            "duration": "Repeat stat and list for this long, or with auto until they are steady. "
+            "A delete ends sooner if its objects run out.",
+            "rate": "Offer this load per node, as in 50k/s.",
+        },
+        scopes=_METADATA_SCOPES,
     ),
     Command(
         "train",
@@ -110,7 +136,7 @@ _COMMANDS = [
         "suite",
         "Qualify a storage system, in one report.",
         "It measures PUT and GET by size, the concurrency knee, memory paths, node counts, mixed, "
-        "train and checkpoint. Options override its choices, and --dry-run shows them.",
+        "metadata, train and checkpoint. Options override its choices, and --dry-run shows them.",
         ('/mnt/nvme --label "Acme X1" --quick',),
         refuses={**_WRITES_ITS_OWN, "dataset": ("its datasets are always removed", _LEAVE_OUT)},
         own_help={
@@ -123,7 +149,10 @@ _COMMANDS = [
             "gpus": "Emulated GPUs per node. Default: auto, for the most that stay busy.",
         },
         feeds_gpus=True,
-        scopes=("get", "put", "mixed", "train", "checkpoint", "save", "restore"),
+        scopes=(
+            *("get", "put", "mixed", "train", "checkpoint", "save", "restore"),
+            *("metadata", *_METADATA_SCOPES),
+        ),
     ),
 ]
 COMMANDS = {command.name: command for command in _COMMANDS}

@@ -67,6 +67,11 @@ class MixedOptions(Options, total=False):
     reads: float | str | None
 
 
+class MetadataOptions(Options, total=False):
+    ops: str | Sequence[str] | None
+    delete_batch: Amount | Sequence[Amount] | None
+
+
 class _GpuOptions(Options, total=False):
     workload: str | None
     gpu_model: str | None

@@ -15,6 +15,7 @@ class Spec:
     folder: str  # where the command was given, which other nodes cannot know
     given: frozenset[str]  # the names of the options that were not left out
     load: options.LoadSpec
+    metadata: options.MetadataSpec
     training: options.TrainingSpec
     checkpoint: options.CheckpointSpec
     stage: options.StageSpec

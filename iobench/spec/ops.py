@@ -13,6 +13,7 @@ class Op:
     verb: str = ""  # starts its line in the printed plan, if the name does not
     plain: bool = False  # it only transfers objects, so it can give a headline figure
     checkpoint: bool = False  # it moves one whole checkpoint
+    metadata: bool = False  # it moves no bytes, so its speed is in objects per second
 
     @property
     def title(self) -> str:
@@ -26,8 +27,13 @@ TRAIN = Op("train", reads=True, verb="train on")
 SAVE = Op("save", writes=True, checkpoint=True)
 RESTORE = Op("restore", reads=True, checkpoint=True)
 STAGE = Op("stage", writes=True)
+METADATA = Op("metadata", reads=True)  # recorded as one run for each of the next three
+STAT = Op("stat", metadata=True)
+LIST = Op("list", metadata=True)
+DELETE = Op("delete", metadata=True)
 
-_BY_NAME = {op.name: op for op in (GET, PUT, MIXED, TRAIN, SAVE, RESTORE, STAGE)}
+METADATA_OPS: tuple[Op, ...] = (STAT, LIST, DELETE)
+_BY_NAME = {op.name: op for op in (GET, PUT, MIXED, TRAIN, SAVE, RESTORE, STAGE, *METADATA_OPS)}
 
 
 def op_named(name: str) -> Op:

@@ -13,6 +13,7 @@ from iobench.spec import error_limit, s3
 from iobench.spec import parsers as p
 from iobench.spec.declaration import Option, option, switch
 from iobench.spec.names import ALL, AUTO, PATH_NAMES, WARNING_CODES
+from iobench.spec.ops import Op
 from iobench.spec.quantities import Price, Rate, size_items
 from iobench.spec.requirements import Requirement
 
@@ -105,6 +106,21 @@ class LoadSpec:
     reads: float = option(
         "SHARE", p.read_share, "The share of the requests that read.",
         default="70%", commands="mixed suite",
+    )
+
+
+@dataclass(frozen=True)
+class MetadataSpec:
+    """The operations that move no bytes."""
+
+    ops: tuple[Op, ...] = option(
+        "NAME,...", p.metadata_ops, "The operations to measure: stat, list and delete.",
+        unset=(), otherwise="all three, or with --existing the first two", commands="metadata",
+        more="See [metadata](metadata.md).",
+    )
+    delete_batch: tuple[int, ...] = option(
+        "N*", p.list_of(p.count(1, 1000)), "Objects that one request deletes, on S3.",
+        default="1", commands="metadata", more="Above 1 it is a DeleteObjects, of up to 1,000.",
     )
 
 
@@ -335,6 +351,7 @@ class ResultsSpec:
 # Each key is a field of the Spec, and also a heading in --help.
 GROUPS: dict[str, type] = {
     "load": LoadSpec,
+    "metadata": MetadataSpec,
     "training": TrainingSpec,
     "checkpoint": CheckpointSpec,
     "stage": StageSpec,

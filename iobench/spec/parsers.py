@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from iobench import units
 from iobench.errors import printable
-from iobench.spec import hosts, quantities, requirements, s3
+from iobench.spec import hosts, ops, quantities, requirements, s3
 from iobench.spec.names import AUTO, TEMPORARY_PREFIX
 
 T = TypeVar("T")
@@ -97,6 +97,13 @@ def read_share(value: object) -> float:
     if not 0 < (share := quantities.share(value)) < 1:
         raise ValueError("is not between 0% and 100%: for one direction alone, use get or put")
     return share
+
+
+def metadata_ops(value: object) -> tuple[ops.Op, ...]:
+    """Return them in the one order in which a single dataset serves them all."""
+    names = [op.name for op in ops.METADATA_OPS]
+    chosen = list_of(choice(*names, head="stat", unlink="delete"))(value)
+    return tuple(op for op in ops.METADATA_OPS if op.name in chosen)
 
 
 def rate(value: object) -> quantities.Rate:

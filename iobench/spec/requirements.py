@@ -14,7 +14,7 @@ class Requirement:
     text: str
     metric: str
     comparison: str
-    limit: float  # bytes or requests per second, nanoseconds, a share or a count
+    limit: float  # bytes, requests or objects per second, nanoseconds, a share or a count
     scope: str = ""  # an operation or a command, whose runs alone are judged
     of_first_byte: bool = False  # the latency is the time to the reply's first byte
 
@@ -39,6 +39,10 @@ def _parse_limit(text: str) -> Requirement:
     if metric in ("requests", "iops"):
         per_second = quantities.count(limit.removesuffix("/s"))
         return Requirement(text, "requests", comparison, per_second)
+    if metric == "objects":
+        if not limit.endswith("/s"):
+            raise ValueError("needs a rate, as in 'objects>=50k/s'")
+        return Requirement(text, metric, comparison, quantities.count(limit.removesuffix("/s")))
     if metric == "errors" and limit.endswith("%"):
         return Requirement(text, "error_share", comparison, quantities.share(limit))
     if metric == "errors":

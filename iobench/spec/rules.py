@@ -9,7 +9,7 @@ from iobench.spec.declaration import flag_name
 from iobench.spec.keywords import ConnectionOptions
 from iobench.spec.model import Spec
 from iobench.spec.names import AUTO, NULL_TARGET
-from iobench.spec.ops import op_named
+from iobench.spec.ops import DELETE, METADATA, op_named
 from iobench.spec.options import MAX_RUNS, OPTIONS
 from iobench.spec.requirements import Requirement
 
@@ -48,6 +48,9 @@ def _check_requirement(spec: Spec, requirement: Requirement) -> None:
     command, scope = spec.command, requirement.scope
     scopes = [command.name] if command.copies and not spec.stage.compare_tiers else []
     scopes = scopes or [command.name, *command.scopes]
+    if spec.metadata.ops or (command.name == METADATA.name and spec.data.existing):
+        asked = [op.name for op in spec.metadata.ops]
+        scopes = [command.name, *(asked or (name for name in scopes[1:] if name != DELETE.name))]
     if scope and scope not in scopes:
         raise IobenchError(
             f"this {command.name} makes no {scope} runs, so it cannot meet '{requirement.text}'",
@@ -58,6 +61,12 @@ def _check_requirement(spec: Spec, requirement: Requirement) -> None:
     if requirement.metric in ("utilization", "gpus") and not feeds_gpus:
         raise IobenchError(
             f"{what} feeds no GPUs, so it has no utilisation to require", "Use train."
+        )
+    moves_no_bytes = what == METADATA.name or op_named(what).metadata
+    if moves_no_bytes and (requirement.metric == "throughput" or requirement.of_first_byte):
+        raise IobenchError(
+            f"{what} moves no bytes, so it cannot meet '{requirement.text}'",
+            "Require a rate or a latency, as in 'objects>=50k/s' or 'p99<=10ms'.",
         )
     only_writes = op_named(what).writes and not op_named(what).reads
     only_writes &= bool(scope) or not spec.stage.compare_tiers
@@ -73,6 +82,10 @@ def _check_null(spec: Spec) -> None:
         raise IobenchError(
             f"{NULL_TARGET} stores nothing, so stage can copy neither from it nor to it",
             "Name a folder or a bucket.",
+        )
+    if spec.command.name == METADATA.name:
+        raise IobenchError(
+            f"{NULL_TARGET} stores nothing, so it has no metadata", "Name a folder or a bucket."
         )
     if spec.targets[1:]:
         raise IobenchError(
@@ -200,6 +213,21 @@ def _check_stage(spec: Spec) -> None:
     _check_prices(spec)
 
 
+def _check_metadata(spec: Spec) -> None:
+    ops, batches = spec.metadata.ops, spec.metadata.delete_batch
+    if spec.data.existing and (DELETE in ops or "delete_batch" in spec.given):
+        raise IobenchError(
+            "iobench deletes only objects that it has made, so delete cannot go with --existing",
+            "Leave out --existing to have objects written for it, or give --ops stat,list.",
+        )
+    if "delete_batch" in spec.given and ops and DELETE not in ops:
+        raise IobenchError("--delete-batch is for delete, which --ops leaves out", "Add it there.")
+    if batches != (1,) and not any(map(s3.names_bucket, spec.targets)):
+        raise IobenchError("--delete-batch is for S3: files go one at a time", "Leave it out.")
+    if any(rate and rate.of_bytes for rate in spec.load.rate):
+        raise IobenchError("metadata has no bytes to pace", "Give --rate as in 50k/s.")
+
+
 def _check_nodes(spec: Spec, ranks: int) -> None:
     if ranks > 1 and spec.load.hosts:
         raise IobenchError(
@@ -223,6 +251,8 @@ def check(spec: Spec, job_ranks: int) -> None:
         _check_null(spec)
     if spec.command.copies:
         _check_stage(spec)
+    if spec.command.name == METADATA.name:
+        _check_metadata(spec)
     _check_nodes(spec, job_ranks)
     _check_kind_of_target(spec)
     _check_lists(spec)

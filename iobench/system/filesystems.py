@@ -14,6 +14,7 @@ _ON_DRIVES = {
 }
 # Elsewhere a new file is durable only once its folder has been flushed too.
 _FSYNC_COVERS_NAME = {"ext4", "xfs", "btrfs", "nfs", "nfs4"}
+_HONOUR_FORCE_SYNC = {"nfs", "nfs4", "cifs", "smb3", "ceph", "fuse", "fuseblk", "virtiofs"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class Filesystem:
     @property
     def fsync_covers_name(self) -> bool:
         return self.kind in _FSYNC_COVERS_NAME
+
+    @property
+    def honours_force_sync(self) -> bool:
+        """Whether AT_STATX_FORCE_SYNC is known to take a stat past the kernel's cache."""
+        return self.kind.partition(".")[0] in _HONOUR_FORCE_SYNC
 
     @property
     def sysfs_path(self) -> str | None:

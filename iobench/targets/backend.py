@@ -24,6 +24,8 @@ class Backend:
     has_fsync = False
     registers_buffers = False  # with io_uring
     slot_headroom_bytes = 0
+    listing_buffer_bytes = 32 * units.KIB  # as the C library reads folders
+    confirms_deletion = True  # the answer to one shows that the object was there, and is gone
     cufile_obstacles: ClassVar[Mapping[str, str]] = dict.fromkeys(
         CUFILE_PATHS, "cuFile works only on files"
     )

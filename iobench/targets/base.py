@@ -86,6 +86,8 @@ class ExistingObjects:
     objects: ObjectSet
     skipped: int  # entries that cannot be read
     linked: LinkedFiles = field(default_factory=LinkedFiles)
+    # What a listing of them goes through, each with its count. One object alone has none.
+    folders: Listing = field(default_factory=Listing)
 
 
 class Dataset(ABC):
@@ -254,6 +256,10 @@ class Target(ABC):
     @abstractmethod
     def leftovers(self, *, remove: bool) -> Iterator[Leftover]:
         """Yield what stages into here have left unfinished. A running one's is never removed."""
+
+    def folders_of(self, record: SetRecord, listers: int) -> Listing:
+        """Return what a listing of a set goes through, if it can with some for each lister."""
+        return Listing.of({name.encode(): count for name, count in record.folder_counts.items()})
 
     def no_direct_io(self) -> str | None:
         """Return why new objects could not use direct I/O, if that is known without making any."""

@@ -42,6 +42,11 @@ class SetRecord:
         return [f"{number:02x}" for number in range(self.folders)]
 
     @property
+    def folder_counts(self) -> dict[str, int]:
+        each, rest = divmod(self.objects, self.folders)
+        return {name: each + (number < rest) for number, name in enumerate(self.subfolders)}
+
+    @property
     def generated(self) -> Generated:
         return Generated(self.size, int(self.seed, 16), self.folders)
 

@@ -17,6 +17,7 @@ from iobench.results.model import Phase
 from iobench.spec.ops import Op
 from iobench.spec.options import DEFAULT_CONCURRENCY, DataSpec, LoadSpec
 from iobench.targets.backend import ObjectStats
+from iobench.targets.base import TargetState
 from iobench.workloads.describe import describe
 from iobench.workloads.earlier_runs import EarlierRuns
 from iobench.workloads.sweep import Sweep
@@ -127,6 +128,20 @@ class DatasetSweep(Sweep):
             states = self.cluster.target_states(nodes, self.data.dataset)
             planner = LayoutPlanner(self.cluster, self.load, self._needs(), states)
             planner.require_room(list(self.layouts.values()))
+
+    def _room_left(self) -> list[TargetState]:
+        """Return the targets as they will be once the objects to read are written."""
+        states = self.cluster.target_states(self.load.nodes[0], None)
+        taken = sum(layout.size * layout.stored for layout in self.to_write) / len(states)
+        pools = [state.space and state.space.pool for state in states]
+
+        def after(state: TargetState) -> TargetState:
+            if not (space := state.space):
+                return state
+            free_bytes = int(space.free_bytes - taken * pools.count(space.pool))
+            return replace(state, space=replace(space, free_bytes=free_bytes))
+
+        return list(map(after, states))
 
     def _needs(self) -> DatasetNeeds:
         return DatasetNeeds(

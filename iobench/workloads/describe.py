@@ -6,8 +6,11 @@ from iobench import units
 from iobench.node.config import RunConfig
 from iobench.node.resources import Resources
 from iobench.spec.names import AUTO
+from iobench.spec.ops import DELETE, LIST
 from iobench.targets.links import Duplicates
 from iobench.workloads.auto_duration import LENGTHS_SECONDS
+
+Planned = Sequence[tuple[RunConfig, Resources]]
 
 
 def _each(values: Iterable[object]) -> str:
@@ -22,9 +25,7 @@ def describe_links(objects: int, total_bytes: int, duplicates: Duplicates) -> st
     )
 
 
-def describe(
-    what: str, requests: Sequence[int], planned: Sequence[tuple[RunConfig, Resources]]
-) -> str:
+def describe(what: str, requests: Sequence[int], planned: Planned) -> str:
     first, chosen = planned[0][0], [resources for _, resources in planned]
     points = [config.point for config, _ in planned]
     threads = _each(
@@ -43,6 +44,10 @@ def describe(
         f"{'at least ' if any(point.concurrency == AUTO for point in points) else ''}"
         f"{units.size(max(resources.buffers.total_bytes for resources in chosen))} of buffers",
     ]
+    if first.op.metadata:
+        amount = f"at most {amount}" if first.op == DELETE and first.duration else amount
+        kind = "paged" if first.op == LIST else first.order
+        parts = [f"{amount} {kind} requests".lstrip(), *parts[1:3]]
     if (nodes := sorted({point.nodes for point in points})) != [1]:
         parts[1] += f" on each of {_each(f'{count:,}' for count in nodes)} client nodes"
     if any(config.point.memory_path or resources.path.gpus for config, resources in planned):

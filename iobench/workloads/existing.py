@@ -18,7 +18,7 @@ from iobench.spec.ops import GET
 from iobench.spec.options import DataSpec, LoadSpec
 from iobench.targets.backend import ObjectStats
 from iobench.targets.links import Duplicates, LinkedFiles, duplicates_among
-from iobench.workloads.describe import describe, describe_links
+from iobench.workloads.describe import Planned, describe, describe_links
 from iobench.workloads.sweep import Sweep
 
 
@@ -52,17 +52,21 @@ class GetExisting(Sweep):
         self._fit_to_data(self._stats)
         self._choose_paths(self._stats.path_obstacles)
         planned, sets = self._check_all(None, self._stats), cluster.first.listed
-        sizes = dict.fromkeys(max(1, resources.request_bytes) for _, resources in planned)
-        requests = [sum(objects.requests(size) for objects in sets) for size in sizes]
         total = units.size(sum(objects.stored_bytes for objects in sets))
         whose = ", on the first node" if cluster.local else ""
         what = f"{units.counted(first.objects, 'existing object')} ({total}{whose})"
-        self.lines.append(describe(f"{what} in {self.where}", requests, planned))
+        self.lines += self._describe(f"{what} in {self.where}", planned)
         if skipped := sum(listing.skipped for listing in listings):
             self.lines.append(f"{cluster.backend.not_read} are not read: {skipped:,} of them.")
         self._describe_links()
         if data.verify:
             self.lines.append("--verify cannot know existing data, and checks only its length.")
+
+    def _describe(self, what: str, planned: Planned) -> list[str]:
+        sets = self.cluster.first.listed
+        sizes = dict.fromkeys(max(1, resources.request_bytes) for _, resources in planned)
+        requests = [sum(objects.requests(size) for objects in sets) for size in sizes]
+        return [describe(what, requests, planned)]
 
     def _fit_to_data(self, stats: ObjectStats) -> None:
         """Change the load to suit the data, once that has been listed."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.dataset import ClusterDataset, open_dataset
+from iobench.coordinator.layout import Layout
 from iobench.coordinator.objects import ShardedObjects
 from iobench.coordinator.runner import Runner
 from iobench.node.config import RunConfig
@@ -27,23 +28,28 @@ class Get(DatasetSweep):
 
             def read(config: RunConfig) -> Run:
                 nonlocal stored, written_for
-                # Every rank writes shared data; local data is divided among those that read it.
-                writers = config.point.nodes if cluster.local else cluster.size
-                if writers != written_for:
+                if (writers := self._writers(config.point.nodes)) != written_for:
                     stored, written_for = self._write(runner, dataset, writers), writers
                 return self._run(runner, config, stored[config.point.size])
 
             self._measure_all(read)
 
+    def _writers(self, nodes: int) -> int:
+        """Every rank writes shared data; local data is divided among those that read it."""
+        return nodes if self.cluster.local else self.cluster.size
+
+    def _fill(self, runner: Runner, dataset: ClusterDataset, layout: Layout, writers: int) -> None:
+        nodes = min(writers, layout.stored)
+        objects = self._begin(dataset, replace(layout, objects=layout.stored), nodes)
+        if self.cluster.backend.stores_data:
+            runner.run(self._once_through_config(PUT, "dataset", layout, nodes), objects)
+        dataset.mark_complete(layout, nodes, flushed=not self.data.no_fsync)
+
     def _write(
         self, runner: Runner, dataset: ClusterDataset, writers: int
     ) -> dict[int | None, ShardedObjects]:
         for layout in self.to_write:
-            nodes = min(writers, layout.stored)
-            objects = self._begin(dataset, replace(layout, objects=layout.stored), nodes)
-            if self.cluster.backend.stores_data:
-                runner.run(self._once_through_config(PUT, "dataset", layout, nodes), objects)
-            dataset.mark_complete(layout, nodes, flushed=not self.data.no_fsync)
+            self._fill(runner, dataset, layout, writers)
         stored: dict[int | None, ShardedObjects] = {
             size: dataset.open_for_reading(layout, min(writers, layout.stored))
             for size, layout in self.layouts.items()

@@ -15,7 +15,6 @@ from iobench.node.node import Node
 from iobench.results.model import Run
 from iobench.spec.ops import MIXED
 from iobench.spec.options import DataSpec, LoadSpec
-from iobench.targets.base import TargetState
 from iobench.workloads.get import Get
 
 
@@ -64,20 +63,6 @@ class Mixed(Get):
         )
         working_set = needs.working_set and round(needs.working_set * share)
         return replace(needs, objects=objects, working_set=working_set)
-
-    def _room_left(self) -> list[TargetState]:
-        """Return the targets as they will be once the objects to read are written."""
-        states = self.cluster.target_states(self.load.nodes[0], None)
-        taken = sum(layout.size * layout.stored for layout in self.to_write) / len(states)
-        pools = [state.space and state.space.pool for state in states]
-
-        def after(state: TargetState) -> TargetState:
-            if not (space := state.space):
-                return state
-            free_bytes = int(space.free_bytes - taken * pools.count(space.pool))
-            return replace(state, space=replace(space, free_bytes=free_bytes))
-
-        return list(map(after, states))
 
     def require_room(self) -> None:
         super().require_room()

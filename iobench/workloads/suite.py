@@ -16,6 +16,7 @@ from iobench.node.ceilings import measure_ceilings
 from iobench.results.hardware import Ceilings, CudaFacts
 from iobench.spec.model import Spec
 from iobench.spec.names import ALL, AUTO
+from iobench.spec.ops import DELETE, METADATA_OPS
 from iobench.spec.options import LoadSpec, TimeOrAuto
 from iobench.spec.rules import require_few_runs
 from iobench.workloads.base import Workload
@@ -24,6 +25,8 @@ from iobench.workloads.dataset_sweep import DatasetSweep
 from iobench.workloads.earlier_runs import EarlierRuns
 from iobench.workloads.forecast import forecast
 from iobench.workloads.get import Get
+from iobench.workloads.metadata import DEFAULT_SIZE as METADATA_SIZE
+from iobench.workloads.metadata import Metadata
 from iobench.workloads.mixed import Mixed
 from iobench.workloads.parts import run_parts
 from iobench.workloads.put import Put
@@ -48,6 +51,7 @@ class _Preset:
     dataset_bytes: int | None  # None: more than a cache can hold, if there is room
     most_objects: int
     checkpoint_bytes: int
+    metadata_objects: int
 
 
 _FULL = _Preset(
@@ -59,6 +63,7 @@ _FULL = _Preset(
     dataset_bytes=None,
     most_objects=20_000,
     checkpoint_bytes=8 * _GIB,
+    metadata_objects=20_000,
 )
 _QUICK = _Preset(
     sizes=(4 * _KIB, _MIB, 64 * _MIB, 256 * _MIB),
@@ -69,6 +74,7 @@ _QUICK = _Preset(
     dataset_bytes=_GIB,
     most_objects=500,
     checkpoint_bytes=_GIB,
+    metadata_objects=1000,
 )
 
 
@@ -139,6 +145,7 @@ class Suite(Workload):
         of_mix = replace(self._base, size=(max(twice, default=self._smallest),))
         parts.append(Mixed(cluster, of_mix, data, replace(goal, share=0.5)))
         self._parts = parts = [*parts, *self._training(SizeGoal(wanted)), self._checkpoint()]
+        parts += self._metadata()
         require_few_runs(sum(part.runs for part in parts))
         self.lines = [*forecast(parts), *(line for part in parts for line in part.lines)]
         self.notices = [line for part in parts for line in part.notices]
@@ -222,6 +229,25 @@ class Suite(Workload):
             total = min(self._preset.checkpoint_bytes * load.nodes[-1], self._room)
             load, data = replace(load, size=(total,)), replace(data, working_set=None)
         return SaveAndRestore(self._cluster, load, data, smaller="")
+
+    def _metadata(self) -> Iterator[Metadata]:
+        spec, nodes = self._spec, self._base.nodes[-1]
+        if not self._cluster.backend.stores_data:
+            return
+        if not self._fits("metadata", METADATA_SIZE * self._fewest):
+            return
+        ops = METADATA_OPS
+        if spec.connection.allow_undeletable:
+            ops = tuple(op for op in ops if op != DELETE)
+            self.skipped.append("Skipping delete: with --allow-undeletable it may be refused.")
+        load = replace(
+            self._untuned(self._base.duration),
+            device=("cpu",),
+            memory_path=(None,),
+            rate=tuple(rate for rate in spec.load.rate if rate and not rate.of_bytes) or (None,),
+        )
+        goal = SizeGoal(_GIB * nodes, most_objects=self._preset.metadata_objects * nodes)
+        yield Metadata(self._cluster, load, replace(spec.data, verify=False), ops, goal)
 
     def resume(self, earlier: EarlierRuns) -> None:
         for part in self._parts:

@@ -46,7 +46,7 @@ def with_sink(plan, **changes):
 def test_copies_are_exact_and_marked(copy, kind, to, engine, disk):
     source, sink, plan = copy(kind, to, engine=engine)
     with finished(plan) as load:
-        counts, reads, progress = load.counts(), load.counts(write=False), load.progress()
+        counts, reads, progress = load.counts(), load.counts("read"), load.progress()
     assert not counts.faults and counts.completed == [b"\1" * 5]
     assert sink.contents() == source.contents() and not os.listdir(disk / "partial")
     assert total(counts, "bytes") == total(reads, "bytes") == progress[0] == sum(SIZES.values())

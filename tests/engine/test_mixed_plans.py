@@ -7,7 +7,7 @@ from support.scripted_s3 import error
 
 def both_ways(plan):
     with finished(plan) as load:
-        return load.counts(write=False), load.counts(write=True), load.counts()
+        return load.counts("read"), load.counts("write"), load.counts()
 
 
 @pytest.mark.parametrize("random", [False, True])
@@ -37,7 +37,7 @@ def test_each_direction_makes_its_transfers_and_has_its_own_counts(place, kind, 
     assert sink.contents() == {
         written.name(i).decode(): data_of(written.objects, i) for i in range(3)
     }
-    half = plan.one_way(write=True)
+    half = plan.only("write")
     assert (half.write, half.sets, half.request_bytes) == (True, (written,), 32 * KIB)
 
 

@@ -26,7 +26,7 @@ def finished(stack, objects, **changes):
 
 @pytest.mark.parametrize("engine", ["io_uring", "aio"])
 def test_each_object_takes_one_head_and_gives_its_size_and_header(stack, place, engine):
-    objects = place.listed({"red": 10**6, "plain": 0, "long": 1, "gone": 1}, stat=KEPT)
+    objects = place.listed({"red": 10**6, "plain": 0, "long": 1, "gone": 1}, metadata=KEPT)
     for name, colour in ("red", "red"), ("long", "x" * 55):
         place.s3.metadata[f"data/{name}"] = {"X-Amz-Meta-Colour": colour}
     del place.s3.objects["data/gone"]
@@ -39,7 +39,7 @@ def test_each_object_takes_one_head_and_gives_its_size_and_header(stack, place, 
 
 
 def test_heads_can_be_measured_and_a_missing_object_is_then_an_error(stack, place):
-    objects = place.generated(3, 10**6, transfers=9, stat=Stat())
+    objects = place.generated(3, 10**6, transfers=9, metadata=Stat())
     counts = finished(stack, objects).counts()
     assert sum(counts.latency.counts.values()) == len(place.s3.seen("head")) == 9
     assert not counts.faults and not place.s3.seen("get")
@@ -48,8 +48,8 @@ def test_heads_can_be_measured_and_a_missing_object_is_then_an_error(stack, plac
 
 
 def test_plans_that_cannot_take_heads_are_refused(stack, place, tmp_path):
-    objects = place.listed({"x": 1}, stat=KEPT)
-    on_files = Place(stack, tmp_path / "files").listed({"x": 1}, stat=KEPT)
+    objects = place.listed({"x": 1}, metadata=KEPT)
+    on_files = Place(stack, tmp_path / "files").listed({"x": 1}, metadata=KEPT)
     for wrong in on_files, replace(objects, write=True), replace(objects, transfers=2):
         with pytest.raises(ValueError, match="only"):
             _core.Load(plan_of(wrong))

@@ -35,7 +35,7 @@ def try_path(stack, folder, s3, path, engine):
     trained = run(plan_of(stored, training=TrainingPlan(2, 2, MS, 1, steps=3), **shape))
     fresh = new.generated(4, 20_000, stored=False, write=True)
     with finished(plan_of(stored, fresh, **shape)) as load:
-        mixed = [load.counts(write=write) for write in (False, True)]
+        mixed = [load.counts(action) for action in ("read", "write")]
     reread = run(plan_of(replace(fresh, write=False)))
     return {
         "errors": sum(counts.errors for counts in (trained, *mixed, reread)),

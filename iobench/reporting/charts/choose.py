@@ -15,6 +15,7 @@ from iobench.analysis.training import training_groups, utilization_by_gpus
 from iobench.reporting import sections
 from iobench.reporting.charts import sweeps
 from iobench.reporting.charts.model import RESULTS, Axis, BarPlot, Chart, ChartBar, Line, LinePlot
+from iobench.reporting.phrases import unit_of
 from iobench.results.model import Result, Run
 from iobench.spec.ops import GET, op_named
 
@@ -34,7 +35,9 @@ def _with_count(title: str, count: int) -> str:
 def _titles(runs: Sequence[Run]) -> list[str]:
     """Return titles that always name the size, since a chart may be shown alone."""
     return [
-        title if "request" in title else f"{title} in {units.size(run.request_size)} requests"
+        title
+        if "request" in title or run.is_metadata
+        else f"{title} in {units.size(run.request_size)} requests"
         for title, run in zip(labels.titles(runs), runs, strict=True)
     ]
 
@@ -67,16 +70,19 @@ def _concurrency(runs: Sequence[Run]) -> Chart:
 def _scaling(systems: sweeps.Systems) -> Chart:
     """Return a panel for each workload, with a curve for each system."""
     found = [(name, curve) for name, runs in systems.items() for curve in curves(runs)]
-    lines = defaultdict(list)
+    lines, axes = defaultdict(list), {}
     for title, (name, curve) in zip(_titles([c.example for _, c in found]), found, strict=True):
         colour, counts = list(systems).index(name), list(curve.levels)
-        measured = [(nodes, curve.bytes_per_second(nodes) / units.GIB) for nodes in counts]
-        ideal = [(nodes, curve.ideal_bytes_per_second(nodes) / units.GIB) for nodes in counts]
+        axes[title], scale = unit_of(curve.example)
+        measured = [(nodes, curve.speed(nodes) / scale) for nodes in counts]
+        ideal = [(nodes, curve.ideal_speed(nodes) / scale) for nodes in counts]
         tags = ["", *(f"{curve.efficiency(nodes):.0%}" for nodes in counts[1:])]
         label = name or "measured, with its share of the ideal"
         lines[title].append(Line(label, colour, measured, doubt=curve.doubt, tags=tags))
         lines[title].append(Line(f"{name}, ideal" if name else "ideal", colour, ideal, "ideal"))
-    panels = [LinePlot(t, Axis("client nodes", "counts"), _GIB, lines[t]) for t in sorted(lines)]
+    panels = [
+        LinePlot(t, Axis("client nodes", "counts"), Axis(axes[t]), lines[t]) for t in sorted(lines)
+    ]
     return _chart("scaling", "Scaling against the ideal", sections.SCALING, panels)
 
 
@@ -117,11 +123,12 @@ def _system_bars(names: Sequence[str], shared: Sequence[Match]) -> Iterator[BarP
     for match in (
         shared if len(shared) <= _MOST_PANELS else fastest_and_smallest(shared)[:_MOST_PANELS]
     ):
-        small, bars = has_small_requests(match.example), []
+        small, bars = has_small_requests(match.example) and not match.example.is_metadata, []
+        unit, scale = unit_of(match.example)
         for index, measured in match.by_result.items():
-            value = measured.requests_per_second if small else measured.bytes_per_second / units.GIB
+            value = measured.requests_per_second if small else measured.speed / scale
             bars.append(ChartBar(names[index], index, value, measured.doubt))
-        yield BarPlot(match.title, "requests/s" if small else "GiB/s", bars)
+        yield BarPlot(match.title, "requests/s" if small else unit, bars)
 
 
 def charts_of(runs: Sequence[Run]) -> list[Chart]:

@@ -2,6 +2,7 @@
 
 from iobench.reporting.sections import (
     checkpoints,
+    metadata,
     mixes,
     paths,
     projections,
@@ -25,6 +26,7 @@ def of(result: Result) -> dict[str, list[AnalysisSection]]:
         "Checkpoints": checkpoints.sections(runs),
         "Staging": staging.sections(runs),
         "Reads and writes at once": mixes.sections(runs),
+        "Metadata": metadata.sections(runs),
         SCALING: scaling.sections(runs),
         MEMORY_PATHS: paths.sections(runs, result.system.cuda_gpus),
     }

@@ -6,7 +6,7 @@ from iobench import units
 from iobench.analysis import labels
 from iobench.analysis.scaling import Curve, curves, fastest_curves
 from iobench.reporting.document import Table
-from iobench.reporting.phrases import gib
+from iobench.reporting.phrases import number, speed_of, unit_of
 from iobench.reporting.sections.model import AnalysisSection
 from iobench.results.model import Run
 
@@ -29,14 +29,19 @@ _WHILE_GROWING = {
 
 
 def _table(curve: Curve) -> Table:
+    unit, scale = unit_of(curve.example)
+
+    def shown(speed: float | None) -> str:
+        return number(speed and speed / scale)
+
     return Table.of(
         curve.levels,
         {
             "client nodes": lambda nodes: f"{nodes:,}",
-            "GiB/s": lambda nodes: gib(curve.bytes_per_second(nodes)),
-            "per node": lambda nodes: gib(curve.bytes_per_second(nodes) / nodes),
+            unit: lambda nodes: shown(curve.speed(nodes)),
+            "per node": lambda nodes: shown(curve.speed(nodes) / nodes),
             "efficiency": lambda nodes: f"{curve.efficiency(nodes):.0%}",
-            "all busy": lambda nodes: gib(curve.steady_bytes_per_second(nodes)),
+            "all busy": lambda nodes: shown(curve.steady_speed(nodes)),
             "p99": lambda nodes: units.duration(curve.levels[nodes].latency_ns("p99") or 0),
             "straggler": lambda n: "yes" if "straggler" in curve.levels[n].warning_codes else "-",
         },
@@ -45,7 +50,7 @@ def _table(curve: Curve) -> Table:
 
 def _conclusion(curve: Curve) -> str:
     nodes = curve.most_nodes
-    speed, efficiency = units.throughput(curve.bytes_per_second(nodes)), curve.efficiency(nodes)
+    speed, efficiency = speed_of(curve.example, curve.speed(nodes)), curve.efficiency(nodes)
     if curve.example.has_no_storage:
         return (
             f"With no storage, {nodes:,} client nodes reach {speed}, which shows only what the "
@@ -54,7 +59,7 @@ def _conclusion(curve: Curve) -> str:
     if plateau := curve.plateau:
         return (
             f"Scaling stops at {units.counted(plateau, 'client node')} and "
-            f"{units.throughput(curve.bytes_per_second(plateau))}: {nodes:,} reach {speed}. "
+            f"{speed_of(curve.example, curve.speed(plateau))}: {nodes:,} reach {speed}. "
             + _AT_A_PLATEAU[curve.limit_beyond(plateau)]
         )
     if curve.is_beyond_ideal:

@@ -5,6 +5,7 @@ import os
 import shlex
 import stat
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
@@ -100,6 +101,7 @@ class PathTarget(Target):
 
     def existing(self, limit: int | None) -> ExistingObjects:
         listing, skipped, linked = Listing(), 0, LinkedFiles()
+        folders: Counter[bytes] = Counter()
         if self.holds_datasets:
             with closing(walk(str(self._path), self._progress)) as entries:
                 while len(listing.sizes) != limit and (entry := next(entries, None)):
@@ -107,6 +109,7 @@ class PathTarget(Target):
                     if stat.S_ISREG(status.st_mode):
                         linked.add(len(listing.sizes), status)
                         listing.add(name, status.st_size)
+                        folders[name.rpartition(b"/")[0] or b"."] += 1
                     else:
                         skipped += 1
         else:
@@ -120,7 +123,7 @@ class PathTarget(Target):
                 "Name a folder with data in it, or leave out --existing to have data written.",
             )
         objects = ObjectSet(self.location_of(listing), listing, count, count)
-        return ExistingObjects(objects, skipped, linked)
+        return ExistingObjects(objects, skipped, linked, Listing.of(folders))
 
     @property
     def _folder_name(self) -> str:

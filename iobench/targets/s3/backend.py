@@ -62,6 +62,8 @@ def _part_bytes(asked: int | None, size: int) -> int:
 class S3Backend(Backend):
     protocol = Bucket.protocol
     slot_headroom_bytes = _core.S3_SLOT_HEADROOM_BYTES
+    listing_buffer_bytes = 128 * units.KIB
+    confirms_deletion = False
     cufile_obstacles: ClassVar[Mapping[str, str]] = {
         **Backend.cufile_obstacles,
         "direct": "it would need S3 over RDMA, which iobench does not speak",

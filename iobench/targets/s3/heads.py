@@ -98,7 +98,7 @@ def headers_of(
             listing.add(name, 0)
         if not (count := len(listing.sizes)):
             return
-        objects = ObjectSet(location, listing, count, count, stat=stat)
+        objects = ObjectSet(location, listing, count, count, metadata=stat)
         try:
             answers = _send(_plan(objects, connection, load), step)
         except OSError as error:

@@ -87,8 +87,9 @@ class BucketSession:
         return self._express_keys[0]
 
     def location(self, prefix: str) -> Bucket:
-        url_path = self.endpoint.bucket_path + quote(prefix)
-        return Bucket(printable(f"s3://{self.bucket}/{prefix}"), url_path, self._route(), self)
+        root, path = self.endpoint.bucket_path, printable(f"s3://{self.bucket}/{prefix}")
+        url_path, root_path = root + quote(prefix), root.removesuffix("/") or "/"
+        return Bucket(path, url_path, self._route(), self, prefix=prefix, root_path=root_path)
 
     def _route(self) -> Route:
         first, headers = self.endpoint, self._connection.header

@@ -3,6 +3,7 @@
 import itertools
 import shlex
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -15,7 +16,7 @@ from iobench.spec.options import ConnectionSpec
 from iobench.targets import copies
 from iobench.targets.base import Dataset, ExistingObjects, OpenMode, Target
 from iobench.targets.copies import CopyDestination, Leftover, SourceObjects
-from iobench.targets.manifest import FOLDER_PREFIX, Manifest
+from iobench.targets.manifest import FOLDER_PREFIX, Manifest, SetRecord
 from iobench.targets.progress import Progress, Step
 from iobench.targets.s3 import partials, removability
 from iobench.targets.s3.backend import S3Backend, split_url
@@ -103,15 +104,21 @@ class BucketTarget(Target):
 
     def existing(self, limit: int | None) -> ExistingObjects:
         prefix, listing, skipped = self._prefix, Listing(), 0
+        keys: Counter[bytes] = Counter()  # with those that are passed over
         with self._session.progress.counting(f"listing {self.name}") as step:
-            entries = self._entries(step, limit)
+
+            def count_key(count: int = 1) -> None:
+                keys[b""] += count
+                step(count)
+
+            entries = self._entries(count_key, limit)
             while len(listing.sizes) != limit and (entry := next(entries, None)):
                 if not _has_data(entry):
                     skipped += 1
                 else:
                     listing.add(entry.key.removeprefix(prefix).encode(), entry.size)
         if not listing.sizes and (alone := self._find_single_object()):
-            prefix = _folder_of(alone.key)
+            prefix, keys = _folder_of(alone.key), Counter()
             listing.add(alone.key.removeprefix(prefix).encode(), alone.size)
         if not (count := len(listing.sizes)):
             raise IobenchError(
@@ -119,7 +126,20 @@ class BucketTarget(Target):
                 "Check the prefix, which is taken as a folder, or leave out --existing.",
             )
         objects = ObjectSet(self._session.location(prefix), listing, count, count)
-        return ExistingObjects(objects, skipped)
+        return ExistingObjects(objects, skipped, folders=Listing.of(keys))
+
+    def folders_of(self, record: SetRecord, listers: int) -> Listing:
+        """Join the folders under shorter prefixes, where their own pages would be nearly empty."""
+        counts = {f"{name}/".encode(): count for name, count in record.folder_counts.items()}
+        # A directory bucket lists only whole folders.
+        for length in (0,) if self._session.endpoint.express else (1, 0):
+            joined: Counter[bytes] = Counter()
+            for name, count in counts.items():
+                joined[name[:length]] += count
+            if record.objects >= len(counts) * _PAGE // 2 or len(joined) < listers:
+                break
+            counts = joined
+        return Listing.of(counts)
 
     def _find_single_object(self) -> Entry | None:
         """Return the object that the target names, if it is one and not a prefix."""
