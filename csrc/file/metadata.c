@@ -14,10 +14,10 @@
 
 /* A request reads a folder until it has this many names, as S3 fills a page. */
 #define PAGE_ENTRIES 1024
-/* A stat that takes this long has waited for a drive. So many quick ones must follow it before the
- * loop makes them itself again. */
+/* A stat that takes this long has waited for a drive, unless it is alone among so many quick ones:
+ * then the thread has only lost its CPU. */
 #define SLOW_STAT_NS 50000
-#define QUICK_STATS_TO_TRUST 32
+#define QUICK_STATS 256
 
 struct metadata_call {
     struct io_op op;
@@ -29,7 +29,7 @@ struct metadata_call {
 };
 
 struct metadata_calls {
-    unsigned quick_stats; /* in a row */
+    unsigned credit; /* that quick stats earn and slow ones spend */
     struct metadata_call by_request[];
 };
 
@@ -93,8 +93,8 @@ static inline void on_stat(struct io_op *op) {
     struct metadata_call *call = call_of(op);
     struct metadata_calls *calls = calls_of(call->request->worker);
     struct failure failure;
-    calls->quick_stats =
-        call->took_ns < SLOW_STAT_NS ? MIN(calls->quick_stats + 1, QUICK_STATS_TO_TRUST) : 0;
+    calls->credit = call->took_ns < SLOW_STAT_NS ? MIN(calls->credit + 1, 2 * QUICK_STATS)
+                                                 : calls->credit - MIN(calls->credit, QUICK_STATS);
     if (op->result < 0)
         fail(call, FAILED_STAT);
     else if (metadata_size_is_right(call->request, call->size_bytes, &failure))
@@ -106,7 +106,7 @@ static inline void on_stat(struct io_op *op) {
 /* Handing a cached stat to another thread would cost several times what the stat does. */
 static void begin_stat(struct metadata_call *call) {
     struct worker *worker = call->request->worker;
-    if (folder_of(call)->remote || calls_of(worker)->quick_stats < QUICK_STATS_TO_TRUST) {
+    if (folder_of(call)->remote || calls_of(worker)->credit < QUICK_STATS) {
         submit(call, stat_in_pool, on_stat);
         return;
     }
@@ -231,6 +231,7 @@ static int metadata_create(struct worker *worker) {
         calloc(1, sizeof *calls + worker->depth * sizeof *calls->by_request);
     if (!(worker->protocol_states[PROTOCOL_FILE_METADATA] = calls))
         return -ENOMEM;
+    calls->credit = QUICK_STATS - 1;
     for (unsigned i = 0; i < worker->depth; i++) {
         struct metadata_call *call = &calls->by_request[i];
         call->op = (struct io_op){.kind = IO_CALL, .file = &call->folder};

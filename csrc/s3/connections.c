@@ -62,7 +62,8 @@ void connections_open(struct connections *pool, struct connection *connection) {
         .context = pool->bucket->tls,
         .server_name = connection->server.name,
         .send_buffer_bytes = direction == PLAN_WRITE ? body_bytes : TLS_RECORD_BYTES,
-        .receive_buffer_bytes = direction == PLAN_READ || direction == PLAN_LIST ? body_bytes : TLS_RECORD_BYTES,
+        .receive_buffer_bytes =
+            direction == PLAN_READ || direction == PLAN_LIST ? body_bytes : TLS_RECORD_BYTES,
     };
     pool->worker->counters[direction].opens++;
     stream_connect(&connection->stream, &connection->server.address, &tls);

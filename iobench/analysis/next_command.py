@@ -10,7 +10,8 @@ from iobench.spec.commands import COMMANDS
 from iobench.spec.declaration import flag_name
 from iobench.spec.keywords import ConnectionOptions
 from iobench.spec.names import AUTO, NULL_TARGET
-from iobench.spec.options import DEFAULT_CONCURRENCY, GROUP_OF, OPTIONS
+from iobench.spec.ops import DELETE
+from iobench.spec.options import DEFAULT_CONCURRENCY, GROUP_OF, MAX_OBJECTS, OPTIONS
 
 Changes = Mapping[str, object]  # by option; None leaves one out
 _FOR_THE_CLIENT_ALONE = ("size", "request_size", "concurrency", "threads", "device", "memory_path")
@@ -118,6 +119,8 @@ def _alone(result: Result, run: Run) -> tuple[str, list[str], dict[str, list[str
 def again(result: Result, run: Run, changes: Changes) -> str:
     command, targets, options = _alone(result, run)
     allowed = {name: v for name, v in changes.items() if name not in COMMANDS[command].refuses}
+    if command == "metadata" and run.op == DELETE.name and allowed.pop("duration", None):
+        allowed |= {"objects": min(10 * run.objects, MAX_OBJECTS), "duration": None}  # they run out
     return _line(command, targets, _changed(options, allowed or {"repeat": 3}))
 
 

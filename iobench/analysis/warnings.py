@@ -125,7 +125,7 @@ def _more_work(run: Run) -> str:
     if op_named(run.op).checkpoint:
         return "a larger --model, or `iobench checkpoint --size`"
     if run.op == DELETE.name:
-        return "more --objects" + (" and a longer --duration" if run.planned_seconds else "")
+        return "a higher --objects" + (" and a longer --duration" if run.planned_seconds else "")
     if run.planned_seconds:
         return "a longer --duration"
     return "a larger source" if run.staging or run.requested.tier else "--objects or --duration"

@@ -80,10 +80,11 @@ def _by_run(runs: Sequence[Run], columns: Columns) -> Table:
 
 
 def every_run(runs: Sequence[Run]) -> Table:
+    optional = (*_OPTIONAL, "GiB/s", "CPU s/GiB") if all(r.is_metadata for r in runs) else _OPTIONAL
     figures = {
         header: cell
         for header, cell in _FIGURES.items()
-        if header not in _OPTIONAL or set(map(cell, runs)) - {"-"}
+        if header not in optional or set(map(cell, runs)) - {"-"}
     }
     return _by_run(with_cpu_divided(runs), varying_settings(runs) | figures)
 

@@ -54,6 +54,17 @@ def test_existing_data_is_dealt_out_once_and_left_alone(target):
     assert contents(target) == before
 
 
+def test_the_nodes_share_out_metadata_and_each_object_counts_once():
+    with scripted_s3() as s3:
+        result = iobench.metadata("s3://bucket/x", nodes=[1, 3], objects=40, **s3.options)
+        runs = [run for run in result.runs if run.asked_for]
+        assert [(run.op, run.nodes, run.objects) for run in runs] == [
+            (op, nodes, 40) for nodes in (1, 3) for op in ("stat", "list", "delete")
+        ]
+        assert all(min(objects_by_node(run)) for run in runs) and runs[-1].scaling_efficiency
+        assert len(s3.seen("head")) == len(s3.seen("delete")) == 80 and not s3.objects
+
+
 def test_on_s3_the_nodes_uploads_add_up_and_are_removed():
     with scripted_s3() as s3:
         run = iobench.put(

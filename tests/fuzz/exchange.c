@@ -33,6 +33,10 @@ static const struct work {
     {.request_bytes = 4096, .item = {"x", NULL, 10, 10, 10}},
     {.request_bytes = 4096, .item = {"x", NULL, 5000, 0, TO_THE_END}},
     {.request_bytes = 2 * SLOT_BYTES, .item = {"x", NULL, SLOT_BYTES + 10, 0, TO_THE_END}},
+    {PLAN_STAT, false, 10},
+    {PLAN_LIST, false, 2},
+    {PLAN_DELETE, false, 1}, /* the size is that of the batch */
+    {PLAN_DELETE, false, 2},
 };
 
 static const uint8_t *unread, *input_end;
@@ -101,7 +105,8 @@ static int complete(struct io *io, uint64_t now_ns, uint64_t until_ns, struct io
 static struct bucket *make_bucket(void) {
     struct bucket *bucket = bucket_create();
     struct server server = {0};
-    bucket->path = "/bucket/";
+    bucket->path = bucket->root_path = "/bucket/";
+    bucket->prefix = bucket->xml_prefix = "";
     bucket->region = bucket->service = "x";
     bucket->headers[bucket->headers_creating++] = (struct header){"x-amz-meta-by", "us"};
     server_set(&server, 0, "127.0.0.1", "9", "host", "host");
@@ -127,6 +132,12 @@ static void check_outcome(const struct worker *worker, const struct work *work) 
     if (item) {
         assert(errors || (item->size_known && totals->bytes == item->size_bytes));
         assert(totals->bytes <= item->capacity_bytes);
+        return;
+    }
+    if (!work->request_bytes) {
+        uint64_t objects = work->direction == PLAN_STAT ? 1 : work->size_bytes;
+        assert(!totals->bytes &&
+               (errors ? totals->objects <= objects : totals->objects == objects));
         return;
     }
     assert(errors ? totals->bytes < work->size_bytes && !totals->objects
@@ -158,6 +169,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         .completed = &(uint8_t){0},
     };
     sets->direction = work->direction;
+    if (work->direction == PLAN_DELETE) {
+        sets->names = NULL;
+        sets->total = sets->batch = sets->batched_objects = work->size_bytes;
+        sets->folders = sets->transfers = 1;
+    }
     sets->source = work->copies ? &sets[1] : NULL;
     struct item item = work->item;
     item.destination = malloc(item.capacity_bytes); /* as for the slot */

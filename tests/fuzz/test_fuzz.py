@@ -10,6 +10,16 @@ from support.scripted_s3 import Reply, error
 SECONDS = os.environ.get("IOBENCH_FUZZ_SECONDS")
 REFUSAL = error(503, "SlowDown", Retry_After=60, Connection="keep-alive, close", Date="x")
 GZIP = {"x-goog-stored-content-encoding": "gzip", "Content-Encoding": "gzip", "Date": "x"}
+FIRST_PAGE = (
+    b'<?xml version="1.0"?><s3:ListBucketResult xmlns:s3="a>b"><!-- <Contents> --><IsTruncated>true'
+    b"</IsTruncated><NextContinuationToken> a&amp;b&#x2F;&#61; </NextContinuationToken><Contents>"
+    b"<Key><![CDATA[<a>]]></Key><Owner/></Contents></s3:ListBucketResult>"
+)
+LAST_PAGE = b"<R><Contents/><IsTruncated>false</IsTruncated></R>"
+KEYS_REFUSED = b"<DeleteResult>%s</DeleteResult>" % b"".join(
+    b"<Error><Key>k</Key><Code>%s</Code><Message>No</Message></Error>" % code
+    for code in (b"NoSuchKey", b"SlowDown", b"AccessDenied")
+)
 
 
 def ranged(first, size, length=10):
@@ -48,6 +58,13 @@ def test_the_reply_parser_survives_fuzzing_under_sanitizers(tmp_path):
     fuzz(tmp_path, "reply.c", sources_in("http"), seeds, 100_000)
 
 
+def test_the_reader_of_listings_survives_fuzzing_under_sanitizers(tmp_path):
+    seeds = [FIRST_PAGE, LAST_PAGE, KEYS_REFUSED, REFUSAL.body]
+    seeds.append(b"<R><NextContinuationToken>%s</NextContinuationToken></R>" % (b"&lt;" * 1023))
+    sources = [path for path in sources_in("s3") if path.name == "summary.c"]
+    fuzz(tmp_path, "summary.c", sources, seeds, 10_000)
+
+
 def test_no_reply_makes_the_s3_protocol_miscount_or_overrun(tmp_path):
     whole, stored = Reply(body=b"0123456789").wire(), Reply(headers={"ETag": '"x"'}).wire()
     first, second = ranged(0, 20).wire(), ranged(10, 20).chunked(4)
@@ -80,6 +97,12 @@ def test_no_reply_makes_the_s3_protocol_miscount_or_overrun(tmp_path):
         (9, [error(416, "InvalidRange").wire(), ours % 0]),
         (9, [ranged(0, 4106, 4096).wire(), ranged(4096, 4106).wire()]),
         (10, [Reply(body=bytes(16394)).wire()]),
+        (11, [ours % 10]),
+        (12, [Reply(body=FIRST_PAGE).chunked(40), Reply(body=LAST_PAGE).wire()]),
+        (13, [b"", gone.replace(b"NoSuchUpload", b"NoSuchKey   ")]),
+        (13, [Reply(204).wire()]),
+        (14, [Reply(body=KEYS_REFUSED).wire()]),
+        (14, [Reply(body=b"<DeleteResult/>").wire()]),
     ]
     seeds = [bytes([work]) + b"\xff".join(replies) for work, replies in conversations]
     folders = ("core", "data", "http", "net", "s3", "stats")

@@ -4,7 +4,7 @@
 #include "s3/s3.h"
 #include "world.h"
 
-#define BOTH_DIRECTIONS 3
+#define ALL_DIRECTIONS ((1 << DIRECTIONS) - 1)
 
 /* Of one store. */
 struct truth {
@@ -71,7 +71,7 @@ static void audit_sums(const struct run *run, const struct counters *counters) {
             io_totals_merge(&progress, &totals);
     }
     for (unsigned i = 0; i < world.plan.servers; i++) {
-        struct io_totals totals = run_server_totals(run, BOTH_DIRECTIONS, i);
+        struct io_totals totals = run_server_totals(run, ALL_DIRECTIONS, i);
         io_totals_merge(&by_server, &totals);
     }
     for (unsigned i = 0; i < counters->timeline.used; i++) {
@@ -204,14 +204,14 @@ static void audit_steps(struct run *run, bool finished) {
 static void audit_mix(const struct run *run) {
     for (unsigned thread = 0; thread < world.plan.threads; thread++) {
         double reads = (double)run_thread_totals(run, 1 << PLAN_READ, thread).requests;
-        double all = (double)run_thread_totals(run, BOTH_DIRECTIONS, thread).requests;
+        double all = (double)run_thread_totals(run, ALL_DIRECTIONS, thread).requests;
         EXPECT(fabs(reads - all * world.plan.read_share) <= 1);
     }
 }
 
 uint64_t audit_run(struct run *run) {
     static struct counters counters;
-    run_counters(run, BOTH_DIRECTIONS, &counters);
+    run_counters(run, ALL_DIRECTIONS, &counters);
     bool finished = !run_halted(run), in_the_way = false;
     for (unsigned i = 0; i < world.sets->count; i++)
         in_the_way |= world.stores->items[i].foreign &&
@@ -228,7 +228,8 @@ uint64_t audit_run(struct run *run) {
         audit_worker(run_worker(run, i));
     audit_sums(run, &counters);
     for (unsigned i = 0; i < world.plan.set_count; i++) {
-        audit_store(&world.stores[i], run_target_totals(run, i), finished);
+        (world.sets[i].request_bytes ? audit_store : metadata_audit)(
+            &world.stores[i], run_target_totals(run, i), finished);
         if (world.sets[i].source)
             audit_copies(&world.stores[i], run_target_totals(run, i), finished);
     }

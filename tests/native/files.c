@@ -12,7 +12,7 @@ int files_folder_fd(const struct store *store, bool partial) {
     return FIRST_FOLDER_FD + 2 * (int)(store - world.stores) + partial;
 }
 
-static struct store *store_at(int folder_fd) {
+struct store *files_store_at(int folder_fd) {
     EXPECT(folder_fd >= FIRST_FOLDER_FD && folder_fd < FIRST_FOLDER_FD + 2 * MOST_STORES);
     return &world.stores[(folder_fd - FIRST_FOLDER_FD) / 2];
 }
@@ -23,7 +23,7 @@ static int64_t transient_error(struct store *store) {
 }
 
 static int64_t open_file(const struct io_op *op) {
-    struct store *store = store_at(op->folder_fd);
+    struct store *store = files_store_at(op->folder_fd);
     struct item *item = item_named(store, op->path);
     bool writes = store->set->direction == PLAN_WRITE;
     struct content *content = store->set->source ? &item->partial : &item->final;
@@ -117,27 +117,27 @@ int64_t files_perform(struct io_op *op) {
     }
 }
 
-static int as_system_call(int result) {
+int files_as_system_call(int result) {
     perhaps_halt();
     errno = -result;
     return result < 0 ? -1 : result;
 }
 
 int __wrap_close(int fd) {
-    return as_system_call(close_any(fd));
+    return files_as_system_call(close_any(fd));
 }
 
 int __wrap_ftruncate(int fd, off_t length) {
-    return as_system_call(resize(fd, (uint64_t)length));
+    return files_as_system_call(resize(fd, (uint64_t)length));
 }
 
 int __wrap_fsync(int fd) {
-    return as_system_call(flush(fd));
+    return files_as_system_call(flush(fd));
 }
 
 int __wrap_futimens(int fd, const struct timespec times[2]) {
     descriptor_of(fd)->content->marked = !fatal_fault_strikes();
-    return as_system_call(descriptor_of(fd)->content->marked ? 0 : -EPERM);
+    return files_as_system_call(descriptor_of(fd)->content->marked ? 0 : -EPERM);
 }
 
 int __wrap_fstat(int fd, struct stat *facts) {
@@ -145,32 +145,36 @@ int __wrap_fstat(int fd, struct stat *facts) {
     *facts = (struct stat){.st_size = (off_t)item->size_bytes,
                            .st_mtim.tv_nsec = item->keeps_mtime ? 0 : item->version,
                            .st_ctim.tv_nsec = item->version};
-    return as_system_call(fatal_fault_strikes() ? -ESTALE : 0);
+    return files_as_system_call(fatal_fault_strikes() ? -ESTALE : 0);
 }
 
 int __wrap_openat(int folder_fd, const char *name, int flags, ...) {
+    if (world.workload != COPY)
+        return files_as_system_call(metadata_open_folder(files_store_at(folder_fd), name, flags));
     EXPECT(flags & O_NOFOLLOW && !strchr(name, '/'));
     struct descriptor subfolder = {.kind = OF_SUBFOLDER};
-    return as_system_call(fatal_fault_strikes() ? -ENOTDIR : descriptor_open(subfolder));
+    return files_as_system_call(fatal_fault_strikes() ? -ENOTDIR : descriptor_open(subfolder));
 }
 
 int __wrap_linkat(int from_fd, const char *from, int to_fd, const char *to, int flags) {
-    struct item *item = item_named(store_at(from_fd), from);
+    struct item *item = item_named(files_store_at(from_fd), from);
     EXPECT(item == item_named(item->store, to) && descriptor_of(to_fd)->kind == OF_SUBFOLDER);
     EXPECT(item->partial.marked && (item->partial.flushed || !world.plan.durable));
     if (item->final.exists || fatal_fault_strikes())
-        return as_system_call(item->final.exists ? -EEXIST : -EIO);
+        return files_as_system_call(item->final.exists ? -EEXIST : -EIO);
     item_store(item, &item->partial);
-    return as_system_call(0);
+    return files_as_system_call(0);
 }
 
 int __wrap_renameat2(int from_fd, const char *from, int to_fd, const char *to, unsigned flags) {
     EXPECT(flags == RENAME_NOREPLACE);
-    return store_at(from_fd)->like_nfs ? as_system_call(-EINVAL)
-                                       : __wrap_linkat(from_fd, from, to_fd, to, 0);
+    return files_store_at(from_fd)->like_nfs ? files_as_system_call(-EINVAL)
+                                             : __wrap_linkat(from_fd, from, to_fd, to, 0);
 }
 
 int __wrap_unlinkat(int folder_fd, const char *name, int flags) {
-    EXPECT(folder_fd == files_folder_fd(store_at(folder_fd), true));
-    return as_system_call(0);
+    if (world.workload != COPY)
+        return files_as_system_call(metadata_unlink(descriptor_of(folder_fd)->item->store, name));
+    EXPECT(folder_fd == files_folder_fd(files_store_at(folder_fd), true));
+    return files_as_system_call(0);
 }

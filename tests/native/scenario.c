@@ -17,7 +17,8 @@ static void keep_in_bucket(struct store *store) {
     struct credentials credentials;
     struct server servers[SERVERS] = {0};
     sprintf(store->path, "/%td/", store - world.stores);
-    bucket->path = store->path;
+    bucket->path = bucket->root_path = store->path;
+    bucket->prefix = bucket->xml_prefix = "";
     bucket->region = "here";
     bucket->service = "s3";
     bucket->sign_payload = one_in(3);
@@ -59,7 +60,7 @@ static struct store *add_store(enum direction direction, bool listed, const stru
     if (like)
         *set = *like->set;
     set->direction = direction;
-    set->total = set->count;
+    store->count = set->total = set->count;
     set->transfers = set->count + (listed || one_in(2) ? 0 : below(2 * set->count));
     for (unsigned i = 0; i < set->count; i++) {
         store->sizes[i] = like     ? like->sizes[i]
@@ -91,11 +92,37 @@ static void draw_copy(unsigned targets) {
     }
 }
 
+static void add_metadata_store(enum direction direction) {
+    bool listed = direction == PLAN_LIST || (direction == PLAN_STAT && one_in(3));
+    struct store *store = add_store(direction, listed, NULL);
+    struct object_set *set = store->set;
+    bool on_s3 = set->protocol == &s3_protocol;
+    set->request_bytes = 0;
+    set->protocol = on_s3 ? &s3_protocol : &file_metadata_protocol;
+    store->folder.remote = one_in(2);
+    store->refuses_missing = one_in(2);
+    for (unsigned i = 0; direction == PLAN_LIST && i < set->count; i++)
+        store->items[i].size_bytes = store->sizes[i] = below(on_s3 ? 12 : 3000);
+    if (direction == PLAN_DELETE) {
+        set->batch = on_s3 ? 1 + below(4) : 1;
+        set->batched_objects = set->count;
+        set->transfers = set->count = howmany(set->batched_objects, set->batch);
+    }
+}
+
+static void draw_metadata(unsigned targets) {
+    enum direction direction = (enum direction)ONE_OF(PLAN_STAT, PLAN_LIST, PLAN_DELETE);
+    for (unsigned i = 0; i < targets; i++)
+        add_metadata_store(direction);
+    world.plan.random = one_in(3);
+    world.plan.duration_ns = one_in(3) ? 1 + below(5 * NS_PER_MS) : 0;
+}
+
 static void draw_work(void) {
     struct plan *plan = &world.plan;
     unsigned targets = 1 + (unsigned)below(2);
-    if (world.workload == COPY) {
-        draw_copy(targets);
+    if (world.workload == COPY || world.workload == METADATA) {
+        (world.workload == COPY ? draw_copy : draw_metadata)(targets);
         return;
     }
     bool listed = one_in(3);

@@ -8,7 +8,7 @@
 #include "world.h"
 
 struct http_request {
-    char method[8], target[128];
+    char method[8], target[160];
     const char *head;
     struct bytes body;
     struct item *item;
@@ -89,6 +89,74 @@ static void head(struct peer *peer, const struct http_request *request) {
     peer->news.item = item->final.marked && item_parts(item) == 1 ? item : NULL;
 }
 
+static void stat_object(struct peer *peer, const struct http_request *request) {
+    uint64_t size_bytes = metadata_size_of(request->item);
+    say_status(peer, 200);
+    say(peer, "Content-Length: %" PRIu64 "\r\n\r\n", size_bytes);
+    peer->news.item = request->item;
+}
+
+static void add_text(struct bytes *body, const char *text) {
+    bytes_put(body, body->length, text, strlen(text));
+}
+
+static void say_document(struct peer *peer, struct bytes body) {
+    say_status(peer, 200);
+    say_body(peer, body.start, body.length);
+    free(body.start);
+}
+
+/* A token is the number of the page, an ampersand, and the entries before it. */
+static void list(struct peer *peer, const struct http_request *request) {
+    uint64_t page = number_after(request->target, "continuation-token=");
+    uint64_t position = number_after(request->target, "%26");
+    struct bytes body = {0};
+    char text[128];
+    bool ends;
+    uint64_t entries = metadata_draw_page(request->item, position, 5, &ends);
+    add_text(&body, "<?xml version=\"1.0\"?>\n<ListBucketResult xmlns=\"a>b\">");
+    for (uint64_t i = 0; i < entries; i++)
+        add_text(&body, "<Contents><Key>&lt;Contents&gt;</Key><Owner/></Contents>");
+    sprintf(text, "<NextContinuationToken>%" PRIu64 "&amp;%" PRIu64 "</NextContinuationToken>",
+            page + 1, position + entries);
+    add_text(&body, ends ? "" : text);
+    add_text(&body, ends ? "<IsTruncated>false</IsTruncated>" : "<IsTruncated>true</IsTruncated>");
+    add_text(&body, "</ListBucketResult>");
+    say_document(peer, body);
+    peer->news = (struct news){request->item, .entries = entries};
+}
+
+static void delete_one(struct peer *peer, const struct http_request *request) {
+    if (!metadata_delete(request->item) && request->item->store->refuses_missing) {
+        refuse(peer, request, 404, "NoSuchKey");
+    } else {
+        say_status(peer, 204);
+        say(peer, "\r\n");
+    }
+    peer->news.item = request->item;
+}
+
+static void delete_batch(struct peer *peer, const struct http_request *request) {
+    struct store *store = request->item->store;
+    struct bytes body = {0};
+    bool is_whole = true;
+    char name[GENERATED_NAME_BYTES];
+    EXPECT(strstr(request->head, "content-md5: "));
+    add_text(&body, "<DeleteResult>");
+    for (const char *at = (char *)request->body.start; (at = strstr(at, "<Key>")); at++) {
+        EXPECT(sscanf(at, "<Key>%31[^<]", name) == 1);
+        if (is_whole && transient_fault_strikes()) {
+            add_text(&body, "<Error><Key>k</Key><Code>InternalError</Code></Error>");
+            is_whole = false;
+        } else if (!metadata_delete(item_named(store, name)) && store->refuses_missing) {
+            add_text(&body, "<Error><Key>k</Key><Code>NoSuchKey</Code></Error>");
+        }
+    }
+    add_text(&body, "</DeleteResult>");
+    say_document(peer, body);
+    peer->news.item = is_whole ? request->item : NULL;
+}
+
 /* Returns whether the object was stored. */
 static bool store(struct peer *peer, const struct http_request *request, struct content *content) {
     if (request->item->final.exists && strstr(request->head, "if-none-match: *")) {
@@ -167,7 +235,12 @@ static void check_signed_hash(const struct http_request *request) {
 
 static void answer(struct peer *peer, const struct http_request *request) {
     check_signed_hash(request);
-    if (!strcmp(request->method, "GET")) {
+    enum direction direction = request->item->store->set->direction;
+    if (direction == PLAN_DELETE) {
+        (strcmp(request->method, "DELETE") ? delete_batch : delete_one)(peer, request);
+    } else if (direction == PLAN_LIST || direction == PLAN_STAT) {
+        (direction == PLAN_LIST ? list : stat_object)(peer, request);
+    } else if (!strcmp(request->method, "GET")) {
         get(peer, request);
     } else if (!strcmp(request->method, "HEAD")) {
         head(peer, request);
@@ -215,9 +288,12 @@ static void refuse_for_good(struct peer *peer, const struct http_request *reques
 static void parse(struct http_request *request) {
     char name[128];
     unsigned store;
-    EXPECT(sscanf(request->head, "%7s %127s", request->method, request->target) == 2);
-    EXPECT(sscanf(request->target, "/%u/%127[^?]", &store, name) == 2);
-    request->item = item_named(&world.stores[store], name);
+    EXPECT(sscanf(request->head, "%7s %159s", request->method, request->target) == 2);
+    if (sscanf(request->target, "/%u/%127[^?]", &store, name) == 2)
+        request->item = item_named(&world.stores[store], name);
+    else /* a batch counts under the first item */
+        request->item =
+            &world.stores[store].items[number_after(request->target, "prefix=a%2Fb%2F")];
 }
 
 /* Answers once the request is whole, or sometimes refuses before that. */

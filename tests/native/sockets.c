@@ -46,7 +46,8 @@ static void tell(struct news *news) {
     if (news->told)
         *news->told = true;
     if (item) {
-        item->served[news->offset / item->store->set->request_bytes]++;
+        item->served[news->offset / (item->store->set->request_bytes ?: 1)]++;
+        item->entries_served += news->entries;
         item->version_served |= 1 << news->version;
     }
     *news = (struct news){0};

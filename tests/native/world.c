@@ -65,12 +65,13 @@ struct item *item_named(struct store *store, const char *name) {
     while (start && name[start - 1] != '/' && name[start - 1] != '-')
         start--;
     unsigned long index = strtoul(name + start, NULL, 10);
-    EXPECT(index < store->set->count);
+    EXPECT(index < store->count);
     return &store->items[index];
 }
 
 uint64_t item_parts(const struct item *item) {
-    return MAX(1, howmany(item->size_bytes, item->store->set->request_bytes));
+    uint64_t request_bytes = item->store->set->request_bytes;
+    return request_bytes ? MAX(1, howmany(item->size_bytes, request_bytes)) : 1;
 }
 
 uint64_t item_part_bytes(const struct item *item, uint64_t part) {

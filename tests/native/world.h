@@ -42,6 +42,8 @@ struct item {
     bool keeps_mtime;
     bool unreadable; /* as the source of a copy */
     bool foreign;    /* somebody else's, and in the way of a copy */
+    bool deleted;
+    uint64_t entries_served; /* of a folder that is listed, whose size is its count of entries */
     struct content final, partial;
     uint64_t served[MOST_PARTS]; /* how often the engine was told that this request is done */
 };
@@ -50,6 +52,8 @@ struct item {
 struct store {
     struct object_set *set;
     struct item items[MOST_ITEMS];
+    uint64_t count;       /* of items, where the set counts batches */
+    bool refuses_missing; /* it answers a deletion of what is gone with NoSuchKey, as GCS does */
     struct folder folder;
     bool of_another_owner, like_nfs;
     char path[8], names[MOST_ITEMS * 8];
@@ -71,6 +75,7 @@ struct news {
     uint64_t offset;
     unsigned version;
     bool *told;
+    uint64_t entries; /* on a page of a listing */
 };
 
 /* The server's end of a connection. */
@@ -82,10 +87,12 @@ struct peer {
 };
 
 struct descriptor {
-    enum { UNUSED, OF_FILE, OF_SUBFOLDER, OF_SOCKET } kind;
+    enum { UNUSED, OF_FILE, OF_SUBFOLDER, OF_LISTING, OF_SOCKET } kind;
     struct item *item;
     struct content *content;
     int flags;
+    uint64_t position; /* of a listing */
+    bool has_ended;
     struct peer peer;
 };
 
@@ -102,7 +109,7 @@ struct storm {
     uint64_t start_ns, length_ns, refusals;
 };
 
-enum workload { GET, PUT, MIXED, TRAINING, COPY, WORKLOADS };
+enum workload { GET, PUT, MIXED, TRAINING, COPY, METADATA, WORKLOADS };
 
 extern struct world {
     uint64_t seed, chance, now_ns;
@@ -162,12 +169,23 @@ bool engine_is_using(int fd);
 
 /* files.c, sockets.c, server.c */
 int files_folder_fd(const struct store *store, bool partial);
+struct store *files_store_at(int folder_fd);
+int files_as_system_call(int result);
 int64_t files_perform(struct io_op *op);
 bool sockets_trickle(const struct io_op *op);
 bool sockets_ready(const struct io_op *op);
 void sockets_send_silently(const struct io_op *op);
 int64_t sockets_perform(struct io_op *op);
 void server_consider(struct peer *peer);
+
+/* metadata.c */
+int metadata_open_folder(struct store *store, const char *name, int flags);
+int metadata_unlink(struct store *store, const char *name);
+uint64_t metadata_draw_page(const struct item *folder, uint64_t position, uint64_t most,
+                            bool *ends);
+uint64_t metadata_size_of(const struct item *item);
+bool metadata_delete(struct item *item);
+void metadata_audit(const struct store *store, struct io_totals totals, bool finished);
 
 /* scenario.c, audit.c */
 void scenario_create(uint64_t seed);

@@ -21,6 +21,7 @@ WORKLOADS = {
     "get": ("get", ONE),
     "overwrite": ("put", ONE | {"objects": 3, "working_set": 4096}),
     "mixed": ("mixed", ONE | {"objects": 2}),
+    "metadata": ("metadata", ONE | {"objects": 2}),
     "train": ("train", ONE | {"objects": 2, "gpus": 1, "batch": 1, "step_time": "1ms"}),
     "checkpoint": ("checkpoint", {"ranks": 1, "size": 4096, "concurrency": 1}),
     "multipart": ("put", ONE | {"size": "5121KiB", "request_size": "5MiB"}),

@@ -41,6 +41,7 @@ COMMANDS = {
     "multipart": Command("put", PARTS | {"objects": 1, "size": "5121KiB", "verify": True}),
     "kept": Command("put", SMALL | {"dataset": "d"}),
     "mixed": Command("mixed", SMALL | {"objects": 4}),
+    "metadata": Command("metadata", SMALL | {"objects": 3, "delete_batch": [1, 2]}),
     "train": Command("train", SMALL | TRAINING),
     "checkpoint": Command("checkpoint", {"ranks": 2, "size": 4096, "concurrency": 1}),
     "suite": Command("suite", SUITE | {"gpus": 1, "memory_path": "direct"}),

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from email.utils import formatdate
 from urllib.parse import parse_qsl, unquote
-from xml.sax.saxutils import escape
+from xml.sax.saxutils import escape, unescape
 
 from botocore.auth import S3SigV4Auth
 from botocore.awsrequest import AWSRequest
@@ -179,7 +179,7 @@ class ScriptedS3(socketserver.ThreadingTCPServer):
             return Reply(body=f"<CreateSessionResult>{keys}</CreateSessionResult>".encode())
         if "delete" in request.query:
             for key in re.findall("<Key>(.*?)</Key>", request.body.decode()):
-                self.objects.pop(key, None)
+                self.objects.pop(unescape(key), None)
             return Reply(body=b"<DeleteResult/>")
         if "uploads" in request.query:
             found = [

@@ -1,4 +1,4 @@
-"""train, mixed and checkpoint on two nodes, in one launch of the suite."""
+"""train, mixed, checkpoint and metadata on two nodes, in one launch of the suite."""
 
 import csv
 
@@ -23,8 +23,10 @@ def test_every_workload_adds_up_over_the_nodes(target, monkeypatch):
     assert set(runs) == {
         *((title, 1) for title in ("PUT", "GET")),
         *((t, 2) for t in ("PUT", "GET", "mixed GET", "mixed PUT", "TRAIN", "SAVE", "RESTORE")),
+        *((title, 2) for title in ("STAT", "LIST", "DELETE")),
     }
     assert all(run.bytes == sum(share.bytes for share in run.per_node) for run in runs.values())
+    assert [share.objects for share in runs["DELETE", 2].per_node] == [1000, 1000]
     train = runs["TRAIN", 2]
     assert train.bytes == train.training.samples_read * 2_828_486
     assert train.gpu_utilization == pytest.approx(

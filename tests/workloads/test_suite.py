@@ -27,14 +27,14 @@ def test_a_suite_ends_with_a_whole_report(disk, target, monkeypatch):
     }
     assert {run.memory_path for run in runs} == {"direct", "bounce", "pageable"}
     assert [run.title for run in runs if not run.is_plain] == [
-        *("mixed GET", "mixed PUT", "TRAIN", "SAVE", "RESTORE")
+        *("mixed GET", "mixed PUT", "TRAIN", "SAVE", "RESTORE", "STAT", "LIST", "DELETE")
     ]
     assert any(run.concurrency_search for run in runs) and result.ceilings.memory_copy
     report = (disk / "out" / "report.md").read_text()
     assert re.findall(r"(?m)^#{1,2} (.*)", report) == [
         *("Acme X1", "Findings", "Clients", "System under test", "Ceilings", "Method", "Results"),
-        *("Bottlenecks", "Training", "Checkpoints", "Reads and writes at once", "Memory paths"),
-        *("Warnings", "To reproduce"),
+        *("Bottlenecks", "Training", "Checkpoints", "Reads and writes at once", "Metadata"),
+        *("Memory paths", "Warnings", "To reproduce"),
     ]
     assert "rojected" not in report and not any(target.iterdir())
     assert all((disk / "out" / name).exists() for name in re.findall(r"\((\S+svg)\)", report))
@@ -58,8 +58,11 @@ def test_options_override_its_choices(target):
         dry_run=True,
     ).plan
     loads = [line for line in plan if " in flight " in line]
-    assert [line.split()[0] for line in loads] == ["put", "get", "get", "train", "save"]
-    assert all(" 5 in flight" in line and "path bounce on" in line for line in loads)
+    assert [line.split()[0] for line in loads] == [
+        *("put", "get", "get", "train", "save", "stat", "list", "delete")
+    ]
+    assert all(" 5 in flight" in line for line in loads)
+    assert all("path bounce on" in line for line in loads[:5])
     assert all("7.00 s of" in line and "runs" not in line for line in loads[:4])
     assert "10% of the requests" in (text := " ".join(plan)) and "retinanet on B200 GPUs (2" in text
 
@@ -67,7 +70,7 @@ def test_options_override_its_choices(target):
 def test_paths_and_a_working_set_that_are_given_reach_every_part(target):
     options = {"quick": True, "dry_run": True, "working_set": "2GiB"}
     plan = iobench.suite(target, **options, memory_path="pageable,bounce").plan
-    assert all("memory path pageable" in line for line in plan if " in flight " in line)
+    assert all("memory path pageable" in line for line in plan if " of buffers" in line)
     assert any(line.startswith("train on 759 x") for line in plan)
 
 

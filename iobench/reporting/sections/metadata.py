@@ -51,7 +51,7 @@ def _conclusion(group: Sequence[Measurement]) -> str:
         )
     by_op = grouped(usable, lambda m: m.example.op)
     text = "; ".join(map(_best, by_op.values()))
-    text = f"At best, {text}." if len(by_op) < len(usable) else f"{text}."
+    text = f"At best, {text}." if len(by_op) < len(usable) else f"{text[0].upper()}{text[1:]}."
     return text + (" The load was set by --rate." if usable[0].example.rate else "")
 
 
