@@ -114,7 +114,7 @@ bool queue_next(struct queue *queue, struct queue_claim *claim, struct extent *e
     uint64_t position = claim->next++, request = position % queue->requests_per_pass;
     /* A last, partial pass is shuffled within itself, so that it too covers whole objects. */
     uint64_t pass_requests = MIN(queue->requests_per_pass, queue->end - (position - request));
-    bool scattered = plan->random && queue->set->direction == PLAN_READ;
+    bool scattered = plan->random && queue->set->direction != PLAN_WRITE;
     extent->pass = position / queue->requests_per_pass;
     extent->closes_object = scattered || !queue->set->request_bytes || claim->next == claim->end;
     if (scattered)

@@ -57,8 +57,9 @@ def ours(function, target, **options):
 
 
 class Table:
-    def __init__(self, rounds):
+    def __init__(self, rounds, unit="MiB", scale=units.MIB):
         self.rounds, self.rows, self.failures = rounds, [], []
+        self.unit, self.scale = unit, scale
 
     def measure(self, case, contenders):
         """The first contender is the one whose figures are divided by the others'."""
@@ -78,13 +79,20 @@ class Table:
             speed = statistics.median(each.bytes / each.seconds for each in taken)
             thrift = statistics.median(each.bytes / each.cpu_seconds for each in taken)
             ratios = [f"{first[0] / speed:.2f}", f"{first[1] / thrift:.2f}"] if first else ["", ""]
-            figures = [units.number(figure / units.MIB) for figure in (speed, thrift)]
+            figures = [units.number(figure / self.scale) for figure in (speed, thrift)]
             self.rows.append(
                 ["" if first else case, name, figures[0], ratios[0], figures[1], ratios[1]]
             )
             first = first or (speed, thrift)
 
     def __str__(self):
-        headers = ["case", "client", "MiB/s", "ratio", "MiB per CPU-second", "ratio"]
+        headers = [
+            "case",
+            "client",
+            f"{self.unit}/s",
+            "ratio",
+            f"{self.unit} per CPU-second",
+            "ratio",
+        ]
         alignment = ["left", "left", *["right"] * 4]
         return tabulate(self.rows, headers, "pipe", colalign=alignment, disable_numparse=True)

@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import files, loading, paths, s3
+from benchmarks import files, loading, metadata, paths, s3
 from benchmarks.interleave import Table, on_cpus
 from support import servers
 
@@ -27,6 +27,8 @@ GROUPS = {
     "stage": (s3.stage_cases, "MinIO"),
     "load-files": (loading.file_cases, None),
     "load-s3": (loading.s3_cases, "nginx"),
+    "metadata-files": (metadata.file_cases, None),
+    "metadata-s3": (metadata.s3_cases, "nginx"),
 }
 NAMES = [*GROUPS, "bounce"]
 
@@ -64,7 +66,7 @@ def not_installed(options):
     return [name for name, present in found.items() if not present]
 
 
-def measure(options, missing, table, remarks):
+def measure(options, missing, table, of_objects, remarks):
     cpus = os.sched_getaffinity(0)
     client = {min(cpus)}
     options.all_cpus = cpus
@@ -75,7 +77,7 @@ def measure(options, missing, table, remarks):
                 continue
             with contextlib.closing(cases(folder, options)) as prepared:
                 for case, all_of in prepared:
-                    table.measure(
+                    (of_objects if group.startswith("metadata") else table).measure(
                         case, {k: v for k, v in all_of.items() if k.split(",")[0] not in missing}
                     )
         if "bounce" in options.groups:
@@ -90,16 +92,18 @@ def main():
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command would compile iobench
     os.environ["PATH"] += f"{os.pathsep}/usr/sbin"  # nginx
     missing, table = not_installed(options), Table(options.rounds)
+    of_objects = Table(options.rounds, "objects", 1)
     remarks = [f"Not installed, so left out: {', '.join(missing)}."] if missing else []
     try:
-        measure(options, missing, table, remarks)
+        measure(options, missing, table, of_objects, remarks)
     except IobenchError as error:
         table.failures.append(f"iobench: {error}")
     except KeyboardInterrupt:
         table.failures.append("interrupted")
-    if table.rows:
+    table.failures += of_objects.failures
+    if tables := "\n\n".join(str(each) for each in (table, of_objects) if each.rows):
         print(
-            f"{table}\n\nMedians of {units.counted(options.rounds, 'round')}. A ratio is the "
+            f"{tables}\n\nMedians of {units.counted(options.rounds, 'round')}. A ratio is the "
             "case's first row over this one: above 1, iobench is ahead."
         )
     for line in remarks + [f"Failed: {failure}" for failure in table.failures]:

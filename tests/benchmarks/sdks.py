@@ -1,6 +1,7 @@
 """Loads S3 with boto3 or the AWS CRT, in a process of its own. Start-up is not counted.
 
-Takes a job as JSON, and prints bytes, seconds and CPU seconds. Neither hashes what it sends.
+Takes a job as JSON, and prints bytes (or keys listed), seconds and CPU seconds. Neither hashes
+what it sends.
 """
 
 import itertools
@@ -35,7 +36,10 @@ def with_boto3(job):
     body = job.source and Path(job.source).read_bytes()
 
     def transfer(key):
-        if body:
+        if job.lists:
+            page = client.list_objects_v2(Bucket=job.bucket)
+            assert len(page["Contents"]) == job.objects
+        elif body:
             client.put_object(Bucket=job.bucket, Key=key, Body=body)
         else:
             chunks = client.get_object(Bucket=job.bucket, Key=key)["Body"].iter_chunks(PIECE)
@@ -108,8 +112,9 @@ def main(job):
     load(itertools.islice(keys, 1))  # the first request loads much that the others reuse
     start, cpu_before = time.monotonic(), time.process_time()
     done = load(itertools.takewhile(lambda _: time.monotonic() < start + job.seconds, keys))
-    print(done * job.size, time.monotonic() - start, time.process_time() - cpu_before)
+    amount = done * (job.objects if job.lists else job.size)
+    print(amount, time.monotonic() - start, time.process_time() - cpu_before)
 
 
 if __name__ == "__main__":
-    main(SimpleNamespace(**json.loads(sys.argv[1])))
+    main(SimpleNamespace(**{"lists": False} | json.loads(sys.argv[1])))
