@@ -12,6 +12,7 @@ def clean_targets(
     targets: TargetNames, options: Mapping[str, object], listener: Listener
 ) -> Iterator[Cleaned]:
     """Yield each outcome as soon as it is known."""
-    spec = make_spec("get", targets, {"existing": True, **options})
+    # Only measured requests keep to --interfaces, so a card that is down must not stop a removal.
+    spec = make_spec("get", targets, {"existing": True, **options, "interfaces": None})
     with open_targets(spec, listener) as opened:
         yield from clean(opened, spec.data.dataset, spec.results.dry_run)

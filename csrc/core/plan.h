@@ -6,6 +6,7 @@
 
 /* A request that moves less than this for a whole timeout has timed out. */
 #define SLOWEST_BYTES_PER_SECOND 1024
+#define INTERFACE_NAME_BYTES 16 /* the kernel's IFNAMSIZ */
 
 struct batch;
 struct device;
@@ -56,7 +57,7 @@ enum check { CHECK_LENGTH, CHECK_ENDS, CHECK_EVERY_BYTE };
 
 enum kernel { KERNEL_MAKE, KERNEL_CHECK, KERNEL_CHECK_ENDS, KERNEL_CONSUME, KERNEL_COUNT };
 
-/* The CPUs, GPU, memory and targets that one thread uses. */
+/* The CPUs, GPU, memory, targets and network interfaces that one thread uses. */
 struct thread_placement {
     /* The memory that its bytes end up in, or start from; NULL if that is the slots themselves. */
     uint8_t *destination;
@@ -68,6 +69,9 @@ struct thread_placement {
     const uint8_t *serves; /* a flag for each target, leaving out the sources of copies */
     const unsigned *cpus;
     unsigned cpu_count; /* 0: any */
+    /* A name for each of the thread's connections, in INTERFACE_NAME_BYTES each; NULL for any. */
+    const char *interfaces;
+    unsigned distinct_interfaces;
 };
 
 /* Reads that feed emulated GPUs, which step together. The samples of all sets are shuffled as one,

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/tcp.h>
+#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -36,7 +37,7 @@ static void on_connected(struct io_op *op) {
         tls_advance(stream);
 }
 
-void stream_connect(struct stream *stream, const union address *address,
+void stream_connect(struct stream *stream, const union address *address, const char *interface,
                     const struct tls_options *tls) {
     assert(stream->task == STREAM_IDLE && !stream_is_open(stream));
     stream->task = STREAM_CONNECTING;
@@ -45,6 +46,10 @@ void stream_connect(struct stream *stream, const union address *address,
     stream->socket =
         (struct io_file){.fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0)};
     int error = stream_is_open(stream) ? 0 : -errno;
+    if (!error && *interface &&
+        setsockopt(stream->socket.fd, SOL_SOCKET, SO_BINDTODEVICE, interface,
+                   (socklen_t)strlen(interface)))
+        error = -errno;
     if (!error && tls->context)
         error = tls_begin(stream, tls);
     if (error) {

@@ -51,7 +51,8 @@ struct stream {
     uint64_t framing_bytes, undecoded_bytes;
 };
 
-void stream_connect(struct stream *stream, const union address *address,
+/* Unless `interface` is empty, the connection sends and receives by that one alone. */
+void stream_connect(struct stream *stream, const union address *address, const char *interface,
                     const struct tls_options *tls);
 void stream_send(struct stream *stream, struct iovec first, struct iovec second);
 /* Sends a short message with no completion of its own; a receive must follow at once. Returns

@@ -32,7 +32,7 @@ bool credentials_set(struct credentials *credentials, const char *access_key,
 }
 
 bool server_set(struct server *server, unsigned number, const char *address, const char *port,
-                const char *host, const char *name) {
+                const char *host, const char *name, const char *interface) {
     struct addrinfo numeric = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV}, *found;
     if (getaddrinfo(address, port, &numeric, &found))
         return false;
@@ -40,7 +40,8 @@ bool server_set(struct server *server, unsigned number, const char *address, con
     freeaddrinfo(found);
     server->number = number;
     server->dropped = false;
-    return COPY_STRING(server->host, host) && COPY_STRING(server->name, name);
+    return COPY_STRING(server->host, host) && COPY_STRING(server->name, name) &&
+           COPY_STRING(server->interface, interface);
 }
 
 bool bucket_update(struct bucket *bucket, const struct credentials *credentials,
@@ -81,12 +82,29 @@ void bucket_refresh_signer(struct bucket *bucket, struct signer *signer, unsigne
     signer_set_time(signer, time(NULL));
 }
 
-void bucket_pick_server(struct bucket *bucket, unsigned connection, bool skips_dropped,
-                        struct server *server) {
+static bool is_reached_by(const struct server *server, const char *interface) {
+    return !interface || !strcmp(server->interface, interface);
+}
+
+void bucket_pick_server(struct bucket *bucket, unsigned connection, const char *interface,
+                        bool skips_dropped, struct server *server) {
     pthread_mutex_lock(&bucket->lock);
-    unsigned count = bucket->server_count, at = connection % count;
-    for (unsigned tried = 0; skips_dropped && bucket->servers[at].dropped && tried < count; tried++)
+    const struct server *all = bucket->servers;
+    unsigned count = bucket->server_count, reached = 0, at = 0;
+    for (unsigned i = 0; interface && i < count; i++)
+        reached += is_reached_by(&all[i], interface);
+    if (reached) {
+        for (unsigned earlier = connection % reached;
+             !is_reached_by(&all[at], interface) || earlier; at++)
+            earlier -= is_reached_by(&all[at], interface);
+    } else {
+        at = connection % count;
+        interface = NULL;
+    }
+    for (unsigned tried = 0;
+         skips_dropped && tried < count && (all[at].dropped || !is_reached_by(&all[at], interface));
+         tried++)
         at = (at + 1) % count;
-    *server = bucket->servers[at];
+    *server = all[at];
     pthread_mutex_unlock(&bucket->lock);
 }

@@ -10,13 +10,14 @@
 #define S3_MAX_USER_HEADERS 17 /* those of --header, and that of --requester-pays */
 #define S3_MARK_BYTES 64
 
-/* One address of one endpoint. */
+/* One address of one endpoint, as it is reached by one network interface. */
 struct server {
     union address address;
-    unsigned number; /* under which its work is counted, below plan->servers */
-    bool dropped;    /* DNS gave it a while ago, and no longer does */
-    char host[272];  /* sent and signed, whichever address was dialled */
-    char name[256];  /* expected in its certificate */
+    unsigned number;                      /* under which its work is counted, below plan->servers */
+    bool dropped;                         /* DNS gave it a while ago, and no longer does */
+    char host[272];                       /* sent and signed, whichever address was dialled */
+    char name[256];                       /* expected in its certificate */
+    char interface[INTERFACE_NAME_BYTES]; /* empty for the one that the routes choose */
 };
 
 /* How a write keeps a copy from replacing an object: by If-None-Match, or by a HEAD before it. */
@@ -50,7 +51,7 @@ void bucket_destroy(struct bucket *bucket);
 bool credentials_set(struct credentials *credentials, const char *access_key,
                      const char *secret_key, const char *token);
 bool server_set(struct server *server, unsigned number, const char *address, const char *port,
-                const char *host, const char *name);
+                const char *host, const char *name, const char *interface);
 
 /* Copies both, and changes them as one. */
 bool bucket_update(struct bucket *bucket, const struct credentials *credentials,
@@ -62,5 +63,6 @@ bool bucket_take_expiry(struct bucket *bucket);
 /* Returns the value of the last header for one object of a bucket that has marks. */
 const char *bucket_mark(const struct bucket *bucket, uint64_t object, char into[S3_MARK_BYTES]);
 void bucket_refresh_signer(struct bucket *bucket, struct signer *signer, unsigned *generation);
-void bucket_pick_server(struct bucket *bucket, unsigned connection, bool skips_dropped,
-                        struct server *server);
+/* Picks among the servers that `interface` reaches, or among all if it is NULL or reaches none. */
+void bucket_pick_server(struct bucket *bucket, unsigned connection, const char *interface,
+                        bool skips_dropped, struct server *server);

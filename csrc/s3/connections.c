@@ -29,10 +29,17 @@ void connections_destroy(struct connections *pool) {
 static struct connection *make_connection(struct connections *pool) {
     const struct worker *worker = pool->worker;
     assert(pool->made < worker->depth);
-    struct connection *connection = &pool->all[pool->made];
+    const struct thread_placement *placement = worker->placement;
+    unsigned index = pool->made++;
+    struct connection *connection = &pool->all[index];
+    if (placement->interfaces) {
+        size_t at = (index + pool->target) % worker->depth;
+        connection->interface = placement->interfaces + at * INTERFACE_NAME_BYTES;
+        /* Interfaces take turns, so each would otherwise keep meeting the same few servers. */
+        index = index / placement->distinct_interfaces + index % placement->distinct_interfaces;
+    }
     /* Consecutive within a target, over all threads, so that each target meets every server. */
-    connection->number =
-        worker->first_request / worker->plan->set_count + pool->target + pool->made++;
+    connection->number = worker->first_request / worker->plan->set_count + pool->target + index;
     connection->stream =
         (struct stream){.engine = worker->plan->engine, .io = worker->io, .socket.fd = -1};
     return connection;
@@ -56,8 +63,8 @@ void connections_open(struct connections *pool, struct connection *connection) {
     const struct plan *plan = pool->worker->plan;
     enum direction direction = plan->sets[pool->target].direction;
     size_t body_bytes = MIN(plan->slot_bytes + TLS_RECORD_BYTES, LARGEST_TLS_BUFFER_BYTES);
-    bucket_pick_server(pool->bucket, connection->number, connection->has_failed,
-                       &connection->server);
+    bucket_pick_server(pool->bucket, connection->number, connection->interface,
+                       connection->has_failed, &connection->server);
     struct tls_options tls = {
         .context = pool->bucket->tls,
         .server_name = connection->server.name,
@@ -65,7 +72,8 @@ void connections_open(struct connections *pool, struct connection *connection) {
         .receive_buffer_bytes = direction == PLAN_READ ? body_bytes : TLS_RECORD_BYTES,
     };
     pool->worker->counters[direction].opens++;
-    stream_connect(&connection->stream, &connection->server.address, &tls);
+    stream_connect(&connection->stream, &connection->server.address, connection->server.interface,
+                   &tls);
 }
 
 static void on_opened_ahead(struct stream *stream, int64_t result) {

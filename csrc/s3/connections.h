@@ -12,6 +12,7 @@ struct connection {
     bool has_failed; /* so it goes only to addresses that DNS still gives */
     void *user;
     struct connection *next_idle;
+    const char *interface; /* NULL for any */
 };
 
 struct connections {

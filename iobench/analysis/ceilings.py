@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from iobench import units
 from iobench.analysis.measurements import Measurement, by_op, fastest, measurements, trusted
@@ -45,12 +46,13 @@ def _machines(result: Result, run: Run) -> list[System]:
     return [described[host] for host in hosts]
 
 
-def _network_links(system: System) -> list[float | None]:
-    if not all(target.interfaces for target in system.targets):
+def _network_links(run: Run, system: System) -> list[float | None]:
+    if not all(target.interfaces for target in system.targets) or run.warns("other-interface"):
         return []
     bits = {link.name: link.bits_per_second for link in system.network or () if not link.loopback}
     names = dict.fromkeys(name for target in system.targets for name in target.interfaces or ())
-    return [(bits.get(name) or 0) / 8 or None for name in names]
+    unused = {share.interface for share in run.per_interface if not share.requests}
+    return [(bits.get(name) or 0) / 8 or None for name in names if name not in unused]
 
 
 def _drive_links(system: System) -> list[float | None]:
@@ -77,7 +79,7 @@ def _links(machines: Sequence[System], of: Callable[[System], list[float | None]
 def _link_ceilings(result: Result, run: Run) -> Iterator[Ceiling]:
     machines = _machines(result, run)
     where = f" on {len(machines):,} machines" if machines[1:] else ""
-    if links := _links(machines, _network_links):
+    if links := _links(machines, partial(_network_links, run)):
         name = f"{units.counted(len(links), 'network link')}{where}, {sum(links) * 8e-9:g} Gbit/s"
         yield Ceiling(name, sum(links), "network")
     # The drives that a node sees under a shared filesystem are not its own.

@@ -47,11 +47,15 @@ def _notes_on(run: Run) -> Iterator[str]:
             f"{run.unsent_requests:,} requests fell due and were never sent, "
             "so the true latencies are longer than those shown"
         )
-    unused = sum(not share.requests for share in run.per_endpoint if run.status == "ok")
-    if unused and run.errors:
-        yield f"no request to {units.counted(unused, 'endpoint')} succeeded"
-    elif unused:
-        yield f"{units.counted(unused, 'endpoint')} got no request: raise --concurrency"
+    for way, kind, shares in (
+        ("to", "endpoint", run.per_endpoint),
+        ("by", "interface", run.per_interface),
+    ):
+        unused = sum(not share.requests for share in shares if run.status == "ok")
+        if unused and run.errors:
+            yield f"no request {way} {units.counted(unused, kind)} succeeded"
+        elif unused:
+            yield f"{units.counted(unused, kind)} got no request: raise --concurrency"
     if run.concurrency_search and (why := knee.why_none(run.concurrency_search)) != "noisy":
         tried = run.concurrency_search[-1].concurrency
         flat = "had not stopped" if why else "stopped"

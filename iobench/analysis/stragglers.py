@@ -1,6 +1,7 @@
-"""Which node, target, server or GPU lagged the others in a run."""
+"""Which node, target, server, network interface or GPU lagged the others in a run."""
 
 import statistics
+from collections.abc import Iterator
 
 from iobench.results.model import Run
 
@@ -57,13 +58,18 @@ def _server_latencies(run: Run) -> dict[str, float]:
     return latencies
 
 
-def _lagging_server_or_gpu(run: Run) -> str | None:
+def _lagging_parts(run: Run) -> Iterator[str]:
+    """Yield each kind that has a laggard. A card and the one server that it reaches lag alike."""
+    of_interfaces = {
+        share.interface: share.mean_latency_ns
+        for share in run.per_interface
+        if share.mean_latency_ns
+    }
     of_gpus = {gpu.device: gpu.mean_latency_ns for gpu in run.per_gpu if gpu.mean_latency_ns}
-    for latencies in _server_latencies(run), of_gpus:
+    for latencies in of_interfaces, _server_latencies(run), of_gpus:
         can_judge = len(latencies) > 1 and run.requests >= _REQUESTS_TO_JUDGE * len(latencies)
         if can_judge and (lag := _slower_than(_LAGGING_SERVER_LATENCY, latencies)):
-            return lag
-    return None
+            yield lag
 
 
 def _lagging_node(run: Run) -> str | None:
@@ -84,4 +90,4 @@ def _lagging_node(run: Run) -> str | None:
 
 def lagging(run: Run) -> str | None:
     """Return a sentence that names what lagged, or None if nothing did."""
-    return _lagging_node(run) or _lagging_target(run) or _lagging_server_or_gpu(run)
+    return _lagging_node(run) or _lagging_target(run) or "; ".join(_lagging_parts(run)) or None

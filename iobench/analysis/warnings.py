@@ -403,6 +403,22 @@ def _old_versions(run: Run) -> Problem:
     )
 
 
+def _other_interface(run: Run) -> Problem:
+    lacking = [
+        f"{units.size(share.confirmed_bytes)} of the {units.size(share.bytes)} credited to "
+        f"{share.interface}"
+        for share in run.per_interface
+        if share.confirmed_bytes is not None and share.confirmed_bytes < SERVED_SHARE * share.bytes
+    ]
+    if not lacking:
+        return None
+    return (
+        f"the kernel counted only {', and '.join(lacking)}, so the rest may have gone another way",
+        "Check that the server is on another machine, and that no tc or eBPF rule redirects its "
+        "traffic. Some drivers count a second late, which a longer run makes up for.",
+    )
+
+
 _CHECKS: dict[str, Callable[[Run], Problem]] = {
     "cached": _cached,
     "reread": _reread,
@@ -424,6 +440,7 @@ _CHECKS: dict[str, Callable[[Run], Problem]] = {
     "client-stall": _client_stall,
     "few-keys": _few_keys,
     "old-versions": _old_versions,
+    "other-interface": _other_interface,
 }
 # These rest on one machine's counters, and one node's fault must not vanish in the sum.
 _PER_NODE = (
@@ -434,6 +451,7 @@ _PER_NODE = (
     _fallback_engine,
     _unpinned,
     _client_stall,
+    _other_interface,
 )
 # These say that the figure may not be the storage's, so `null:` is spared them.
 _NEED_STORAGE = (_cached, _reread, _small_dataset, _client_bound, _underfilled)

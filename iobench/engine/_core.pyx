@@ -81,7 +81,12 @@ cdef fill_objects(csrc.object_set *into, source, plan):
 
 cdef fill_placement(csrc.thread_placement *into, placement, list kept):
     cdef bytes cpus = array("I", placement.cpus).tobytes()
-    kept.append(cpus)
+    cdef bytes interfaces = b"".join(
+        [os.fsencode(name).ljust(csrc.INTERFACE_NAME_BYTES, b"\0") for name in placement.interfaces]
+    )
+    kept += [cpus, interfaces]
+    if interfaces:
+        into.interfaces, into.distinct_interfaces = interfaces, len(set(placement.interfaces))
     into.cpus, into.cpu_count = <const unsigned *><char *>cpus, len(placement.cpus)
     into.serves, into.gpu = <bytes>placement.serves, placement.gpu or 0
     for i, address in enumerate(placement.kernels[: csrc.KERNEL_COUNT]):
@@ -148,7 +153,7 @@ cdef class Load:
     cdef csrc.object_set *sets
     cdef object source  # owns the listings that `sets` point into
     cdef csrc.thread_placement *placements
-    cdef list locations, cpu_lists, completed
+    cdef list locations, placement_lists, completed
     cdef dict server_numbers
     cdef list stat_memory
     cdef bint started
@@ -168,9 +173,9 @@ cdef class Load:
         self.plan.placements = self.placements = <csrc.thread_placement *>allocate(
             plan.threads, sizeof(csrc.thread_placement)
         )
-        self.cpu_lists = []
+        self.placement_lists = []
         for i in range(plan.threads):
-            fill_placement(&self.placements[i], plan.placements[i], self.cpu_lists)
+            fill_placement(&self.placements[i], plan.placements[i], self.placement_lists)
         fill_work(&self.plan, plan)
         if plan.training:
             fill_training(&self.training, plan.training)

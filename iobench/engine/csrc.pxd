@@ -61,14 +61,16 @@ cdef extern from "core/plan.h":
         CHECK_LENGTH, CHECK_ENDS, CHECK_EVERY_BYTE
     enum:
         KERNEL_COUNT
+        INTERFACE_NAME_BYTES
     struct thread_placement:
         uint8_t *destination
-        unsigned destination_slots, cpu_count
+        unsigned destination_slots, cpu_count, distinct_interfaces
         uint64_t destination_slot_bytes
         int gpu
         void *kernels[KERNEL_COUNT]
         const uint8_t *serves
         const unsigned *cpus
+        const char *interfaces
     struct training:
         unsigned gpus, batch, prefetch
         uint64_t step_ns, steps
@@ -201,7 +203,7 @@ cdef extern from "s3/bucket.h" nogil:
     bucket *bucket_create()
     void bucket_destroy(bucket *)
     bint credentials_set(credentials *, const char *, const char *, const char *)
-    bint server_set(server *, unsigned, const char *, const char *, const char *, const char *)
+    bint server_set(server *, unsigned, const char *, const char *, const char *, const char *, const char *)
     bint bucket_update(bucket *, const credentials *, const server *, unsigned)
     bint bucket_take_expiry(bucket *)
 

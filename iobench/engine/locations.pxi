@@ -44,6 +44,14 @@ cdef class FolderLocation(Location):
             csrc.close(self.folder.partial_fd)
 
 
+cdef next_server_number(dict numbers, server):
+    """Past the limit, an address's work is counted with that of the last one on its interface."""
+    if len(numbers) < MAX_SERVERS:
+        return len(numbers)
+    alike = [number for other, number in numbers.items() if other.interface == server.interface]
+    return max(alike, default=MAX_SERVERS - 1)
+
+
 cdef class BucketLocation(Location):
     cdef csrc.bucket *bucket
     cdef object feed, access
@@ -114,11 +122,11 @@ cdef class BucketLocation(Location):
                 &credentials, keys.access_key.encode(), keys.secret_key.encode(), keys.token.encode()
             )
             for i, server in enumerate(access.servers):
-                # Past the limit, the work of later addresses is counted with that of the last.
-                number = numbers.setdefault(server, min(len(numbers), MAX_SERVERS - 1))
+                if server not in numbers:
+                    numbers[server] = next_server_number(numbers, server)
                 accepted &= csrc.server_set(
-                    &servers[i], number, server.address.encode(), b"%d" % server.port,
-                    server.host.encode(), server.name.encode(),
+                    &servers[i], numbers[server], server.address.encode(), b"%d" % server.port,
+                    server.host.encode(), server.name.encode(), os.fsencode(server.interface),
                 )
                 servers[i].dropped = server in access.dropped
             if not accepted or not csrc.bucket_update(

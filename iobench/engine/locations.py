@@ -1,9 +1,17 @@
 """Where a target's objects are, as the engine needs to know it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import ClassVar, Protocol
+from itertools import zip_longest
+from typing import ClassVar, Protocol, TypeVar
 
 Header = tuple[str, str]
+T = TypeVar("T")
+
+
+def in_turn(groups: Iterable[Iterable[T]]) -> tuple[T, ...]:
+    """Return the first of each group, then the second, and so on, as connections are dealt out."""
+    return tuple(item for items in zip_longest(*groups) for item in items if item is not None)
 
 
 @dataclass(frozen=True)
@@ -23,16 +31,18 @@ class Folder:
 
 @dataclass(frozen=True)
 class Server:
-    """One address of one endpoint."""
+    """One address of one endpoint, as it is reached by one network interface."""
 
     endpoint: str
     host: str  # the Host header
     name: str  # in the certificate
     address: str
     port: int
+    interface: str = ""  # empty for the one that the routes choose
 
     def __str__(self) -> str:
-        return self.endpoint + ("" if self.address == self.name else f" ({self.address})")
+        address = "" if self.address == self.name else f" ({self.address})"
+        return self.endpoint + address + (f" by {self.interface}" if self.interface else "")
 
 
 @dataclass(frozen=True, repr=False)

@@ -156,6 +156,7 @@ class ThreadPlacement:
     kernels: tuple[int, ...]
     serves: bytes  # a flag for each set, of whether this thread works on it
     cpus: tuple[int, ...]
+    interfaces: tuple[str, ...] = ()  # one for each of its requests in flight, or none for any
 
 
 @dataclass(frozen=True)

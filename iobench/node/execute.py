@@ -14,7 +14,7 @@ from iobench.errors import IobenchError, remedy_for
 from iobench.listener import Advanced, Listener
 from iobench.memory import cufile
 from iobench.memory.gpu_errors import explain_gpu_error
-from iobench.system import counters, machine
+from iobench.system import counters, machine, network
 from iobench.system.filesystems import Filesystem
 
 _POLL_SECONDS = 0.1
@@ -43,7 +43,8 @@ class Outcome:
 
 def _read_counters(plan: Plan, filesystems: Sequence[Filesystem]) -> counters.Counters:
     of_cufile = cufile.counters(write=plan.write) if plan.by_cufile else {}
-    return counters.Counters(counters.read_counters(filesystems).values | of_cufile)
+    traffic = network.traffic([name for each in plan.placements for name in set(each.interfaces)])
+    return counters.Counters(counters.read_counters(filesystems).values | of_cufile | traffic)
 
 
 def _create_load(plan: Plan) -> _core.Load:

@@ -1,6 +1,7 @@
 """The calls that the coordinator makes on each client node, its own included."""
 
-from collections.abc import Callable, Hashable, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -95,7 +96,7 @@ class Node:
         system = describe_system([target.facts() for target in targets])
         if gpus := list(dict.fromkeys(gpu for named in by_device for gpu in named)):
             system = replace(system, cuda_gpus=gpu_survey.facts_of(gpus))
-        self._topology = topology = Topology.of(system)
+        self._topology = topology = Topology.of(system, spec.connection.interfaces)
         pairs = dict.fromkeys(group for named in by_device for group in topology.pair(named))
         return NodeFacts(
             system,
@@ -105,6 +106,7 @@ class Node:
             [
                 *(_describe_pairing(group, targets) for group in pairs),
                 *(line for target in targets for line in target.notices),
+                *_describe_interfaces(topology.interface_nodes),
             ],
         )
 
@@ -260,7 +262,7 @@ class Node:
                         break
         filesystems = [target.filesystem for target in targets if target.filesystem]
         execution = self._prepared.enter_context(Execution(plan, filesystems))
-        self._ready = config, resources, execution, RoundTrips(_first_server(plan))
+        self._ready = config, resources, execution, _round_trips_of(plan)
         return Advanced(
             sum(objects.transferred_bytes for objects in plan.sets),
             sum(objects.requests(plan.request_bytes) for objects in plan.sets),
@@ -272,7 +274,9 @@ class Node:
             return self._child.call(Node.run, answers_interrupt=True)
         config, resources, execution, round_trips = self._ready
         del self._ready  # it holds the buffers
-        with self._prepared, round_trips:
+        with self._prepared:
+            for each in round_trips:
+                self._prepared.enter_context(each)
             outcomes = execution.run(self.listener)
         connection, targets = self._spec.connection, self._targets_of(config)
         runs = [record(config, connection, resources, each, targets) for each in outcomes]
@@ -290,16 +294,28 @@ class Node:
         ]
 
 
-def _first_server(plan: Plan) -> tuple[str, int] | None:
+def _round_trips_of(plan: Plan) -> list[RoundTrips]:
+    """Time the way to the first server, by each interface that has a connection."""
+    used = {name for placement in plan.placements for name in placement.interfaces} or {""}
     servers = [server for location in plan.sets[0].locations for server in location.servers]
-    return (servers[0].address, servers[0].port) if servers else None
+    firsts = {server.interface: server for server in reversed(servers) if server.interface in used}
+    return [RoundTrips(server.address, server.port, name) for name, server in firsts.items()]
 
 
-def _with_round_trips(run: Run, trips: RoundTrips) -> Run:
+def _with_round_trips(run: Run, by_interface: Sequence[RoundTrips]) -> Run:
+    """Keep those that grew least, since the network is no limit while one link has room."""
+    if not by_interface:
+        return run
+    trips = min(by_interface, key=lambda each: (each.loaded_ns or math.inf) - (each.idle_ns or 0))
     evidence = replace(
         run.evidence, idle_round_trip_ns=trips.idle_ns, loaded_round_trip_ns=trips.loaded_ns
     )
     return replace(run, evidence=evidence)
+
+
+def _describe_interfaces(nodes: Mapping[str, int | None]) -> Iterator[str]:
+    if names := [name + ("" if at is None else f" (NUMA node {at})") for name, at in nodes.items()]:
+        yield f"The measured requests go by {', '.join(names)}."
 
 
 def _describe_pairing(group: ThreadGroup, targets: Sequence[Target]) -> str:

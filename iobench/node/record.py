@@ -18,6 +18,7 @@ from iobench.node.resources import Resources
 from iobench.node.shares import (
     endpoint_shares,
     gpu_shares,
+    interface_shares,
     mean_latency_ns,
     target_share,
 )
@@ -217,6 +218,9 @@ def record(
         per_target=list(map(target_share, targets, counts.target_totals)),
         per_gpu=gpu_shares(resources.path.gpus, plan.placements, counts.thread_totals),
         per_endpoint=endpoint_shares(counts.servers),
+        per_interface=interface_shares(
+            counts.servers, outcome.kernel, sent=plan.write and bool(route)
+        ),
         # A mix is searched by its reads, to which its writes keep in proportion.
         concurrency_search=[] if is_mix and plan.write else list(config.concurrency_search),
         auto_duration=config.auto_duration,

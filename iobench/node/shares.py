@@ -1,4 +1,4 @@
-"""Describes each target's, server's and GPU's share of a run."""
+"""Describes each target's, server's, network interface's and GPU's share of a run."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from iobench.engine.locations import Server
 from iobench.engine.plan import IoTotals, ThreadPlacement
 from iobench.memory.cuda import Device
-from iobench.results.model import AddressShare, EndpointShare, GpuShare, TargetShare
+from iobench.results.model import AddressShare, EndpointShare, GpuShare, InterfaceShare, TargetShare
 from iobench.targets.base import Target
 from iobench.units import per
 
@@ -27,8 +27,8 @@ def target_share(target: Target, share: IoTotals) -> TargetShare:
     )
 
 
-def _endpoint_share(endpoint: str, by_address: Mapping[str, IoTotals]) -> EndpointShare:
-    shares = list(by_address.values())
+def _endpoint_share(endpoint: str, by_address: Mapping[str, Sequence[IoTotals]]) -> EndpointShare:
+    shares = [share for of_address in by_address.values() for share in of_address]
     size_bytes, seconds = sum(s.bytes for s in shares), max(s.elapsed_ns for s in shares) / 1e9
     return EndpointShare(
         endpoint=endpoint,
@@ -41,12 +41,12 @@ def _endpoint_share(endpoint: str, by_address: Mapping[str, IoTotals]) -> Endpoi
         per_address=[
             AddressShare(
                 address=address,
-                requests=share.requests,
-                bytes=share.bytes,
-                retries=share.retries,
-                mean_latency_ns=mean_latency_ns([share]),
+                requests=sum(share.requests for share in own),
+                bytes=sum(share.bytes for share in own),
+                retries=sum(share.retries for share in own),
+                mean_latency_ns=mean_latency_ns(own),
             )
-            for address, share in by_address.items()
+            for address, own in by_address.items()
         ],
     )
 
@@ -75,7 +75,37 @@ def gpu_shares(
 
 
 def endpoint_shares(servers: Mapping[Server, IoTotals]) -> list[EndpointShare]:
-    endpoints: dict[str, dict[str, IoTotals]] = defaultdict(dict)
+    endpoints: dict[str, dict[str, list[IoTotals]]] = defaultdict(dict)
     for server, share in servers.items():
-        endpoints[server.endpoint][server.address] = share
+        endpoints[server.endpoint].setdefault(server.address, []).append(share)
     return [_endpoint_share(*item) for item in endpoints.items()]
+
+
+def _interface_share(
+    name: str, shares: Sequence[IoTotals], counted: float | None
+) -> InterfaceShare:
+    size_bytes, seconds = sum(s.bytes for s in shares), max(s.elapsed_ns for s in shares) / 1e9
+    return InterfaceShare(
+        interface=name,
+        requests=sum(share.requests for share in shares),
+        bytes=size_bytes,
+        seconds=seconds,
+        bytes_per_second=per(size_bytes, seconds),
+        retries=sum(share.retries for share in shares),
+        mean_latency_ns=mean_latency_ns(shares),
+        confirmed_bytes=None if counted is None else max(0, min(size_bytes, int(counted))),
+    )
+
+
+def interface_shares(
+    servers: Mapping[Server, IoTotals], kernel: Mapping[str, float], *, sent: bool
+) -> list[InterfaceShare]:
+    """Return the share of each of --interfaces, given the kernel's counts over the run."""
+    by_name = defaultdict(list)
+    for server, share in servers.items():
+        by_name[server.interface].append(share)
+    return [
+        _interface_share(name, shares, kernel.get(f"{name} {'sent' if sent else 'received'}"))
+        for name, shares in by_name.items()
+        if name
+    ]

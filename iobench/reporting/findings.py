@@ -45,6 +45,7 @@ _WARNING_PHRASES = {
     "client-stall": "the client did not run for a while",
     "few-keys": "the same keys were overwritten faster than some stores allow",
     "old-versions": "old versions were being removed meanwhile",
+    "other-interface": "traffic may not have gone by the interface that it is credited to",
 }
 
 

@@ -47,6 +47,7 @@ def _results(runs: Sequence[Run], charts: Sequence[Chart]) -> Iterator[Block]:
         "Per client node": tables.per_node(runs),
         "Per target": tables.per_target(runs),
         "Per endpoint": tables.per_endpoint(runs),
+        "Per network interface": tables.per_interface(runs),
         "Per GPU": tables.per_gpu(runs),
     }
     for title, table in details.items():

@@ -33,7 +33,7 @@ _FIGURES: Columns = {
     "errors": lambda run: f"{run.errors:,}" if run.errors else "-",
 }
 _OPTIONAL = ("+/-", "TTFB p50", "retries")  # shown only if some run has them
-# These read a run's share of one node, target, endpoint or GPU.
+# These read a run's share of one node, target, endpoint, interface or GPU.
 _SHARE_FIGURES: dict[str, Callable[[Any], str]] = {
     "objects": lambda share: "-" if share.objects is None else f"{share.objects:,}",
     "requests": lambda share: f"{share.requests:,}",
@@ -44,6 +44,9 @@ _SHARE_FIGURES: dict[str, Callable[[Any], str]] = {
     "mean latency": lambda share: latency(share.mean_latency_ns),
     "p99": lambda share: latency(share.p99_ns),
     "retries": lambda share: f"{share.retries:,}",
+    "confirmed": lambda s: (
+        f"{s.confirmed_bytes / s.bytes:.0%}" if s.bytes and s.confirmed_bytes is not None else "-"
+    ),
 }
 MEDIANS: dict[str, Callable[[Measurement], str]] = {
     "GiB/s": lambda m: gib(m.bytes_per_second),
@@ -154,6 +157,12 @@ def per_target(runs: Sequence[Run]) -> Table:
 def per_endpoint(runs: Sequence[Run]) -> Table:
     shares = [[(share.endpoint, share) for share in run.per_endpoint] for run in runs]
     return _by_share(shares, "endpoint", "requests", "GiB/s", "mean latency", "retries")
+
+
+def per_interface(runs: Sequence[Run]) -> Table:
+    shares = [[(share.interface, share) for share in run.per_interface] for run in runs]
+    figures = "requests", "GiB/s", "mean latency", "retries", "confirmed"
+    return _by_share(shares, "interface", *figures)
 
 
 def per_gpu(runs: Sequence[Run]) -> Table:

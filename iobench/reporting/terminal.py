@@ -21,6 +21,7 @@ def summary(result: Result, width: int) -> str:
         tables.every_run(runs),
         tables.per_target(runs),
         tables.per_endpoint(runs),
+        tables.per_interface(runs),
         tables.per_gpu(runs),
         Bullets([f"{named_runs(note.numbers)}: {note.text}" for note in notes.notes(runs)]),
         Code("\n".join(findings.speeds(runs))),

@@ -157,6 +157,18 @@ class EndpointShare:
 
 
 @dataclass(frozen=True, kw_only=True)
+class InterfaceShare:
+    interface: merge.Same[str]
+    requests: merge.Sum[int]
+    bytes: merge.Sum[int]
+    seconds: merge.Max[float]
+    bytes_per_second: merge.PerSecond[float]
+    retries: merge.Sum[int]
+    mean_latency_ns: merge.RequestMean[float | None]
+    confirmed_bytes: merge.Sum[int | None]  # the part of `bytes` that the kernel counted on it
+
+
+@dataclass(frozen=True, kw_only=True)
 class GpuShare:
     device: str
     name: str
@@ -305,6 +317,7 @@ class Run:
     per_target: merge.ByPosition[list[TargetShare]]
     per_endpoint: merge.ByName[list[EndpointShare]]
     per_gpu: merge.Concat[list[GpuShare]]
+    per_interface: merge.ByName[list[InterfaceShare]] = field(default_factory=list)
     max_errors: merge.Same[str | None] = None  # as in "100" or "0.5%"
     errors_by_cause: merge.Custom[dict[str, int]] = field(default_factory=dict)
     machines: merge.MachineSum[int] = 1  # how many machines the nodes ran on

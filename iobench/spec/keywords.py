@@ -21,6 +21,7 @@ class ConnectionOptions(TypedDict, total=False):
     anonymous: bool
     requester_pays: bool
     addressing: str | None
+    interfaces: str | Sequence[str] | None
 
 
 class Options(ConnectionOptions, total=False):

@@ -29,4 +29,5 @@ WARNING_CODES = (
     "client-stall",
     "few-keys",
     "old-versions",
+    "other-interface",
 )

@@ -279,6 +279,12 @@ class ConnectionSpec:
         "Put the bucket in the URL's path, or in its host's name: path or virtual.",
         otherwise="as boto3 chooses",
     )
+    interfaces: tuple[str, ...] = option(
+        "NAME,...", p.list_of(p.interface_name),
+        "Spread each node's connections over these network interfaces.",
+        unset=(), otherwise="as the routes choose",
+        more="See [several network cards](network-cards.md).",
+    )
     create_bucket: bool = switch("Create the bucket if it is missing. It is never removed.")
     allow_undeletable: bool = switch(
         "Write temporary data although the bucket will not let iobench remove it.",

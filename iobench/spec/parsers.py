@@ -115,6 +115,14 @@ def device(value: object) -> str:
     return name
 
 
+def interface_name(value: object) -> str:
+    name = str(value)
+    # An address would pass for a name, and so would the label of one, such as eth0:1.
+    if not re.fullmatch(r"(?![\d.]+$)[\w.@+-]{1,15}", name, re.ASCII):
+        raise ValueError("is not a list of network interfaces: name them as `ip link` does")
+    return name
+
+
 def dataset_name(value: object) -> str:
     name = str(value)
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name):

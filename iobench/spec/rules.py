@@ -89,6 +89,11 @@ def _check_kind_of_target(spec: Spec) -> None:
     on_s3 = {s3.names_bucket(target) for target in spec.targets} or {False}
     if len(on_s3) > 1 and not spec.command.copies:
         raise IobenchError("S3 and files cannot share one load", "Measure them apart.")
+    if on_s3 == {False} and spec.connection.interfaces:
+        raise IobenchError(
+            "--interfaces is for S3: a filesystem's mount chooses its own network interfaces",
+            "Leave it out. To load several cards, mount the storage by each, and name every mount.",
+        )
     if on_s3 == {False} and (name := next((n for n in _S3_ONLY if spec.value_of(n)), None)):
         raise IobenchError(
             f"{flag_name(name)} is for S3, but the target is not", "Name it as s3://bucket/prefix."

@@ -45,7 +45,8 @@ def _with_drives(target: TargetFacts, root: Path) -> TargetFacts:
 
 def _with_route(target: TargetFacts) -> TargetFacts:
     addresses = target.addresses or routes.addresses_of(target.endpoints)
-    names = {printable(name) for name in map(routes.interface_to, addresses) if name}
+    routed = (printable(name) for name in map(routes.interface_to, addresses) if name)
+    names = set(target.interfaces or routed)
     return replace(target, addresses=addresses, interfaces=sorted(names) or None)
 
 

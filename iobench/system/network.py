@@ -1,15 +1,76 @@
 """Network interfaces and RDMA ports."""
 
+import fcntl
 import os
-from collections.abc import Iterable
+import socket
+import struct
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from iobench.errors import printable
+from iobench.errors import IobenchError, printable
 from iobench.results.hardware import Interface, RdmaPort
 from iobench.system import pci, sysfs
 from iobench.system.machine import read_or_empty
 
 _ARPHRD_LOOPBACK = 772
+_SIOCGIFFLAGS, _IFF_UP, _IFF_RUNNING = 0x8913, 0x1, 0x40
+_FLAGS_REQUEST = struct.Struct("16sH22x")
+
+
+def connect(address: str, port: int, interface: str, timeout_seconds: float) -> socket.socket:
+    """Open a TCP connection as the engine does. An empty `interface` leaves that to the routes."""
+    family, kind, _, _, where = socket.getaddrinfo(address, port, type=socket.SOCK_STREAM)[0]
+    peer = socket.socket(family, kind)
+    try:
+        if interface:
+            peer.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, interface.encode())
+        peer.settimeout(timeout_seconds)
+        peer.connect(where)
+    except BaseException:
+        peer.close()
+        raise
+    return peer
+
+
+def require_usable(name: str) -> None:
+    """Refuse an interface that connections cannot be bound to, or that has no link."""
+    # The kernel is asked, since /sys may describe another network namespace.
+    if name not in (names := [each for _, each in socket.if_nameindex()]):
+        raise IobenchError(
+            f"there is no network interface named {name}",
+            f"Choose --interfaces from: {printable(', '.join(names))}.",
+        )
+    with socket.socket() as probe:
+        reply = fcntl.ioctl(probe, _SIOCGIFFLAGS, _FLAGS_REQUEST.pack(name.encode(), 0))
+        flags = _FLAGS_REQUEST.unpack(reply)[1]
+        if not flags & _IFF_UP:
+            raise IobenchError(
+                f"the network interface {name} is down",
+                f"Bring it up with `ip link set {name} up`, or leave it out of --interfaces.",
+            )
+        if not flags & _IFF_RUNNING:
+            raise IobenchError(
+                f"the network interface {name} has no link",
+                "Check its cable and its port on the switch, or leave it out of --interfaces.",
+            )
+        try:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, name.encode())
+        except OSError as error:
+            raise IobenchError(
+                f"cannot bind a connection to {name}: {error.strerror}",
+                "Before Linux 5.7, --interfaces needs root or CAP_NET_RAW.",
+            ) from None
+
+
+def traffic(names: Sequence[str]) -> dict[str, float]:
+    """Return the bytes that these interfaces have moved, as "NAME received" and "NAME sent"."""
+    counts: dict[str, float] = {}
+    for line in read_or_empty("/proc/thread-self/net/dev").splitlines() if names else ():
+        name, _, columns = line.strip().partition(":")
+        if name in names:
+            numbers = columns.split()
+            counts |= {f"{name} received": int(numbers[0]), f"{name} sent": int(numbers[8])}
+    return counts
 
 
 def physical_interfaces(root: Path) -> list[str]:

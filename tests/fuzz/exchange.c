@@ -104,7 +104,7 @@ static struct bucket *make_bucket(void) {
     bucket->path = "/bucket/";
     bucket->region = bucket->service = "x";
     bucket->headers[bucket->headers_creating++] = (struct header){"x-amz-meta-by", "us"};
-    server_set(&server, 0, "127.0.0.1", "9", "host", "host");
+    server_set(&server, 0, "127.0.0.1", "9", "host", "host", "");
     bucket_update(bucket, &(struct credentials){0}, &server, 1);
     return bucket;
 }

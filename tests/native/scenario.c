@@ -23,7 +23,7 @@ static void keep_in_bucket(struct store *store) {
     bucket->sign_payload = one_in(3);
     bucket->headers[bucket->headers_creating++] = (struct header){"x-amz-meta-by", "us"};
     for (unsigned i = 0; i < SERVERS; i++)
-        EXPECT(server_set(&servers[i], i, "127.0.0.1", "9", "host", "host"));
+        EXPECT(server_set(&servers[i], i, "127.0.0.1", "9", "host", "host", ""));
     EXPECT(credentials_set(&credentials, "access", "secret", ""));
     EXPECT(bucket_update(bucket, &credentials, servers, SERVERS));
     store->set->protocol = &s3_protocol;

@@ -12,6 +12,7 @@ from iobench.engine.locations import Access, Bucket, Keys, Route
 from iobench.errors import IobenchError, printable
 from iobench.spec.options import ConnectionSpec
 from iobench.spec.s3 import CUSTOMER_KEY_PREFIX
+from iobench.system import network
 from iobench.targets.progress import Progress
 from iobench.targets.s3 import clients
 from iobench.targets.s3.addresses import Addresses
@@ -42,6 +43,8 @@ class BucketSession:
         region: str | None = None,
         progress: Progress | None = None,
     ) -> None:
+        for interface in connection.interfaces:
+            network.require_usable(interface)
         self.bucket, self._connection = bucket, connection
         self.missing = False
         self.progress = progress or Progress()
@@ -52,7 +55,7 @@ class BucketSession:
         self.endpoints = [self._find(url, region) for url in self._urls]
         self.endpoint = self.endpoints[0]
         self._connect()
-        self._addresses = Addresses(self.endpoints)
+        self._addresses = Addresses(self.endpoints, connection.interfaces)
         self.access = Access(Keys() if self.missing else self._keys(), self._addresses.resolve())
         self._expired, self._updating = False, threading.RLock()
         self._updated_at = self._resolved_at = time.monotonic()

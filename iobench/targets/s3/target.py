@@ -66,6 +66,7 @@ class BucketTarget(Target):
             target=self.name,
             endpoints=[endpoint.url for endpoint in session.endpoints],
             addresses=sorted({server.address for server in session.access.servers}),
+            interfaces=list(self._connection.interfaces) or None,
             region=session.endpoint.region,
             server=session.software and printable(session.software[:100]),
         )

@@ -106,7 +106,8 @@ class TargetSession(BucketSession):
     def _describe(self) -> Iterator[str]:
         first, servers = self.endpoint, self.access.servers
         more = f" and {len(self.endpoints) - 1} more" if self.endpoints[1:] else ""
-        addresses = f"{len(servers)} address{'es' if servers[1:] else ''}"
+        count = len({replace(server, interface="") for server in servers})
+        addresses = f"{count} address{'es' if count > 1 else ''}"
         verb = "will be created" if self.missing else "is"
         yield (
             f"Bucket {self.bucket} {verb} at {first.url}{more} ({addresses}), "
@@ -116,7 +117,9 @@ class TargetSession(BucketSession):
             yield f"The server says that it is not in region {self._connection.region}."
         families = {":" in server.address for server in servers}
         if lost := sorted(
-            s.address for s in self._addresses.unreachable if (":" in s.address) in families
+            server.address + (f" by {server.interface}" if server.interface else "")
+            for server in self._addresses.unreachable
+            if (":" in server.address) in families
         ):
             yield f"Left out, for taking no connection: {', '.join(lost)}."
         if self._connection.requester_pays:
