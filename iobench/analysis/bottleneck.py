@@ -17,7 +17,7 @@ from iobench.analysis.neighbours import (
     client_had_room,
     queued_in_network,
 )
-from iobench.analysis.warnings import FILLED_SHARE, SATURATED
+from iobench.analysis.warnings import FILLED_SHARE, OUT_OF_QUOTA, SATURATED
 from iobench.results.model import Bottleneck, BottleneckKind, Result, Run
 from iobench.spec.names import AUTO
 from iobench.spec.options import MAX_CONCURRENCY, MAX_GPUS, MAX_PREFETCH
@@ -146,6 +146,10 @@ class _Inquiry:
 
     def _out_of_cpu(self) -> Bottleneck | None:
         run = self._run
+        if (share := run.evidence.quota_exhausted_share) >= OUT_OF_QUOTA:
+            reason = f"A cgroup's CPU quota ran out in {share:.0%} of its periods."
+            command = next_command.without_storage(run)
+            return Bottleneck(kind="client-cpu", reason=reason, next=command)
         if (busy := client_busy(run)) < SATURATED:
             return None
         reason = f"The client was running or waiting for a CPU {min(busy, 1):.0%} of the time"

@@ -1,7 +1,6 @@
 """Which node, target, server, network interface or GPU lagged the others in a run."""
 
 import statistics
-from collections.abc import Iterator
 
 from iobench.results.model import Run
 
@@ -58,18 +57,21 @@ def _server_latencies(run: Run) -> dict[str, float]:
     return latencies
 
 
-def _lagging_parts(run: Run) -> Iterator[str]:
-    """Yield each kind that has a laggard. A card and the one server that it reaches lag alike."""
-    of_interfaces = {
-        share.interface: share.mean_latency_ns
-        for share in run.per_interface
-        if share.mean_latency_ns
-    }
+def _lagging_part(run: Run, latencies: dict[str, float]) -> str | None:
+    can_judge = len(latencies) > 1 and run.requests >= _REQUESTS_TO_JUDGE * len(latencies)
+    return _slower_than(_LAGGING_SERVER_LATENCY, latencies) if can_judge else None
+
+
+def lagging_interface(run: Run) -> str | None:
+    shares = run.per_interface
+    return _lagging_part(run, {s.interface: s.mean_latency_ns for s in shares if s.mean_latency_ns})
+
+
+def _lagging_parts(run: Run) -> str | None:
+    """Name the laggard of each kind, since a card and the one server that it reaches lag alike."""
     of_gpus = {gpu.device: gpu.mean_latency_ns for gpu in run.per_gpu if gpu.mean_latency_ns}
-    for latencies in of_interfaces, _server_latencies(run), of_gpus:
-        can_judge = len(latencies) > 1 and run.requests >= _REQUESTS_TO_JUDGE * len(latencies)
-        if can_judge and (lag := _slower_than(_LAGGING_SERVER_LATENCY, latencies)):
-            yield lag
+    others = _lagging_part(run, _server_latencies(run)) or _lagging_part(run, of_gpus)
+    return "; ".join(filter(None, (lagging_interface(run), others))) or None
 
 
 def _lagging_node(run: Run) -> str | None:
@@ -90,4 +92,4 @@ def _lagging_node(run: Run) -> str | None:
 
 def lagging(run: Run) -> str | None:
     """Return a sentence that names what lagged, or None if nothing did."""
-    return _lagging_node(run) or _lagging_target(run) or "; ".join(_lagging_parts(run)) or None
+    return _lagging_node(run) or _lagging_target(run) or _lagging_parts(run)

@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping
 
 from iobench import units
 from iobench.analysis import knee, steadiness, steps
-from iobench.analysis.stragglers import SHORTEST_LOAD_SECONDS, lagging
+from iobench.analysis.stragglers import SHORTEST_LOAD_SECONDS, lagging, lagging_interface
 from iobench.results.model import Run, RunWarning
 from iobench.spec.ops import op_named
 
 SERVED_SHARE = 0.9
 SATURATED = 0.9
+OUT_OF_QUOTA = 0.5  # of its periods
 FILLED_SHARE = 0.5
 DEVICE_FILLED_SHARE = 0.1
 RESENT_SHARE = 0.02  # a server may close a connection after a hundred requests
@@ -25,6 +26,8 @@ WINDOW_SECONDS = 0.5
 WINDOW_REQUESTS = 32
 WINDOW_STEPS = 16  # training reads come in bursts, and the first has the prefetched batches too
 FEWEST_WINDOWS, MOST_WINDOWS = 4, 12
+
+_LAGGING_REMEDY = "Measure it alone, and check its drives, its link and what else uses it."
 
 Problem = tuple[str, str] | None  # the message and the remedy
 
@@ -101,6 +104,12 @@ def _small_dataset(run: Run) -> Problem:
 def _client_bound(run: Run) -> Problem:
     if run.seconds < SHORTEST_LOAD_SECONDS:
         return None
+    if (share := run.evidence.quota_exhausted_share) >= OUT_OF_QUOTA:
+        return (
+            f"a cgroup's CPU quota ran out in {share:.0%} of its periods, so the storage may be "
+            "faster than this",
+            "Raise the quota (resources.limits.cpu, docker --cpus), or use larger requests.",
+        )
     busiest, cpus = max(run.evidence.worker_busy, default=0), run.evidence.cpus
     used = run.cpu_seconds / run.seconds / cpus
     if busiest >= SATURATED:
@@ -115,7 +124,7 @@ def _client_bound(run: Run) -> Problem:
         )
     else:
         return None
-    more = "Raise --threads" if run.threads < cpus else "Give iobench more idle CPUs"
+    more = "Raise --threads" if run.threads + 1 <= cpus else "Give iobench more idle CPUs"
     return f"{cause}, so the storage may be faster than this", f"{more}, or use larger requests."
 
 
@@ -166,9 +175,11 @@ def _shared_host(run: Run) -> Problem:
 
 
 def _straggler(run: Run) -> Problem:
-    if not (message := lagging(run)):
-        return None
-    return message, "Measure it alone, and check its drives, its link and what else uses it."
+    return (message, _LAGGING_REMEDY) if (message := lagging(run)) else None
+
+
+def _slow_interface(run: Run) -> Problem:
+    return (message, _LAGGING_REMEDY) if (message := lagging_interface(run)) else None
 
 
 def _short_run(run: Run) -> Problem:
@@ -475,6 +486,10 @@ def warnings_for(run: Run, nodes: Mapping[str, Run] | None = None) -> list[RunWa
         if run.has_no_storage and check in _NEED_STORAGE:
             continue
         per_node = nodes and len(nodes) > 1 and check in _PER_NODE
-        if problem := _check_nodes(check, nodes) if nodes and per_node else check(run):
+        problem = _check_nodes(check, nodes) if nodes and per_node else check(run)
+        if check is _straggler and nodes and len(nodes) > 1:
+            # Cards of one name are merged, which hides a single slow one among many nodes.
+            problem = _check_nodes(_slow_interface, nodes) or problem
+        if problem:
             warnings.append(RunWarning(code=code, message=problem[0], remedy=problem[1]))
     return warnings

@@ -12,6 +12,7 @@ from iobench.coordinator.error_watch import ErrorWatch
 from iobench.errors import IobenchError, Stopped
 from iobench.listener import Activity, Advanced, Event, Listener
 from iobench.node.config import RunConfig
+from iobench.node.memory_check import Sharers
 from iobench.node.node import Node, NodeResult
 from iobench.node.shards import Shard
 from iobench.results.resuming import ResumeState
@@ -133,10 +134,14 @@ class Cluster:
         """Return the count at which every node, and every folder or bucket, gets one object."""
         return max(nodes, len(self.targets) * self.owners(nodes))
 
-    def neighbours(self, nodes: int) -> list[int]:
-        """Return, for each of the first nodes, how many of them are on its machine."""
-        machines = Counter(node.machine for node in self.nodes[:nodes])
-        return [machines[node.machine] for node in self.nodes[:nodes]]
+    def memory_sharers(self, nodes: int) -> list[Sharers]:
+        """Return, for each of the first nodes, how many of them share its machine and cgroups."""
+        pools = [
+            [(node.machine, group) for group in (None, *node.memory_groups)]
+            for node in self.nodes[:nodes]
+        ]
+        counts = Counter(pool for own in pools for pool in own)
+        return [{group: counts[machine, group] for machine, group in own} for own in pools]
 
     def nodes_sharing(self, target: int, nodes: int) -> list[list[int]]:
         """Group the first nodes by what they have under a target's name. It writes nothing."""

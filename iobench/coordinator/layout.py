@@ -269,7 +269,7 @@ class LayoutPlanner:
                 )
             raise IobenchError(
                 f"{units.size(size_bytes)} of objects do not fit in {where} "
-                f"({units.size(pool.space.free_bytes)} free)",
+                f"({pool.space.describe(pool.space.free_bytes)})",
                 remedy,
             )
         if pool.space.free_files is not None and files > USABLE_SHARE * pool.space.free_files:

@@ -2,9 +2,9 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import Any
 
 from iobench.analysis import latency
@@ -15,12 +15,14 @@ from iobench.units import per
 _FAILURES_KEPT = 8
 
 
-def merge_nodes(by_label: Mapping[str, Run], machines: Sequence[str]) -> Run:
-    """Return the run of all the nodes, given each one's run and the identity of its machine."""
+def merge_nodes(
+    by_label: Mapping[str, Run], machines: Sequence[str], cpu_pools: Sequence[Hashable] = ()
+) -> Run:
+    """Return the run of all the nodes, given each one's run, its machine and its CPUs on that."""
     if len(by_label) == 1:
         return next(iter(by_label.values()))
     runs = [_labelled(run, label) for label, run in by_label.items()]
-    merged: Run = _Merger(runs, machines).merge(runs)
+    merged: Run = _Merger(runs, machines, cpu_pools).merge(runs)
     failures = sorted(merged.failures, key=lambda failure: failure.tolerated)
     return replace(merged, failures=failures[:_FAILURES_KEPT])
 
@@ -34,8 +36,11 @@ def _labelled(run: Run, label: str) -> Run:
 
 
 class _Merger:
-    def __init__(self, runs: Sequence[Run], machines: Sequence[str]) -> None:
+    def __init__(
+        self, runs: Sequence[Run], machines: Sequence[str], cpu_pools: Sequence[Hashable]
+    ) -> None:
         self._runs, self._machines = runs, machines
+        self._cpu_pools = list(zip_longest(machines, cpu_pools))
 
     def merge(self, parts: Sequence[Any]) -> Any:
         """Return one dataclass, made from the nodes' instances of it."""
@@ -57,6 +62,8 @@ class _Merger:
                 return _sum(values)
             case "machine sum":
                 return _sum(dict(zip(self._machines, values, strict=True)).values())
+            case "cpu sum":
+                return _sum(dict(zip(self._cpu_pools, values, strict=True)).values())
             case "min":
                 return min(values)
             case "max":

@@ -158,7 +158,9 @@ class Runner:
         errors: Sequence[tuple[int, IobenchError]],
     ) -> Run:
         cluster, times_read = self._cluster, None
-        run = merge_nodes(self._by_label(results), [cluster.nodes[r].machine for r in results])
+        nodes = [cluster.nodes[rank] for rank in results]
+        machines, cpu_pools = [node.machine for node in nodes], [node.cpu_pool for node in nodes]
+        run = merge_nodes(self._by_label(results), machines, cpu_pools)
         run = steadiness.with_figures(run, [result.run for result in results.values()])
         if run.writes:
             objects.note_written(list(results.values()))

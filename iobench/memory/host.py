@@ -4,15 +4,13 @@ from dataclasses import dataclass
 
 from iobench import units
 from iobench.engine import _core
-from iobench.errors import IobenchError
 from iobench.memory.cuda import GPU_PAGE_BYTES
 from iobench.memory.paths import MemoryPath
-from iobench.system import machine
+from iobench.system import cgroups, machine
 
 MAX_SLOT_BYTES = 4 * units.MIB
 _LARGE_SLOT_BYTES = units.MIB
 _MAX_DESTINATION_BYTES = 512 * units.MIB
-_USABLE_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -23,17 +21,18 @@ class Buffers:
     destination_slot_bytes: int
     total_bytes: int  # of host memory
 
-    def fit(self, nodes: int = 1) -> bool:
-        """Return whether this machine has the memory for the buffers of `nodes` nodes."""
-        return self.total_bytes * nodes <= _USABLE_SHARE * machine.available_memory_bytes()
 
-    def require_room(self, nodes: int = 1) -> None:
-        if not self.fit(nodes):
-            raise IobenchError(
-                f"{units.size(self.total_bytes * nodes)} of buffers do not fit in memory "
-                f"({units.size(machine.available_memory_bytes())} available)",
-                "Lower --concurrency or --request-size.",
-            )
+def share_of_limit(limit_bytes: int) -> int:
+    """Return the most that buffers of iobench's own choosing take of a cgroup's memory limit."""
+    return limit_bytes // 4
+
+
+def rotation_bytes() -> tuple[int, int]:
+    """Return the memory that large reads should rotate through, and what a cgroup allows of it."""
+    # A real batch does not stay in the CPU's caches, so neither may ours.
+    wanted = min(2 * machine.largest_cache_bytes(), _MAX_DESTINATION_BYTES)
+    limit_bytes = cgroups.memory_limit_bytes()
+    return wanted, wanted if limit_bytes is None else min(wanted, share_of_limit(limit_bytes))
 
 
 def size_buffers(
@@ -49,9 +48,7 @@ def size_buffers(
     slot_bytes = min(MAX_SLOT_BYTES, -(-max(1, request_bytes) // alignment) * alignment)
     final_slots = concurrency  # those in which the bytes end up
     if slot_bytes >= _LARGE_SLOT_BYTES and read:
-        # A real batch does not stay in the CPU's caches, so neither may ours.
-        destination_bytes = min(2 * machine.largest_cache_bytes(), _MAX_DESTINATION_BYTES)
-        final_slots = max(final_slots, destination_bytes // slot_bytes)
+        final_slots = max(final_slots, rotation_bytes()[1] // slot_bytes)
     slots = concurrency if path.has_destination else final_slots
     destination_slots = final_slots if path.has_destination else 0
     slots_bytes = _core.buffer_bytes(threads, slots, slot_bytes + headroom_bytes)

@@ -58,5 +58,5 @@ def _request_rates() -> list[RequestRate]:
 def measure_ceilings(devices: Sequence[str]) -> tuple[Ceilings, CudaFacts | None]:
     """Measure memory, the engine and the GPUs among these devices, named as in --device."""
     gpu_copy, cuda = gpu_survey.survey(devices) if set(devices) - {"cpu"} else ([], None)
-    memory_copy = bandwidth.memory_copy_rates(machine.available_memory_bytes())
+    memory_copy = bandwidth.memory_copy_rates(machine.usable_memory_bytes())
     return Ceilings(memory_copy=memory_copy, gpu_copy=gpu_copy, requests=_request_rates()), cuda

@@ -66,6 +66,9 @@ def evidence_of(
         softirq_seconds=kernel.get("softirq"),
         steal_seconds=kernel.get("steal"),
         stalled_seconds=_stalled_seconds(outcome),
+        quota_exhausted_share=min(
+            1.0, per(kernel.get("throttled_period_seconds", 0), outcome.seconds)
+        ),
         opens=outcome.counts.opens,
         resent=outcome.counts.resent,
         throttled=outcome.counts.throttled,

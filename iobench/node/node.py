@@ -7,17 +7,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
+from iobench import units
 from iobench.engine.locations import PendingUploads
 from iobench.engine.plan import IoTotals, Listing, ObjectSet, Plan
 from iobench.errors import IobenchError
 from iobench.listener import Advanced, Listener
 from iobench.memory import cuda, cufile, gpu_survey
+from iobench.memory.host import rotation_bytes
 from iobench.memory.paths import CUFILE_PATHS, require_kernels
 from iobench.node import abandoned
 from iobench.node.child import Child
 from iobench.node.config import RunConfig
 from iobench.node.dataset import NodeDataset
 from iobench.node.execute import Execution, Outcome
+from iobench.node.memory_check import MemoryCheck, Sharers
 from iobench.node.placement import ThreadGroup, Topology
 from iobench.node.plan import make_plan
 from iobench.node.record import join_directions, record
@@ -26,7 +29,7 @@ from iobench.node.shards import Shard, select
 from iobench.node.stager import Stager
 from iobench.results.model import Run, System
 from iobench.spec.model import Spec
-from iobench.system import machine
+from iobench.system import cgroups, machine
 from iobench.system.facts import describe_system
 from iobench.system.round_trips import RoundTrips
 from iobench.targets.backend import ObjectStats
@@ -43,6 +46,8 @@ T = TypeVar("T")
 class NodeFacts:
     system: System
     machine: str  # equal for nodes that share one
+    cpu_pool: Hashable  # equal, on one machine, for nodes that have the same CPUs or quota
+    memory_groups: list[int]  # the cgroups that limit its memory
     identities: list[Hashable]  # of the targets
     on_own_drives: list[bool]
     lines: list[str]  # for the plan
@@ -96,17 +101,21 @@ class Node:
         system = describe_system([target.facts() for target in targets])
         if gpus := list(dict.fromkeys(gpu for named in by_device for gpu in named)):
             system = replace(system, cuda_gpus=gpu_survey.facts_of(gpus))
+        self._memory = MemoryCheck(system.targets)
         self._topology = topology = Topology.of(system, spec.connection.interfaces)
         pairs = dict.fromkeys(group for named in by_device for group in topology.pair(named))
         return NodeFacts(
             system,
             machine.identity(),
+            machine.cpu_pool(),
+            [limit.group for limit in cgroups.memory_limits()],
             [target.identity for target in targets],
             [bool(target.filesystem and target.filesystem.local) for target in targets],
             [
                 *(_describe_pairing(group, targets) for group in pairs),
                 *(line for target in targets for line in target.notices),
                 *_describe_interfaces(topology.interface_nodes),
+                *_describe_limits(system),
             ],
         )
 
@@ -142,13 +151,16 @@ class Node:
         return ListingSummary(counts, stats_of(self.listed), skipped, linked)
 
     def check_resources(
-        self, configs: Sequence[RunConfig], stats: ObjectStats, neighbours: int
+        self, configs: Sequence[RunConfig], stats: ObjectStats, sharers: Sharers
     ) -> list[Resources]:
-        """Refuse a run that could not start. `neighbours` nodes share this machine's memory."""
-        chosen = [resources_for(each, stats.per_node(each.point.nodes)) for each in configs]
-        for config, resources in zip(configs, chosen, strict=True):
-            resources.buffers.require_room(min(neighbours, config.point.nodes))
-        return chosen
+        """Refuse a run that could not start."""
+        return [
+            self._memory.require(config, stats.per_node(config.point.nodes), sharers)
+            for config in configs
+        ]
+
+    def has_memory_for(self, config: RunConfig, stats: ObjectStats, sharers: Sharers) -> bool:
+        return self._memory.fits(config, stats.per_node(config.point.nodes), sharers)
 
     def acquire_dataset(self, key: str, name: str, temporary: bool, change: bool) -> None:
         self._datasets[key] = NodeDataset(self.targets, self.listener, change=change)
@@ -247,7 +259,8 @@ class Node:
             for n, shard in enumerate(shards)
         ]
         # Threads are limited by the objects that are written.
-        resources = resources_for(config, stats_of(sets[-len(targets) :]))
+        resources = resources_for(config, stats := stats_of(sets[-len(targets) :]))
+        self._memory.require_now(config, stats)
         # `serves` has a flag for each set: a copy has one set, and a mix two for each target.
         placements = tuple(
             replace(each, serves=b"\1" if stager else each.serves * (len(sets) // len(targets)))
@@ -316,6 +329,20 @@ def _with_round_trips(run: Run, by_interface: Sequence[RoundTrips]) -> Run:
 def _describe_interfaces(nodes: Mapping[str, int | None]) -> Iterator[str]:
     if names := [name + ("" if at is None else f" (NUMA node {at})") for name, at in nodes.items()]:
         yield f"The measured requests go by {', '.join(names)}."
+
+
+def _describe_limits(system: System) -> Iterator[str]:
+    limits = [f"a CPU quota of {system.cpu_quota:g}"] if system.cpu_quota else []
+    if system.memory_limit_bytes:
+        limits.append(f"{units.size(system.memory_limit_bytes)} of memory")
+    if limits:
+        yield f"A cgroup gives iobench {' and '.join(limits)}."
+    wanted, allowed = rotation_bytes()
+    if allowed < wanted:
+        yield (
+            f"Large reads may therefore rotate through only {units.size(allowed)} of buffers, in "
+            f"place of {units.size(wanted)}, and so gain from the CPU's cache."
+        )
 
 
 def _describe_pairing(group: ThreadGroup, targets: Sequence[Target]) -> str:

@@ -61,8 +61,10 @@ def _memlock(memlock: Memlock | None) -> str:
 
 def _machine(system: System) -> Iterator[_Row]:
     yield "kernel", f"Linux {system.kernel}, {system.architecture}"
-    yield "CPUs", _listed(f"{system.cpus:g} usable", system.cpu_model)
-    yield "memory", units.size(system.memory_bytes)
+    quota = system.cpu_quota and f"cgroup quota {system.cpu_quota:g}"
+    yield "CPUs", _listed(f"{system.cpus:g} usable", quota, system.cpu_model)
+    limit = system.memory_limit_bytes and f"cgroup limit {units.size(system.memory_limit_bytes)}"
+    yield "memory", _listed(units.size(system.memory_bytes), limit)
     if uring := system.io_uring:
         yield "io_uring", "works" if uring.works else f"refused: {uring.refusal}"
     yield "memlock", _memlock(system.memlock)

@@ -31,6 +31,10 @@ def _hardware(system: System) -> Iterator[tuple[str, str]]:
     yield "CPUs", f"{system.cpus:g} x {system.cpu_model or 'unknown model'}"
     # Identical machines differ by a few pages, which rounding hides.
     yield "Memory", f"{units.number(system.memory_bytes / units.GIB)} GiB"
+    limits = [f"a CPU quota of {system.cpu_quota:g}"] if system.cpu_quota else []
+    if system.memory_limit_bytes:
+        limits.append(f"a memory limit of {units.size(system.memory_limit_bytes)}")
+    yield "cgroup limits", ", ".join(limits)
     links = [link for link in system.network or () if not link.members and link.state != "down"]
     speeds = [link.bits_per_second for link in links if link.bits_per_second]
     yield "Network", _tally(f"{bits / 1e9:g} Gbit/s" for bits in speeds)

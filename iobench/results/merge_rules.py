@@ -15,6 +15,7 @@ FromAny = Annotated[T, "from any"]  # the first value that is not empty
 All = Annotated[T, "all"]  # true if it is true on every node
 Sum = Annotated[T, "sum"]  # None if no node knows it
 MachineSum = Annotated[T, "machine sum"]  # nodes that share a machine count once
+CpuSum = Annotated[T, "cpu sum"]  # nodes that share their CPUs, or a quota, count once
 Min = Annotated[T, "min"]
 Max = Annotated[T, "max"]
 Median = Annotated[T, "median"]  # the lower of two middle values; None if no node knows it

@@ -232,7 +232,7 @@ class Evidence:
     mean_in_flight: merge.Custom[float]
     device_mean_in_flight: merge.Custom[float | None]
     worker_busy: merge.Concat[list[float]]
-    cpus: merge.MachineSum[float]
+    cpus: merge.CpuSum[float]
     machine_cpu_seconds: merge.MachineSum[float | None]
     softirq_seconds: merge.MachineSum[float | None]
     steal_seconds: merge.MachineSum[float | None]
@@ -253,6 +253,7 @@ class Evidence:
     io_uring_refusal: merge.FromAny[str | None]
     checked_on_gpu: merge.Same[bool] = False
     stalled_seconds: merge.Max[float] = 0.0  # in which the client did not run
+    quota_exhausted_share: merge.Max[float] = 0.0  # of the periods of a cgroup's CPU quota
     # The time of a TCP handshake with the server, before the run and during it.
     idle_round_trip_ns: merge.Median[int | None] = None
     loaded_round_trip_ns: merge.Median[int | None] = None
@@ -415,6 +416,8 @@ class System:
     memory_bytes: int
     python: str
     targets: list[TargetFacts]
+    cpu_quota: float | None = None  # the least that its cgroups set, in CPUs
+    memory_limit_bytes: int | None = None  # likewise
     io_uring: IoUring | None = None
     memlock: Memlock | None = None
     transparent_huge_pages: str | None = None

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from iobench import units
+from iobench.system.cgroups import throttling
 from iobench.system.filesystems import Filesystem
-from iobench.system.machine import read_or_empty, throttling
+from iobench.system.machine import read_or_empty
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from iobench.engine import _core
 from iobench.errors import printable
 from iobench.results.model import System, TargetFacts
-from iobench.system import drives, gpus, kernel, machine, network, routes, sysfs
+from iobench.system import cgroups, drives, gpus, kernel, machine, network, routes, sysfs
 
 
 def _path_of(target: TargetFacts) -> str:
@@ -59,6 +59,7 @@ def describe_system(targets: list[TargetFacts], root: Path = sysfs.ROOT) -> Syst
     interfaces = [name for target in targets for name in target.interfaces or ()]
     if not targets or not all(target.interfaces for target in targets):
         interfaces += network.physical_interfaces(root)
+    quota = cgroups.tightest_cpu_quota()
     return System(
         host=socket.gethostname(),
         kernel=platform.release(),
@@ -66,6 +67,8 @@ def describe_system(targets: list[TargetFacts], root: Path = sysfs.ROOT) -> Syst
         cpu_model=machine.cpu_model(),
         cpus=machine.usable_cpus(),
         memory_bytes=machine.total_memory_bytes(),
+        cpu_quota=quota.cpus if quota else None,
+        memory_limit_bytes=cgroups.memory_limit_bytes(),
         python=platform.python_version(),
         targets=targets,
         io_uring=kernel.io_uring(root, _core.uring_error()),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from iobench.system.machine import search_file
 from iobench.units import PAGE_BYTES, SECTOR_BYTES
 
-_IN_MEMORY = {"tmpfs", "ramfs", "devtmpfs", "rootfs"}
+IN_MEMORY = {"tmpfs", "ramfs", "devtmpfs", "rootfs"}
 _ON_DRIVES = {
     *("ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "vfat", "exfat"),
     *("overlay", "block device"),
@@ -24,7 +24,7 @@ class Filesystem:
 
     @property
     def in_memory(self) -> bool:
-        return self.kind in _IN_MEMORY
+        return self.kind in IN_MEMORY
 
     @property
     def local(self) -> bool:

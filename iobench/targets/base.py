@@ -37,6 +37,11 @@ class Space:
     free_bytes: int
     free_files: int | None
     block_bytes: int
+    by_cgroup: bool = False  # the files are in memory, and a cgroup allows less than is free
+
+    def describe(self, free_bytes: int) -> str:
+        within = " within a cgroup's memory limit" if self.by_cgroup else ""
+        return f"{units.size(free_bytes)} free{within}"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from iobench.coordinator.layout import DatasetNeeds, Layout, LayoutPlanner, Size
 from iobench.coordinator.objects import ShardedObjects
 from iobench.engine.plan import requests_in
 from iobench.errors import IobenchError
-from iobench.memory.host import MAX_SLOT_BYTES
+from iobench.memory.host import MAX_SLOT_BYTES, share_of_limit
 from iobench.node.config import Point, RunConfig
 from iobench.node.node import Node
 from iobench.results.model import Phase
@@ -146,11 +146,22 @@ class DatasetSweep(Sweep):
         requests = [objects * requests_in(layout.size, each.request_bytes) for _, each in planned]
         return describe(f"{what}) in {self.where}", requests, planned)
 
+    def _support_buffer_bytes(self, nodes: int) -> int:
+        within_limits = [
+            share_of_limit(limit) // max(sharers[group] for group in node.memory_groups)
+            for node, sharers in zip(
+                self.cluster.nodes, self.cluster.memory_sharers(nodes), strict=False
+            )
+            if node.memory_groups and (limit := node.system.memory_limit_bytes)
+        ]
+        return min([_MOST_SUPPORT_BUFFER_BYTES, *within_limits])
+
     def _once_through_config(self, op: Op, phase: Phase, layout: Layout, nodes: int) -> RunConfig:
         """Return a run that writes or checks each stored object once, for the measured runs."""
         points = list(self._points(layout.size))
         depth = max(point.concurrency_or(DEFAULT_CONCURRENCY) for point in points)
-        depth = min(depth, _MOST_SUPPORT_BUFFER_BYTES // min(layout.size or 1, MAX_SLOT_BYTES))
+        slot_bytes = min(layout.size or 1, MAX_SLOT_BYTES)
+        depth = max(1, min(depth, self._support_buffer_bytes(nodes) // slot_bytes))
         # The default path, unless only buffered ones were asked for: direct I/O may not work here.
         buffered = self.load.memory_path == ("pageable",) or self._no_direct_io
         point = Point(

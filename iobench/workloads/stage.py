@@ -106,7 +106,7 @@ class Stage(Workload):
         if blocks * block > USABLE_SHARE * free:
             cause = (
                 f"the {units.size(blocks * block)} to copy do not fit in {where} "
-                f"({units.size(free)} free)"
+                f"({space.describe(free)})"
             )
         elif space.free_files is not None and files + diff.new_folders > space.free_files:
             cause = f"{files:,} files do not fit in {where} (it has room for {space.free_files:,})"
@@ -206,16 +206,16 @@ class Stage(Workload):
     def _describe(self) -> None:
         cluster, summary, stats = self._cluster, self._staging, self._stats(None)
         source, destination, sizes = self._source, self._destination, self._originals.listing.sizes
-        neighbours = cluster.neighbours(self._nodes)
+        sharers = cluster.memory_sharers(self._nodes)
         configs = [(self._fill, stats)]
         if self._spec.stage.compare_tiers:
             configs += [
                 (self._reading(tier), self._stats(tier)) for tier in ("source", "destination")
             ]
         resources, *of_reads = [
-            cluster.ask_each(
-                Node.check_resources, [([config], own, count) for count in neighbours]
-            )[0][0]
+            cluster.ask_each(Node.check_resources, [([config], own, each) for each in sharers])[0][
+                0
+            ]
             for config, own in configs
         ]
         self._request_bytes = max(1, resources.request_bytes)

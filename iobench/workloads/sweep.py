@@ -17,7 +17,7 @@ from iobench.memory.cufile import CufileRefusal
 from iobench.memory.paths import PathObstacles, skip_note, working_paths
 from iobench.node.config import Point, RunConfig
 from iobench.node.node import Node
-from iobench.node.resources import MOST_SEARCHED_CONCURRENCY, Resources, resources_for
+from iobench.node.resources import MOST_SEARCHED_CONCURRENCY, Resources
 from iobench.results.model import Probe, Run
 from iobench.spec.names import ALL, AUTO
 from iobench.spec.ops import Op
@@ -148,8 +148,8 @@ class Sweep(Workload):
         """Refuse what could not run on some node, so that it does not come to light after hours."""
         configs = self._configs(size)
         calls = [
-            ([config for config in configs if config.point.nodes > rank], stats, neighbours)
-            for rank, neighbours in enumerate(self.cluster.neighbours(self.load.nodes[-1]))
+            ([config for config in configs if config.point.nodes > rank], stats, sharers)
+            for rank, sharers in enumerate(self.cluster.memory_sharers(self.load.nodes[-1]))
         ]
         of_first_node = self.cluster.ask_each(Node.check_resources, calls)[0]
         planned = list(zip(configs, of_first_node, strict=True))
@@ -196,8 +196,9 @@ class Sweep(Workload):
         def fits(depth: int) -> bool:
             if depth > MOST_SEARCHED_CONCURRENCY:
                 return False
-            resources = resources_for(replace(config, concurrency=depth), stats.per_node(nodes))
-            return resources.buffers.fit(max(self.cluster.neighbours(nodes)))
+            deeper = replace(config, concurrency=depth)
+            calls = [(deeper, stats, sharers) for sharers in self.cluster.memory_sharers(nodes)]
+            return all(self.cluster.ask_each(Node.has_memory_for, calls))
 
         probes = knee.search(config.concurrency, trial, fits)
         return [replace(probe, queued_in_network=probe.concurrency in queued) for probe in probes]

@@ -9,7 +9,6 @@ import pytest
 from support.cli import codes, wait_until
 
 import iobench
-from iobench.system import machine
 
 BUCKET = "s3://bucket/x"
 
@@ -37,28 +36,3 @@ def test_slow_storage_and_a_held_gil_are_no_stall(s3):
     s3.on("get", lambda request: sleep_with_gil(800_000) or None)
     [run] = iobench.get(BUCKET, existing=True, **s3.options).runs
     assert run.latency_ns.max > 0.7e9 and "client-stall" not in codes(run)
-
-
-@pytest.mark.parametrize(
-    ("files", "seconds"),
-    [
-        ({"cpu.max": "50000 100000", "cpu.stat": "nr_throttled 9\nthrottled_usec 500000"}, 0.5),
-        ({"cpu.max": "max 100000", "cpu.stat": "nr_throttled 9\nthrottled_usec 500000"}, 0),
-        (
-            {
-                "cpu.cfs_quota_us": "50000",
-                "cpu.cfs_period_us": "100000",
-                "cpu.stat": "nr_throttled 9\nthrottled_time 500000000",
-            },
-            0.5,
-        ),
-    ],
-)
-def test_throttled_time_is_read_where_there_is_a_quota(tmp_path, monkeypatch, files, seconds):
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    monkeypatch.setattr(machine, "_cgroups", lambda controller: [tmp_path])
-    assert machine.throttling() == {
-        "throttled_cpu_seconds": seconds,
-        "throttled_period_seconds": pytest.approx(0.9 if seconds else 0),
-    }

@@ -125,9 +125,7 @@ def test_options_that_cannot_work_are_refused_before_anything_is_written(target,
 
 def test_buffers_that_cannot_fit_in_memory_are_refused(target, monkeypatch):
     monkeypatch.setattr("iobench.system.machine.available_memory_bytes", lambda: 2**30)
-    with pytest.raises(
-        iobench.IobenchError, match=r"4 GiB of buffers do not fit in memory \(1 GiB"
-    ):
+    with pytest.raises(iobench.IobenchError, match=r"4 GiB of buffers do not fit in memory \(819"):
         iobench.get(target, concurrency=[8, 1024], objects=4)
 
 

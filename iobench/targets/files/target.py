@@ -13,6 +13,7 @@ from iobench.engine.locations import Folder
 from iobench.engine.plan import Listing, ObjectSet
 from iobench.errors import IobenchError, explained, printable
 from iobench.results.model import TargetFacts
+from iobench.system import cgroups
 from iobench.system.filesystems import Filesystem, filesystem_of
 from iobench.targets.base import Dataset, ExistingObjects, OpenMode, Space, Target
 from iobench.targets.copies import SECOND_NS, CopyDestination, Leftover, SourceObjects
@@ -224,9 +225,13 @@ class PathTarget(Target):
         facts = os.statvfs(self.fd)
         if not facts.f_blocks:  # such a filesystem states no size at all
             return None
+        free_bytes = facts.f_bavail * facts.f_frsize
+        limits = cgroups.memory_limits() if self.filesystem.in_memory else []
+        allowed_bytes = min([free_bytes, *(limit.for_files_bytes for limit in limits)])
         return Space(
             pool=self.filesystem.device_number,
-            free_bytes=facts.f_bavail * facts.f_frsize,
+            free_bytes=allowed_bytes,
+            by_cgroup=allowed_bytes < free_bytes,
             free_files=facts.f_favail if facts.f_files else None,
             block_bytes=self.filesystem.block_bytes,
         )
