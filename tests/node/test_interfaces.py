@@ -12,10 +12,14 @@ from support.scripted_s3 import HANG_UP, scripted_s3
 
 import iobench
 from iobench.analysis import ceilings, differences, notes
+from iobench.analysis.warnings import warnings_for
+from iobench.coordinator.merge import merge_nodes
 from iobench.memory.cuda import Device
 from iobench.node.placement import Topology
 from iobench.reporting import terminal
 from iobench.results.hardware import Interface
+from iobench.results.model import InterfaceShare
+from iobench.spec.parse import make_spec
 from iobench.system import pci
 
 BUCKET = "s3://bucket/x"
@@ -133,9 +137,41 @@ def test_a_card_that_cannot_be_used_is_refused_but_does_not_stop_clean(cards, se
     assert iobench.clean(BUCKET, interfaces=BOTH, **where) == []
 
 
-@pytest.mark.parametrize("name", ["10.0.0.1", "eth0:1", "a/b", "a" * 16, "eth0,,eth1"])
+@pytest.mark.parametrize("name", ["10.0.0.1", "eth0:1", "a/b", "a" * 16, ""])
 def test_what_is_no_name_of_an_interface_is_refused(name):
-    assert refusal(interfaces=name).startswith(f"--interfaces '{name}' ")
+    with pytest.raises(iobench.IobenchError, match=r"^--interfaces "):
+        make_spec("get", [BUCKET], {"interfaces": name})
+
+
+@pytest.mark.parametrize("network", ["IPv6", "routed by source address"])
+def test_both_cards_carry_requests_on_other_kinds_of_network(cards, serve, network):
+    store = serve(cards.on_one_subnet("fd18::") if network == "IPv6" else cards.behind_gateways())
+    [put] = iobench.put(BUCKET, endpoint=store.endpoint, **SMALL).runs
+    assert len(store.ends) == 2
+    assert all(0 < share.confirmed_bytes == share.bytes for share in put.per_interface)
+
+
+def test_nodes_are_merged_by_card_and_one_slow_card_among_them_is_named():
+    run = iobench.get("null:", size="4KiB", objects=4).runs[-1]
+
+    def node(*latencies):
+        counts = {"requests": 100, "bytes": 1000, "seconds": 2, "bytes_per_second": 500}
+        shares = [
+            InterfaceShare(
+                interface=name, mean_latency_ns=ns, retries=0, confirmed_bytes=1000, **counts
+            )
+            for name, ns in zip(CARDS, latencies, strict=True)
+        ]
+        return replace(run, requests=200, per_interface=shares)
+
+    nodes = {"a": node(1e6, 1e6), "b": node(1e6, 2e6), "c": node(1e6, 1e6), "d": node(1e6, 1e6)}
+    whole = merge_nodes(nodes, "abcd")
+    assert [(s.interface, s.bytes_per_second, s.mean_latency_ns) for s in whole.per_interface] == [
+        ("card0", 2000, 1e6),
+        ("card1", 2000, 1.25e6),
+    ]
+    [message] = [each.message for each in warnings_for(whole, nodes) if each.code == "straggler"]
+    assert message.startswith("on b: card1 took")
 
 
 def test_files_are_refused_with_what_applies_to_them(target):

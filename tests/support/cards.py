@@ -93,14 +93,14 @@ class Cards:
         )
         return ["198.19.0.1"]
 
-    def limit(self, *megabits, payload_share=TCP_PAYLOAD_SHARE):
+    def limit(self, *megabits):
         """Shape each link both ways, and return their rates as TCP payload."""
         for n, rate in enumerate(megabits):
             shape = f"root tbf rate {rate}mbit burst 64k limit 4m"
             run(f"tc qdisc replace dev card{n} {shape}")
             with self.on_server():
                 run(f"tc qdisc replace dev port{n} {shape}")
-        return [rate * 1e6 / 8 * payload_share for rate in megabits]
+        return [rate * 1e6 / 8 * TCP_PAYLOAD_SHARE for rate in megabits]
 
 
 @contextlib.contextmanager
