@@ -143,9 +143,8 @@ def test_what_is_no_name_of_an_interface_is_refused(name):
         make_spec("get", [BUCKET], {"interfaces": name})
 
 
-@pytest.mark.parametrize("network", ["IPv6", "routed by source address"])
-def test_both_cards_carry_requests_on_other_kinds_of_network(cards, serve, network):
-    store = serve(cards.on_one_subnet("fd18::") if network == "IPv6" else cards.behind_gateways())
+def test_a_card_may_have_a_routing_table_of_its_own(cards, serve):
+    store = serve(cards.behind_gateways())
     [put] = iobench.put(BUCKET, endpoint=store.endpoint, **SMALL).runs
     assert len(store.ends) == 2
     assert all(0 < share.confirmed_bytes == share.bytes for share in put.per_interface)

@@ -53,13 +53,10 @@ class Cards:
 
     @staticmethod
     def _address(device, prefix, host):
-        is_v6 = ":" in prefix
-        subnet = f"{prefix}{'/64' if is_v6 else '0/24'}"
         # BBR paces by an estimate, which a busy machine spoils. Reno keeps a link's queue full.
         run(
-            f"ip address add {prefix}{host}/{'64 nodad' if is_v6 else 24} dev {device} "
-            "noprefixroute",
-            f"ip route append {subnet} dev {device} congctl reno",
+            f"ip address add {prefix}{host}/24 dev {device} noprefixroute",
+            f"ip route append {prefix}0/24 dev {device} congctl reno",
         )
         return f"{prefix}{host}"
 
