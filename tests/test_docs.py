@@ -71,6 +71,7 @@ def run(disk, monkeypatch):
         word = re.sub(r"^http://.*", server.endpoint, word).replace("/dev/nvme0n1", "data/file")
         word = re.sub(r"^/(data/imagenet|mnt/nfs/coco)", "data", word)
         word = word.replace("s3://hot/", "s3://hot/hot/")  # the server has one set of keys
+        word = word.replace("eth0,eth1", "lo")
         return re.sub(r"^/(mnt|lustre)/(\w+)", r"\2", word)
 
     def run(words):
