@@ -258,7 +258,7 @@ class LayoutPlanner:
         where = ", ".join(self._targets[index].name for index in pool.targets)
         if size_bytes > USABLE_SHARE * pool.space.free_bytes:
             working_set = space.roomy_bytes(self._targets)
-            remedy = f"Free some space{self._remedies.less_data}."
+            remedy = f"{pool.space.remedy}{self._remedies.less_data}."
             if all(
                 self._room_for(layout.size, working_set, len(layouts)) >= self._fewest
                 for layout in layouts

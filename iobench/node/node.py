@@ -340,8 +340,8 @@ def _describe_limits(system: System) -> Iterator[str]:
     wanted, allowed = rotation_bytes()
     if allowed < wanted:
         yield (
-            f"Large reads may therefore rotate through only {units.size(allowed)} of buffers, in "
-            f"place of {units.size(wanted)}, and so gain from the CPU's cache."
+            f"Large reads at low concurrency therefore rotate through only {units.size(allowed)} "
+            f"of buffers in place of {units.size(wanted)}, and may gain from the CPU's cache."
         )
 
 

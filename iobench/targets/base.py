@@ -39,6 +39,10 @@ class Space:
     block_bytes: int
     by_cgroup: bool = False  # the files are in memory, and a cgroup allows less than is free
 
+    @property
+    def remedy(self) -> str:
+        return "Raise the memory limit" if self.by_cgroup else "Free some space"
+
     def describe(self, free_bytes: int) -> str:
         within = " within a cgroup's memory limit" if self.by_cgroup else ""
         return f"{units.size(free_bytes)} free{within}"

@@ -112,7 +112,7 @@ class Stage(Workload):
             cause = f"{files:,} files do not fit in {where} (it has room for {space.free_files:,})"
         else:
             return
-        error = IobenchError(cause, "Free some space, or stage a part of the source.")
+        error = IobenchError(cause, f"{space.remedy}, or stage a part of the source.")
         raise self._cluster.name_nodes_in([(copy.ranks[0], error)])
 
     def _summarise(self) -> Staging:
