@@ -438,7 +438,9 @@ class BucketApi:
         if upload.began_ns:
             return upload
         action = f"list the parts of {self._url(upload.key)}"
-        reply = self._call(action, "list_parts", none_on=[404], Key=upload.key, UploadId=upload.id)
+        unlisted = [403, 404, 405, 501]  # then it stays undated, and the rest is still cleaned
+        which = {"Key": upload.key, "UploadId": upload.id}
+        reply = self._call(action, "list_parts", none_on=unlisted, **which)
         times = [_nanoseconds(part.get("LastModified")) for part in (reply or {}).get("Parts", ())]
         return replace(upload, began_ns=min(times, default=0))
 

@@ -224,6 +224,19 @@ def test_a_live_stage_is_left_alone_and_a_killed_one_is_cleared_up(stuck, hot):
     assert hot.contents() == lake.contents()
 
 
+@pytest.mark.parametrize("hot", ["s3"], indirect=True)
+@pytest.mark.parametrize("status", [403, 501])
+def test_an_upload_that_cannot_be_dated_stays_and_the_rest_is_cleaned(stuck, hot, status):
+    stuck[1].kill()
+    stuck[1].communicate()
+    [upload] = hot.s3.uploads
+    del hot.s3.written_at[upload]
+    hot.s3.script = lambda request: error(status, "No") if request.kind == "list_parts" else None
+    [cleaned] = iobench.clean(hot.name, endpoint=hot.s3.endpoint)
+    assert cleaned.action == "removed" and "1 unfinished upload with no date" in cleaned.reason
+    assert list(hot.s3.uploads) == [upload] and list(hot.contents()) == ["first"]
+
+
 def test_an_interrupted_stage_keeps_only_whole_objects(stuck, hot, cli):
     stuck[1].send_signal(signal.SIGINT)
     finished = cli.finish(stuck[1], 130)
