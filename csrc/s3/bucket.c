@@ -91,6 +91,7 @@ void bucket_pick_server(struct bucket *bucket, unsigned connection, const char *
     pthread_mutex_lock(&bucket->lock);
     const struct server *all = bucket->servers;
     unsigned count = bucket->server_count, reached = 0, at = 0;
+    assert(count);
     for (unsigned i = 0; interface && i < count; i++)
         reached += is_reached_by(&all[i], interface);
     if (reached) {
