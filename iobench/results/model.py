@@ -159,6 +159,18 @@ class EndpointShare:
 
 
 @dataclass(frozen=True, kw_only=True)
+class InterfaceShare:
+    interface: merge.Same[str]
+    requests: merge.Sum[int]
+    bytes: merge.Sum[int]
+    seconds: merge.Max[float]
+    bytes_per_second: merge.PerSecond[float]
+    retries: merge.Sum[int]
+    mean_latency_ns: merge.RequestMean[float | None]
+    confirmed_bytes: merge.Sum[int | None]  # the part of `bytes` that the kernel counted on it
+
+
+@dataclass(frozen=True, kw_only=True)
 class GpuShare:
     device: str
     name: str
@@ -222,7 +234,7 @@ class Evidence:
     mean_in_flight: merge.Custom[float]
     device_mean_in_flight: merge.Custom[float | None]
     worker_busy: merge.Concat[list[float]]
-    cpus: merge.MachineSum[float]
+    cpus: merge.CpuSum[float]
     machine_cpu_seconds: merge.MachineSum[float | None]
     softirq_seconds: merge.MachineSum[float | None]
     steal_seconds: merge.MachineSum[float | None]
@@ -243,6 +255,7 @@ class Evidence:
     io_uring_refusal: merge.FromAny[str | None]
     checked_on_gpu: merge.Same[bool] = False
     stalled_seconds: merge.Max[float] = 0.0  # in which the client did not run
+    quota_exhausted_share: merge.Max[float] = 0.0  # of the periods of a cgroup's CPU quota
     # The time of a TCP handshake with the server, before the run and during it.
     idle_round_trip_ns: merge.Median[int | None] = None
     loaded_round_trip_ns: merge.Median[int | None] = None
@@ -308,6 +321,7 @@ class Run:
     per_target: merge.ByPosition[list[TargetShare]]
     per_endpoint: merge.ByName[list[EndpointShare]]
     per_gpu: merge.Concat[list[GpuShare]]
+    per_interface: merge.ByName[list[InterfaceShare]] = field(default_factory=list)
     max_errors: merge.Same[str | None] = None  # as in "100" or "0.5%"
     errors_by_cause: merge.Custom[dict[str, int]] = field(default_factory=dict)
     machines: merge.MachineSum[int] = 1  # how many machines the nodes ran on
@@ -418,6 +432,8 @@ class System:
     memory_bytes: int
     python: str
     targets: list[TargetFacts]
+    cpu_quota: float | None = None  # the least that its cgroups set, in CPUs
+    memory_limit_bytes: int | None = None  # likewise
     io_uring: IoUring | None = None
     memlock: Memlock | None = None
     transparent_huge_pages: str | None = None
