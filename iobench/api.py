@@ -56,7 +56,7 @@ def put(*targets: PathName | Sequence[PathName], **options: Unpack[Options]) -> 
 
 
 def mixed(*targets: PathName | Sequence[PathName], **options: Unpack[MixedOptions]) -> Result:
-    """Read and write at once, in the share `reads`. Each measurement is a get and a put run."""
+    """Read and write at once, by `reads` or by `mix`. Each operation has a run of its own."""
     return _measure("mixed", targets, options)
 
 

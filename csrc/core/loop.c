@@ -10,6 +10,8 @@
 /* The storage idles while requests are being prepared, so each burst is kept small and brief. */
 #define LARGEST_BURST 16
 #define LONGEST_BURST_NS 50000
+/* Another thread that returns an object to a stock wakes nobody. */
+#define STOCK_POLL_NS 500000
 
 /* Returns when it next has something to issue, unless a completion comes first. */
 static uint64_t issue_due(struct worker *worker) {
@@ -22,6 +24,8 @@ static uint64_t issue_due(struct worker *worker) {
             if (!worker->idle)
                 return worker->deadline_ns;
             request = schedule_next(worker);
+            if (!request && worker->awaits_stock)
+                return worker->now_ns + STOCK_POLL_NS;
             if (!request && worker->plan->batch && worker->in_flight)
                 return UINT64_MAX; /* a request in flight may show that its source is larger */
         }

@@ -12,6 +12,7 @@ struct batch;
 struct device;
 struct io_engine;
 struct protocol;
+struct stock;
 
 /* What the requests of a set do. Those from PLAN_STAT on move no bytes: see metadata.h. */
 enum direction { PLAN_READ, PLAN_WRITE, PLAN_STAT, PLAN_LIST, PLAN_DELETE, DIRECTIONS };
@@ -51,6 +52,9 @@ struct object_set {
 
     /* For PLAN_DELETE, of generated objects only. The count is then that of the batches. */
     uint64_t batch, batched_objects;
+    /* In a mix, shared by a set that is written and one that is deleted. Both have the same
+     * objects, of one request each. */
+    struct stock *stock;
 
     /* Optional, for PLAN_STAT on S3: the answer for each object. With these, neither a missing
      * object nor another size is an error. */
@@ -97,9 +101,9 @@ struct plan {
     unsigned set_count;
     const struct training *training; /* NULL for none */
     struct batch *batch; /* if set, it has the work, and the only set just gives the location */
-    /* With sets of both directions: the fraction of requests that are reads. Each thread keeps to
-     * it within one request, for as long as it has work of both kinds. */
-    double read_share;
+    /* With sets of several directions: the fraction of the requests that each has. Each thread
+     * keeps to them within a request or so, for as long as it has work of every kind. */
+    double shares[DIRECTIONS];
 
     unsigned threads, concurrency;
     uint64_t slot_bytes;          /* a multiple of the page size */
@@ -141,7 +145,7 @@ static inline uint64_t object_number(const struct object_set *set, uint64_t obje
 }
 
 static inline bool plan_cycles(const struct plan *plan, const struct object_set *set) {
-    return plan->duration_ns || plan->training || set->transfers > set->count;
+    return plan->duration_ns || plan->training || set->stock || set->transfers > set->count;
 }
 
 static inline uint64_t plan_fewest_bytes_per_timeout(const struct plan *plan) {

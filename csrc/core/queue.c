@@ -33,7 +33,7 @@ int queue_init(struct queue *queue, const struct plan *plan, const struct object
         queue->requests_per_pass = set->count * queue->parts_per_object;
         queue->end = set->transfers * queue->parts_per_object;
     }
-    if (plan->duration_ns && set->direction != PLAN_DELETE) {
+    if (plan->duration_ns && (set->direction != PLAN_DELETE || set->stock)) {
         queue->end = UINT64_MAX;
         queue->cursor = (uint64_t)(set->start_passes * (double)queue->requests_per_pass + 0.5);
     }

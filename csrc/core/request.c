@@ -6,6 +6,7 @@
 #include "core/metadata.h"
 #include "core/payload.h"
 #include "core/schedule.h"
+#include "core/stock.h"
 #include "core/worker.h"
 
 /* Inlined, what follows a failure would cost every successful request its registers. */
@@ -105,7 +106,11 @@ static void count_object(struct worker *worker, const struct object *object) {
 }
 
 static void finish_object(struct request *request) {
-    count_object(request->worker, request->object);
+    const struct object *object = request->object;
+    if (object->set->stock)
+        stock_return(object->set->stock, object->index,
+                     request_writes(request) && object->parts_done);
+    count_object(request->worker, object);
     finish(request);
     worker_release_object(request->worker, request->object);
 }

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "core/batch.h"
+#include "core/stock.h"
 #include "core/worker.h"
 
 static uint64_t paced_units(const struct plan *plan, uint64_t requests, uint64_t bytes) {
@@ -64,13 +65,69 @@ static inline struct request *next_of_queues(struct worker *worker, enum directi
     return NULL;
 }
 
-/* The mix counts requests issued, so it holds whichever direction completes them faster. */
+/* The queue only says whether there is another request to make, and the stock to which object. */
+static struct request *next_of_stock(struct worker *worker, unsigned target) {
+    const struct object_set *set = &worker->plan->sets[target];
+    struct queue *queue = &worker->shared->queues[target];
+    struct target_state *state = &worker->targets[target];
+    struct stock_item item;
+    struct extent extent;
+    if ((state->exhausted |= queue->cursor >= queue->end))
+        return NULL;
+    bool was_in_use = stock_is_in_use(set->stock);
+    if (!(set->direction == PLAN_WRITE ? stock_take_to_write : stock_take_to_delete)(set->stock,
+                                                                                     &item)) {
+        worker->awaits_stock |= was_in_use || stock_is_in_use(set->stock);
+        return NULL;
+    }
+    if ((state->exhausted = !queue_next(queue, &state->claim, &extent))) {
+        stock_return(set->stock, item.object, item.exists);
+        return NULL;
+    }
+    queue_find_object(queue, item.object, &extent);
+    extent.pass = item.pass;
+    struct request *request = prepare(worker, target, &extent);
+    if (!item.exists) /* its bytes are those of this pass, but it is created and not overwritten */
+        request->object->pass = 0;
+    reserve_rate(worker, 1, request->length);
+    return request;
+}
+
+static struct request *next_of_direction(struct worker *worker, enum direction direction) {
+    const struct plan *plan = worker->plan;
+    const struct target_state *best = least_busy_target(worker, direction);
+    if (!best)
+        return NULL;
+    unsigned first = (unsigned)(best - worker->targets);
+    if (!plan->sets[first].stock) {
+        worker->next_targets[direction] = first;
+        return next_of_queues(worker, direction);
+    }
+    struct request *request = NULL;
+    for (unsigned i = 0; !request && i < plan->set_count; i++) {
+        unsigned target = (first + i) % plan->set_count;
+        if (plan->sets[target].direction == direction && !worker->targets[target].exhausted)
+            request = next_of_stock(worker, target);
+    }
+    worker->awaits_stock &= !request;
+    return request;
+}
+
+/* The mix counts requests issued, so it holds whichever direction completes them faster. A
+ * direction that has run out of work gives its turn to the next. */
 static struct request *next_of_mix(struct worker *worker) {
-    worker->reads_owed += worker->plan->read_share;
-    bool reads = worker->reads_owed >= 1;
-    worker->reads_owed -= reads;
-    return next_of_queues(worker, reads ? PLAN_READ : PLAN_WRITE)
-               ?: next_of_queues(worker, reads ? PLAN_WRITE : PLAN_READ);
+    const double *shares = worker->plan->shares;
+    unsigned turn = 0;
+    for (unsigned i = 1; i < DIRECTIONS; i++)
+        if (worker->owed[i] + shares[i] > worker->owed[turn] + shares[turn])
+            turn = i;
+    struct request *request = NULL;
+    worker->awaits_stock = false;
+    for (unsigned i = 0; !request && !worker->awaits_stock && i < DIRECTIONS; i++)
+        request = next_of_direction(worker, (turn + i) % DIRECTIONS);
+    for (unsigned i = 0; request && i < DIRECTIONS; i++)
+        worker->owed[i] += shares[i] - (i == turn);
+    return request;
 }
 
 static struct request *next_of_samples(struct worker *worker) {

@@ -107,10 +107,13 @@ int worker_init(struct worker *worker, unsigned thread) {
     for (unsigned i = 0; i < DIRECTIONS; i++)
         worker->next_targets[i] = thread % plan->set_count;
     worker->paced = plan->ns_per_byte + plan->ns_per_request != 0;
-    worker->mixes = !plan_copies(plan) && plan_has(plan, PLAN_READ) && plan_has(plan, PLAN_WRITE);
-    /* Staggered, so that the threads' roundings cancel out. */
-    worker->reads_owed = (thread + 0.5) / plan->threads;
+    if (plan->shares[PLAN_READ] > 0 && plan->shares[PLAN_WRITE] > 0) {
+        /* Staggered, so that the threads' roundings cancel out. */
+        worker->owed[PLAN_READ] = (thread + 0.5) / plan->threads - 0.5;
+        worker->owed[PLAN_WRITE] = -worker->owed[PLAN_READ];
+    }
     for (unsigned i = 0; i < plan->set_count; i++) {
+        worker->mixes |= !plan_copies(plan) && plan->sets[i].direction != plan->sets->direction;
         bool is_source = plan_copies(plan) && !plan->sets[i].source;
         worker->targets[i].exhausted = is_source || !worker->placement->serves[i];
         worker->protocols[plan->sets[i].protocol->kind] = plan->sets[i].protocol;

@@ -57,9 +57,10 @@ struct worker {
     struct target_state *targets;
     unsigned next_targets[DIRECTIONS];
     bool issuing, paced;
-    bool mixes;          /* the plan has sets of both directions */
-    double reads_owed;   /* how far the reads so far lag behind the plan's read_share */
-    uint64_t paid_units; /* where the last request stood among the shared paced_units */
+    bool mixes;              /* the plan has sets of several directions */
+    bool awaits_stock;       /* the request whose turn it is needs an object that another one has */
+    double owed[DIRECTIONS]; /* how far the requests so far lag behind the plan's shares */
+    uint64_t paid_units;     /* where the last request stood among the shared paced_units */
 
     unsigned gpu_group; /* these are for training */
     struct sample_claim claim;

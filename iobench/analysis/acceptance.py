@@ -111,12 +111,14 @@ def _judge_gpus(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
 def _in_scope(requirement: Requirement, runs: Sequence[Run]) -> list[Run]:
     """Return the runs to judge. For `ttfb-`, the time to the first byte replaces their latency."""
     groups = {
-        "mixed": lambda run: run.requested.reads,
+        "mixed": lambda run: run.mix,
         "checkpoint": lambda run: run.checkpoint,
         "metadata": lambda run: run.is_metadata,
     }
     if scope := requirement.scope.replace("suite", ""):
         runs = list(filter(groups.get(scope, lambda run: run.op == scope), runs))
+    if requirement.metric == "throughput":
+        runs = [run for run in runs if not run.is_metadata]
     if requirement.of_first_byte:
         return [replace(run, latency_ns=run.ttfb_ns) for run in runs if run.ttfb_ns]
     return list(runs)

@@ -96,14 +96,14 @@ def shards_overwritten(save: Run) -> bool:
 
 
 def mixes(group: Sequence[Measurement]) -> list[list[Measurement]]:
-    """Return the trusted pairs of reads and writes that ran at once, the fastest first."""
+    """Return the trusted measurements that ran at once as a mix, the fastest first."""
     found = [m for m in trusted(group) if m.example.requests]
     pairs = grouped_by_run(found, lambda run: repr(replace(run.requested, fsync=None)))
-    whole = [pair for pair in pairs if len(pair) == 2]
+    whole = [pair for pair in pairs if len(pair) == len(pair[0].example.mix)]
     return sorted(whole, key=lambda pair: -sum(m.bytes_per_second for m in pair))
 
 
 def unexpected_read_share(pair: Sequence[Measurement]) -> float | None:
-    """Return the share of reads in a mix, if it is not the share that was asked for."""
+    """Return the share of a mix's first operation, if it is not the share that was asked for."""
     share = pair[0].requests_per_second / sum(m.requests_per_second for m in pair)
-    return share if abs(share - (pair[0].example.requested.reads or 0)) > _MIX_TOLERANCE else None
+    return share if abs(share - pair[0].example.mix_share) > _MIX_TOLERANCE else None

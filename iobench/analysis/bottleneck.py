@@ -7,7 +7,7 @@ from dataclasses import replace
 from iobench import units
 from iobench.analysis import ceilings, labels, next_command, training
 from iobench.analysis.doubt import doubt_of
-from iobench.analysis.figures import share_of_rate
+from iobench.analysis.figures import mix_around, share_of_rate
 from iobench.analysis.neighbours import (
     DISTURBANCES,
     SHORTEST_SECONDS,
@@ -301,15 +301,9 @@ class _Inquiry:
 
 
 def _deciding(runs: Sequence[Run], index: int) -> Run:
-    """Return the run itself, or the side of its mix that was in flight longer and set the pace."""
-    run = runs[index]
-    if not (run.requested.reads and run.asked_for):
-        return run
-    first = index - run.writes  # a mix's reads come right before its writes
-    pair = runs[max(first, 0) : first + 2]
-    if [each.writes for each in pair if each.requested.reads] != [False, True]:
-        return run
-    return max(pair, key=lambda each: each.requests * (each.latency_ns.mean or 0))
+    """Return the run itself, or the side of its mix that was in flight longest and set the pace."""
+    together = mix_around(runs, index) if runs[index].asked_for else [runs[index]]
+    return max(together, key=lambda each: each.requests * (each.latency_ns.mean or 0))
 
 
 def with_bottlenecks(result: Result) -> list[Run]:

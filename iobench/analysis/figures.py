@@ -3,36 +3,42 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 from iobench import units
 from iobench.results.model import Run
-from iobench.spec.ops import op_named
 
 
 def cpu_seconds_per_gib(run: Run) -> float | None:
     return run.cpu_seconds / run.bytes * units.GIB if run.bytes else None
 
 
+def mix_around(runs: Sequence[Run], index: int) -> Sequence[Run]:
+    """Return all the runs of the mix that this one is part of, or else it alone."""
+    ops = list(runs[index].mix)
+    first = index - ops.index(runs[index].op) if runs[index].op in ops else -1
+    together = runs[first : first + len(ops)] if first >= 0 else []
+    return (
+        together if together and [run.op for run in together if run.mix] == ops else [runs[index]]
+    )
+
+
 def with_cpu_divided(runs: Sequence[Run]) -> list[Run]:
-    """Divide the CPU time of each mix between its two runs, which both store the whole of it."""
-    divided = list(runs)
-    for index, (reads, writes) in enumerate(pairwise(runs)):
-        mixed = reads.requested.reads and writes.requested.reads and op_named(reads.op).reads
-        if mixed and writes.writes and (total := reads.bytes + writes.bytes):
-            divided[index : index + 2] = (
-                replace(run, cpu_seconds=run.cpu_seconds * run.bytes / total)
-                for run in (reads, writes)
-            )
-    return divided
+    """Divide the CPU time of each mix by bytes among its runs, which all store the whole of it."""
+
+    def divided(index: int, run: Run) -> Run:
+        together = mix_around(runs, index)
+        if not together[1:] or not (total := sum(each.bytes for each in together)):
+            return run
+        return replace(run, cpu_seconds=run.cpu_seconds * run.bytes / total)
+
+    return [divided(index, run) for index, run in enumerate(runs)]
 
 
 def share_of_rate(run: Run) -> float:
     """Return how much of the load that --rate offered a paced run reached."""
     assert run.rate
     offered = (run.rate.bytes_per_second or run.rate.requests_per_second or 1) * run.nodes
-    if reads := run.requested.reads:
-        offered *= 1 - reads if run.writes else reads
+    offered *= run.mix_share
     reached = run.bytes_per_second if run.rate.bytes_per_second else run.requests_per_second
     return reached / offered if offered else 1
 

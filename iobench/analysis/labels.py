@@ -92,6 +92,8 @@ def _requested_text(key: str, value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, list):
         return " ".join(map(str, value)) or "none"
+    if key == "mix":
+        return ",".join(f"{op}={100 * share:.3g}" for op, share in value.items())
     if isinstance(value, dict):
         return " ".join(_requested_text(*item) for item in value.items() if item[1] is not None)
     if isinstance(value, str):

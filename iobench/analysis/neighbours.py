@@ -69,9 +69,8 @@ def _median(runs: Iterable[Run], figure: Callable[[Run], float]) -> float:
 
 
 def _whole_rate(run: Run) -> float:
-    """Return the requests per second, which in a mix are those of both sides, as its depth is."""
-    reads = run.requested.reads
-    return run.requests_per_second / ((1 - reads if run.writes else reads) if reads else 1)
+    """Return the requests per second, which in a mix are those of all its runs, as its depth is."""
+    return run.requests_per_second / run.mix_share
 
 
 def _load_of(repeats: Sequence[Run]) -> Load:
@@ -104,7 +103,7 @@ class Neighbours:
         trials = [
             Load(
                 probe.concurrency * run.nodes,
-                probe.requests_per_second / (run.requested.reads or 1),  # a mix's are its reads
+                probe.requests_per_second / run.mix_share,  # a mix's are those of its first run
                 probe.queued_in_network,
             )
             for probe in run.concurrency_search

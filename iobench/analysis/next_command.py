@@ -66,7 +66,7 @@ def _command_of(run: Run, typed: str) -> str:
         return typed
     if run.is_metadata:
         return "metadata"
-    return "checkpoint" if run.checkpoint else "mixed" if run.requested.reads else run.op
+    return "checkpoint" if run.checkpoint else "mixed" if run.mix else run.op
 
 
 def _line(command: str, targets: list[str], options: Mapping[str, list[str]]) -> str:

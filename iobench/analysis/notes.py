@@ -34,7 +34,7 @@ def _notes_on_metadata(run: Run) -> Iterator[str]:
         yield "each folder was dropped from the page cache first, but other client caches remain"
     elif cache == "possible":
         yield "this filesystem may ignore AT_STATX_FORCE_SYNC, so the client's cache may answer"
-    if run.passes > 1:
+    if run.passes > 1 and run.op != DELETE.name:
         yield "the same objects came up again and again, so a cache on the storage side may answer"
     if run.op == DELETE.name and run.tls is None:
         yield "as with rm, a file counts as deleted once unlink returns, and nothing is flushed"
@@ -59,8 +59,9 @@ def _notes_on(run: Run) -> Iterator[str]:
         yield f"{run.overwritten_bytes / run.bytes:.0%} of the bytes overwrote objects in place"
     if run.fsync is False:
         yield "objects were not flushed (--no-fsync), so they may not have been durable"
-    if run.requested.reads:
-        yield "CPU time per GiB is that of reads and writes together"
+    if run.mix and not run.is_metadata:
+        whole = "reads and writes together" if run.requested.reads else "the whole mix"
+        yield f"CPU time per GiB is that of {whole}"
     if run.rate and run.seconds >= 1 and not run.training and share_of_rate(run) < _KEPT_UP:
         yield f"reached only {share_of_rate(run):.0%} of the offered {pace(run.rate)}"
     if run.left_a_backlog:

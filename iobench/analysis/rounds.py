@@ -25,7 +25,7 @@ def _time(runs: Sequence[Run]) -> tuple[str, float]:
         waited_ns = sum((run.latency_ns.mean or 0) * run.requests for run in runs)
         return "mean latency", waited_ns / requests / 1e9
     # The runs of a mix took the same seconds.
-    seconds = runs[0].seconds if asked.reads else sum(run.seconds for run in runs)
+    seconds = runs[0].seconds if runs[0].mix else sum(run.seconds for run in runs)
     if not runs[0].planned_seconds:
         return "seconds", seconds
     if all(run.is_metadata for run in runs):  # a sum, or the fastest would hide the others

@@ -132,7 +132,7 @@ def _client_bound(run: Run) -> Problem:
 def _more_work(run: Run) -> str:
     if op_named(run.op).checkpoint:
         return "a larger --model, or `iobench checkpoint --size`"
-    if run.op == DELETE.name:
+    if run.op == DELETE.name and not run.mix:
         return "a higher --objects" + (" and a longer --duration" if run.planned_seconds else "")
     if run.planned_seconds:
         return "a longer --duration"
@@ -144,7 +144,7 @@ def _underfilled(run: Run) -> Problem:
         run.rate or not run.requests or (run.errors and run.max_errors)
     ):  # their time in flight is not known
         return None
-    if run.op == STAT.name and run.evidence.client_cache == "answered":
+    if run.op == STAT.name and run.evidence.client_cache == "answered" and not run.mix:
         return None  # each thread makes such calls one after another, and none has to wait
     ours, devices = run.evidence.mean_in_flight, run.evidence.device_mean_in_flight
     # GPUs that are fed ask for no more.
@@ -287,7 +287,7 @@ def _unsteady(run: Run) -> Problem:
     if abs(late - early) > UNSTEADY * mean:
         remedy = (
             f"Let the {_subject(run)} settle with --warmup, and run for longer."
-            if run.is_plain or run.training or run.requested.reads
+            if run.is_plain or run.training or run.mix
             else f"See where it settles with {_more_work(run)}."
         )
         return (
@@ -368,7 +368,7 @@ def _errors(run: Run) -> Problem:
     return (
         f"{run.errors:,} of {run.errors + run.requests:,} requests failed "
         f"({named}{' and others' if causes[_MOST_NAMED:] else ''}), within --max-errors "
-        f"{run.max_errors}{' for reads and writes together' if run.requested.reads else ''}; "
+        f"{run.max_errors}{' for reads and writes together' if run.mix else ''}; "
         "their time counts, but they are in no bytes or latencies",
         "See when they came in the report's timeline, and look at the storage's logs.",
     )
@@ -398,7 +398,7 @@ def _few_keys(run: Run) -> Problem:
         rate = max(rate, unhindered * run.objects / run.requests)
     needed = math.ceil(2 * rate / KEY_WRITES_PER_SECOND)  # twice, as writes do not come evenly
     needed += -needed % 10 ** max(len(str(needed)) - 2, 0)
-    needed *= 2 if run.requested.reads else 1  # a timed mix reads half of its objects
+    needed *= 2 if run.mix else 1  # a timed mix reads half of its objects
     more = f"Give --objects {needed}"
     if run.requested.working_set:
         more += f" and --working-set {math.ceil(needed * (run.size or 1) / units.MIB)}MiB"

@@ -32,7 +32,7 @@ class ErrorWatch:
             self.stopped_the_run = True
 
     def is_past_limit(self, runs: Sequence[Run]) -> bool:
-        """Judge the merged run, or the two of a mix, which share the limit."""
+        """Judge the merged run, or those of a mix, which share the limit."""
         if not self._limit or self.stopped_the_run:
             return self.stopped_the_run
         if self._limit.share and any(run.status != "ok" for run in runs):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from itertools import chain
 
 from iobench import units
 from iobench.analysis import steadiness
@@ -49,23 +50,18 @@ class Runner:
     def run(
         self,
         config: RunConfig,
-        objects: ShardedObjects,
-        written: ShardedObjects | None = None,
-        *,
+        *sides: ShardedObjects,
         before_warnings: AddFigures = lambda run: run,
         after_warnings: AddFigures = lambda run: run,
     ) -> Run:
         """Make one run, and raise if it failed or was interrupted.
 
         The run joins the result, unless it is a warm-up or a trial that ended well.
-        A mix reads `objects` and writes `written`. It keeps a run of each, and returns the first.
+        A mix has objects for each of its operations. It keeps a run of each, and returns the first.
         The two functions add to a run what only its workload knows.
         """
-        cluster, sides, shards = self._cluster, [objects], objects.shards(config.point.nodes)
-        if written:
-            sides.append(written)
-            for own, to_write in zip(shards, written.shards(config.point.nodes), strict=True):
-                own += [replace(shard, write=True) for shard in to_write]
+        cluster, by_op = self._cluster, [side.shards(config.point.nodes) for side in sides]
+        shards = [list(chain(*own)) for own in zip(*by_op, strict=True)]
         title, watch = _title(config, cluster.size > 1), ErrorWatch(cluster.spec.connection)
         tallies: list[OldVersions] = []
         with self._keeping_to_working_set(config, shards[0][-1], tallies):
@@ -73,7 +69,7 @@ class Runner:
         removed = [tally.removed for tally in tallies if tally.removed is not None]
         results = {rank: a for rank, a in enumerate(answers) if not isinstance(a, IobenchError)}
         errors = [(rank, a) for rank, a in enumerate(answers) if isinstance(a, IobenchError)]
-        if config.op.writes or config.op == DELETE:
+        if any(op.writes or op == DELETE for op in config.shares):
             self._hand_over_pending_uploads(shards[0][-1], answers)
         if not results:
             raise cluster.name_nodes_in(errors)
@@ -101,7 +97,8 @@ class Runner:
         self, config: RunConfig, written: Shard, tallies: list[OldVersions]
     ) -> AbstractContextManager[None]:
         """Remove old versions during a run that overwrites, if its space is to be bounded."""
-        overwrites = config.op.writes and (config.duration or written.transfers > written.count)
+        writes = any(op.writes for op in config.shares)
+        overwrites = writes and (config.duration or written.transfers > written.count)
         record, name = written.source, written.dataset
         if not (overwrites and config.data.working_set and name and isinstance(record, SetRecord)):
             return nullcontext()
@@ -142,11 +139,14 @@ class Runner:
             return
         unknown = PendingUploads(used_multipart=True, unanswered_writes=True)
         for answer in answers:
-            lost = [unknown] * len(self._cluster.targets)
-            pending = lost if isinstance(answer, IobenchError) else answer[-1].pending_uploads
-            self._cluster.first.on_dataset(
-                written.dataset, NodeDataset.adopt_uploads, record.size, pending
+            lost = [[unknown] * len(self._cluster.targets)]
+            by_op = (
+                lost if isinstance(answer, IobenchError) else [r.pending_uploads for r in answer]
             )
+            for pending in filter(None, by_op):
+                self._cluster.first.on_dataset(
+                    written.dataset, NodeDataset.adopt_uploads, record.size, pending
+                )
 
     def _by_label(self, results: dict[int, NodeResult]) -> dict[str, Run]:
         return {self._cluster.label(rank): result.run for rank, result in results.items()}

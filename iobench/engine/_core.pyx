@@ -129,7 +129,8 @@ cdef fill_training(csrc.training *into, training):
 
 cdef fill_work(csrc.plan *into, plan):
     into.engine = engine_named(plan.engine)
-    into.read_share = plan.read_share
+    for action in plan.actions:
+        into.shares[<int>DIRECTIONS[action]] = plan.shares.get(action, 1 / len(plan.actions))
     into.threads, into.concurrency = plan.threads, plan.concurrency
     into.slot_bytes, into.slots = plan.slot_bytes, plan.slots
     into.duration_ns, into.timeout_ns, into.retries = plan.duration_ns, plan.timeout_ns, plan.retries
@@ -217,14 +218,33 @@ cdef class Load:
             raise ValueError("metadata is only of files or S3, and no part of a copy or of training")
         into.request_bytes = 0
         if isinstance(wanted, Delete):
-            if into.names or into.transfers > into.count:
+            if into.names or (wanted.stocked is None and into.transfers > into.count):
                 raise ValueError("only generated objects are deleted, and only once")
             if not 1 <= wanted.batch <= (1000 if into.protocol == &csrc.s3_protocol else 1):
                 raise ValueError("only S3 deletes in batches, of up to 1,000")
-            into.batch, into.batched_objects = wanted.batch, into.transfers
-            into.count = into.transfers = objects.requests(0)
+            into.batch, into.batched_objects = wanted.batch, into.count
+            if wanted.stocked is None:
+                into.batched_objects = into.transfers
+                into.count = into.transfers = objects.requests(0)
+            else:
+                self.share_stock(into, objects)
         elif not isinstance(wanted, List) and wanted.keeps_answers:
             self.keep_answers(into, wanted)
+
+    cdef share_stock(self, csrc.object_set *into, objects):
+        plan = self.source
+        if into.batch > 1 or objects.metadata.stocked > into.count:
+            raise ValueError("a mix deletes one object at a time, and only among its own")
+        into.stock = csrc.stock_create(into.count, objects.metadata.stocked)
+        if not into.stock:
+            raise MemoryError
+        for i, other in enumerate(plan.sets[: into - self.sets]):
+            if plan.action_on(other) == "write" and other.objects == objects.objects:
+                if (other.count, other.first) != (objects.count, objects.first) or (
+                    other.largest_bytes > self.sets[i].request_bytes
+                ):
+                    raise ValueError("a mix writes the objects that it deletes, and writes them whole")
+                self.sets[i].stock = into.stock
 
     cdef keep_answers(self, csrc.object_set *into, wanted):
         cdef bytearray answers = bytearray(into.count * sizeof(csrc.object_stat))
@@ -248,6 +268,9 @@ cdef class Load:
     def __dealloc__(self):
         if self.run:
             csrc.run_destroy(self.run)
+        for i in range(self.plan.set_count if self.sets else 0):
+            if self.sets[i].direction == csrc.PLAN_DELETE:
+                csrc.stock_destroy(self.sets[i].stock)
         PyMem_Free(self.sets)
         PyMem_Free(self.placements)
 

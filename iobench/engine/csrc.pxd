@@ -33,6 +33,12 @@ cdef extern from "gpu/gpu.h":
         pass
     const device gpu_copied, gpu_mapped, gpu_direct
 
+cdef extern from "core/stock.h":
+    struct stock:
+        pass
+    stock *stock_create(uint64_t count, uint64_t stocked)
+    void stock_destroy(stock *)
+
 cdef extern from "core/plan.h":
     enum direction:
         PLAN_READ, PLAN_WRITE, PLAN_STAT, PLAN_LIST, PLAN_DELETE
@@ -42,6 +48,7 @@ cdef extern from "core/plan.h":
         char field[55]
     struct object_set:
         uint64_t batch, batched_objects
+        stock *stock
         object_stat *stats
         const char *stat_field
         const protocol *protocol
@@ -83,7 +90,8 @@ cdef extern from "core/plan.h":
         const object_set *sets
         unsigned set_count, threads, concurrency, slots, retries, servers
         uint64_t slot_bytes, slot_headroom_bytes, duration_ns, timeout_ns, max_errors
-        double ns_per_byte, ns_per_request, read_share
+        double ns_per_byte, ns_per_request
+        double shares[5]
         check check
         bint consume, buffered, random, keep_open, durable, fresh_passes
         bint check_ends_on_device, register_each_slot

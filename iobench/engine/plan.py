@@ -106,10 +106,13 @@ class List:
 
 @dataclass(frozen=True)
 class Delete:
-    """Deletes each object once. They must be generated ones."""
+    """Deletes objects. They must be generated ones."""
 
     action: ClassVar[Action] = "delete"
     batch: int = 1
+    # In a mix: how many of them exist at the start. An earlier set of the plan that writes the same
+    # objects brings more, and one is deleted only once it is whole.
+    stocked: int | None = None
 
 
 Metadata = Stat | List | Delete
@@ -245,7 +248,7 @@ class Plan:
     register_each_slot: bool = False
     excluded_cpu_clock: int = 0
     training: TrainingPlan | None = None
-    read_share: float = 0.5  # of the requests, where there are sets of both directions
+    shares: Mapping[Action, float] = field(default_factory=dict)  # of a mix's requests; or equal
 
     def action_on(self, objects: ObjectSet) -> Action:
         if objects.metadata:

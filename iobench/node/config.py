@@ -7,7 +7,7 @@ from iobench.catalogue.estimates import StepTime
 from iobench.catalogue.gpus import GpuModel
 from iobench.results.model import AutoDuration, Phase, Probe
 from iobench.results.workloads import GpuProbe
-from iobench.spec.ops import Op
+from iobench.spec.ops import GET, PUT, Op
 from iobench.spec.options import CountOrAuto, DataSpec, TrainingSpec
 from iobench.spec.quantities import Rate
 
@@ -75,12 +75,20 @@ class RunConfig:
     fresh_passes: bool = False
 
     read_share: float | None = None  # of the requests of a mix
+    mix: tuple[tuple[Op, float], ...] = ()  # in its place; each request is then a whole object
     model: str | None = None  # whose checkpoint this is
     tier: Tier | None = None  # that `stage --compare-tiers` reads
     job: TrainingJob | None = None
     gpus: int = 1  # emulated, on each node
     gpu_search: tuple[GpuProbe, ...] = ()
     on_trial: bool = False  # if its GPUs starve, it counts as a part of that search
+
+    @property
+    def shares(self) -> dict[Op, float]:
+        """Return the operations that run at once, each with its share of the requests."""
+        if self.read_share:
+            return {GET: self.read_share, PUT: 1 - self.read_share}
+        return dict(self.mix) or {self.op: 1.0}
 
     @property
     def needs_every_byte(self) -> bool:

@@ -203,9 +203,7 @@ class Node:
         if isinstance(source, SetRecord):
             assert shard.dataset
             location = self._dataset(shard.dataset, target).location(source)
-            return ObjectSet(
-                location, source.generated, *counts, shard.first, shard.total, shard.write
-            )
+            return ObjectSet(location, source.generated, *counts, shard.first, shard.total)
         listing = source or self._listing(target, shard)
         return ObjectSet(self.listed[target].location, listing, *counts)
 
@@ -250,7 +248,7 @@ class Node:
     def prepare(self, config: RunConfig, shards: Sequence[Shard]) -> Advanced:
         """Do all that comes before the clock starts, and return the progress at which it is done.
 
-        There is a shard for each target. A mix has one to read for each, and then one to write.
+        There is a shard for each target. A mix has that many for each of its operations in turn.
         """
         self._prepared.close()
         self._child_runs = self._needs_child(config)
@@ -261,15 +259,12 @@ class Node:
             stager.resolve(config, shard) if stager else self._object_set(n % len(targets), shard)
             for n, shard in enumerate(shards)
         ]
-        if config.op.metadata:
-            sets = [
-                replace(objects, metadata=_metadata(config, config.op, shard))
-                for objects, shard in zip(sets, shards, strict=True)
-            ]
+        ops = [op for op in config.shares for _ in range(len(shards) // len(config.shares))]
+        sets = list(map(partial(_for_op, config), ops, sets, shards))
         # Threads are limited by the objects that are written.
         resources = resources_for(config, stats := stats_of(sets[-len(targets) :]))
         self._memory.require_now(config, stats)
-        # `serves` has a flag for each set: a copy has one set, and a mix two for each target.
+        # `serves` has a flag for each set: a copy has one set, and a mix several for each target.
         placements = tuple(
             replace(each, serves=b"\1" if stager else each.serves * (len(sets) // len(targets)))
             for each in self._topology.place(resources)
@@ -290,7 +285,7 @@ class Node:
         )
 
     def run(self) -> list[NodeResult]:
-        """Make the prepared run. A mix has a result for its reads, and one for its writes."""
+        """Make the prepared run. A mix has a result for each of its operations."""
         if self._child and self._child_runs:
             return self._child.call(Node.run, answers_interrupt=True)
         config, resources, execution, round_trips = self._ready
@@ -300,7 +295,10 @@ class Node:
                 self._prepared.enter_context(each)
             outcomes = execution.run(self.listener)
         connection, targets = self._spec.connection, self._targets_of(config)
-        runs = [record(config, connection, resources, each, targets) for each in outcomes]
+        runs = [
+            record(config, op, connection, resources, each, targets)
+            for op, each in zip(config.shares, outcomes, strict=True)
+        ]
         runs = [_with_round_trips(run, round_trips) for run in runs]
         if self._stager and execution.plan.copies:
             runs = [replace(runs[0], staging=self._stager.finish(outcomes[0]))]
@@ -315,6 +313,12 @@ class Node:
         ]
 
 
+def _for_op(config: RunConfig, op: Op, objects: ObjectSet, shard: Shard) -> ObjectSet:
+    if op.metadata:
+        return replace(objects, metadata=_metadata(config, op, shard))
+    return objects if op == config.op else replace(objects, write=op.writes)
+
+
 def _metadata(config: RunConfig, op: Op, shard: Shard) -> Metadata:
     if op == LIST:
         assert shard.folders
@@ -323,7 +327,7 @@ def _metadata(config: RunConfig, op: Op, shard: Shard) -> Metadata:
         return Stat()
     if not (isinstance(shard.source, SetRecord) and is_temporary_name(shard.dataset or "")):
         raise ValueError("only the objects of a temporary dataset may be deleted")
-    return Delete(config.point.delete_batch)
+    return Delete(config.point.delete_batch, shard.stocked if config.mix else None)
 
 
 def _round_trips_of(plan: Plan) -> list[RoundTrips]:

@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from iobench.engine.plan import Generated, ObjectSet, Plan, ThreadPlacement, TrainingPlan
+from iobench.engine.plan import Action, Generated, ObjectSet, Plan, ThreadPlacement, TrainingPlan
 from iobench.memory import cufile
 from iobench.memory.paths import CUFILE_PATHS
 from iobench.node.config import RunConfig
 from iobench.node.resources import Resources
+from iobench.spec.ops import DELETE, GET, PUT, STAT, Op
 from iobench.spec.options import ConnectionSpec
 from iobench.system import machine
 from iobench.targets.backends import backend_of
 
 _MOST_KEPT_OPEN = 2**17
 _SPARE_DESCRIPTORS = 64
+_ACTIONS: dict[Op, Action] = {GET: "read", PUT: "write", STAT: "stat", DELETE: "delete"}
 _NO_LIMIT = 2**64 - 1  # a share is judged by the coordinator, which knows all the requests
 
 
@@ -106,5 +108,5 @@ def make_plan(
         durable=not config.data.no_fsync,
         fresh_passes=config.fresh_passes,
         training=training,
-        read_share=config.read_share or Plan.read_share,
+        shares={_ACTIONS[op]: share for op, share in config.shares.items() if share < 1},
     )

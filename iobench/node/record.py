@@ -24,7 +24,7 @@ from iobench.node.shares import (
 )
 from iobench.results.model import Latency, NodeShare, Pace, Requested, Run, Timeline
 from iobench.results.workloads import Training
-from iobench.spec.ops import DELETE, GET, PUT
+from iobench.spec.ops import DELETE, Op
 from iobench.spec.options import ConnectionSpec
 from iobench.spec.quantities import Rate
 from iobench.spec.s3 import header_to_show
@@ -64,6 +64,7 @@ def _requested(config: RunConfig, connection: ConnectionSpec, *, write: bool) ->
         sign_payload=connection.sign_payload and uploads,
         headers=[header_to_show(":".join(header)) for header in connection.header if uploads],
         reads=config.read_share,
+        mix={op.name: share for op, share in config.mix} or None,
         model=config.model,
         tier=config.tier,
         delete_batch=point.delete_batch if config.op == DELETE else None,
@@ -111,7 +112,9 @@ def _latency(histogram: LatencyCounts) -> Latency:
     return latency.summarise(histogram.counts, histogram.min, histogram.max, histogram.sum)
 
 
-def _unsent(config: RunConfig, outcome: Outcome, size_bytes: int, requests: int) -> int | None:
+def _unsent(
+    config: RunConfig, op: Op, outcome: Outcome, size_bytes: int, requests: int
+) -> int | None:
     """Count the requests that fell due in a timed, paced run but had not gone out when it ended."""
     rate, duration, plan = config.point.rate, config.duration, outcome.plan
     if not rate or not duration or outcome.interrupted or outcome.failed:
@@ -121,9 +124,7 @@ def _unsent(config: RunConfig, outcome: Outcome, size_bytes: int, requests: int)
     due = rate.requests(duration, per(size_bytes, requests) or plan.request_bytes)
     if config.op == DELETE:  # which ends when its objects run out
         due = min(due, sum(objects.requests(0) for objects in plan.sets))
-    if config.read_share:
-        due *= 1 - config.read_share if plan.write else config.read_share
-    return max(0, int(due) - requests - outcome.counts.errors)
+    return max(0, int(due * config.shares[op]) - requests - outcome.counts.errors)
 
 
 def _passes(outcome: Outcome) -> float:
@@ -138,13 +139,14 @@ def _passes(outcome: Outcome) -> float:
 
 def record(
     config: RunConfig,
+    op: Op,
     connection: ConnectionSpec,
     resources: Resources,
     outcome: Outcome,
     targets: Sequence[Target],
 ) -> Run:
     """Return this node's run, without the warnings and all else that depends on other nodes."""
-    plan, is_mix = outcome.plan, config.op.reads and config.op.writes
+    plan = outcome.plan
     counts, seconds, failures = outcome.counts, outcome.seconds, failures_of(outcome)
     size_bytes = sum(share.bytes for share in counts.target_totals)
     requests = sum(share.requests for share in counts.target_totals)
@@ -165,7 +167,7 @@ def record(
     latency_ns, training = _latency(counts.latency), _training(config, requested, outcome)
     failed = not all(failure.tolerated for failure in failures)
     return Run(
-        op=((PUT if plan.write else GET) if is_mix else config.op).name,
+        op=op.name,
         phase=config.phase,
         status="failed" if failed else "interrupted" if outcome.interrupted else "ok",
         started=outcome.started.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
@@ -173,7 +175,7 @@ def record(
         requested=requested,
         targets=[target.name for target in targets],
         size=largest_bytes if largest_bytes * stored == stored_bytes else None,
-        request_size=resources.request_bytes,
+        request_size=resources.request_bytes if moves_bytes else 0,
         concurrency=plan.concurrency,
         threads=plan.threads,
         nodes=1,
@@ -189,7 +191,7 @@ def record(
         fsync=plan.durable if plan.write and backend_of(locations[-1]).has_fsync else None,
         tls=any(each.tls for each in routes) if routes else None,
         signed_payload=route.sign_payload if route and plan.write else None,
-        unsent_requests=_unsent(config, outcome, size_bytes, requests),
+        unsent_requests=_unsent(config, op, outcome, size_bytes, requests),
         verify=plan.check if moves_bytes and not plan.write else None,
         working_set=stored_bytes,
         passes=_passes(outcome),
@@ -235,8 +237,10 @@ def record(
         per_interface=interface_shares(
             counts.servers, outcome.kernel, sent=plan.write and bool(route)
         ),
-        # A mix is searched by its reads, to which its writes keep in proportion.
-        concurrency_search=[] if is_mix and plan.write else list(config.concurrency_search),
+        # A mix is searched by its first operation, to which the others keep in proportion.
+        concurrency_search=list(config.concurrency_search)
+        if op == next(iter(config.shares))
+        else [],
         auto_duration=config.auto_duration,
         gpus=config.gpus if training else None,
         training=training,
@@ -245,7 +249,7 @@ def record(
 
 
 def join_directions(runs: Sequence[Run]) -> list[Run]:
-    """Give the two runs of a mix their shared requests in flight, and their shared failure."""
+    """Give the runs of a mix their shared requests in flight, and their shared failure."""
     in_flight = sum(run.evidence.mean_in_flight for run in runs)
     failed = any(run.status == "failed" for run in runs)
     return [

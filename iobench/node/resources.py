@@ -63,7 +63,9 @@ def resources_for(config: RunConfig, stats: ObjectStats) -> Resources:
     point, op, concurrency = config.point, config.op, config.concurrency
     # A mix cuts its reads as it must cut its writes, so that they are alike.
     request_bytes = stats.backend.request_bytes(
-        point.request_size, stats.largest_bytes, write=op.writes
+        stats.largest_bytes if config.mix else point.request_size,
+        stats.largest_bytes,
+        write=any(part.writes for part in config.shares),
     )
     if op.metadata:
         request_bytes, stats = 0, replace(stats, no_direct_io=None)
@@ -72,7 +74,9 @@ def resources_for(config: RunConfig, stats: ObjectStats) -> Resources:
     if not path.buffered and not op.metadata:
         padding_bytes = max(each.padding_bytes(request_bytes, stats) for each in stats.backends)
     # One thread writes each object, so a further one would sit idle with its share of the depth.
-    most_threads = max(1, stats.objects) if op.writes else concurrency
+    most_threads = (
+        max(1, stats.objects) if any(part.writes for part in config.shares) else concurrency
+    )
     threads = _threads(point, concurrency, path, most_threads)
     buffers = size_buffers(
         path,

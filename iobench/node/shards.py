@@ -19,7 +19,7 @@ class Shard:
     total: int = 0
     start_passes: float = 0.0
     dataset: str | None = None
-    write: bool | None = None  # where that is not the plan's direction
+    stocked: int = 0  # how many exist when a mix that deletes them begins
     marks: "array[int] | None" = None  # of objects that are to be copied
     folders: Listing | None = None  # that the node lists, each with its count of objects
 

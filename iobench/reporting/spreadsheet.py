@@ -51,6 +51,7 @@ _COLUMNS: _Columns = {
     **_nested("bottleneck", ("kind",), "bottleneck"),
     **_nested("requested", ("delete_batch",)),
     **_nested("evidence", ("client_cache",)),
+    "mix_share": lambda run: run.mix.get(run.op),
 }
 _HEADERS = ["result", "label", "host", "targets", "run", *_COLUMNS, "complete"]
 

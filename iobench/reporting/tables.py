@@ -67,7 +67,7 @@ MEDIANS: dict[str, Callable[[Measurement], str]] = {
 def _run_name(run: Run) -> str:
     marks = listed(
         not run.asked_for and run.phase,
-        run.requested.reads and "mixed",
+        run.mix and "mixed",
         run.requested.tier,
         *(doubt.upper() if doubt == run.status else doubt for doubt in doubts_of(run)),
     )

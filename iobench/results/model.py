@@ -82,6 +82,7 @@ class Requested:
     tier: Literal["source", "destination"] | None = None  # for `stage --compare-tiers`
     auto_duration: bool = False
     delete_batch: int | None = None
+    mix: dict[str, float] | None = None  # each operation's share, for `mixed --mix`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -373,6 +374,17 @@ class Run:
         return op_named(self.op).writes
 
     @property
+    def mix(self) -> dict[str, float]:
+        """Return the shares of the mix that this run is part of, in the order of its runs."""
+        reads = self.requested.reads
+        return {"get": reads, "put": 1 - reads} if reads else self.requested.mix or {}
+
+    @property
+    def mix_share(self) -> float:
+        """Return this run's share of the requests of its load, which is 1 outside a mix."""
+        return self.mix.get(self.op) or 1.0
+
+    @property
     def is_metadata(self) -> bool:
         return op_named(self.op).metadata
 
@@ -388,7 +400,7 @@ class Run:
     @property
     def is_plain(self) -> bool:
         """Whether this is a GET or PUT that is part of neither a mix nor a staging."""
-        return op_named(self.op).plain and not (self.requested.reads or self.requested.tier)
+        return op_named(self.op).plain and not (self.mix or self.requested.tier)
 
     @property
     def has_no_storage(self) -> bool:
@@ -396,7 +408,7 @@ class Run:
 
     @property
     def title(self) -> str:
-        title = f"{'mixed ' if self.requested.reads else ''}{op_named(self.op).title}"
+        title = f"{'mixed ' if self.mix else ''}{op_named(self.op).title}"
         return title + (" without storage" if self.has_no_storage else "")
 
     @property

@@ -48,7 +48,10 @@ _COMMANDS = [
         "mixed",
         "Measure reading and writing at once.",
         "Reads and writes have datasets of their own, and are reported apart.",
-        ("/mnt/nvme --reads 70% --duration 30s",),
+        (
+            "/mnt/nvme --reads 70% --duration 30s",
+            "s3://bucket --mix get=45,stat=30,put=15,delete=10 --size 10MiB --duration 30s",
+        ),
         refuses=_WRITES_ITS_OWN,
         own_help={"objects": "Objects to read and to write, in all."},
         scopes=("get", "put"),

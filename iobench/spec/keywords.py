@@ -64,8 +64,12 @@ class Options(ConnectionOptions, total=False):
     resume: bool
 
 
-class MixedOptions(Options, total=False):
+class _ReadsOptions(Options, total=False):
     reads: float | str | None
+
+
+class MixedOptions(_ReadsOptions, total=False):
+    mix: str | Sequence[str] | Mapping[str, float] | None
 
 
 class MetadataOptions(Options, total=False):
@@ -109,5 +113,5 @@ class StageOptions(Options, total=False):
     gpu_price: float | str | None
 
 
-class SuiteOptions(MixedOptions, _GpuOptions, _ModelOptions, total=False):
+class SuiteOptions(_ReadsOptions, _GpuOptions, _ModelOptions, total=False):
     quick: bool

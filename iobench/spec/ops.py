@@ -22,7 +22,7 @@ class Op:
 
 GET = Op("get", reads=True, plain=True)
 PUT = Op("put", writes=True, plain=True)
-MIXED = Op("mixed", reads=True, writes=True, verb="get")  # recorded as one GET and one PUT
+MIXED = Op("mixed", reads=True, writes=True, verb="get")  # recorded as a run for each of MIX_OPS
 TRAIN = Op("train", reads=True, verb="train on")
 SAVE = Op("save", writes=True, checkpoint=True)
 RESTORE = Op("restore", reads=True, checkpoint=True)
@@ -33,6 +33,7 @@ LIST = Op("list", metadata=True)
 DELETE = Op("delete", metadata=True)
 
 METADATA_OPS: tuple[Op, ...] = (STAT, LIST, DELETE)
+MIX_OPS = (GET, STAT, PUT, DELETE)
 _BY_NAME = {op.name: op for op in (GET, PUT, MIXED, TRAIN, SAVE, RESTORE, STAGE, *METADATA_OPS)}
 
 

@@ -107,6 +107,11 @@ class LoadSpec:
         "SHARE", p.read_share, "The share of the requests that read.",
         default="70%", commands="mixed suite",
     )
+    mix: tuple[tuple[Op, float], ...] = option(
+        "OP=SHARE,...", p.mix,
+        "In place of --reads, shares of whole objects: get=45,stat=30,put=15,delete=10.",
+        unset=(), commands="mixed", more="See [mixes](metadata.md#in-a-mix).",
+    )
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ def _texts(name: str, value: object) -> list[str]:
     """Return the value as it would be typed, once for each time that the option is given."""
     if name == "note":
         return as_pairs(value, "=")
+    if name == "mix":
+        return [",".join(as_pairs(value, "="))]
     if name == "header":
         return list(map(s3.header_to_show, as_pairs(value, ":")))
     if name in _CUSTOMER_KEYS:

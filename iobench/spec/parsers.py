@@ -99,6 +99,24 @@ def read_share(value: object) -> float:
     return share
 
 
+def mix(value: object) -> tuple[tuple[ops.Op, float], ...]:
+    """Return each operation with its share, in a fixed order. The weights may have any sum."""
+    weights: dict[str, float] = {}
+    for item in quantities.items(as_pairs(value, "=")):
+        if not (match := re.fullmatch(r"(\w+)\s*[=:]\s*(\d{1,9}(\.\d*)?|\.\d+)\s*%?", item)):
+            raise ValueError(
+                "is not a list of shares: write it like get=45,stat=30,put=15,delete=10"
+            )
+        name = choice(*(op.name for op in ops.MIX_OPS), head="stat")(match[1])
+        if name in weights:
+            raise ValueError(f"gives {name} twice")
+        weights[name] = float(match[2])
+    chosen = [op for op in ops.MIX_OPS if weights.get(op.name)]
+    if len(chosen) < 2:
+        raise ValueError("needs two operations or more: for one alone, use get, put or metadata")
+    return tuple((op, round(weights[op.name] / sum(weights.values()), 12)) for op in chosen)
+
+
 def metadata_ops(value: object) -> tuple[ops.Op, ...]:
     """Return them in the one order in which a single dataset serves them all."""
     names = [op.name for op in ops.METADATA_OPS]

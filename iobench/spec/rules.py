@@ -9,7 +9,7 @@ from iobench.spec.declaration import flag_name
 from iobench.spec.keywords import ConnectionOptions
 from iobench.spec.model import Spec
 from iobench.spec.names import AUTO, NULL_TARGET
-from iobench.spec.ops import DELETE, METADATA, op_named
+from iobench.spec.ops import DELETE, GET, METADATA, STAT, op_named
 from iobench.spec.options import MAX_RUNS, OPTIONS
 from iobench.spec.requirements import Requirement
 
@@ -51,6 +51,8 @@ def _check_requirement(spec: Spec, requirement: Requirement) -> None:
     if spec.metadata.ops or (command.name == METADATA.name and spec.data.existing):
         asked = [op.name for op in spec.metadata.ops]
         scopes = [command.name, *(asked or (name for name in scopes[1:] if name != DELETE.name))]
+    if spec.load.mix:
+        scopes = [command.name, *(op.name for op, _ in spec.load.mix)]
     if scope and scope not in scopes:
         raise IobenchError(
             f"this {command.name} makes no {scope} runs, so it cannot meet '{requirement.text}'",
@@ -83,7 +85,7 @@ def _check_null(spec: Spec) -> None:
             f"{NULL_TARGET} stores nothing, so stage can copy neither from it nor to it",
             "Name a folder or a bucket.",
         )
-    if spec.command.name == METADATA.name:
+    if spec.command.name == METADATA.name or any(op.metadata for op, _ in spec.load.mix):
         raise IobenchError(
             f"{NULL_TARGET} stores nothing, so it has no metadata", "Name a folder or a bucket."
         )
@@ -233,6 +235,24 @@ def _check_metadata(spec: Spec) -> None:
         raise IobenchError("metadata has no bytes to pace", "Give --rate as in 50k/s.")
 
 
+def _check_mix(spec: Spec) -> None:
+    ops = {op for op, _ in spec.load.mix}
+    if "reads" in spec.given:
+        raise IobenchError("--mix and --reads both give the shares", "Give only one.")
+    if "request_size" in spec.given:
+        raise IobenchError(
+            "with --mix each request is a whole object, so --request-size does not apply",
+            "Leave it out, or use --reads.",
+        )
+    if any(op.metadata for op in ops) and any(rate and rate.of_bytes for rate in spec.load.rate):
+        raise IobenchError("stat and delete have no bytes to pace", "Give --rate as in 50k/s.")
+    if spec.data.dataset and not ops & {GET, STAT}:
+        raise IobenchError(
+            "only get and stat use --dataset, and this mix has neither",
+            "Leave it out: put and delete always act on temporary objects.",
+        )
+
+
 def _check_nodes(spec: Spec, ranks: int) -> None:
     if ranks > 1 and spec.load.hosts:
         raise IobenchError(
@@ -258,6 +278,8 @@ def check(spec: Spec, job_ranks: int) -> None:
         _check_stage(spec)
     if spec.command.name == METADATA.name:
         _check_metadata(spec)
+    if spec.load.mix:
+        _check_mix(spec)
     _check_nodes(spec, job_ranks)
     _check_kind_of_target(spec)
     _check_lists(spec)

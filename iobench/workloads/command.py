@@ -11,13 +11,23 @@ from iobench.errors import IobenchError
 from iobench.listener import Listener
 from iobench.results.model import Result
 from iobench.spec.model import Spec
-from iobench.workloads import checkpoint, get, metadata, mixed, put, resuming, stage, suite, train
+from iobench.workloads import (
+    checkpoint,
+    get,
+    metadata,
+    operation_mix,
+    put,
+    resuming,
+    stage,
+    suite,
+    train,
+)
 from iobench.workloads.base import Workload
 
 _WORKLOADS: dict[str, Callable[[Cluster], Workload]] = {
     "get": get.make_workload,
     "put": put.make_workload,
-    "mixed": mixed.make_workload,
+    "mixed": operation_mix.make_workload,
     "metadata": metadata.make_workload,
     "train": train.make_workload,
     "checkpoint": checkpoint.make_workload,

@@ -58,4 +58,4 @@ def describe(what: str, requests: Sequence[int], planned: Planned) -> str:
         parts.append(f"limited to {rates}" if first.job else f"offering {rates}")
     if (runs := len(planned) * first.repeats) > 1:
         parts.append(f"{runs} runs")
-    return f"{first.op.verb or first.op.name} {what}: {', '.join(parts)}"
+    return f"{'mix' if first.mix else first.op.verb or first.op.name} {what}: {', '.join(parts)}"

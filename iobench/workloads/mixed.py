@@ -1,6 +1,8 @@
 """`mixed`: reads of one dataset, beside writes to another, so that no read meets a write."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from iobench import units
@@ -26,17 +28,24 @@ class Mixed(Get):
         self, cluster: Cluster, load: LoadSpec, data: DataSpec, goal: SizeGoal | None = None
     ) -> None:
         self._fewest = cluster.fewest_objects(load.nodes[-1])
-        if load.objects and load.objects < 2 * self._fewest:
+        # A --mix may have no reads, or only reads. Its one dataset then has all the objects.
+        self._has_both = 0 < load.reads < 1
+        if self._has_both and load.objects and load.objects < 2 * self._fewest:
             raise IobenchError(
                 f"{units.counted(load.objects, 'object')} cannot be both read and written",
                 f"Raise --objects to {2 * self._fewest:,} or more.",
             )
         # Time decides what a timed run transfers, so there each direction stores half.
-        self._stored_share = 0.5 if load.duration else load.reads
-        self._require_working_set(load, data)
+        self._stored_share = (0.5 if load.duration else load.reads) if self._has_both else 1
+        if self._has_both:
+            self._require_working_set(load, data)
         super().__init__(cluster, load, data, goal)
+        self._written: dict[int, Layout] = {}
+        if load.reads == 1:
+            return
         cluster.ask(Node.require_writable)
-        self._written = {size: self._plan_writes(read) for size, read in self.layouts.items()}
+        for size, layout in self.layouts.items():
+            self._written[size] = self._plan_writes(layout) if self._has_both else layout
         if data.dataset:  # what it writes is temporary all the same
             self._check_removal()
         self._describe_growth(self._written.values())
@@ -58,6 +67,8 @@ class Mixed(Get):
 
     def _needs(self) -> DatasetNeeds:
         needs, share = super()._needs(), self._stored_share
+        if not self._has_both:
+            return needs
         objects = needs.objects and min(
             max(round(needs.objects * share), self._fewest), needs.objects - self._fewest
         )
@@ -66,6 +77,8 @@ class Mixed(Get):
 
     def require_room(self) -> None:
         super().require_room()
+        if not self._has_both:
+            return
         needs = DatasetNeeds(sizes=(), objects=None, working_set=None)
         planner = LayoutPlanner(self.cluster, self.load, needs, self._room_left())
         planner.require_room([self._written[size] for size in self.layouts])
@@ -83,19 +96,28 @@ class Mixed(Get):
         planner = LayoutPlanner(self.cluster, load, needs, self._room_left())
         (written,) = planner.choose()
         self.lines += [planner.notice] if planner.notice else []
+        self.lines.append(self._describe_writes(read, written))
+        return written
+
+    def _describe_writes(self, read: Layout, written: Layout) -> str:
+        load = self.load
         share = load.reads if load.duration else read.objects / (read.objects + written.objects)
-        self.lines.append(
+        return (
             f"Those reads are {share * 100:.3g}% of the requests. The others "
             f"{'cycle over' if written.stored < written.objects else 'write'} "
             f"{written.stored:,} x {units.size(written.size)} in a dataset that is never read."
         )
-        return written
 
     def _config(self, point: Point) -> RunConfig:
         return replace(super()._config(point), read_share=self.load.reads, fresh_passes=True)
 
-    def run(self, runner: Runner) -> None:
+    @contextmanager
+    def _open_scratch(self) -> Iterator[None]:
         with open_dataset(self.cluster, None, self.load.nodes[-1], change=True) as self._scratch:
+            yield
+
+    def run(self, runner: Runner) -> None:
+        with self._open_scratch() if self._written else nullcontext():
             super().run(runner)
 
     def _run(self, runner: Runner, config: RunConfig, objects: ShardedObjects) -> Run:
@@ -103,7 +125,3 @@ class Mixed(Get):
         run = runner.run(config, objects, self._scratch.begin(layout, nodes))
         self._scratch.discard(layout, nodes)
         return run
-
-
-def make_workload(cluster: Cluster) -> Mixed:
-    return Mixed(cluster, cluster.spec.load, cluster.spec.data)

@@ -1,8 +1,11 @@
 import time
+from dataclasses import replace
 
 import pytest
-from support.plans import KIB, MS, data_of, finished, plan_of, total
+from support.plans import KIB, MS, Place, data_of, finished, plan_of, total
 from support.scripted_s3 import error
+
+from iobench.engine.plan import Delete
 
 
 def both_ways(plan):
@@ -18,7 +21,7 @@ def test_each_direction_makes_its_transfers_and_has_its_own_counts(place, kind, 
         written,
         source.generated(2, 40_000, transfers=6),
         engine=engine,
-        read_share=2 / 3,
+        shares={"read": 2 / 3, "write": 1 / 3},
         random=random,
         keep_open=random and kind == "file",
         fresh_passes=True,
@@ -46,7 +49,9 @@ def test_the_share_holds_though_writes_are_slower(place, share):
     source, sink = place("s3", "old"), place("s3", "new")
     sink.s3.on("put", lambda _: time.sleep(0.01))
     sets = source.generated(4, 100), sink.generated(4, 100, stored=False, write=True)
-    reads, writes, _ = both_ways(plan_of(*sets, read_share=share, duration_ns=150 * MS))
+    reads, writes, _ = both_ways(
+        plan_of(*sets, shares={"read": share, "write": 1 - share}, duration_ns=150 * MS)
+    )
     requests = total(reads, "requests") + total(writes, "requests")
     assert requests and abs(total(reads, "requests") - share * requests) < 2
     assert len(sink.s3.seen("put")) == total(writes, "requests")
@@ -61,3 +66,14 @@ def test_a_fault_belongs_to_its_direction(place):
     assert [(fault.target, fault.write) for fault in writes.faults] == [(0, True)]
     assert [fault.target for fault in whole.faults] == [1]
     assert [upload.target for upload in writes.open_uploads] == [0]
+
+
+def test_threads_delete_only_what_they_have_written(stack, disk):
+    place = Place(stack, disk / "stock")
+    written = place.generated(3, 100, write=True)
+    deleted = replace(written, write=None, metadata=Delete(stocked=3))
+    with finished(plan_of(written, deleted, duration_ns=100 * MS)) as load:
+        writes, deletes = load.counts("write"), load.counts("delete")
+    assert not writes.faults and not deletes.faults and total(deletes, "objects")
+    created = total(writes, "first_pass_objects")
+    assert len(place.contents()) == 3 + created - total(deletes, "objects")

@@ -205,7 +205,7 @@ static void audit_mix(const struct run *run) {
     for (unsigned thread = 0; thread < world.plan.threads; thread++) {
         double reads = (double)run_thread_totals(run, 1 << PLAN_READ, thread).requests;
         double all = (double)run_thread_totals(run, ALL_DIRECTIONS, thread).requests;
-        EXPECT(fabs(reads - all * world.plan.read_share) <= 1);
+        EXPECT(fabs(reads - all * world.plan.shares[PLAN_READ]) <= 1);
     }
 }
 
@@ -228,8 +228,11 @@ uint64_t audit_run(struct run *run) {
         audit_worker(run_worker(run, i));
     audit_sums(run, &counters);
     for (unsigned i = 0; i < world.plan.set_count; i++) {
-        (world.sets[i].request_bytes ? audit_store : metadata_audit)(
-            &world.stores[i], run_target_totals(run, i), finished);
+        void (*audit)(const struct store *, struct io_totals, bool) =
+            world.sets[i].stock           ? metadata_audit_mix
+            : world.sets[i].request_bytes ? audit_store
+                                          : metadata_audit;
+        audit(&world.stores[i], run_target_totals(run, i), finished);
         if (world.sets[i].source)
             audit_copies(&world.stores[i], run_target_totals(run, i), finished);
     }

@@ -109,7 +109,7 @@ void errors_audit(const struct run *run, const struct counters *counters, bool f
                by_cause[cause] <= lasting->most[cause]);
     EXPECT(counters->skipped == lasting->unreadable);
     if (world.plan.duration_ns || world.plan.training || world.workload == COPY ||
-        world.sets->direction == PLAN_LIST)
+        world.sets->direction == PLAN_LIST || world.workload == DELETING_MIX)
         return;
     uint64_t planned = 0, ended = counters->latency.count;
     for (const struct store *store = world.stores; store < world.stores + world.plan.set_count;

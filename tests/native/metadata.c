@@ -100,6 +100,16 @@ long __wrap_syscall(long number, int fd, uint8_t *buffer, size_t length) {
 /* Returns whether it was there. */
 bool metadata_delete(struct item *item) {
     EXPECT(item->store->set->direction == PLAN_DELETE);
+    if (item->store->written) {
+        struct item *written = &item->store->written->items[item->index];
+        bool exists = written->final.exists;
+        EXPECT(!exists || item_is_whole(written, &written->final));
+        for (size_t i = 0; i < LENGTH(world.descriptors); i++)
+            EXPECT(world.descriptors[i].kind != OF_FILE || world.descriptors[i].item != written);
+        free(written->final.bytes.start);
+        written->final = (struct content){0};
+        return exists;
+    }
     bool was_there = !item->deleted;
     item->deleted = true;
     return was_there;
@@ -114,6 +124,21 @@ int metadata_unlink(struct store *store, const char *name) {
     bool was_there = metadata_delete(item);
     item->served[0] += !error;
     return error ?: was_there ? 0 : -ENOENT;
+}
+
+/* For the stores that a mix writes and deletes. It can always delete what was there at first. */
+void metadata_audit_mix(const struct store *store, struct io_totals totals, bool finished) {
+    const struct object_set *set = store->set;
+    uint64_t served = 0;
+    for (const struct item *item = store->items; item < store->items + store->count; item++)
+        served += item->served[0];
+    EXPECT(totals.objects == totals.requests && totals.requests <= served);
+    if (!finished || world.plan.max_errors)
+        return;
+    EXPECT(totals.requests == served);
+    if (!world.plan.duration_ns)
+        EXPECT(served <= set->transfers &&
+               served >= (store->written ? MIN(store->stocked, set->transfers) : set->transfers));
 }
 
 void metadata_audit(const struct store *store, struct io_totals totals, bool finished) {

@@ -1,6 +1,7 @@
 /* Draws a plan, its objects and its faults from a seed. */
 #include <stdio.h>
 
+#include "core/stock.h"
 #include "data/mix.h"
 #include "s3/bucket.h"
 #include "s3/s3.h"
@@ -92,9 +93,9 @@ static void draw_copy(unsigned targets) {
     }
 }
 
-static void add_metadata_store(enum direction direction) {
+static struct store *add_metadata_store(enum direction direction, const struct store *like) {
     bool listed = direction == PLAN_LIST || (direction == PLAN_STAT && one_in(3));
-    struct store *store = add_store(direction, listed, NULL);
+    struct store *store = add_store(direction, listed, like);
     struct object_set *set = store->set;
     bool on_s3 = set->protocol == &s3_protocol;
     set->request_bytes = 0;
@@ -104,18 +105,50 @@ static void add_metadata_store(enum direction direction) {
     for (unsigned i = 0; direction == PLAN_LIST && i < set->count; i++)
         store->items[i].size_bytes = store->sizes[i] = below(on_s3 ? 12 : 3000);
     if (direction == PLAN_DELETE) {
-        set->batch = on_s3 ? 1 + below(4) : 1;
+        set->batch = on_s3 && !like ? 1 + below(4) : 1;
         set->batched_objects = set->count;
         set->transfers = set->count = howmany(set->batched_objects, set->batch);
     }
+    return store;
 }
 
 static void draw_metadata(unsigned targets) {
     enum direction direction = (enum direction)ONE_OF(PLAN_STAT, PLAN_LIST, PLAN_DELETE);
     for (unsigned i = 0; i < targets; i++)
-        add_metadata_store(direction);
+        add_metadata_store(direction, NULL);
     world.plan.random = one_in(3);
     world.plan.duration_ns = one_in(3) ? 1 + below(5 * NS_PER_MS) : 0;
+}
+
+static void add_stock(void) {
+    struct store *written = add_store(PLAN_WRITE, false, NULL);
+    struct object_set *set = written->set;
+    set->request_bytes = MAX(set->request_bytes, set->size_bytes);
+    struct store *deleted = add_metadata_store(PLAN_DELETE, written);
+    deleted->written = written;
+    deleted->stocked = below(set->count + 1);
+    deleted->set->transfers = below(deleted->stocked + set->transfers + 1);
+    deleted->set->stock = set->stock = stock_create(set->count, deleted->stocked);
+    for (struct item *item = written->items; item < written->items + deleted->stocked; item++) {
+        bytes_resize(&item->final.bytes, item->size_bytes);
+        item_read(item, item->final.bytes.start, 0, item->size_bytes);
+        item->final.exists = true;
+    }
+}
+
+static void draw_deleting_mix(unsigned targets) {
+    struct plan *plan = &world.plan;
+    for (unsigned i = 0; i < targets; i++)
+        add_stock();
+    if (targets == 1) {
+        add_store(PLAN_READ, false, NULL);
+        add_metadata_store(PLAN_STAT, NULL);
+    }
+    plan->shares[PLAN_READ] = plan->shares[PLAN_STAT] = targets == 1 ? 0.25 : 0;
+    plan->shares[PLAN_WRITE] = (double)(1 + below(8)) / 20 * targets;
+    plan->shares[PLAN_DELETE] = 0.5 * targets - plan->shares[PLAN_WRITE];
+    plan->check = CHECK_EVERY_BYTE;
+    plan->duration_ns = one_in(2) ? 1 + below(15 * NS_PER_MS) : 0;
 }
 
 static void draw_work(void) {
@@ -125,13 +158,18 @@ static void draw_work(void) {
         (world.workload == COPY ? draw_copy : draw_metadata)(targets);
         return;
     }
+    if (world.workload == DELETING_MIX) {
+        draw_deleting_mix(targets);
+        return;
+    }
     bool listed = one_in(3);
     for (unsigned i = 0; i < targets && world.workload != PUT; i++)
         add_store(PLAN_READ, listed, NULL);
     for (unsigned i = 0; i < targets && (world.workload == PUT || world.workload == MIXED); i++)
         add_store(PLAN_WRITE, false, NULL);
     plan->check = listed ? CHECK_LENGTH : CHECK_EVERY_BYTE;
-    plan->read_share = (double)(1 + below(9)) / 10;
+    plan->shares[PLAN_READ] = (double)(1 + below(9)) / 10;
+    plan->shares[PLAN_WRITE] = 1 - plan->shares[PLAN_READ];
     plan->random = one_in(3);
     plan->keep_open = plan->random && one_in(2);
     plan->duration_ns = one_in(3) ? 1 + below(15 * NS_PER_MS) : 0;
@@ -150,7 +188,8 @@ static void draw_work(void) {
 
 static void draw_placements(void) {
     const struct plan *plan = &world.plan;
-    bool apart = plan->threads > 1 && world.workload != MIXED && one_in(4);
+    bool apart =
+        plan->threads > 1 && world.workload != MIXED && world.workload != DELETING_MIX && one_in(4);
     bool has_destination = world.workload != COPY && one_in(4);
     for (unsigned i = 0; i < plan->threads; i++) {
         struct thread_placement *placement = &world.placements[i];
@@ -204,6 +243,8 @@ void scenario_destroy(void) {
     for (struct store *store = world.stores; store < world.stores + world.plan.set_count; store++) {
         if (store->set->protocol == &s3_protocol)
             bucket_destroy(store->set->location);
+        if (store->written)
+            stock_destroy(store->set->stock);
         for (unsigned i = 0; i < store->set->count; i++) {
             free(store->items[i].final.bytes.start);
             free(store->items[i].partial.bytes.start);

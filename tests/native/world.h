@@ -52,6 +52,8 @@ struct item {
 struct store {
     struct object_set *set;
     struct item items[MOST_ITEMS];
+    struct store *written; /* whose objects a mix deletes through this one */
+    uint64_t stocked;
     uint64_t count;       /* of items, where the set counts batches */
     bool refuses_missing; /* it answers a deletion of what is gone with NoSuchKey, as GCS does */
     struct folder folder;
@@ -109,7 +111,7 @@ struct storm {
     uint64_t start_ns, length_ns, refusals;
 };
 
-enum workload { GET, PUT, MIXED, TRAINING, COPY, METADATA, WORKLOADS };
+enum workload { GET, PUT, MIXED, TRAINING, COPY, METADATA, DELETING_MIX, WORKLOADS };
 
 extern struct world {
     uint64_t seed, chance, now_ns;
@@ -185,6 +187,7 @@ uint64_t metadata_draw_page(const struct item *folder, uint64_t position, uint64
                             bool *ends);
 uint64_t metadata_size_of(const struct item *item);
 bool metadata_delete(struct item *item);
+void metadata_audit_mix(const struct store *store, struct io_totals totals, bool finished);
 void metadata_audit(const struct store *store, struct io_totals totals, bool finished);
 
 /* scenario.c, audit.c */

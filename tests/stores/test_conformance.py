@@ -41,6 +41,7 @@ COMMANDS = {
     "multipart": Command("put", PARTS | {"objects": 1, "size": "5121KiB", "verify": True}),
     "kept": Command("put", SMALL | {"dataset": "d"}),
     "mixed": Command("mixed", SMALL | {"objects": 4}),
+    "mix": Command("mixed", SMALL | {"objects": 8, "mix": "get=1,stat=1,put=1,delete=1"}),
     "metadata": Command("metadata", SMALL | {"objects": 3, "delete_batch": [1, 2]}),
     "train": Command("train", SMALL | TRAINING),
     "checkpoint": Command("checkpoint", {"ranks": 2, "size": 4096, "concurrency": 1}),

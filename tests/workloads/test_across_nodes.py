@@ -26,7 +26,7 @@ def test_every_workload_adds_up_over_the_nodes(target, monkeypatch):
         *((title, 2) for title in ("STAT", "LIST", "DELETE")),
     }
     assert all(run.bytes == sum(share.bytes for share in run.per_node) for run in runs.values())
-    assert [share.objects for share in runs["DELETE", 2].per_node] == [1000, 1000]
+    assert runs["LIST", 2].objects == sum(share.objects for share in runs["LIST", 2].per_node)
     train = runs["TRAIN", 2]
     assert train.bytes == train.training.samples_read * 2_828_486
     assert train.gpu_utilization == pytest.approx(

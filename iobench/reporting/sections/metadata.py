@@ -62,7 +62,7 @@ def _title(run: Run) -> str:
 
 
 def sections(runs: Sequence[Run]) -> list[AnalysisSection]:
-    found = measurements(runs, where=lambda run: run.is_metadata)
+    found = measurements(runs, where=lambda run: run.is_metadata and not run.mix)
     return [
         AnalysisSection(title, measurements_table(group, _FIGURES), _conclusion(group))
         for title, group in grouped(found, lambda m: _title(m.example)).items()
