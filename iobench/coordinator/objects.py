@@ -39,6 +39,12 @@ class ShardedObjects:
             for node, own in enumerate(self._shards)
         ]
 
+    def part(self, shards: list[list[Shard]]) -> "ShardedObjects":
+        """Return some of these objects. What is read of them counts as read of these."""
+        part = ShardedObjects(lambda _: shards)
+        part._bytes_read, part._earlier_passes = self._bytes_read, self._earlier_passes
+        return part
+
     def note_read(self, results: Sequence[NodeResult]) -> float:
         """Count a run's reads. Return how often the most-read target's data has now been read."""
         stored: Counter[int] = Counter()

@@ -73,8 +73,11 @@ class _EachOperation(Sweep):
         if self.cluster.local:
             by_node = [self._folders_of(node, own, 1) for node, own in enumerate(shards)]
         else:
-            folders = self._folders_of(0, shards[0], nodes)
-            by_node = [[folders_in(shard) for shard in own] for own in split_listed(folders, nodes)]
+            # Every count of nodes gets the same folders, or their pages would differ in size.
+            folders = self._folders_of(0, shards[0], self.load.nodes[-1])
+            by_node = [
+                [_folders_in(shard) for shard in own] for own in split_listed(folders, nodes)
+            ]
             if config.duration and sum(len(each.sizes) for each in folders) < nodes:
                 by_node = [folders] * nodes
         return ShardedObjects(
@@ -88,12 +91,12 @@ class _EachOperation(Sweep):
         return runner.run(config, self._to_list(config, objects) if config.op == LIST else objects)
 
 
-def folders_in(shard: Shard) -> Listing:
+def _folders_in(shard: Shard) -> Listing:
     assert isinstance(shard.source, Listing)
     return shard.source
 
 
-def with_deletion_checked(
+def _with_deletion_checked(
     cluster: Cluster, dataset: ClusterDataset, layout: Layout, run: Run
 ) -> Run:
     """Fail a run whose objects are still there. S3 gives the same answer to a DELETE either way."""
@@ -206,7 +209,7 @@ class Metadata(_EachOperation, Get):
             return self._run(runner, config, self._objects(runner, self._dataset, layout, nodes))
         objects = self._objects(runner, self._temporary, layout, nodes)
         del self._ready[self._temporary, layout.size]
-        checked = partial(with_deletion_checked, self.cluster, self._temporary, layout)
+        checked = partial(_with_deletion_checked, self.cluster, self._temporary, layout)
         run = runner.run(config, objects, before_warnings=checked)
         self._temporary.discard(layout, nodes)
         return run

@@ -103,7 +103,7 @@ class OperationMix(Mixed):
                     for at_end, part in zip((False, True), parts, strict=True)
                 )
                 parts = next(narrowed), next(narrowed)
-            self._read_objects[key] = list(map(_objects_of, parts))
+            self._read_objects[key] = list(map(objects.part, parts))
         return self._read_objects[key]
 
     def _to_change(
