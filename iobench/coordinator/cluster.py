@@ -207,7 +207,8 @@ class Cluster:
                 own.acquire_dataset(name, name, True, True)
             return self.ask(Node.sees_dataset, name) if all(own.sees_dataset(name)) else None
         finally:
-            own.release_dataset(name, False)
+            for problem in own.release_dataset(name, False):
+                self.listener.noted(problem.remedy)
 
     def _is_local(self, target: int, sees: list[bool] | None) -> bool:
         if sees and all(sees):

@@ -9,7 +9,7 @@ from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.layout import Layout
 from iobench.coordinator.objects import ShardedObjects
 from iobench.errors import IobenchError
-from iobench.node.dataset import NodeDataset, clean_command
+from iobench.node.dataset import NodeDataset
 from iobench.node.node import Node
 from iobench.node.shards import Shard, own_portions, split_generated
 from iobench.spec.names import TEMPORARY_PREFIX
@@ -121,7 +121,7 @@ def open_dataset(
     if change and cluster.size > 1 and target.backend.stores_data:
         cluster.listener.noted(
             f"writing {target.dataset_path(name)}; if the job is killed, remove it"
-            f"{' on each node' if cluster.local else ''} with: {clean_command(target, kept_name)}"
+            f"{' on each node' if cluster.local else ''} with: {target.clean_command(kept_name)}"
         )
     if not kept_name and target.backend.stores_data:
         cluster.state.datasets.append(name)
@@ -129,7 +129,7 @@ def open_dataset(
     earlier = None
     try:
         calls = [(name, own, not kept_name, change) for own in names]
-        cluster.ask_each(Node.acquire_dataset, calls)
+        cluster.ask_each(Node.acquire_dataset, calls, brief=False)  # a lease may have to lapse
         yield ClusterDataset(cluster, name)
     except BaseException as error:
         earlier = error

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from iobench import units
-from iobench.node.dataset import clean_command
 from iobench.spec.names import TEMPORARY_PREFIX
 from iobench.targets.base import Target
 from iobench.targets.clean import remove_if_abandoned
@@ -24,7 +23,7 @@ def remove(target: Target, names: Sequence[str], *, dry_run: bool) -> Iterator[s
             done = f"{found.action.replace('-', ' ')} {found.path} ({amount})"
             yield f"{done}, which was left behind" + (f": {found.reason}" if found.reason else "")
         else:
-            command = clean_command(target, None)
+            command = target.clean_command()
             yield f"{found.path} remains: {found.reason}. Remove it later with: {command}"
 
 
@@ -33,5 +32,5 @@ def others(target: Target, names: Sequence[str]) -> Iterator[str]:
     if count := sum(name not in names for name in _temporary(target)):
         yield (
             f"{target.name} holds {units.counted(count, 'temporary dataset')} that the result does "
-            f"not name. Remove what no run is using with: {clean_command(target, None)}"
+            f"not name. Remove what no run is using with: {target.clean_command()}"
         )

@@ -10,12 +10,6 @@ from iobench.targets.base import Dataset, DatasetInUse, OldVersions, Target, Und
 from iobench.targets.manifest import Manifest, SetRecord
 
 
-def clean_command(target: Target, kept_name: str | None) -> str:
-    return f"iobench clean {target.clean_arguments()}" + (
-        f" --dataset {kept_name}" if kept_name else ""
-    )
-
-
 class NodeDataset:
     def __init__(self, targets: Sequence[Target], listener: Listener, *, change: bool) -> None:
         self._targets, self._listener, self._change = targets, listener, change
@@ -92,13 +86,12 @@ class NodeDataset:
                     if self._change:
                         self._clean_up(dataset)
                 except IobenchError as error:
-                    kept_name = None if manifest.temporary else manifest.name
-                    command = clean_command(self._targets[len(self.datasets)], kept_name)
-                    advice = f"Remove what is left later with: {command}"
+                    advice = self._targets[len(self.datasets)].advice_on(manifest)
                     if isinstance(error, Undeletable) and dataset.allows_undeletable:
                         self._listener.noted(f"{error.cause}. {advice}")
                     else:
                         problems.append(IobenchError(error.cause, advice))
+                        problems[-1].is_failure = error.is_failure
         return problems
 
     def _clean_up(self, dataset: Dataset) -> None:

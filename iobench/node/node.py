@@ -255,9 +255,7 @@ class Node:
         plan = replace(plan, excluded_cpu_clock=self._excluded_cpu_clock)
         if plan.buffered and config.op.reads:
             for target, objects in zip(targets, plan.sets, strict=False):
-                for _ in target.backend.drop_from_cache(objects):
-                    if self.listener.stop_requested:
-                        break
+                target.drop_from_cache(objects)
         filesystems = [target.filesystem for target in targets if target.filesystem]
         execution = self._prepared.enter_context(Execution(plan, filesystems))
         self._ready = config, resources, execution, RoundTrips(_first_server(plan))
@@ -277,6 +275,8 @@ class Node:
         connection, targets = self._spec.connection, self._targets_of(config)
         runs = [record(config, connection, resources, each, targets) for each in outcomes]
         runs = [_with_round_trips(run, round_trips) for run in runs]
+        for target in self.targets:
+            target.note_timeouts(timed_out=any(map(_has_timed_out, runs)))
         if self._stager and execution.plan.copies:
             runs = [replace(runs[0], staging=self._stager.finish(outcomes[0]))]
         return [
@@ -288,6 +288,10 @@ class Node:
             )
             for run, outcome in zip(join_directions(runs), outcomes, strict=True)
         ]
+
+
+def _has_timed_out(run: Run) -> bool:
+    return run.status != "ok" and "timeout" in run.errors_by_cause
 
 
 def _first_server(plan: Plan) -> tuple[str, int] | None:

@@ -11,8 +11,9 @@ Time = float | str | timedelta
 
 
 class ConnectionOptions(TypedDict, total=False):
-    """Keyword arguments that say how S3 is reached."""
+    """Keyword arguments that say how storage is reached. All but `timeout` are for S3."""
 
+    timeout: Time | None
     endpoint: str | Sequence[str] | None
     region: str | None
     profile: str | None
@@ -47,7 +48,6 @@ class Options(ConnectionOptions, total=False):
     working_set: Amount | None
     cache_size: Amount | None
     existing: bool
-    timeout: Time | None
     retries: Amount | None
     max_errors: Amount | None
     create_bucket: bool

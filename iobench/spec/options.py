@@ -242,7 +242,8 @@ class ConnectionSpec:
     """How the storage is reached. All but the first three options are for S3."""
 
     timeout: float = option(
-        "TIME", p.time(0.001), "Fail a request that moves under 1 KiB a second for this long.",
+        "TIME", p.time(0.001),
+        "Give up on storage that is silent, or moves under 1 KiB a second, for this long.",
         default="30s",
     )
     retries: int | None = option(

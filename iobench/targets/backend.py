@@ -1,12 +1,12 @@
 """The rules that all targets of one kind share, so that no other package asks which kind it has."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, TypeVar
 
 from iobench import units
 from iobench.engine.locations import Location
-from iobench.engine.plan import Fault, ObjectSet
+from iobench.engine.plan import Fault
 from iobench.memory.paths import CUFILE_PATHS, PathObstacles
 
 L = TypeVar("L", bound=Location)
@@ -45,10 +45,6 @@ class Backend:
     def copies_per_byte(self, location: Location, *, buffered: bool) -> int:
         """Return how often a byte is copied between the drive or network card and our buffer."""
         return 0
-
-    def drop_from_cache(self, objects: ObjectSet) -> Iterator[None]:
-        """Drop our own objects from the client's cache, and yield often to allow a stop."""
-        return iter(())
 
     def explain(self, fault: Fault) -> tuple[str, str] | None:
         """Return the cause and the remedy of a fault that only this kind of storage can have."""

@@ -2,7 +2,7 @@
 
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Literal
@@ -215,6 +215,25 @@ class Target(ABC):
     def dataset_path(self, name: str) -> str:
         return posixpath.join(self.name, printable(FOLDER_PREFIX + name))
 
+    def clean_command(self, kept_name: str | None = None) -> str:
+        dataset = f" --dataset {kept_name}" if kept_name else ""
+        return f"iobench clean {self.clean_arguments()}{dataset}"
+
+    def advice_on(self, manifest: Manifest) -> str:
+        """Return how to remove a dataset that this command could not."""
+        command = self.clean_command(None if manifest.temporary else manifest.name)
+        where = self.dataset_path(manifest.name)
+        return f"{where} may remain. Remove what is left later with: {command}"
+
+    def drop_from_cache(self, objects: ObjectSet) -> None:  # noqa: B027
+        """Drop our own objects from the client's cache. It ends early if the command stops."""
+
+    def note_timeouts(self, *, timed_out: bool) -> None:  # noqa: B027
+        """Learn whether the last run timed out, after which a second long wait would be futile."""
+
+    def watch_leases(self, names: Sequence[str]) -> None:  # noqa: B027
+        """Start to watch who holds these datasets, so that one wait serves them all."""
+
     @abstractmethod
     def facts(self) -> TargetFacts: ...
 
@@ -252,8 +271,8 @@ class Target(ABC):
         """Return the location from which to read these existing objects."""
 
     @abstractmethod
-    def leftovers(self, *, remove: bool) -> Iterator[Leftover]:
-        """Yield what stages into here have left unfinished. A running one's is never removed."""
+    def leftovers(self, *, remove: bool) -> Iterable[Leftover]:
+        """Return what stages into here have left unfinished. A running one's is never removed."""
 
     def no_direct_io(self) -> str | None:
         """Return why new objects could not use direct I/O, if that is known without making any."""

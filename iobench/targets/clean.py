@@ -6,9 +6,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal
 
-from iobench.errors import IobenchError, printable
+from iobench.errors import IobenchError, Stopped, printable
 from iobench.targets.base import DatasetInUse, ObjectCount, Target, Undeletable
 from iobench.targets.manifest import FOLDER_PREFIX, NotADataset
+from iobench.watchdog import Stalled
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ def remove_if_abandoned(target: Target, name: str, dry_run: bool) -> Cleaned | N
         return Cleaned(path, "left", reason=refusal.why)
     except Undeletable as refusal:
         return Cleaned(path, "failed", refusal.left.objects, refusal.left.bytes, refusal.cause)
+    except (Stalled, Stopped):
+        raise
     except IobenchError as error:
         return Cleaned(path, "failed", reason=error.cause)
 
@@ -58,6 +61,7 @@ def clean(targets: Sequence[Target], dataset: str | None, dry_run: bool) -> Iter
     if dataset is None:
         for target in targets:
             names = target.dataset_names()
+            target.watch_leases(names)
             yield from filter(None, (remove_if_abandoned(target, name, dry_run) for name in names))
             for found in target.leftovers(remove=not dry_run):
                 if found.in_use:

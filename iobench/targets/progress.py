@@ -9,6 +9,7 @@ from typing import Protocol
 
 from iobench.errors import Stopped
 from iobench.listener import Counted, CountEnded, Listener
+from iobench.watchdog import Watchdog
 
 QUIET_SECONDS = 2.0  # work that ends sooner is not reported
 _POLL_SECONDS = 0.1
@@ -22,13 +23,14 @@ class Progress:
     """Reaches the Listener only from the thread that made it, since a Listener has no locks."""
 
     def __init__(self, listener: Listener | None = None) -> None:
-        self._listener, self._thread = listener or Listener(), threading.get_ident()
+        self.listener, self._thread = listener or Listener(), threading.get_ident()
         self._stop_requested = self._interrupted = False
+        self.watchdogs: list[Watchdog] = []  # of the command's paths, which may share a server
 
     def poll(self) -> None:
         """Find out whether the command is stopping, so that other threads know it too."""
         if threading.get_ident() == self._thread:
-            self._stop_requested = self._listener.stop_requested
+            self._stop_requested = self.listener.stop_requested
             # Without a signal handler, Ctrl-C shows only as the exception that we tidy up after.
             self._interrupted = isinstance(sys.exc_info()[1], KeyboardInterrupt)
 
@@ -39,7 +41,7 @@ class Progress:
 
     def note(self, text: str) -> None:
         if threading.get_ident() == self._thread:
-            self._listener.noted(text)
+            self.listener.noted(text)
 
     @contextmanager
     def counting(
@@ -58,14 +60,14 @@ class Progress:
             if (now := time.monotonic()) < next_poll:
                 return
             next_poll = now + _POLL_SECONDS
-            if stoppable and self._listener.stop_requested:
+            if stoppable and self.listener.stop_requested:
                 raise Stopped(f"stopped while {title}")
             if now - start >= QUIET_SECONDS:
                 reported = True
-                self._listener.handle(Counted(title, objects, total, now - start))
+                self.listener.handle(Counted(title, objects, total, now - start))
 
         try:
             yield step
         finally:
             if reported:
-                self._listener.handle(CountEnded())
+                self.listener.handle(CountEnded())

@@ -38,7 +38,8 @@ def _open_target(
             "A target is a path or s3://bucket/prefix. An S3 server goes in --endpoint.",
         )
     is_destination = spec.command.copies and not only_read
-    return PathTarget(os.path.join(spec.folder, name), progress, may_be_missing=is_destination)
+    path = os.path.join(spec.folder, name)
+    return PathTarget(path, progress, connection.timeout, may_be_missing=is_destination)
 
 
 def _open_tiers(spec: Spec, progress: Progress, stack: ExitStack) -> list[Target]:
@@ -93,7 +94,8 @@ def describe_targets(
     buckets = [name for name in names if names_bucket(name)]
     paths = [name for name in names if name not in buckets]
     if paths and buckets:
-        return describe_targets(paths, {}) + describe_targets(buckets, connection)
+        timeout = {"timeout": connection.get("timeout")}
+        return describe_targets(paths, timeout) + describe_targets(buckets, connection)
     with open_targets(make_spec("get", names, {"existing": True, **connection})) as opened:
         return [(target.facts(), target.bucket_facts()) for target in opened]
 

@@ -1,14 +1,12 @@
 """The rules of direct I/O on files and block devices."""
 
 import math
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar
 
 from iobench import units
 from iobench.engine.locations import Folder, Location
-from iobench.engine.plan import Generated, ObjectSet
 from iobench.errors import IobenchError
 from iobench.targets.backend import Backend, L, ObjectStats
 from iobench.units import PAGE_BYTES
@@ -41,17 +39,3 @@ class FileBackend(Backend):
 
     def copies_per_byte(self, location: Location, *, buffered: bool) -> int:
         return int(buffered)  # out of the page cache
-
-    def drop_from_cache(self, objects: ObjectSet) -> Iterator[None]:
-        assert isinstance(objects.location, Folder)
-        for index in range(objects.count if isinstance(objects.objects, Generated) else 0):
-            try:
-                flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-                fd = os.open(objects.name(index), flags, dir_fd=objects.location.fd)
-            except OSError:
-                continue  # the run will meet this too, and report it
-            try:
-                os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
-            finally:
-                os.close(fd)
-            yield

@@ -3,6 +3,8 @@
 import errno
 import fcntl
 import os
+import re
+import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -11,16 +13,23 @@ from iobench.engine.locations import Folder
 from iobench.errors import IobenchError, explained
 from iobench.system.filesystems import filesystem_of
 from iobench.targets import manifest as manifests
-from iobench.targets.base import Dataset, DatasetInUse, ObjectCount
+from iobench.targets.base import Dataset, DatasetInUse, ObjectCount, OpenMode
+from iobench.targets.files import leases
 from iobench.targets.files.direct import direct_alignment, why_no_direct_io
-from iobench.targets.files.tree import OPEN_FOLDER, lock
+from iobench.targets.files.leases import Lease, LeaseWatcher
+from iobench.targets.files.progress import PathProgress
+from iobench.targets.files.tree import OPEN_FOLDER, holder_of, lock, opened
 from iobench.targets.manifest import FOLDER_PREFIX, MANIFEST_NAME, Manifest, SetRecord
-from iobench.targets.progress import Progress, Step
+from iobench.targets.progress import Step
+from iobench.watchdog import watched
 
 _OBJECTS_PER_FOLDER = 1024
 _MANIFEST_BLOCK_BYTES = 4096
 _CLAIM_ATTEMPTS = 5
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+_UNWRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
+# NFS and FUSE keep a removed file under such a name for as long as it is open.
+_STILL_OPEN = re.compile(r"\.(nfs|fuse_hidden)[0-9a-f]+")
 
 
 @contextmanager
@@ -50,14 +59,21 @@ def _remove_if_empty(parent_fd: int, name: str) -> bool:
 
 
 class FolderDataset(Dataset):
-    """A dataset whose manifest is locked by flock: shared for reading, exclusive for changing."""
+    """A dataset that is held twice: by flock on its manifest, and by a lease for other nodes.
 
-    def __init__(self, target_fd: int, name: str, where: str, progress: Progress) -> None:
+    Either is shared for reading, and exclusive for changing. The lease comes before a new manifest
+    and goes after it, so a folder with a manifest and no lease has no run that is writing it.
+    """
+
+    def __init__(
+        self, target_fd: int, name: str, where: str, progress: PathProgress, watcher: LeaseWatcher
+    ) -> None:
         self._target_fd, self._name, self._progress = target_fd, name, progress
         self._folder_name = FOLDER_PREFIX + name
-        self.where = where
+        self.where, self.watchdog, self._watcher = where, progress.watchdog, watcher
         self._descriptors = ExitStack()
         self._set_fds: dict[int, int] = {}
+        self._lease: Lease | None = None
         self._has_manifest = True
 
     def _open(self, name: str, flags: int, parent_fd: int) -> int:
@@ -65,6 +81,7 @@ class FolderDataset(Dataset):
         self._descriptors.callback(os.close, fd)
         return fd
 
+    @watched
     def create(self, manifest: Manifest) -> None:
         self.manifest = manifest
         with explained(f"create {self.where}"), ExitStack() as undo:
@@ -78,6 +95,7 @@ class FolderDataset(Dataset):
             undo.callback(self._unlink_manifest)
             self._save_manifest()
             os.fsync(self._fd)
+            self.watchdog.tick()
             undo.pop_all()
 
     def _claim(self) -> None:
@@ -90,58 +108,125 @@ class FolderDataset(Dataset):
                 os.mkdir(self._folder_name, 0o755, dir_fd=self._target_fd)
         self._lock_new_manifest()
 
+    def _take_lease(self, *, change: bool) -> None:
+        self._lease = Lease(self._fd, self.where, change=change)
+        self._descriptors.callback(self._lease.release)
+
     def _lock_new_manifest(self) -> None:
         self._fd = self._open(self._folder_name, OPEN_FOLDER, self._target_fd)
+        self._take_lease(change=True)
+        self._add_manifest()
+
+    def _add_manifest(self) -> None:
+        assert self._lease
         self._manifest_fd = self._open(MANIFEST_NAME, os.O_RDWR | os.O_CREAT | os.O_EXCL, self._fd)
         try:
-            self._lock(fcntl.LOCK_EX)
+            if lock(self._manifest_fd, fcntl.LOCK_EX):
+                self._lease.note_locked()
         except BaseException:
             self._unlink_manifest()
             raise
         os.stat(MANIFEST_NAME, dir_fd=self._fd)  # it may have gone while we waited
+        self._has_manifest = True
 
     def _unlink_manifest(self) -> None:
         with suppress(FileNotFoundError):
             os.unlink(MANIFEST_NAME, dir_fd=self._fd)
 
-    def _is_temporary_with_only(self, *names: str) -> bool:
-        """Recognise what a run leaves if it is killed just before or after making its manifest."""
-        return manifests.is_temporary_name(self._name) and os.listdir(self._fd) == list(names)
+    def _is_ours_with_only(self, *names: str) -> bool:
+        """Recognise what a run leaves if it ends just before or after having a manifest."""
+        entries = os.listdir(self._fd)
+        is_ours = manifests.is_temporary_name(self._name) or any(map(holder_of, entries))
+        return is_ours and [name for name in entries if not holder_of(name)] == list(names)
 
-    def open(self, lock_kind: int | None) -> None:
+    @watched
+    def open(self, mode: OpenMode) -> None:
         with explained(f"open {self.where}"), ExitStack() as undo:
             undo.callback(self.close)
+            change = mode not in ("read", "join")
             try:
                 self._fd = self._open(self._folder_name, OPEN_FOLDER, self._target_fd)
-                if self._is_temporary_with_only():
-                    self._has_manifest = False
-                    self.manifest = Manifest.new(self._name, temporary=True)
-                    undo.pop_all()
-                    return
-                access = os.O_RDWR if lock_kind == fcntl.LOCK_EX else os.O_RDONLY
-                self._manifest_fd = self._open(MANIFEST_NAME, access, self._fd)
+                self._has_manifest = not self._is_ours_with_only()
+                if self._has_manifest:
+                    access = os.O_RDWR if change else os.O_RDONLY
+                    self._manifest_fd = self._open(MANIFEST_NAME, access, self._fd)
             except OSError as error:
                 if error.errno not in _ABSENT:
                     raise
                 why = f"it is a link, or has no {MANIFEST_NAME} of its own"
                 raise manifests.NotADataset(self.where, why) from None
-            if lock_kind:
-                self._lock(lock_kind | fcntl.LOCK_NB)
-            if (links := os.fstat(self._manifest_fd).st_nlink) == 0:
-                raise DatasetInUse(self.where)  # removed while we were opening it
-            if links > 1 and lock_kind == fcntl.LOCK_EX:
-                raise manifests.NotADataset(self.where, "a copy shares its manifest by a hard link")
-            content = os.pread(self._manifest_fd, manifests.MAX_MANIFEST_BYTES, 0)
-            if not content and self._is_temporary_with_only(MANIFEST_NAME):
-                self.manifest = Manifest.new(self._name, temporary=True)
-            else:
-                self.manifest = manifests.decode(content, self._name, self.where)
+            try:
+                self._hold_and_read(mode, change=change)
+            except OSError as error:
+                if error.errno not in (errno.EWOULDBLOCK, *leases.GONE):
+                    raise
+                raise DatasetInUse(self.where) from None  # locked, or removed as we were opening it
+            self.watchdog.tick()
             undo.pop_all()
 
-    def _lock(self, operation: int) -> None:
-        if not lock(self._manifest_fd, operation, self.where):
-            raise DatasetInUse(self.where)
+    def _hold_and_read(self, mode: OpenMode, *, change: bool) -> None:
+        operation = (fcntl.LOCK_EX if change else fcntl.LOCK_SH) | fcntl.LOCK_NB
+        locked = mode != "join" and self._has_manifest and lock(self._manifest_fd, operation)
+        self._read_manifest(change=change)  # nothing is written to a folder that is not ours
+        if mode == "join":
+            return
+        dead = self._dead_leases(change=change, locked=locked)
+        # No run opens another's temporary dataset, so removing one needs no write at all.
+        if mode != "inspect" and not manifests.is_temporary_name(self._name):
+            self._lease_if_possible(mode, locked=locked)
+            # Write first and then look, so that at least one of two racing runs sees the other.
+            dead = self._dead_leases(change=change, locked=locked)
+        self._read_manifest(change=change)  # a run may have changed it while we waited
+        if self._lease or mode == "remove":
+            leases.remove(self._fd, dead)
+        if mode == "change" and not self._has_manifest:
+            self._add_manifest()
 
+    def _dead_leases(self, *, change: bool, locked: bool) -> list[str]:
+        place = self._target_fd, self._folder_name, self.where
+        dead = self._watcher.dead_leases(*place, change=change, locked=locked, own=self._lease)
+        if dead is None:
+            raise DatasetInUse(self.where)
+        return dead
+
+    def _lease_if_possible(self, mode: OpenMode, *, locked: bool) -> None:
+        """Neither reading nor removing needs the right to write, or room for it."""
+        try:
+            self._take_lease(change=mode != "read")
+        except OSError as error:
+            if mode == "change" or error.errno not in _UNWRITABLE:
+                raise
+            if mode == "read" and not filesystem_of(self._fd).local:
+                self._progress.note(
+                    f"cannot write a lease in {self.where}: {error.strerror}. Unless the nodes "
+                    "share their locks, a run on another could change it while it is being read."
+                )
+        if self._lease and locked:
+            self._lease.note_locked()
+
+    def _read_manifest(self, *, change: bool) -> None:
+        content = b""
+        if self._has_manifest:
+            # NFS checks its cache only when a name is opened.
+            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+            with opened(MANIFEST_NAME, flags, self._fd) as fd:
+                if not os.path.samestat(status := os.fstat(fd), os.fstat(self._manifest_fd)):
+                    raise DatasetInUse(self.where)
+                if status.st_nlink > 1 and change:
+                    why = "a copy shares its manifest by a hard link"
+                    raise manifests.NotADataset(self.where, why)
+                content = os.pread(fd, manifests.MAX_MANIFEST_BYTES, 0)
+        if not self._has_manifest or (not content and self._is_ours_with_only(MANIFEST_NAME)):
+            temporary = manifests.is_temporary_name(self._name)
+            self.manifest = Manifest.new(self._name, temporary=temporary)
+        else:
+            self.manifest = manifests.decode(content, self._name, self.where)
+
+    def _require_held(self) -> None:
+        if self._lease:
+            self._lease.require_held()
+
+    @watched
     def location(self, record: SetRecord) -> Folder:
         path = os.path.join(self.where, record.folder)
         if record.size not in self._set_fds:
@@ -160,6 +245,10 @@ class FolderDataset(Dataset):
         )
 
     def close(self) -> None:
+        self.watchdog.close(self._close)
+
+    def _close(self) -> None:
+        self._lease = None
         while self._set_fds:
             os.close(self._set_fds.popitem()[1])
         self._descriptors.close()
@@ -167,6 +256,7 @@ class FolderDataset(Dataset):
     def _folders_for(self, objects: int) -> int:
         return -(-objects // _OBJECTS_PER_FOLDER)
 
+    @watched
     def _require_unused(self, record: SetRecord) -> None:
         if os.access(record.folder, os.F_OK, dir_fd=self._fd, follow_symlinks=False):
             raise IobenchError(
@@ -174,19 +264,23 @@ class FolderDataset(Dataset):
                 "Move them away and remove that folder, or choose another --dataset name.",
             )
 
+    @watched
     def _create_folders(self, record: SetRecord) -> None:
         with explained(f"create folders in {self.where}"):
             os.mkdir(record.folder, 0o755, dir_fd=self._fd)
             set_fd = self.location(record).fd
             for name in record.subfolders:
                 os.mkdir(name, 0o755, dir_fd=set_fd)
+                self.watchdog.tick()
             for fd in (set_fd, self._fd):
                 os.fsync(fd)
 
+    @watched
     def _save_manifest(self) -> None:
         # It is rewritten in place, because the lock is on this file. One write covers the old text,
         # and is padded so that later ones need no new space when the filesystem is full.
         content = self.manifest.encode() + b"\n"
+        self._require_held()
         with explained(f"write the manifest of {self.where}"):
             length = max(len(content), os.fstat(self._manifest_fd).st_size)
             length += -length % _MANIFEST_BLOCK_BYTES
@@ -200,13 +294,14 @@ class FolderDataset(Dataset):
 
     def flush(self) -> None:
         with explained(f"flush {self.where}"):
-            _core.sync_filesystem(self._fd)
+            self.watchdog.call(lambda: _core.sync_filesystem(self._fd), may_be_slow=True)
 
     def _objects(
         self, set_fd: int | None, record: SetRecord, step: Step
     ) -> Iterator[tuple[int, str, int]]:
         """Yield the folder, name and size of each of a set's objects that exists."""
         for subfolder in record.subfolders:
+            step(0)
             with _subfolder(set_fd, subfolder) as fd:
                 if fd is None:
                     continue
@@ -217,6 +312,7 @@ class FolderDataset(Dataset):
                             yield fd, entry.name, entry.stat(follow_symlinks=False).st_size
                             step()
 
+    @watched
     def count_objects(self, record: SetRecord) -> ObjectCount:
         with (
             explained(f"list {self.where}"),
@@ -225,10 +321,12 @@ class FolderDataset(Dataset):
         ):
             return ObjectCount.of(size for _, _, size in self._objects(set_fd, record, step))
 
+    @watched
     def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> ObjectCount:
         if record.size in self._set_fds:
             os.close(self._set_fds.pop(record.size))
         removed = ObjectCount()
+        self._require_held()
         with (
             explained(f"remove {self.where}"),
             _subfolder(self._fd, record.folder) as set_fd,
@@ -243,14 +341,30 @@ class FolderDataset(Dataset):
                     os.unlink(name, dir_fd=fd)
                 removed += ObjectCount(1, size)
             for subfolder in record.subfolders:
-                _remove_if_empty(set_fd, subfolder)
+                if not _remove_if_empty(set_fd, subfolder):
+                    self._require_none_of_ours(set_fd, record, subfolder)
+                step(0)
             _remove_if_empty(self._fd, record.folder)
         return removed
 
+    def _require_none_of_ours(self, set_fd: int, record: SetRecord, subfolder: str) -> None:
+        """Keep the manifest while requests that were given up on still make or hold objects."""
+        with _subfolder(set_fd, subfolder) as fd:
+            for name in [] if fd is None else os.listdir(fd):
+                is_file = stat.S_ISREG(os.lstat(name, dir_fd=fd).st_mode)
+                if is_file and (_STILL_OPEN.fullmatch(name) or record.owns(f"{subfolder}/{name}")):
+                    raise IobenchError(
+                        f"cannot remove {self.where}/{record.folder}/{subfolder}/{name} yet: "
+                        "a process still has it open",
+                        "Wait for it to end. If its machine has crashed, remove that file.",
+                    )
+
+    @watched
     def _delete_manifest(self) -> bool:
         with explained(f"remove {self.where}"):
             if self._has_manifest:
-                os.unlink(MANIFEST_NAME, dir_fd=self._fd)
+                self._require_held()
+                self._unlink_manifest()
             self.close()  # NFS keeps a file under another name for as long as it is open
             remains = not _remove_if_empty(self._target_fd, self._folder_name)
         if remains and not self._has_manifest:

@@ -24,6 +24,7 @@ from iobench.targets.files import partials
 from iobench.targets.files.direct import direct_alignment
 from iobench.targets.files.tree import OPEN_FOLDER, mount_of
 from iobench.targets.progress import Progress, Step
+from iobench.watchdog import watched
 
 if TYPE_CHECKING:
     from iobench.targets.files.target import PathTarget
@@ -52,6 +53,7 @@ class _FolderState(Enum):
 class FolderDestination(CopyDestination):
     def __init__(self, target: "PathTarget", progress: Progress) -> None:
         self._target, self._progress = target, progress
+        self.watchdog = target.watchdog
         self._partial: partials.PartialFolder | None = None
         self._states: dict[bytes, _FolderState] = {}
 
@@ -88,6 +90,7 @@ class FolderDestination(CopyDestination):
             )
         return _FolderState.PRESENT if usable else _FolderState.BLOCKED
 
+    @watched
     def diff(self, originals: SourceObjects, load: CheckLoad) -> DestinationDiff:
         with self._progress.counting(f"checking {self._target.name}", len(originals)) as step:
             return self._diff(originals, step)
@@ -97,9 +100,11 @@ class FolderDestination(CopyDestination):
         self._states = {b"": _FolderState.MISSING if target.missing else _FolderState.PRESENT}
         self._mount = mount_of(b".", target.fd)
         longest_part = os.statvfs(target.fd).f_namemax or 255
-        parents = {
-            n.rpartition(b"/")[0] + b"/" for n in originals.names() if not copies.is_unsafe(n)
-        }
+        parents = set()
+        for name in originals.names():
+            step(0)  # with millions of names, even this takes long
+            if not copies.is_unsafe(name):
+                parents.add(name.rpartition(b"/")[0] + b"/")
         folders = {folder for parent in parents for folder in copies.folders_of(parent)}
         for index, name in enumerate(originals.names()):
             step()
@@ -143,13 +148,26 @@ class FolderDestination(CopyDestination):
             os.close(fd)
 
     def _parents(self, names: Listing) -> set[bytes]:
-        return {names.name(index).rpartition(b"/")[0] for index in range(len(names.sizes))}
+        parents = set()
+        for index in range(len(names.sizes)):
+            parents.add(names.name(index).rpartition(b"/")[0])
+            self.watchdog.tick()
+        return parents
 
+    def _make_partial(self, version: SourceVersion) -> None:
+        target = self._target
+        self.watchdog.advice = (
+            f"Partial copies may remain in {target.name}. "
+            f"Remove what is left later with: {target.clean_command()}"
+        )
+        self._partial = partials.PartialFolder(target.fd, version, target.name, self.watchdog.tick)
+
+    @watched
     def open(self, version: SourceVersion, missing: Listing, request_bytes: int) -> str:
         target = self._target
         target.create()
         if missing.sizes:
-            self._partial = partials.PartialFolder(target.fd, version, target.name)
+            self._make_partial(version)
         alike = posixpath.join(target.name, copies.partial_name(version, unique=False))
         running = [found.path for found in target.leftovers(remove=True) if found.in_use]
         if not self._partial:
@@ -164,14 +182,16 @@ class FolderDestination(CopyDestination):
                     step()
         return self._partial.name
 
+    @watched
     def join(self, version: SourceVersion, token: str) -> None:
         target = self._target
         target.create()
         if token:
             if not self._status(token.encode()):
                 raise copies.NotShared(target.name)
-            self._partial = partials.PartialFolder(target.fd, version, target.name)
+            self._make_partial(version)
 
+    @watched
     def sink(self, marks: "array[int]") -> Sink:
         target = self._target
         if not self._partial:  # there is nothing to copy
@@ -181,14 +201,19 @@ class FolderDestination(CopyDestination):
 
     def finish(self, names: Listing, open_uploads: Iterable[OpenUpload], *, whole: bool) -> None:
         """Flush the folders, since the engine has flushed each file but not its name."""
-        parents = self._parents(names) if whole else ()
+        if whole:
+            self._flush(names)
+
+    @watched
+    def _flush(self, names: Listing) -> None:
+        parents = self._parents(names)
         for folder in {f for parent in parents for f in (b"", *copies.folders_of(parent + b"/"))}:
             with explained(f"flush {self._path(folder)}"), self._folder(folder, create=False) as fd:
                 _sync_folder(fd)
+            self.watchdog.tick()
 
     def close(self) -> None:
-        if self._partial:
-            self._partial.close()
+        self.watchdog.close(lambda: self._partial and self._partial.close())
 
 
 def _sync_folder(fd: int) -> None:

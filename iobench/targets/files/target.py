@@ -1,30 +1,33 @@
 """A path as a target."""
 
-import fcntl
+import math
 import os
 import shlex
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
 from iobench.engine.locations import Folder
-from iobench.engine.plan import Listing, ObjectSet
-from iobench.errors import IobenchError, explained, printable
+from iobench.engine.plan import Generated, Listing, ObjectSet
+from iobench.errors import IobenchError, Stopped, explained, printable
 from iobench.results.model import TargetFacts
 from iobench.system.filesystems import Filesystem, filesystem_of
 from iobench.targets.base import Dataset, ExistingObjects, OpenMode, Space, Target
-from iobench.targets.copies import SECOND_NS, CopyDestination, Leftover, SourceObjects
+from iobench.targets.copies import SECOND_NS, CopyDestination, Leftover, SourceObjects, is_partial
 from iobench.targets.files import partials
 from iobench.targets.files.backend import FileBackend
 from iobench.targets.files.dataset import FolderDataset
 from iobench.targets.files.destination import FolderDestination
 from iobench.targets.files.direct import direct_alignment, new_file_alignment, why_no_direct_io
-from iobench.targets.files.tree import OPEN_FOLDER, has_folder, mount_of, walk
+from iobench.targets.files.leases import LeaseWatcher
+from iobench.targets.files.progress import PathProgress
+from iobench.targets.files.tree import OPEN_FOLDER, folders_in, has_folder, mount_of, opened, walk
 from iobench.targets.links import LinkedFiles
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest
 from iobench.targets.progress import Progress
+from iobench.watchdog import watched
 
 _KERNEL_TICK_NS = 10**7  # the coarsest step of Linux's file times
 
@@ -34,11 +37,22 @@ class PathTarget(Target):
     filesystem: Filesystem
 
     def __init__(
-        self, path: str, progress: Progress | None = None, *, may_be_missing: bool = False
+        self,
+        path: str,
+        progress: Progress | None = None,
+        timeout: float = math.inf,
+        *,
+        may_be_missing: bool = False,
     ) -> None:
-        self._progress = progress or Progress()
         with explained("find the current folder", "Change to a folder that exists."):
-            self.name = printable(Path(path).absolute())
+            self.name = printable(absolute := Path(path).absolute())
+        self._progress = PathProgress(progress or Progress(), absolute, self.name, timeout)
+        self.watchdog = self._progress.watchdog
+        self._open(path, may_be_missing=may_be_missing)
+        self._leases = LeaseWatcher(self._progress, trusts_locks=self.filesystem.local)
+
+    @watched
+    def _open(self, path: str, *, may_be_missing: bool) -> None:
         self.missing = ""  # the name of a folder yet to be made; until then, `fd` is its parent
         if may_be_missing and not os.path.lexists(path) and os.path.isdir(Path(path).parent):
             path, self.missing = str(Path(path).parent), Path(path).name
@@ -69,8 +83,28 @@ class PathTarget(Target):
             self.fd = os.open(folder, os.O_PATH | os.O_DIRECTORY)
 
     def close(self) -> None:
-        os.close(self.fd)
+        watchdog = self.watchdog
+        watchdog.close(lambda: os.close(self.fd))
+        if watchdog.is_unreported:
+            self._progress.note(f"{watchdog.cause}. {watchdog.advice}".strip())
 
+    def note_timeouts(self, *, timed_out: bool) -> None:
+        self.watchdog.suspect = timed_out
+
+    @watched
+    def drop_from_cache(self, objects: ObjectSet) -> None:
+        assert isinstance(objects.location, Folder)
+        count = objects.count if isinstance(objects.objects, Generated) else 0
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        title = f"dropping {objects.location.path} from the cache"
+        with suppress(Stopped), self._progress.counting(title, count) as step:
+            for name in map(objects.name, range(count)):
+                # The run will meet any error too, and report it.
+                with suppress(OSError), opened(name, flags, objects.location.fd) as fd:
+                    os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+                step()
+
+    @watched
     def create(self) -> None:
         if self.missing:
             with explained(f"make {self.name}"):
@@ -98,6 +132,7 @@ class PathTarget(Target):
             and self._path in other._path.parents
         )
 
+    @watched
     def existing(self, limit: int | None) -> ExistingObjects:
         listing, skipped, linked = Listing(), 0, LinkedFiles()
         if self.holds_datasets:
@@ -126,6 +161,7 @@ class PathTarget(Target):
     def _folder_name(self) -> str:
         return self.name if self.holds_datasets else printable(self._path.parent)
 
+    @watched
     def location_of(self, names: Listing) -> Folder:
         if not names.sizes:
             return self.folder(None)
@@ -155,6 +191,7 @@ class PathTarget(Target):
             no_direct_io=why_no_direct_io(alignment, self.name, self.filesystem),
         )
 
+    @watched
     def source_objects(self) -> SourceObjects:
         folder = self._path if self.holds_datasets else self._path.parent
         originals = SourceObjects(self._folder_name, os.fsencode(folder).removesuffix(b"/"))
@@ -184,15 +221,22 @@ class PathTarget(Target):
         """Return whether `other` is this or is inside it, under whatever name it is mounted."""
         if self.missing:
             return False
+        return self.identity in other._ancestry() or self._has_by_another_mount(other)
+
+    @watched
+    def _ancestry(self) -> set[tuple[int, int]]:
+        with explained(f"open {self.name}"):
+            statuses = map(os.stat, [self._path, *self._path.parents])
+            return {(status.st_dev, status.st_ino) for status in statuses}
+
+    @watched
+    def _has_by_another_mount(self, other: "PathTarget") -> bool:
         with explained(f"open {other.name}"):
-            ancestry = map(os.stat, [other._path, *other._path.parents])
-            if self.identity in {(status.st_dev, status.st_ino) for status in ancestry}:
-                return True
             return (
                 self.holds_datasets
                 and self.filesystem.device_number == other.filesystem.device_number
                 and mount_of(b".", self.fd) != mount_of(b".", other.fd)
-                and has_folder(str(self._path), other.identity)
+                and has_folder(str(self._path), other.identity, self.watchdog.tick)
             )
 
     def _overlaps(self, other: Target) -> bool:
@@ -201,13 +245,17 @@ class PathTarget(Target):
     def copy_destination(self) -> CopyDestination:
         return FolderDestination(self, self._progress)
 
-    def leftovers(self, *, remove: bool) -> Iterator[Leftover]:
-        if not self.missing:
-            yield from partials.leftovers(self.fd, self.name, remove=remove)
+    @watched
+    def leftovers(self, *, remove: bool) -> list[Leftover]:
+        if self.missing:
+            return []
+        return list(partials.leftovers(self.fd, self.name, self._leases, remove=remove))
 
+    @watched
     def no_direct_io(self) -> str | None:
         return why_no_direct_io(new_file_alignment(self.fd), self.name, self.filesystem)
 
+    @watched
     def require_writable(self) -> None:
         if os.statvfs(self.fd).f_flag & os.ST_RDONLY:
             why = "its filesystem is mounted read-only"
@@ -220,6 +268,7 @@ class PathTarget(Target):
             "Choose a writable folder, or read what is there with `iobench get --existing`.",
         )
 
+    @watched
     def space(self) -> Space | None:
         facts = os.statvfs(self.fd)
         if not facts.f_blocks:  # such a filesystem states no size at all
@@ -231,31 +280,38 @@ class PathTarget(Target):
             block_bytes=self.filesystem.block_bytes,
         )
 
+    @watched
     def dataset_names(self) -> list[str]:
-        with explained(f"list {self.name}"), os.scandir(self._path) as entries:
-            return sorted(
-                entry.name.removeprefix(FOLDER_PREFIX)
-                for entry in entries
-                if entry.name.startswith(FOLDER_PREFIX) and entry.is_dir(follow_symlinks=False)
-            )
+        with explained(f"list {self.name}"):
+            names = folders_in(self.fd, lambda n: n.startswith(FOLDER_PREFIX), self.watchdog.tick)
+        return [name.removeprefix(FOLDER_PREFIX) for name in names]
+
+    @watched
+    def watch_leases(self, names: Sequence[str]) -> None:
+        with explained(f"list {self.name}"):
+            partial = folders_in(self.fd, is_partial, self.watchdog.tick)
+        self._leases.begin(self.fd, [*(FOLDER_PREFIX + name for name in names), *partial])
 
     def _dataset(self, name: str) -> FolderDataset:
-        return FolderDataset(self.fd, name, self.dataset_path(name), self._progress)
+        return FolderDataset(self.fd, name, self.dataset_path(name), self._progress, self._leases)
 
+    @watched
     def read_manifest(self, name: str) -> Manifest | None:
         if not os.path.lexists(self._path / (FOLDER_PREFIX + name)):
             return None
         dataset = self._dataset(name)
-        dataset.open(lock_kind=None)
+        dataset.open("join")
         dataset.close()
         return dataset.manifest
 
     def create_dataset(self, manifest: Manifest) -> Dataset:
         dataset = self._dataset(manifest.name)
+        self.watchdog.advice = self.advice_on(manifest)
         dataset.create(manifest)
+        self.watchdog.advice = ""  # from here on, whoever removes it says what is left
         return dataset
 
     def open_dataset(self, name: str, mode: OpenMode) -> Dataset:
         dataset = self._dataset(name)
-        dataset.open({"read": fcntl.LOCK_SH, "join": None}.get(mode, fcntl.LOCK_EX))
+        dataset.open(mode)
         return dataset

@@ -1,41 +1,62 @@
 """Opens, locks and walks what is under a folder."""
 
+import errno
 import fcntl
 import os
 import re
 import stat
-from collections.abc import Generator, Hashable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterator
 from contextlib import contextmanager
 
-from iobench.errors import IobenchError, explained, printable
+from iobench.errors import explained, printable
 from iobench.system.machine import read_or_empty
 from iobench.targets.copies import is_partial
+from iobench.targets.leases import Holder
 from iobench.targets.progress import Progress
 
 OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+LEASE_PREFIX = ".iobench-lease-"  # a stored format
+
+
+def holder_of(name: str) -> Holder | None:
+    """Return who holds the lease that has this file name, or None if it is not a lease."""
+    return Holder.named(name.removeprefix(LEASE_PREFIX)) if name.startswith(LEASE_PREFIX) else None
 
 
 @contextmanager
 def opened(name: str | bytes, flags: int, folder_fd: int) -> Iterator[int]:
-    fd = os.open(name, flags, dir_fd=folder_fd)
+    fd = os.open(name, flags, 0o644, dir_fd=folder_fd)
     try:
         yield fd
     finally:
         os.close(fd)
 
 
-def lock(fd: int, operation: int, what: str) -> bool:
-    """Apply flock, and return False if the file is locked already and `operation` does not wait."""
+def lock(fd: int, operation: int) -> bool:
+    """Apply flock, and return whether the filesystem has such locks. Leases work without them.
+
+    It raises BlockingIOError if the file is locked already and `operation` does not wait.
+    """
     try:
         fcntl.flock(fd, operation)
-    except BlockingIOError:
-        return False
     except OSError as error:
-        raise IobenchError(
-            f"cannot lock {what}: {error.strerror}",
-            "Locks keep runs from removing each other's data: mount with locking (-o flock).",
-        ) from None
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        return False
     return True
+
+
+def folders_in(
+    folder_fd: int, wanted: Callable[[str], bool], tick: Callable[[], None]
+) -> list[str]:
+    """Return the wanted subfolders in name order, and no links. `folder_fd` may be O_PATH."""
+    names = []
+    with opened(".", OPEN_FOLDER, folder_fd) as fd, os.scandir(fd) as entries:
+        for entry in entries:
+            if wanted(entry.name) and entry.is_dir(follow_symlinks=False):
+                names.append(entry.name)
+            tick()
+    return sorted(names)
 
 
 def _sorted_names(folder: bytes, progress: Progress) -> list[bytes]:
@@ -43,7 +64,8 @@ def _sorted_names(folder: bytes, progress: Progress) -> list[bytes]:
     names, title = [], f"reading the names in {printable(folder.rstrip(b'/'))}"
     with progress.counting(title) as step, os.scandir(folder) as entries:
         for entry in entries:
-            names.append(entry.name)
+            if not (entry.name.startswith(b".") and holder_of(os.fsdecode(entry.name))):
+                names.append(entry.name)
             step()
     names.sort()
     return names
@@ -77,8 +99,9 @@ def mount_of(path: bytes, folder_fd: int) -> list[str]:
         return re.findall(r"mnt_id:.*", read_or_empty(f"/proc/self/fdinfo/{fd}"))
 
 
-def has_folder(root: str, identity: Hashable) -> bool:
+def has_folder(root: str, identity: Hashable, tick: Callable[[], None]) -> bool:
     for _, _, _, fd in os.fwalk(root):
+        tick()
         if ((status := os.fstat(fd)).st_dev, status.st_ino) == identity:
             return True
     return False

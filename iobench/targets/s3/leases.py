@@ -1,58 +1,34 @@
 """S3 has no locks, so a run takes a lease: an empty object that it keeps rewriting."""
 
-import hashlib
-import os
-import re
-import secrets
 import threading
 from contextlib import suppress
 from functools import partial
 
 from iobench.errors import IobenchError
-from iobench.system.machine import read_or_empty
 from iobench.targets.base import DatasetInUse
+from iobench.targets.leases import STALE_SECONDS, Holder, new_name
 from iobench.targets.s3.bucket_api import BucketApi, Entry
 from iobench.targets.s3.errors import Refused
 from iobench.targets.s3.retries import cancelled_by
 
 HEARTBEAT_SECONDS = 10
-STALE_SECONDS = 60
 ENDED = b"ended"  # a lease that is not empty holds nothing: a stored format
 _FOLDER = "holds/"  # a stored format
-_NAME = re.compile(r"(read|change)-([0-9a-f]{12})-(\d{1,9})-[0-9a-f]{8}")
-
-
-def _pid_namespace() -> str:
-    """Return a digest that is equal for processes that see the same process ids."""
-    boot = read_or_empty("/proc/sys/kernel/random/boot_id") or secrets.token_hex()
-    namespace = os.readlink("/proc/self/ns/pid")
-    return hashlib.sha256(f"{boot} {namespace}".encode()).hexdigest()[:12]
-
-
-def _has_died(namespace: str, pid: int) -> bool:
-    if namespace != _pid_namespace():
-        return False
-    try:
-        os.kill(pid, 0)
-    except OSError as error:
-        return isinstance(error, ProcessLookupError)
-    return False
 
 
 def is_lease(dataset_prefix: str, key: str) -> bool:
-    return bool(_NAME.fullmatch(key.removeprefix(dataset_prefix + _FOLDER)))
+    return bool(Holder.named(key.removeprefix(dataset_prefix + _FOLDER)))
 
 
-def new_key(dataset_prefix: str, mode: str = "change") -> str:
-    owner = f"{_pid_namespace()}-{os.getpid()}"
-    return f"{dataset_prefix}{_FOLDER}{mode}-{owner}-{secrets.token_hex(4)}"
+def new_key(dataset_prefix: str, *, change: bool = True) -> str:
+    return f"{dataset_prefix}{_FOLDER}{new_name(change=change)}"
 
 
 class Lease:
     def __init__(self, api: BucketApi, dataset_prefix: str, where: str, *, change: bool) -> None:
         self._api, self._where, self._change = api, where, change
         self._dataset_prefix, self._prefix = dataset_prefix, dataset_prefix + _FOLDER
-        self._key = new_key(dataset_prefix, "change" if change else "read")
+        self._key = new_key(dataset_prefix, change=change)
         self._ending = threading.Event()
         self._heartbeat: threading.Thread | None = None
         self._may_exist = False
@@ -62,11 +38,11 @@ class Lease:
         return self._heartbeat is not None
 
     def _conflicts(self, entry: Entry) -> bool:
-        name = _NAME.fullmatch(entry.key.removeprefix(self._prefix))
-        if entry.key == self._key or not name or entry.size == len(ENDED):
+        holder = Holder.named(entry.key.removeprefix(self._prefix))
+        if entry.key == self._key or not holder or entry.size == len(ENDED):
             return False
-        alive = entry.age_seconds < STALE_SECONDS and not _has_died(name[2], int(name[3]))
-        return alive and (self._change or name[1] == "change")
+        alive = entry.age_seconds < STALE_SECONDS and not holder.has_died()
+        return alive and (self._change or holder.changes)
 
     @property
     def key(self) -> str:

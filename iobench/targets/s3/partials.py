@@ -11,9 +11,10 @@ from iobench.engine.plan import IfNoneMatch
 from iobench.errors import IobenchError, printable
 from iobench.targets.base import DatasetInUse, Undeletable
 from iobench.targets.copies import PARTIAL_PREFIX, SECOND_NS, AlreadyStaging, Leftover, is_partial
+from iobench.targets.leases import STALE_SECONDS
 from iobench.targets.s3 import conditional
 from iobench.targets.s3.bucket_api import BucketApi, Entry
-from iobench.targets.s3.leases import ENDED, STALE_SECONDS, Lease, is_lease
+from iobench.targets.s3.leases import ENDED, Lease, is_lease
 
 _UPLOADS_NAME = "uploads"
 
