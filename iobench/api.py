@@ -28,6 +28,7 @@ from iobench.spec.keywords import (
     PathName,
     StageOptions,
     SuiteOptions,
+    Time,
     TrainOptions,
 )
 from iobench.spec.parse import TargetNames, make_spec
@@ -85,6 +86,7 @@ def clean(
     *targets: PathName | Sequence[PathName],
     dataset: str | None = None,
     dry_run: bool = False,
+    timeout: Time | None = None,
     **connection: Unpack[ConnectionOptions],
 ) -> list[Cleaned]:
     """Remove abandoned temporary datasets, or the kept one named by `dataset`.
@@ -93,7 +95,7 @@ def clean(
     and `reason`. S3 is reached with the same options as for `get`.
     """
     _check_connection("clean", connection)
-    options = {"dataset": dataset, "dry_run": dry_run, **connection}
+    options = {"dataset": dataset, "dry_run": dry_run, "timeout": timeout, **connection}
     return list(clean_targets(targets, options, Listener()))
 
 
@@ -122,14 +124,16 @@ def _check_connection(function: str, connection: ConnectionOptions) -> None:
 
 
 def doctor(
-    *targets: PathName | Sequence[PathName], **connection: Unpack[ConnectionOptions]
+    *targets: PathName | Sequence[PathName],
+    timeout: Time | None = None,
+    **connection: Unpack[ConnectionOptions],
 ) -> Diagnosis:
     """Describe this machine and the targets, with `system`, `ceilings` and `lacks`.
 
     It copies memory for about a second, and writes nothing. S3 is reached as for `get`.
     """
     _check_connection("doctor", connection)
-    return diagnose(targets, connection)
+    return diagnose(targets, {"timeout": timeout, **connection})
 
 
 def load(path: str | os.PathLike[str]) -> Result:

@@ -53,7 +53,13 @@ class _Recorder(Listener):
         self._spec, self._listener = spec, listener
         self._result: Result | None = None
         saves = (spec.results.output or listener.always_saves) and not spec.results.dry_run
-        self._output = Output(spec.results.output, spec.command.name) if saves else None
+        self._output, self._has_failed = None, False
+        if saves:
+            timeout = spec.connection.timeout
+            self._output = Output(spec.results.output, spec.command.name, timeout, self._is_ending)
+
+    def _is_ending(self) -> bool:
+        return self._has_failed or self.stop_requested
 
     @property
     def stop_requested(self) -> bool:
@@ -68,10 +74,10 @@ class _Recorder(Listener):
                 result = self._result
                 assert result
                 result.complete = not spec.results.dry_run
-            finally:
-                if self._result:
-                    self._judge(self._result)
-                    self._conclude(self._result)
+            except BaseException as error:
+                self._conclude_after(error)
+                raise
+            self._conclude(result)
             if missed := [verdict for verdict in result.requirements if not verdict.met]:
                 details = "; ".join(f"{v.requirement} ({v.detail})" for v in missed)
                 raise IobenchError(f"not met: {details}")
@@ -88,6 +94,7 @@ class _Recorder(Listener):
                 self._result.plan.append(line)
             case RunKept(run) if self._result:
                 self._result.runs.append(run)
+                self._has_failed = run.status != "ok"
                 self._save_so_far(self._result)
             case DatasetNamed(name) if self._result and self._result.resume_state:
                 self._result.resume_state.datasets.append(name)
@@ -108,7 +115,20 @@ class _Recorder(Listener):
                 self._judge(result)
                 self._output.save(result)
 
+    def _conclude_after(self, earlier: BaseException) -> None:
+        """A save that fails must not hide the earlier error, which says what was left behind."""
+        self._has_failed = True
+        try:
+            if self._result:
+                self._conclude(self._result)
+        except IobenchError as error:
+            if isinstance(earlier, IobenchError):
+                earlier.remedy += f"\n  Saving failed too: {error}"
+            else:
+                self._listener.noted(f"Saving failed: {error}")
+
     def _conclude(self, result: Result) -> None:
+        self._judge(result)
         saved_in, result.runs = None, with_bottlenecks(result)
         try:
             if self._output and result.runs:

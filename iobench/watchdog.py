@@ -18,12 +18,20 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 LEAST_SECONDS = 3.0  # a busy drive may take this long, however short --timeout is
-_HURRIED_SECONDS = 10.0  # for a call on a filesystem that still answers others
+_RECENT_SECONDS = 10.0
 _POLL_SECONDS = 0.1
+
+_stalled_at = -math.inf
 
 
 class Stalled(IobenchError):
     is_failure = True
+
+
+def note_stall() -> None:
+    """Hurry the calls that follow, on any path: they may wait for the same server."""
+    global _stalled_at
+    _stalled_at = time.monotonic()
 
 
 def _thread(function: Callable[[], object]) -> threading.Thread:
@@ -34,7 +42,8 @@ class Watchdog:
     """Makes each call in a thread, and leaves it behind if it stops making progress.
 
     All later calls then fail at once. The one that was left ends at its next `tick`.
-    `hurried` says whether the command is ending, and should not wait for a whole timeout.
+    `hurried` says whether the command is ending. A filesystem that answers nothing at all then gets
+    only a few seconds.
     """
 
     def __init__(
@@ -46,7 +55,6 @@ class Watchdog:
         self._interruption: BaseException | None = None
         self._silent_seconds = 0.0
         self.lock = threading.Lock()  # a call holds it to act in the place of its caller
-        self.suspect = False  # requests of the last run have timed out
         self.cause = ""  # why it has given up
         self.is_unreported = False  # no error has told the user of that
         self.advice = ""  # what would be left behind, and how to remove it
@@ -111,6 +119,11 @@ class Watchdog:
         self._thread = _thread(run_later)
         self._thread.start()
 
+    def recover(self) -> None:
+        """Allow calls again, if the one that was left behind has ended."""
+        if self._thread and not self._thread.is_alive():
+            self.cause = ""
+
     def _raise_if_stalled(self) -> None:
         if self.cause:
             self.is_unreported &= threading.current_thread() is self._thread
@@ -132,19 +145,19 @@ class Watchdog:
                 outcome.exception(_POLL_SECONDS)
                 return
             with self.lock:
-                is_hurried = hurried()
+                is_hurried = hurried() or start - _stalled_at < _RECENT_SECONDS
                 # Time for which this process was stopped is not the filesystem's silence.
                 waited = min(time.monotonic() - start, 2 * _POLL_SECONDS)
                 self._silent_seconds += waited
                 probe_seconds = probe_seconds + waited if probe and probe.is_alive() else 0.0
                 if not probe_seconds and (is_hurried or may_be_slow):
                     (probe := _thread(self._probe)).start()
-                limit = min(self._timeout, _HURRIED_SECONDS) if is_hurried else self._timeout
-                probe_limit = LEAST_SECONDS if is_hurried else limit
+                probe_limit = LEAST_SECONDS if is_hurried else self._timeout
                 silent = self._silent_seconds
-                is_overdue = silent > (math.inf if may_be_slow else limit)
+                is_overdue = silent > (math.inf if may_be_slow else self._timeout)
                 if is_overdue or min(silent, probe_seconds) > probe_limit:
                     self.cause = f"{self._name} has not answered for {silent:.0f} s"
+                    note_stall()
                     return
 
 

@@ -9,12 +9,14 @@ from typing import Any
 
 import typer
 
-from iobench import api, cleaning, measuring, units
+from iobench import api, cleaning, measuring, supervisor, units
 from iobench.cli.display import Display, prose_width, say, show, show_json
 from iobench.cluster import job
 from iobench.errors import IobenchError
 from iobench.reporting import doctor as doctor_report
-from iobench.spec.parse import make_spec
+from iobench.spec.names import NULL_TARGET
+from iobench.spec.parse import make_spec, parse_targets
+from iobench.spec.s3 import names_bucket
 from iobench.targets.clean import Cleaned
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
@@ -50,12 +52,17 @@ def stop_on_signals(display: Display) -> None:
             with suppress(OSError):
                 cursor = b"\x1b[?25h" if os.isatty(2) else b""
                 os.write(2, cursor + b"\nstopped at once: `iobench clean` removes what is left\n")
-            os._exit(INTERRUPTED)
+            supervisor.exit_at_once(INTERRUPTED)
 
     signal.signal(signal.SIGINT, handle)
     signal.signal(signal.SIGTERM, handle)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         signal.signal(signal.SIGHUP, handle)
+
+
+def _supervise(targets: Sequence[str], *others: str) -> None:
+    paths = [name for name in targets or ["."] if name != NULL_TARGET and not names_bucket(name)]
+    supervisor.supervise([*paths, *others])
 
 
 def measure(
@@ -69,6 +76,8 @@ def measure(
         display.muted = False
         # NumPy's idle threads spin for a while, which would count as the load's CPU time.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        if own.size == 1:
+            _supervise(spec.targets, spec.results.output or ".")
         stop_on_signals(display)
         measuring.measure(spec, display)
 
@@ -85,6 +94,7 @@ def _describe(cleaned: Cleaned) -> str:
 def clean(targets: Sequence[str], options: Mapping[str, Any]) -> None:
     outcomes, display = [], Display(as_json=False, dry_run=False)
     with exit_on_error():
+        _supervise(parse_targets(targets))
         for cleaned in cleaning.clean_targets(targets, options, display):
             outcomes.append(cleaned)
             show(_describe(cleaned))
@@ -96,6 +106,7 @@ def clean(targets: Sequence[str], options: Mapping[str, Any]) -> None:
 
 def doctor(targets: Sequence[str], options: Mapping[str, Any], *, as_json: bool) -> None:
     with exit_on_error():
+        _supervise(parse_targets(targets))
         diagnosis = api.doctor(targets, **options)
         if as_json:
             show_json(diagnosis)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from iobench import __version__
+from iobench import __version__, supervisor
 from iobench.cli import compare, options, report
 from iobench.spec.commands import COMMANDS
 
@@ -107,4 +107,9 @@ for _registered in app.registered_commands:
 
 
 def main() -> None:
-    app(prog_name="iobench")
+    try:
+        app(prog_name="iobench")
+    except SystemExit as ending:
+        if isinstance(ending.code, int):
+            supervisor.announce(ending.code)
+        raise

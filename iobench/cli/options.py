@@ -22,7 +22,7 @@ _SOURCE_AND_DESTINATION = typer.Argument(
     metavar="SOURCE DEST", help="Each is a folder or s3://bucket/prefix.", show_default=False
 )
 JSON = Option("", parsers.switch, "Print the result as JSON, in place of the table.")
-_CONNECTION = {name: OPTIONS[name] for name in ConnectionOptions.__annotations__}
+_CONNECTION = {name: OPTIONS[name] for name in ("timeout", *ConnectionOptions.__annotations__)}
 _NON_MEASURING_OPTIONS = {
     "clean": {
         "dataset": Option("NAME", parsers.text, "Remove this kept dataset."),

@@ -325,7 +325,9 @@ def buffer_bytes(unsigned threads, unsigned slots, size_t slot_bytes):
 
 
 def direct_alignment(int fd):
-    alignment = csrc.file_direct_alignment(fd)
+    cdef long alignment
+    with nogil:  # it may wait for a server
+        alignment = csrc.file_direct_alignment(fd)
     return None if alignment < 0 else alignment
 
 

@@ -12,7 +12,7 @@ from iobench.engine import _core
 from iobench.errors import IobenchError, printable
 from iobench.loading import arrays
 from iobench.loading.stores import Stores
-from iobench.spec.keywords import ConnectionOptions, PathName
+from iobench.spec.keywords import ConnectionOptions, PathName, Time
 from iobench.spec.names import AUTO
 from iobench.spec.parse import make_spec
 from iobench.targets.resolve import bucket_and_name_of
@@ -35,6 +35,7 @@ class ReaderOptions(ConnectionOptions, total=False):
     concurrency: int | str | None
     threads: int | str | None
     engine: str | None
+    timeout: Time | None
     retries: int | str | None
 
 

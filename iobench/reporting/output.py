@@ -2,9 +2,11 @@
 
 import hashlib
 import itertools
+import math
 import os
 import secrets
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
@@ -17,6 +19,7 @@ from iobench.reporting.charts.model import Chart
 from iobench.reporting.document import Section
 from iobench.results import files
 from iobench.results.model import Result
+from iobench.watchdog import Watchdog, watched
 
 REPORT_NAME = "report.md"
 _REMEDY = "Choose another folder with --output."
@@ -71,9 +74,21 @@ def _is_ours(path: Path) -> bool:
 class ReportFolder:
     """Where a command's files go. It is made when the first is written."""
 
-    def __init__(self, named: str | None, command: str) -> None:
+    def __init__(
+        self,
+        named: str | None,
+        command: str,
+        timeout: float = math.inf,
+        hurried: Callable[[], bool] = lambda: False,
+    ) -> None:
         self._must_be_new = named is None
         self.folder = Path(named or f"reports/{datetime.now():%Y%m%d-%H%M%S}-{command}")
+        self.watchdog = Watchdog(self.folder, printable(self.folder), timeout, hurried)
+        self._drawing = Watchdog(Path(), "the current folder", timeout, hurried)
+        self._check_writable()
+
+    @watched
+    def _check_writable(self) -> None:
         with self.saving():
             nearest = next(p for p in (self.folder, *self.folder.parents) if os.path.lexists(p))
             if not nearest.is_dir():
@@ -84,9 +99,11 @@ class ReportFolder:
     def saving(self) -> AbstractContextManager[None]:
         return explained(f"save results in {printable(self.folder)}", _REMEDY)
 
+    @watched
     def holds(self, name: str) -> bool:
         return not self._must_be_new and os.path.lexists(self.folder / name)
 
+    @watched
     def check_replaceable(self, name: str) -> None:
         with self.saving():
             if self.holds(name) and not _is_ours(path := self.folder / name):
@@ -106,20 +123,35 @@ class ReportFolder:
                 self.folder = self.folder.with_name(f"{stem}-{attempt}")
         self._must_be_new = False
 
+    @watched
     def write(self, name: str, content: bytes) -> None:
         with self.saving():
             self._create()
             _replace(self.folder / name, content)
 
-    def _write_chart(self, chart: Chart) -> str:
-        """Save a chart under the first name that no file of the user's has, and return that."""
-        from iobench.reporting.charts.drawing import svg
+    def _draw(self, chart: Chart) -> str:
+        def draw() -> str:
+            from iobench.reporting.charts.drawing import svg
 
+            return svg(chart)
+
+        # Matplotlib looks for its settings in the current folder.
+        return self._drawing.call(draw, may_be_slow=True)
+
+    @watched
+    def _write_chart(self, chart: Chart, svg: str) -> str:
+        """Save a chart under the first name that no file of the user's has, and return that."""
         suffixes = itertools.chain([""], (f"-{n}" for n in itertools.count(2)))
         names = (f"{chart.name}{suffix}.svg" for suffix in suffixes)
         name = next(n for n in names if not self.holds(n) or _is_ours(self.folder / n))
-        self.write(name, _with_checksum(svg(chart), name).encode())
+        self.write(name, _with_checksum(svg, name).encode())
         return name
+
+    @watched
+    def _remove_charts(self) -> None:
+        for stale in filter(_is_ours, list(self.folder.glob("*.svg"))):
+            stale.unlink()
+            self.watchdog.tick()
 
     def write_report(self, document: Section) -> None:
         """Save a report and its charts, in an order that never leaves a link without its chart."""
@@ -130,21 +162,28 @@ class ReportFolder:
 
         with self.saving():
             write_markdown({})
-            for stale in filter(_is_ours, list(self.folder.glob("*.svg"))):
-                stale.unlink()
-            if drawn := {chart.name: self._write_chart(chart) for chart in document.charts()}:
+            self._remove_charts()
+            if drawn := {c.name: self._write_chart(c, self._draw(c)) for c in document.charts()}:
                 write_markdown(drawn)
 
 
 class Output(ReportFolder):
     """The folder of a measurement. It is checked first, so that no result has nowhere to go."""
 
-    def __init__(self, named: str | None, command: str) -> None:
-        super().__init__(named, command)
+    def __init__(
+        self,
+        named: str | None,
+        command: str,
+        timeout: float = math.inf,
+        hurried: Callable[[], bool] = lambda: False,
+    ) -> None:
+        super().__init__(named, command, timeout, hurried)
         self.check_replaceable(files.RESULT_NAME)
         self.check_replaceable(REPORT_NAME)
+        self.watchdog.advice = "The result is not saved there, or only in part."
 
     def save(self, result: Result, *, final: bool = False) -> None:
         """Save a result and its report. Charts are slow, so only the `final` save has them."""
+        self.watchdog.recover()
         self.write(files.RESULT_NAME, files.to_json(result))
         self.write_report(report.document(result, charts_of(result.runs) if final else []))

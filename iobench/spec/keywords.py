@@ -11,9 +11,8 @@ Time = float | str | timedelta
 
 
 class ConnectionOptions(TypedDict, total=False):
-    """Keyword arguments that say how storage is reached. All but `timeout` are for S3."""
+    """Keyword arguments that say how S3 is reached."""
 
-    timeout: Time | None
     endpoint: str | Sequence[str] | None
     region: str | None
     profile: str | None
@@ -48,6 +47,7 @@ class Options(ConnectionOptions, total=False):
     working_set: Amount | None
     cache_size: Amount | None
     existing: bool
+    timeout: Time | None
     retries: Amount | None
     max_errors: Amount | None
     create_bucket: bool

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from iobench.results.hardware import Drive, Volume
 from iobench.system import pci, sysfs
+from iobench.system.filesystems import mount_point
 from iobench.system.machine import read_or_empty
 from iobench.units import SECTOR_BYTES
 
@@ -83,7 +84,7 @@ def btrfs_members(root: Path, path: str) -> list[str]:
     """Return the drives under a path by its mount, as Btrfs makes up its files' device number."""
     mounts = read_or_empty(root / "proc/self/mountinfo")
     sources = {
-        Path(re.sub(r"\\([0-7]{3})", lambda digits: chr(int(digits[1], 8)), point)): source
+        Path(mount_point(point)): source
         for point, source in re.findall(r"^(?:\S+ ){4}(\S+) .*? - btrfs (\S+)", mounts, re.M)
     }
     place = Path(os.path.realpath(path))

@@ -3,7 +3,6 @@
 import os
 import platform
 import socket
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,23 +15,6 @@ from iobench.system import drives, gpus, kernel, machine, network, routes, sysfs
 def _path_of(target: TargetFacts) -> str:
     """Return the target's path. Its name is that path decoded as UTF-8, whatever the locale."""
     return os.fsdecode(target.target.encode())
-
-
-def _with_space(target: TargetFacts) -> TargetFacts:
-    # The path of a block device leads to /dev, whose space is not the device's.
-    if target.filesystem == "block device":
-        return target
-    with suppress(OSError):
-        space = os.statvfs(_path_of(target))
-        used = space.f_blocks - space.f_bfree
-        if space.f_blocks and (usable := used + space.f_bavail):
-            return replace(
-                target,
-                size_bytes=space.f_blocks * space.f_frsize,
-                free_bytes=space.f_bavail * space.f_frsize,
-                fill=used / usable,  # as df counts: without the blocks kept for root
-            )
-    return target
 
 
 def _with_drives(target: TargetFacts, root: Path) -> TargetFacts:
@@ -52,7 +34,7 @@ def _with_route(target: TargetFacts) -> TargetFacts:
 def describe_system(targets: list[TargetFacts], root: Path = sysfs.ROOT) -> System:
     """Describe this machine and the targets, from the sys and proc folders under `root`."""
     targets = [
-        _with_route(target) if target.endpoints else _with_drives(_with_space(target), root)
+        _with_route(target) if target.endpoints else _with_drives(target, root)
         for target in targets
     ]
     interfaces = [name for target in targets for name in target.interfaces or ()]

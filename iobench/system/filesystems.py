@@ -1,10 +1,12 @@
 """What lies under an open file or folder, and what that implies for a measurement."""
 
 import os
+import re
 import stat
+from contextlib import suppress
 from dataclasses import dataclass
 
-from iobench.system.machine import search_file
+from iobench.system.machine import read_or_empty, search_file
 from iobench.units import PAGE_BYTES, SECTOR_BYTES
 
 _IN_MEMORY = {"tmpfs", "ramfs", "devtmpfs", "rootfs"}
@@ -14,6 +16,11 @@ _ON_DRIVES = {
 }
 # Elsewhere a new file is durable only once its folder has been flushed too.
 _FSYNC_COVERS_NAME = {"ext4", "xfs", "btrfs", "nfs", "nfs4"}
+_MOST_LINKS = 40
+
+
+def _is_local(kind: str) -> bool:
+    return kind in _ON_DRIVES or kind in _IN_MEMORY
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,7 @@ class Filesystem:
     @property
     def local(self) -> bool:
         """Whether it is on this machine. Only then does /proc/self/io count a drive's bytes."""
-        return self.kind in _ON_DRIVES or self.in_memory
+        return _is_local(self.kind)
 
     @property
     def fsync_covers_name(self) -> bool:
@@ -40,6 +47,34 @@ class Filesystem:
         """The block device's folder in /sys, if there is a block device."""
         path = f"/sys/dev/block/{os.major(self.device_number)}:{os.minor(self.device_number)}"
         return os.path.realpath(path) if os.path.exists(path) else None
+
+
+def mount_point(escaped: str) -> str:
+    """Decode a path as mountinfo has it."""
+    return re.sub(r"\\([0-7]{3})", lambda digits: chr(int(digits[1], 8)), escaped)
+
+
+def leads_off_machine(path: str) -> bool:
+    """Return whether a path ends on a filesystem that is not local, and never touch such a one."""
+    mounts = re.findall(
+        r"^(?:\S+ ){4}(\S+) .*? - (\S+)", read_or_empty("/proc/self/mountinfo"), re.M
+    )
+    remote = {mount_point(point): not _is_local(kind) for point, kind in mounts}
+    place, parts, links = "/", path.split("/"), 0
+    with suppress(OSError):
+        place = "/" if path.startswith("/") else os.getcwd()
+    while True:
+        mount = place
+        while mount not in remote and mount != "/":
+            mount = os.path.dirname(mount)
+        is_remote = remote.get(mount, False)
+        if not is_remote and links < _MOST_LINKS and os.path.islink(place):
+            link, links = os.readlink(place), links + 1
+            place = "/" if link.startswith("/") else os.path.dirname(place)
+            parts = link.split("/") + parts
+        if not parts:
+            return is_remote
+        place = os.path.normpath(os.path.join(place, parts.pop(0)))
 
 
 def filesystem_of(fd: int) -> Filesystem:

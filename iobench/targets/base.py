@@ -228,9 +228,6 @@ class Target(ABC):
     def drop_from_cache(self, objects: ObjectSet) -> None:  # noqa: B027
         """Drop our own objects from the client's cache. It ends early if the command stops."""
 
-    def note_timeouts(self, *, timed_out: bool) -> None:  # noqa: B027
-        """Learn whether the last run timed out, after which a second long wait would be futile."""
-
     def watch_leases(self, names: Sequence[str]) -> None:  # noqa: B027
         """Start to watch who holds these datasets, so that one wait serves them all."""
 

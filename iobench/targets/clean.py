@@ -8,7 +8,7 @@ from typing import Literal
 
 from iobench.errors import IobenchError, Stopped, printable
 from iobench.targets.base import DatasetInUse, ObjectCount, Target, Undeletable
-from iobench.targets.manifest import FOLDER_PREFIX, NotADataset
+from iobench.targets.manifest import FOLDER_PREFIX, EmptyFolder, NotADataset
 from iobench.watchdog import Stalled
 
 
@@ -54,6 +54,13 @@ def remove_if_abandoned(target: Target, name: str, dry_run: bool) -> Cleaned | N
         return Cleaned(path, "failed", reason=error.cause)
 
 
+def _holds(target: Target, name: str) -> bool:
+    try:
+        return target.read_manifest(name) is not None
+    except EmptyFolder:
+        return True
+
+
 def clean(targets: Sequence[Target], dataset: str | None, dry_run: bool) -> Iterator[Cleaned]:
     for target in targets:
         if not target.holds_datasets:
@@ -76,7 +83,7 @@ def clean(targets: Sequence[Target], dataset: str | None, dry_run: bool) -> Iter
                 reason = "if this is a dataset, name the place that holds it as the target"
                 yield Cleaned(target.name, "left", reason=reason)
         return
-    holders = [target for target in targets if target.read_manifest(dataset)]
+    holders = [target for target in targets if _holds(target, dataset)]
     if not holders:
         present = sorted({name for target in targets for name in target.dataset_names()})
         raise IobenchError(

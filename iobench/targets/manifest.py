@@ -91,6 +91,13 @@ class NotADataset(IobenchError):
         self.why = why
 
 
+class EmptyFolder(NotADataset):
+    """A run may leave this as it starts or ends. It may be the user's, so it goes only by name."""
+
+    def __init__(self, where: str, name: str) -> None:
+        super().__init__(where, f"it is empty, and stays until `iobench clean --dataset {name}`")
+
+
 def decode(content: bytes, name: str, where: str) -> Manifest:
     """Return the checked manifest of the dataset `name`, which messages call `where`."""
     try:

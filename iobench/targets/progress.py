@@ -9,7 +9,6 @@ from typing import Protocol
 
 from iobench.errors import Stopped
 from iobench.listener import Counted, CountEnded, Listener
-from iobench.watchdog import Watchdog
 
 QUIET_SECONDS = 2.0  # work that ends sooner is not reported
 _POLL_SECONDS = 0.1
@@ -25,7 +24,6 @@ class Progress:
     def __init__(self, listener: Listener | None = None) -> None:
         self.listener, self._thread = listener or Listener(), threading.get_ident()
         self._stop_requested = self._interrupted = False
-        self.watchdogs: list[Watchdog] = []  # of the command's paths, which may share a server
 
     def poll(self) -> None:
         """Find out whether the command is stopping, so that other threads know it too."""

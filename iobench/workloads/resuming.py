@@ -17,6 +17,7 @@ from iobench.results.model import Result
 from iobench.results.resuming import Resumption
 from iobench.spec import command_lines
 from iobench.spec.model import Spec
+from iobench.watchdog import Watchdog
 from iobench.workloads.base import Workload
 from iobench.workloads.earlier_runs import EarlierRuns
 
@@ -34,10 +35,12 @@ def earlier_result(spec: Spec, listener: Listener) -> Result | None:
     """Return the result that the command is to resume, if it is to and there is one."""
     if not (spec.results.resume and (folder := spec.results.output)):
         return None
-    if not os.path.lexists(path := Path(folder, files.RESULT_NAME)):
+    path = Path(folder, files.RESULT_NAME)
+    watchdog = Watchdog(path, printable(folder), spec.connection.timeout)
+    if not watchdog.call(lambda: os.path.lexists(path)):
         listener.noted(f"There is no result in {printable(folder)} yet, so all will be measured.")
         return None
-    earlier = files.read_result(path)
+    earlier = watchdog.call(lambda: files.read_result(path))
     if not earlier.resume_state:
         raise _refusal(spec, "it is from a version of iobench that had no --resume")
     if earlier.iobench != __version__:

@@ -49,12 +49,6 @@ class Trap:
             return self._left < 0
 
 
-def paths(node):
-    return {node.path: bytes(node.data)} | {
-        path: data for child in node.children.values() for path, data in paths(child).items()
-    }
-
-
 def kill_on_files(call, fs, function, options, is_step):
     """Yields after each kill, the first at the first step, until the call outlives them."""
     for step in itertools.count():
@@ -76,17 +70,17 @@ def kill_on_files(call, fs, function, options, is_step):
 def test_clean_removes_all_that_a_kill_leaves_in_a_folder(call, fs, workload):
     fs.add_file("0000000000", b"theirs")
     call("put", fs.path, dataset="kept", **ONE)
-    before, left_something = paths(fs.nodes[1]), 0
+    before, left_something = fs.contents(), 0
 
     def is_step(fs_call):
         moves_data = fs_call.on_object and fs_call.name in ("read", "write")
         return EVERYWHERE or workload == "get" or moves_data
 
     for _ in kill_on_files(call, fs, *WORKLOADS[workload], is_step):
-        left_something += paths(fs.nodes[1]) != before
+        left_something += fs.contents() != before
         call("clean", fs.path)
-        assert paths(fs.nodes[1]) == before
-    assert left_something >= 2 and paths(fs.nodes[1]) == before
+        assert fs.contents() == before
+    assert left_something >= 2 and fs.contents() == before
 
 
 def is_chosen(workload, request, s3):

@@ -31,6 +31,7 @@ PRELOADED = (
 )
 # The dynamic linker, the interpreter or an import reads these, so a fork cannot change them.
 READ_AT_START = ("HOME", "LANG", "LC_", "LD_", "MPL", "PYTHON", "TZ", "XDG_")
+CONSTANTS = "TEST_CONSTANTS"  # a variable with JSON that shortens the waits of forked commands
 MOST_SERVERS = 3
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -147,6 +148,9 @@ def _main():
     sys.stdout = sys.__stdout__ = _reopened(sys.stdout, line_buffering=False)
     sys.stderr = sys.__stderr__ = _reopened(sys.stderr, line_buffering=True)
     sys.argv[1:] = words
+    for name, value in json.loads(os.environ.get(CONSTANTS, "{}")).items():
+        module, _, attribute = name.rpartition(".")
+        setattr(importlib.import_module(module), attribute, value)
     runpy.run_module("iobench", run_name="__main__", alter_sys=True)
 
 

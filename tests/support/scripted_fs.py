@@ -19,6 +19,7 @@ OPERATIONS = {
     1: "lookup", 3: "getattr", 4: "setattr", 9: "mkdir", 10: "unlink", 11: "rmdir", 14: "open",
     15: "read", 16: "write", 17: "statfs", 18: "release", 20: "fsync", 25: "flush", 26: "init",
     27: "opendir", 28: "readdir", 29: "releasedir", 30: "fsyncdir", 35: "create", 43: "fallocate",
+    12: "rename", 45: "rename2",
 }  # fmt: skip
 UNANSWERED = {2, 36, 42}  # forget, interrupt, batch forget
 ASYNC_READ, BIG_WRITES, ASYNC_DIO, PARALLEL_DIROPS, MAX_PAGES = 1, 1 << 5, 1 << 15, 1 << 18, 1 << 22
@@ -64,6 +65,16 @@ class ScriptedFs:
 
     def object_calls(self, *names):
         return [call for call in self.calls if call.on_object and call.name in names]
+
+    def contents(self, node=None):
+        """The data under every path, found without a call."""
+        node = node or self.nodes[1]
+        below = [self.contents(child) for child in node.children.copy().values()]
+        return {node.path: bytes(node.data)} | {p: d for each in below for p, d in each.items()}
+
+    def share_storage(self, other):
+        """Become a second client of the other's files, with caches and locks of its own."""
+        self.nodes, self._numbers, self._lock = other.nodes, other._numbers, other._lock
 
     def add_file(self, name, data):
         self._add(self.nodes[1], name.encode(), stat.S_IFREG | 0o644).data[:] = data
@@ -151,6 +162,14 @@ class ScriptedFs:
         del node.children[name]
 
     _rmdir = _unlink
+
+    def _rename(self, node, body, call):
+        folder, (old, new) = self.nodes[struct.unpack_from("Q", body)[0]], body[8:].split(b"\0")[:2]
+        folder.children[new] = moved = node.children.pop(old)
+        moved.path = f"{folder.path}/{new.decode()}"
+
+    def _rename2(self, node, body, call):
+        self._rename(node, body[:8] + body[16:], call)  # the kernel has checked RENAME_NOREPLACE
 
     def _open(self, node, body, call):
         return bytes(16)

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from iobench.engine import _core
 from iobench.engine.locations import Folder
-from iobench.errors import IobenchError, explained
+from iobench.errors import IobenchError, explained, printable
 from iobench.system.filesystems import filesystem_of
 from iobench.targets import manifest as manifests
 from iobench.targets.base import Dataset, DatasetInUse, ObjectCount, OpenMode
@@ -147,6 +147,10 @@ class FolderDataset(Dataset):
             try:
                 self._fd = self._open(self._folder_name, OPEN_FOLDER, self._target_fd)
                 self._has_manifest = not self._is_ours_with_only()
+                if self._has_manifest and not os.listdir(self._fd):
+                    if mode not in ("remove", "inspect"):
+                        raise manifests.EmptyFolder(self.where, printable(self._name))
+                    self._has_manifest = False
                 if self._has_manifest:
                     access = os.O_RDWR if change else os.O_RDONLY
                     self._manifest_fd = self._open(MANIFEST_NAME, access, self._fd)

@@ -213,7 +213,11 @@ class FolderDestination(CopyDestination):
             self.watchdog.tick()
 
     def close(self) -> None:
-        self.watchdog.close(lambda: self._partial and self._partial.close())
+        self.watchdog.close(self._close)
+
+    def _close(self) -> None:
+        if self._partial:
+            self._partial.close()
 
 
 def _sync_folder(fd: int) -> None:

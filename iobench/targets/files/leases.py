@@ -52,6 +52,9 @@ class Lease:
         """Rewrite it in place, which needs no new space. Closing sends it to the server."""
         content = b"%12s %18d\n" % (self._scope, next(self._renewals))
         with opened(self.name, os.O_WRONLY | _OPEN_FILE | flags, self._fd) as fd:
+            if flags & os.O_CREAT:
+                with suppress(OSError):  # other users must be able to watch it, whatever the umask
+                    os.fchmod(fd, 0o644)
             os.write(fd, content)
 
     def _renew(self) -> None:
@@ -101,12 +104,13 @@ class LeaseWatcher:
         self._first_seen: dict[tuple[str, str], tuple[bytes, float]] = {}
 
     def _read(self, parent_fd: int, folder: str) -> dict[str, bytes]:
-        """Return the content of each lease. NFS checks its cache only when a name is opened."""
+        """Return each lease's content. Opening anew and dropping it gets past any cache."""
         found = {}
         with opened(folder, OPEN_FOLDER, parent_fd) as folder_fd:
             for name in filter(holder_of, os.listdir(folder_fd)):
                 try:
                     with opened(name, os.O_RDONLY | _OPEN_FILE, folder_fd) as fd:
+                        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
                         found[name] = content = os.read(fd, _CONTENT_BYTES)
                 except OSError as error:
                     if error.errno not in GONE:

@@ -1,4 +1,4 @@
-"""A path's Progress. Its work goes on in the Watchdog's threads, and each step is a sign of life."""
+"""A path's Progress. It works in the Watchdog's threads, and each step is a sign of life."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,13 +12,7 @@ from iobench.watchdog import Watchdog
 class PathProgress(Progress):
     def __init__(self, shared: Progress, path: Path, name: str, timeout: float) -> None:
         super().__init__(shared.listener)
-        self._shared = shared
-        shared.watchdogs.append(watchdog := Watchdog(path, name, timeout, self._is_hurried))
-        self.watchdog = watchdog
-
-    def _is_hurried(self) -> bool:
-        shared = self._shared
-        return shared.stopping or any(each.cause or each.suspect for each in shared.watchdogs)
+        self.watchdog = Watchdog(path, name, timeout, lambda: shared.stopping)
 
     def note(self, text: str) -> None:
         with self.watchdog.lock:

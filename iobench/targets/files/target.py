@@ -7,11 +7,13 @@ import stat
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from iobench.engine.locations import Folder
 from iobench.engine.plan import Generated, Listing, ObjectSet
 from iobench.errors import IobenchError, Stopped, explained, printable
+from iobench.listener import CountEnded
 from iobench.results.model import TargetFacts
 from iobench.system.filesystems import Filesystem, filesystem_of
 from iobench.targets.base import Dataset, ExistingObjects, OpenMode, Space, Target
@@ -85,11 +87,10 @@ class PathTarget(Target):
     def close(self) -> None:
         watchdog = self.watchdog
         watchdog.close(lambda: os.close(self.fd))
+        if watchdog.cause:
+            self._progress.listener.handle(CountEnded())  # for the call that was left behind
         if watchdog.is_unreported:
             self._progress.note(f"{watchdog.cause}. {watchdog.advice}".strip())
-
-    def note_timeouts(self, *, timed_out: bool) -> None:
-        self.watchdog.suspect = timed_out
 
     @watched
     def drop_from_cache(self, objects: ObjectSet) -> None:
@@ -114,13 +115,28 @@ class PathTarget(Target):
             os.close(self.fd)
             self.fd, self._path, self.missing = fd, self._path / self.missing, ""
 
+    @watched
     def facts(self) -> TargetFacts:
         device = self.filesystem.sysfs_path
-        return TargetFacts(
+        facts = TargetFacts(
             target=self.name,
             filesystem=self.filesystem.kind,
             block_device=device and os.path.basename(device),
         )
+        # The path of a block device leads to /dev, whose space is not the device's.
+        if self.filesystem.kind == "block device" or self.missing:
+            return facts
+        with suppress(OSError):
+            space = os.statvfs(self._path)
+            used = space.f_blocks - space.f_bfree
+            if space.f_blocks and (usable := used + space.f_bavail):
+                return replace(
+                    facts,
+                    size_bytes=space.f_blocks * space.f_frsize,
+                    free_bytes=space.f_bavail * space.f_frsize,
+                    fill=used / usable,  # as df counts: without the blocks kept for root
+                )
+        return facts
 
     def clean_arguments(self) -> str:
         return shlex.quote(self.name)
