@@ -160,6 +160,7 @@ int worker_run(struct worker *worker, uint64_t start_ns) {
         if (worker->reaped_ns >= tick_ns) {
             check_timeouts(worker, worker->reaped_ns - tick_ns);
             tick_ns = worker->reaped_ns + TICK_NS;
+            __atomic_store_n(&worker->ticked_ns, worker->reaped_ns, __ATOMIC_RELAXED);
         }
     }
 }

@@ -101,6 +101,7 @@ static void pin_and_work(struct thread *thread) {
     if (arrive(thread, PINNING, facts) != RUNNING)
         return;
     facts.loop_error = -worker_run(worker, thread->run->start_ns);
+    __atomic_store_n(&worker->ticked_ns, UINT64_MAX, __ATOMIC_RELAXED);
     facts.busy_ns = thread_busy_ns() - busy_before_ns;
     if (facts.loop_error)
         run_halt(thread->run);
@@ -230,6 +231,15 @@ struct progress run_progress(const struct run *run) {
         sum.requests += __atomic_load_n(&live->requests, __ATOMIC_RELAXED);
     }
     return sum;
+}
+
+uint64_t run_oldest_tick_ns(const struct run *run) {
+    uint64_t oldest_ns = UINT64_MAX;
+    for (unsigned i = 0; i < run->threads_started; i++) {
+        uint64_t ticked_ns = __atomic_load_n(&run->threads[i].worker.ticked_ns, __ATOMIC_RELAXED);
+        oldest_ns = ticked_ns < oldest_ns ? ticked_ns : oldest_ns;
+    }
+    return oldest_ns;
 }
 
 void run_counters(const struct run *run, unsigned directions, struct counters *counters) {

@@ -25,6 +25,8 @@ bool run_wait(struct run *run, uint64_t timeout_ns);
 void run_halt(struct run *run);
 bool run_halted(const struct run *run);
 struct progress run_progress(const struct run *run);
+/* It stands still while the kernel holds a thread, which then cannot notice its own timeouts. */
+uint64_t run_oldest_tick_ns(const struct run *run);
 
 /* Results. For a run that is stuck on its storage, they are what has been counted so far.
  * `directions` has a bit for each direction to be included. */

@@ -69,6 +69,7 @@ struct worker {
     uint64_t start_ns, deadline_ns, now_ns;
     uint64_t reaped_ns;   /* when the completions in hand were collected */
     struct progress live; /* read by other threads, with relaxed atomics */
+    uint64_t ticked_ns;   /* the same; UINT64_MAX once the loop has ended */
     struct counters counters[DIRECTIONS];
 };
 

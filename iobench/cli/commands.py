@@ -18,6 +18,7 @@ from iobench.spec.names import NULL_TARGET
 from iobench.spec.parse import make_spec, parse_targets
 from iobench.spec.s3 import names_bucket
 from iobench.targets.clean import Cleaned
+from iobench.watchdog import Stalled
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 _SAME_KEYPRESS_SECONDS = 1.0  # make, timeout and others pass on a signal that we got as well
@@ -31,6 +32,8 @@ def exit_on_error(display: Display | None = None) -> Iterator[None]:
         return
     except IobenchError as error:
         status, words = FAILED if error.result or error.is_failure else REFUSED, f"error: {error}"
+        if isinstance(error, Stalled) and display and display.stop_requested:
+            status = INTERRUPTED
     except KeyboardInterrupt:
         status, words = INTERRUPTED, "interrupted"
     if not (display and display.muted):

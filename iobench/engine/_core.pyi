@@ -28,6 +28,7 @@ class Load:
     def errors(self) -> int:
         """Return the errors so far that count against the plan's max_errors."""
 
+    def oldest_tick_ns(self) -> int: ...
     def stalled_ns(self) -> int:
         """Return the time for which the process did not run. Call it once the load is over."""
 

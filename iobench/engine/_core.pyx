@@ -283,6 +283,9 @@ cdef class Load:
     def errors(self):
         return csrc.run_progress(self.live()).errors
 
+    def oldest_tick_ns(self):
+        return csrc.run_oldest_tick_ns(self.live())
+
     def stalled_ns(self):
         return csrc.run_stalled_ns(self.live())
 

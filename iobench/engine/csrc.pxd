@@ -167,6 +167,7 @@ cdef extern from "core/run.h" nogil:
     thread_facts run_thread_facts(run *, unsigned thread)
     uint64_t run_cpu_ns(run *)
     uint64_t run_stalled_ns(run *)
+    uint64_t run_oldest_tick_ns(run *)
     bint run_destroy(run *)
     size_t run_buffer_bytes(unsigned threads, unsigned slots, size_t slot_bytes)
 

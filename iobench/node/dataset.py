@@ -8,6 +8,7 @@ from iobench.errors import IobenchError
 from iobench.listener import Listener
 from iobench.targets.base import Dataset, DatasetInUse, OldVersions, Target, Undeletable
 from iobench.targets.manifest import Manifest, SetRecord
+from iobench.watchdog import Stalled
 
 
 class NodeDataset:
@@ -90,8 +91,8 @@ class NodeDataset:
                     if isinstance(error, Undeletable) and dataset.allows_undeletable:
                         self._listener.noted(f"{error.cause}. {advice}")
                     else:
-                        problems.append(IobenchError(error.cause, advice))
-                        problems[-1].is_failure = error.is_failure
+                        kind = Stalled if isinstance(error, Stalled) else IobenchError
+                        problems.append(kind(error.cause, advice))
         return problems
 
     def _clean_up(self, dataset: Dataset) -> None:

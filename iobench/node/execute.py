@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 
+from iobench import watchdog
 from iobench.engine import _core
 from iobench.engine.plan import Counts, Plan, ThreadFacts
 from iobench.errors import IobenchError, remedy_for
@@ -30,6 +31,7 @@ class Outcome:
     seconds: float
     finished: bool
     interrupted: bool
+    blocked: bool  # the kernel held a thread for a whole timeout
     counts: Counts
     threads: list[ThreadFacts]
     kernel: dict[str, float]
@@ -38,7 +40,7 @@ class Outcome:
 
     @property
     def failed(self) -> bool:
-        return any(fault.halts for fault in self.counts.faults)
+        return self.blocked or any(fault.halts for fault in self.counts.faults)
 
 
 def _read_counters(plan: Plan, filesystems: Sequence[Filesystem]) -> counters.Counters:
@@ -69,9 +71,10 @@ def _create_load(plan: Plan) -> _core.Load:
         raise IobenchError(f"cannot {action}: {error.strerror or error}", remedy) from error
 
 
-def _follow(load: _core.Load, listener: Listener) -> tuple[bool, bool]:
-    """Wait for the load. Return whether it finished, and whether it was interrupted."""
-    interrupted, give_up_at = False, math.inf
+def _follow(load: _core.Load, listener: Listener, timeout: float) -> tuple[bool, bool, bool]:
+    """Wait for the load. Return whether it finished, was interrupted, and had a thread blocked."""
+    interrupted, blocked, give_up_at = False, False, math.inf
+    tick_ns, polls = 0, 0  # polls are counted, so that a pause of this process is not
     while True:
         try:
             if interrupted:
@@ -80,7 +83,12 @@ def _follow(load: _core.Load, listener: Listener) -> tuple[bool, bool]:
             elif load.halted():
                 give_up_at = min(give_up_at, time.monotonic() + _GRACE_AFTER_FAILURE_SECONDS)
             if (finished := load.wait(_POLL_SECONDS)) or time.monotonic() > give_up_at:
-                return finished, interrupted
+                return finished, interrupted, blocked
+            earlier_ns, tick_ns = tick_ns, load.oldest_tick_ns()
+            polls = polls + 1 if tick_ns == earlier_ns else 0
+            if polls * _POLL_SECONDS > max(timeout, watchdog.LEAST_SECONDS) and not load.halted():
+                blocked = True
+                load.halt()
             if not (interrupted := interrupted or listener.stop_requested):
                 listener.advanced(Advanced(*load.progress(), load.errors()))
         except KeyboardInterrupt:
@@ -113,7 +121,7 @@ class Execution:
             before = {write: _read_counters(side, filesystems) for write, side in sides.items()}
             start = time.monotonic()
             load.start()
-            finished, interrupted = _follow(load, listener)
+            finished, interrupted, blocked = _follow(load, listener, plan.timeout_ns / 1e9)
             waited = time.monotonic() - start
             after = {write: _read_counters(side, filesystems) for write, side in sides.items()}
         finally:
@@ -134,6 +142,7 @@ class Execution:
                 seconds=seconds,
                 finished=finished,
                 interrupted=interrupted,
+                blocked=blocked and not (write and len(sides) > 1),  # a mix counts it once
                 counts=counts[write],
                 threads=load.threads(),
                 kernel=after[write].since(before[write]),

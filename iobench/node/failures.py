@@ -15,6 +15,7 @@ from iobench.node.execute import Outcome
 from iobench.results.model import Failure
 from iobench.targets.backends import backend_of
 
+_TIMEOUT_REMEDY = "Check the storage, or raise --timeout."
 _REWRITE = "If it is a kept dataset, remove it with `iobench clean --dataset`, and run again."
 
 
@@ -67,7 +68,7 @@ def _explain(fault: Fault, plan: Plan) -> Failure:
         message = f"no answer for {units.duration(plan.timeout_ns)} on {place}"
         message += f" from {fault.server}" if fault.server else ""
         message += ", or under 1 KiB a second"
-        remedy = "Check the storage, or raise --timeout."
+        remedy = _TIMEOUT_REMEDY
     else:
         subject = place if fault.cause in ("read", "write") else name
         message = f"cannot {fault.cause} {subject}: {os.strerror(fault.error_number)}"
@@ -82,10 +83,23 @@ def _explain(fault: Fault, plan: Plan) -> Failure:
     )
 
 
+def _blocked(plan: Plan) -> Failure:
+    sides = [plan.one_way(write=write) for write in (False, True)] if plan.copies else [plan]
+    paths = dict.fromkeys(objects.location.path for side in sides for objects in side.sets)
+    return Failure(
+        cause="timeout",
+        object=None,
+        offset=None,
+        message=f"no answer for {units.duration(plan.timeout_ns)} on {' or '.join(paths)}",
+        remedy=_TIMEOUT_REMEDY,
+    )
+
+
 def failures_of(outcome: Outcome) -> list[Failure]:
     plan = outcome.plan
     faults = sorted(outcome.counts.faults, key=lambda fault: not fault.halts)
-    return [_explain(fault, plan) for fault in faults] + [
+    blocked = [_blocked(plan)] if outcome.blocked else []
+    return [*(_explain(fault, plan) for fault in faults), *blocked] + [
         Failure(
             cause="engine",
             object=None,

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from iobench.system.machine import read_or_empty
 
 STALE_SECONDS = 60  # a lease that has not been renewed for this long holds nothing
+_BOOT_ID = "/proc/sys/kernel/random/boot_id"
 _NAME = re.compile(r"(read|change)-([0-9a-f]{12})-(\d{1,9})-[0-9a-f]{8}")
 
 
 def kernel_digest(what: str) -> str:
     """Return a digest that is equal only under one running kernel, and for the same `what`."""
-    boot = read_or_empty("/proc/sys/kernel/random/boot_id") or secrets.token_hex()
+    boot = read_or_empty(_BOOT_ID) or secrets.token_hex()
     return hashlib.sha256(f"{boot} {what}".encode()).hexdigest()[:12]
 
 
