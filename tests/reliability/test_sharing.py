@@ -12,8 +12,12 @@ import iobench
 SMALL = {"objects": 3, "size": 5000, "verify": True, "concurrency": 2}
 
 
-@pytest.mark.parametrize(("module", "name"), [(os, "open"), (fcntl, "flock")])
-def test_a_run_outlives_a_clean_that_comes_before_its_lock(target, monkeypatch, module, name):
+@pytest.mark.parametrize(
+    ("module", "name", "action"), [(os, "open", "removed"), (fcntl, "flock", "left")]
+)
+def test_a_run_outlives_a_clean_that_comes_before_its_lock(
+    target, monkeypatch, module, name, action
+):
     real, cleaned = getattr(module, name), []
 
     def clean_first(*arguments, **options):
@@ -24,7 +28,7 @@ def test_a_run_outlives_a_clean_that_comes_before_its_lock(target, monkeypatch, 
 
     monkeypatch.setattr(module, name, clean_first)
     assert iobench.get(target, **SMALL).runs[-1].bytes == 15_000
-    assert [each.action for each in cleaned] == ["removed"] and not contents(target)
+    assert [each.action for each in cleaned] == [action] and not contents(target)
 
 
 def test_runs_beside_a_busy_clean_all_get_their_bytes(target):
