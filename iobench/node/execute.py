@@ -123,6 +123,8 @@ class Execution:
             load.start()
             finished, interrupted, blocked = _follow(load, listener, plan.timeout_ns / 1e9)
             waited = time.monotonic() - start
+            if not finished:
+                watchdog.note_stall()
             after = {write: _read_counters(side, filesystems) for write, side in sides.items()}
         finally:
             load.halt()

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-from iobench import watchdog
 from iobench.engine.locations import PendingUploads
 from iobench.engine.plan import IoTotals, Listing, ObjectSet, Plan
 from iobench.errors import IobenchError
@@ -276,8 +275,6 @@ class Node:
         connection, targets = self._spec.connection, self._targets_of(config)
         runs = [record(config, connection, resources, each, targets) for each in outcomes]
         runs = [_with_round_trips(run, round_trips) for run in runs]
-        if any(run.status != "ok" and "timeout" in run.errors_by_cause for run in runs):
-            watchdog.note_stall()
         if self._stager and execution.plan.copies:
             runs = [replace(runs[0], staging=self._stager.finish(outcomes[0]))]
         return [

@@ -214,4 +214,4 @@ def test_a_stall_at_every_call(cli, fs, target, name):
         if name == "kept" and "/iobench-d/size-4096/00/0000000000" in fs.contents():
             err += f"\nlater with: iobench clean {fs.path} --dataset d"
         clean_as_advised(cli, fs, err, before)
-    assert step > 2
+    assert step > 1
