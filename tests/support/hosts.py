@@ -76,8 +76,12 @@ class Hosts:
         for line in (f"address add {address}/24 dev eth0", "link set eth0 up", "link set lo up"):
             self.run_on(index, f"ip {line}")
 
+    def enter(self, index):
+        """The words that put the command which follows them on this host."""
+        return ["nsenter", f"--target={self._processes[index].pid}", "--net", "--uts", "--mount"]
+
     def run_on(self, index, line):
-        _run(line, "nsenter", f"--target={self._processes[index].pid}", "--net", "--uts", "--mount")
+        _run(line, *self.enter(index))
 
     def limit(self, link, megabits):
         """What a host receives, by its index, or the "hub" sends. Returns it as TCP payload."""
