@@ -1,7 +1,7 @@
 """Starts an MPI job, and watches over it until no process of it is left.
 
 The ranks write messages to their standard output. Rank 0 reads its task from its standard input,
-and stops when that closes. launched.py is their end of these pipes.
+and stops when more comes or that closes. launched.py is their end of these pipes.
 """
 
 import base64
@@ -61,7 +61,7 @@ class Launch:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 bufsize=0,
-                env=mpiexec.environment(),
+                env=mpiexec.environment(hosts),
                 start_new_session=True,  # on Ctrl-C, mpiexec leaves its ranks no time to tidy
                 preexec_fn=lambda: processes.end_with_parent(signal.SIGTERM),
             )
@@ -106,11 +106,17 @@ class Launch:
                         unsent = unsent[self._stdin.write(unsent) or 0 :]
                 interrupted = interrupted or listener.stop_requested
                 if interrupted:
-                    self._stdin.close()
+                    self._request_stop()
             except KeyboardInterrupt:
                 interrupted = True
             if interrupted and not self._may_have_written:
                 raise KeyboardInterrupt
+
+    def _request_stop(self) -> None:
+        if not self._stdin.closed:
+            with suppress(BrokenPipeError):
+                self._stdin.write(b"\n")  # Open MPI 5 does not pass on the end of the input
+            self._stdin.close()
 
     def _handle(self, message: Started | Alive | Event, listener: Listener) -> None:
         if isinstance(message, Started):

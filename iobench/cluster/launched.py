@@ -54,7 +54,7 @@ class _Pipes(Listener):
         threading.Thread(target=self._send_heartbeats, daemon=True).start()
         with open(0, "rb", closefd=False) as stdin:
             task = zlib.decompress(base64.b64decode(stdin.readline()))
-        threading.Thread(target=self._await_close, daemon=True).start()
+        threading.Thread(target=self._await_stop, daemon=True).start()
         return task
 
     def _send_heartbeats(self) -> None:
@@ -62,9 +62,8 @@ class _Pipes(Listener):
             self.handle(Alive())
             time.sleep(HEARTBEAT_SECONDS)
 
-    def _await_close(self) -> None:
-        while os.read(0, 4096):
-            pass
+    def _await_stop(self) -> None:
+        os.read(0, 1)
         self.stop_requested = True
 
 
