@@ -3,7 +3,6 @@
 import math
 import pickle
 import queue
-import time
 from collections.abc import Callable
 from typing import TypeVar, cast
 
@@ -26,13 +25,13 @@ _REMEDY = "Check that host, its network and its kernel log. If it was only busy,
 class _Deadline:
     """The deadline of a brief call, which is set by how soon the first nodes answer."""
 
-    def __init__(self, nodes: int, allowance_seconds: float) -> None:
+    def __init__(self, nodes: int, allowance_seconds: float, now: Callable[[], float]) -> None:
         self._nodes, self._allowance_seconds = nodes, allowance_seconds
-        self._start, self._limit = time.monotonic(), math.inf
+        self._now, self._start, self._limit = now, now(), math.inf
 
     def overdue(self, answers: int) -> str | None:
         """Return what to say of the nodes that have not answered, if their time is up."""
-        waited = time.monotonic() - self._start
+        waited = self._now() - self._start
         if answers:
             few = answers < self._nodes / 2  # those may have had the least to do
             allowance = self._allowance_seconds * (_LAGGING_FACTOR if few else 1)
@@ -107,8 +106,8 @@ class Leader(Rpc[N]):
         self.halted, self._failed, self._progress = False, failed, {}
         self._answers = dict(self._lost)
         self._awaited = set(range(1, len(arguments))) - self._lost.keys()
-        allowance = self._transport.timeouts.start_seconds
-        deadline = self._own_deadline = _Deadline(len(arguments), allowance) if brief else None
+        allowance, now = self._transport.timeouts.start_seconds, self._transport.now
+        deadline = self._own_deadline = _Deadline(len(arguments), allowance, now) if brief else None
         for rank in sorted(self._awaited):
             self._send(rank, Call(method, arguments[rank]))
         try:

@@ -32,17 +32,34 @@ _MESSAGE, _LAST_MESSAGE, _HEARTBEAT = range(3)
 _PAUSE_SHARE, _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 0.0002, 0.025
 
 
+class _RunningClock:
+    """Counts seconds, but not those for which this process was paused and could hear nothing."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # a signal handler reads the clock too
+        self._seconds, self._read_at = 0.0, time.monotonic()
+
+    def __call__(self) -> float:
+        with self._lock:
+            before, self._read_at = self._read_at, time.monotonic()
+            self._seconds += min(self._read_at - before, 2 * HEARTBEAT_SECONDS)
+            return self._seconds
+
+
 class MpiTransport:
     def __init__(self, world: Intracomm, timeouts: Timeouts) -> None:
         self.rank, self.size, self.timeouts = world.rank, world.size, timeouts
-        self.received: queue.SimpleQueue[tuple[int, bytearray]] = queue.SimpleQueue()
+        # Not SimpleQueue: before Python 3.13, its `get` may wait for ever if the thread is held up
+        # for longer than the timeout.
+        self.received: queue.Queue[tuple[int, bytearray]] = queue.Queue()
         self.interrupted = False
+        self.now = _RunningClock()
         self.clock = time.pthread_getcpuclockid(threading.get_ident())
-        self._to_send: queue.SimpleQueue[tuple[int, bytes, int]] = queue.SimpleQueue()
+        self._to_send: queue.Queue[tuple[int, bytes, int]] = queue.Queue()
         self._sending: list[tuple[Request, int, bytes]] = []
         self._receiving: dict[int, deque[tuple[Request, bytearray, int]]] = defaultdict(deque)
         self._comm = self._own_communicator(world)
-        self._polled_at = self._active_at = self._heartbeat_at = time.monotonic()
+        self._polled_at = self._active_at = self._heartbeat_at = self.now()
         peers = [0] if self.rank else range(1, self.size)
         self._heard_at = dict.fromkeys(peers, self._polled_at)  # only peers that may still send
         self._recipients = set(peers)  # those that have not been sent their last message
@@ -53,9 +70,9 @@ class MpiTransport:
     def _own_communicator(self, world: Intracomm) -> Intracomm:
         """Return a communicator that a program which calls iobench does not use."""
         comm, request = world.Idup()
-        deadline = time.monotonic() + self.timeouts.start_seconds
+        deadline = self.now() + self.timeouts.start_seconds
         while not request.Test():
-            if time.monotonic() > deadline:
+            if self.now() > deadline:
                 abort_at_exit()
                 raise not_joined(self.timeouts.start_seconds)
             time.sleep(10 * _SHORTEST_PAUSE_SECONDS)
@@ -66,7 +83,7 @@ class MpiTransport:
 
     def silent(self, extra_seconds: float = 0.0) -> list[int]:
         """Return the peers that have not been heard from within the timeout."""
-        since = time.monotonic() - self.timeouts.silence_seconds - extra_seconds
+        since = self.now() - self.timeouts.silence_seconds - extra_seconds
         return [rank for rank, heard_at in self._heard_at.copy().items() if heard_at < since]
 
     def give_up_on(self, rank: int) -> None:
@@ -90,7 +107,7 @@ class MpiTransport:
             # It is also how MPICH's launcher says that some rank has died, and a send to that one
             # may never return. So rank 0 waits to hear from each again.
             if not self.rank:
-                self._hold_unless_heard_after = time.monotonic() + HEARTBEAT_SECONDS / 2
+                self._hold_unless_heard_after = self.now() + HEARTBEAT_SECONDS / 2
 
         # Launchers differ in which of these they pass on for Ctrl-C.
         before = {number: signal.signal(number, interrupt) for number in _STOP_SIGNALS}
@@ -120,10 +137,7 @@ class MpiTransport:
     def _poll(self) -> None:
         from mpi4py import MPI
 
-        now = time.monotonic()
-        if (away := now - self._polled_at) > 2 * HEARTBEAT_SECONDS:  # this process was paused
-            self._heard_at = {rank: at + away for rank, at in self._heard_at.items()}
-        self._polled_at = now
+        self._polled_at = now = self.now()
         if any(self._receiving.values()) or any(data for _, _, data in self._sending):
             self._active_at = max(self._active_at, now - 0.02)  # data moves only in polls
         pause = _PAUSE_SHARE * (now - self._active_at)
@@ -150,7 +164,7 @@ class MpiTransport:
             self._held.append((rank, data, tag))
             return
         if data:
-            self._active_at = time.monotonic()
+            self._active_at = self.now()
         if tag == _LAST_MESSAGE:
             self._recipients.remove(rank)
         self._sending.append((self._comm.Isend(data, rank, tag), rank, data))
@@ -165,15 +179,16 @@ class MpiTransport:
         from mpi4py import MPI
 
         status = MPI.Status()
-        while message := self._comm.Improbe(status=status):
+        # MPICH takes in one message for each probe that finds none, and shows it to the next.
+        while message := self._comm.Improbe(status=status) or self._comm.Improbe(status=status):
             data = bytearray(status.Get_count())
             self._receiving[status.source].append((message.Irecv(data), data, status.tag))
         for rank, pending in list(self._receiving.items()):
             while pending and pending[0][0].Test():
                 _, data, tag = pending.popleft()
-                self._heard_at[rank] = time.monotonic()
+                self._heard_at[rank] = self.now()
                 if tag != _HEARTBEAT:
-                    self._active_at = time.monotonic()
+                    self._active_at = self.now()
                     self.received.put((rank, data))
                 if tag == _LAST_MESSAGE:
                     del self._heard_at[rank]
