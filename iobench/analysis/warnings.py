@@ -161,7 +161,8 @@ def _shared_host(run: Run) -> Problem:
     return (
         f"{len(run.per_node):,} client nodes ran on {units.counted(run.machines, 'machine')}, and "
         "shared its CPUs, memory and network",
-        "Give each node a machine of its own with --hosts, or start one rank on each.",
+        "Give each node a machine of its own with --hosts (in a Slurm allocation, --hosts slurm), "
+        "or start one rank on each.",
     )
 
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
+from iobench.cluster import slurm
 from iobench.cluster.job import INSTALL_REMEDY
 from iobench.errors import IobenchError, explained, printable
 
@@ -30,10 +31,10 @@ _FORWARDED = (
 _OUTER_JOB = ("PMI_", "PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER", "OMPI_COMM_WORLD_")
 
 
-def environment() -> dict[str, str]:
+def environment(hosts: Sequence[str]) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if not name.startswith(_OUTER_JOB)}
     # NumPy's idle threads spin for a while, which would count as the load's CPU time.
-    return {"OPENBLAS_NUM_THREADS": "1"} | kept
+    return {"OPENBLAS_NUM_THREADS": "1"} | slurm.for_mpiexec(kept, local=not hosts)
 
 
 def _mpiexec() -> list[str]:
@@ -80,7 +81,8 @@ def command(ranks: int, hosts: Sequence[str]) -> list[str]:
             ["--host", listed, "--map-by", "seq"] if hosts else ["--host", f"localhost:{ranks}"]
         )
         words += ["--bind-to", "none"]
-        words += [w for name in environment() if name.startswith(_FORWARDED) for w in ("-x", name)]
+        forwarded = (name for name in environment(hosts) if name.startswith(_FORWARDED))
+        words += [word for name in forwarded for word in ("-x", name)]
     else:
         raise IobenchError(f"iobench does not know the launcher {printable(words[0])}", _REMEDY)
     return [*words, "-wdir", "/", "-n", str(ranks)]

@@ -1,4 +1,4 @@
-"""Finds and kills what mpiexec has started here, which is not in its process group."""
+"""Looks at other processes here, and kills those of mpiexec, which leave its process group."""
 
 import ctypes
 import os
@@ -9,7 +9,8 @@ from contextlib import suppress
 from iobench.system.machine import read_or_empty
 
 _PR_SET_PDEATHSIG = 1
-_PARENT, _STARTED = 1, 19  # among the fields of /proc/PID/stat that follow the name
+# Among the fields of /proc/PID/stat that follow the name.
+_PARENT, _GROUP, _TERMINAL, _STARTED = 1, 2, 4, 19
 _prctl = ctypes.CDLL(None).prctl
 
 Process = tuple[int, str]  # the id and the start time, since ids are reused
@@ -21,6 +22,18 @@ def end_with_parent(how: signal.Signals) -> None:
 
 def _status(pid: int) -> list[str]:
     return read_or_empty(f"/proc/{pid}/stat").rpartition(")")[2].split()
+
+
+def terminal_group(pid: int) -> int | None:
+    """Return the process group of a process that has a terminal."""
+    status = _status(pid)
+    return int(status[_GROUP]) if status and int(status[_TERMINAL]) else None
+
+
+def environment(pid: int) -> dict[str, str]:
+    """Return the variables that a process was started with."""
+    entries = read_or_empty(f"/proc/{pid}/environ").split("\0")
+    return dict(entry.partition("=")[::2] for entry in entries)
 
 
 def descendants(ancestor: int) -> set[Process]:

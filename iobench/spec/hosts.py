@@ -1,10 +1,11 @@
 """Reads lists of machines, with ranges such as s{1...32} and c[01-08,12]."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 
 MAX_NODES = 1024
-_SPAN = r"\d{1,6}(?:-\d{1,6})?"
+_SPAN = r"\d{1,18}(?:-\d{1,18})?"
 _RANGE = re.compile(rf"\{{(\d{{1,6}})\.\.\.?(\d{{1,6}})\}}|\[({_SPAN}(?:,{_SPAN})*)\]")
 _SEPARATOR = re.compile(r"[,\s]+(?![^\[]*\])")
 # Launchers give other characters a meaning, and hand the name to ssh.
@@ -37,8 +38,19 @@ def expand_list(texts: Iterable[str], limit: int, noun: str) -> list[str]:
     return found
 
 
+def _allocation() -> list[str]:
+    if not (nodes := os.environ.get("SLURM_JOB_NODELIST")):
+        raise ValueError(
+            "needs a Slurm allocation, and SLURM_JOB_NODELIST is not set: run iobench under sbatch "
+            "or salloc, or name the hosts"
+        )
+    return expand_list([nodes], MAX_NODES, "hosts")
+
+
 def hosts(texts: Iterable[str]) -> tuple[str, ...]:
     names = expand_list(texts, MAX_NODES, "hosts")
+    if names == ["slurm"]:
+        names = _allocation()
     if not all(map(_HOST.fullmatch, names)):
         raise ValueError(
             "is not a list of client hosts: write names or IPv4 addresses with no user, port or "

@@ -95,7 +95,8 @@ class LoadSpec:
         more="See [clusters](clusters.md).",
     )
     hosts: tuple[str, ...] = option(
-        "HOST,...", p.host_list, "Start the nodes on these hosts, as in 'c[01-32]'.",
+        "HOST,...", p.host_list,
+        "Start the nodes on these hosts, as in 'c[01-32]', or with slurm on the allocation's.",
         unset=(), otherwise="this machine",
     )
     engine: tuple[str, ...] = option(
