@@ -36,6 +36,7 @@ _START_REMEDY = (
     "Each host must be reachable by ssh without a prompt, reach this one in turn, and have this "
     "Python at the same path. If it is only slow, raise --timeout."
 )
+_ENDED_TOO_SOON = "mpiexec ended before the nodes had finished: `iobench clean` removes what is left"
 
 
 class Launch:
@@ -97,14 +98,17 @@ class Launch:
                     if isinstance(message, Ended):
                         return message.outcome
                     self._handle(message, listener)
+                interrupted = interrupted or listener.stop_requested
                 if not running and not received:
-                    raise self._explain_exit()
+                    if not (interrupted and self._may_have_written):
+                        raise self._explain_exit()
+                    listener.noted(_ENDED_TOO_SOON)  # Slurm signals every process of a job
+                    return JobOutcome(interrupted=True)
                 self._check_silence(polled_at - heard_at)
                 # A task may be long, and mpiexec gives up on a rank that is not yet reading it.
                 if unsent and self._joined:
                     with suppress(BrokenPipeError):
                         unsent = unsent[self._stdin.write(unsent) or 0 :]
-                interrupted = interrupted or listener.stop_requested
                 if interrupted:
                     self._request_stop()
             except KeyboardInterrupt:

@@ -6,6 +6,7 @@ from support.cli import COMMAND, contents, wait_for_progress
 from support.hosts import MPIEXEC, OPEN_MPI, on_rank
 
 import iobench
+from iobench.cluster import processes
 
 PACED = ["--size", "4KiB", "--objects", 8, "--rate", "100/s"]
 
@@ -103,3 +104,24 @@ def test_a_rank_that_never_arrives_ends_the_users_own_job(set_variables, tmp_pat
     done = subprocess.run(words, capture_output=True, text=True, timeout=60, cwd=target)
     assert done.returncode and "(rank 0) has waited 0.4 s, and not every rank" in done.stderr
     job.require_ended()
+
+
+def test_a_stop_that_ends_mpiexec_too_is_no_lost_node(cli, target, job):
+    process = cli.start("get", target, "--nodes", 2, "--duration", "1m", *PACED)
+    wait_for_progress(process, "get 4 KiB on 2 nodes")
+    process.send_signal(signal.SIGSTOP)
+    processes.kill(processes.descendants(process.pid))
+    process.send_signal(signal.SIGTERM)
+    process.send_signal(signal.SIGCONT)
+    assert "`iobench clean` removes what is left" in cli.finish(process, status=130).err
+
+
+def test_ctrl_c_needs_no_launcher_that_passes_on_the_end_of_input(cli, target, job, monkeypatch):
+    launcher = cli.folder / "mpiexec"
+    launcher.write_text(f'#!/bin/bash\nexec {MPIEXEC} "$@" < <(exec 2>&-; cat; sleep 600)\n')
+    launcher.chmod(0o755)
+    monkeypatch.setenv("IOBENCH_MPIEXEC", str(launcher))
+    process = cli.start("get", target, "--hosts", "localhost", "--duration", "1h", *PACED)
+    wait_for_progress(process, "get 4 KiB")
+    process.send_signal(signal.SIGINT)
+    assert cli.finish(process, status=130).run["status"] == "interrupted"

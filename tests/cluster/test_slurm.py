@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from support import needs
 from support.cli import contents, wait_for_progress, wait_until
 from support.hosts import OPEN_MPI, require_open_mpi
 from support.native import ROOT
+from support.scripted_fs import scripted_fs
 from support.slurm import slurm_cluster
 
 import iobench
@@ -29,8 +31,14 @@ MPIS = ("MPICH", "Open MPI v4", "Open MPI v5")
 
 @pytest.fixture(scope="module")
 def cluster(module_disk):
-    with slurm_cluster(module_disk, 3) as slurm:
+    with scripted_fs(module_disk / "shared"), slurm_cluster(module_disk, 3) as slurm:
         yield slurm
+
+
+@pytest.fixture
+def target(cluster, module_disk):
+    """A folder that the nodes share, which one on a drive would not seem to be."""
+    return Path(tempfile.mkdtemp(dir=module_disk / "shared"))
 
 
 @pytest.fixture
@@ -112,18 +120,32 @@ def test_the_manuals_batch_scripts_give_each_node_a_host(slurm, mpi, script, tar
     assert contents(target) == {}
 
 
-def test_scancel_saves_and_tidies(slurm, script, target):
+def cleaned_as_told(batch, target):
+    subprocess.run(re.search(r"iobench clean /.*", batch.log)[0], shell=True, check=True)
+    return contents(target) == {}
+
+
+def test_scancel_saves_and_tidies_or_says_how_to(slurm, mpi, script, target):
     batch = Batch(slurm, script, target, LONG)
     batch.await_load()
     slurm.ask("scancel", batch.id)
     assert batch.finish() == "CANCELLED"
-    assert statuses(batch.result) == ["ok", "interrupted"]
-    assert contents(target) == {}
+    assert "\ninterrupted\n" in batch.log
+    if "--hosts" in script and mpi != "MPICH" and "mpiexec ended before" in batch.log:
+        assert statuses(batch.result)[0] == "ok" and cleaned_as_told(batch, target)
+    else:
+        assert statuses(batch.result) == ["ok", "interrupted"] and contents(target) == {}
 
 
-def test_the_time_limit_saves_and_tidies(slurm, target):
-    batch = Batch(slurm, UNDER_SRUN, target, LONG, "--time=1")
-    assert batch.finish() == "TIMEOUT"
+@pytest.mark.parametrize(
+    ("mpi", "text", "minutes", "state"),
+    [("MPICH", UNDER_SRUN, 1, "TIMEOUT"), ("Open MPI v5", WITH_HOSTS, 2, "FAILED")],
+    ids=["srun", "hosts slurm"],
+    indirect=["mpi"],
+)
+def test_the_time_limit_saves_and_tidies(slurm, mpi, text, minutes, state, target):
+    batch = Batch(slurm, text, target, LONG, f"--time={minutes}")
+    assert batch.finish() == state
     assert statuses(batch.result) == ["ok", "interrupted"]
     assert contents(target) == {}
 
@@ -134,8 +156,7 @@ def test_a_killed_job_has_saved_its_runs_and_printed_how_to_clean(slurm, target)
     slurm.ask("scancel", "--signal=KILL", f"{batch.id}.0")
     batch.finish()
     assert statuses(batch.result) == ["ok"] and contents(target)
-    subprocess.run(re.search(r"iobench clean [^`\n]+", batch.log)[0], shell=True, check=True)
-    assert contents(target) == {}
+    assert cleaned_as_told(batch, target)
 
 
 @pytest.mark.parametrize("option", ["pmi2", "pmix", "none"])
@@ -162,7 +183,7 @@ def test_a_shell_from_srun_pty_is_no_rank_and_can_start_ranks(slurm, mpi, option
     ours, theirs = pty.openpty()
     with open(ours, "wb", buffering=0) as keyboard, open(theirs):
         keyboard.write(f"unset HISTFILE; {typed}exit\n".encode())
-        subprocess.run([*words, "--norc"], stdin=theirs, stdout=subprocess.DEVNULL, timeout=180)
+        subprocess.run([*words, "--norc"], stdin=theirs, stdout=theirs, timeout=180)
     print(*(log.read_text() for log in Path().glob("*.log")))
     runs = {name: iobench.load(name).runs[0] for name in lines}
     assert runs["alone"].nodes == 1
