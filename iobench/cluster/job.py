@@ -65,9 +65,12 @@ class JobRank:
 
 def membership() -> JobRank:
     """Return this process's rank and its job's size, from the environment and without MPI."""
+    if slurm.typed_in_pty_shell():
+        return JobRank(0, 1)
+    stale = slurm.stale_variables()
     for names in _VARIABLES:
         size, rank = (os.environ.get(name, "") for name in names)
-        if size.isdecimal() and rank.isdecimal() and not slurm.typed_in_pty_shell():
+        if size.isdecimal() and rank.isdecimal() and names[0] not in stale:
             return JobRank(int(rank), int(size))
     return JobRank(0, 1)
 
@@ -118,6 +121,8 @@ def _srun_mismatch(vendor: str) -> IobenchError | None:
 
 def join(seconds: float) -> Intracomm:
     """Initialise MPI. That cannot be cancelled, so after `seconds` this process is killed."""
+    for name in slurm.stale_variables():
+        del os.environ[name]
     try:
         import mpi4py
 

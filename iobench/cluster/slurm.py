@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from iobench.cluster import processes
 
 STEP_SIZE = "SLURM_STEP_NUM_TASKS"
-_MPIEXEC = ("MPI_LOCALRANKID", "OMPI_COMM_WORLD_SIZE")  # MPICH's sets one, and Open MPI's the other
+_HYDRA = "MPI_LOCALRANKID"  # which only MPICH's mpiexec sets
+_MPIEXEC = (_HYDRA, "OMPI_COMM_WORLD_SIZE")
 
 
 def _launcher_variables(environment: Mapping[str, str]) -> dict[str, str]:
@@ -25,6 +26,18 @@ def typed_in_pty_shell() -> bool:
         return False
     # Otherwise a launcher that was typed there has made this a rank.
     return _launcher_variables(processes.environment(int(task))) == _launcher_variables(os.environ)
+
+
+def stale_variables() -> list[str]:
+    """Return those that the --mpi of an outer step has left, which would mislead this rank."""
+    job, step = os.environ.get("SLURM_JOB_ID"), os.environ.get("SLURM_STEP_ID")
+    pmi, pmix = os.environ.get("PMI_JOBID", ""), os.environ.get("PMIX_NAMESPACE", "")
+    under_hydra, stale = _HYDRA in os.environ, []
+    if pmi.startswith(f"{job}.") and pmi != f"{job}.{step}" and not under_hydra:
+        stale.append("PMI_")
+    if pmix.startswith("slurm.") and (under_hydra or not pmix.endswith(f".{job}.{step}")):
+        stale.append("PMIX_")
+    return [name for name in os.environ if name.startswith(tuple(stale))]
 
 
 def mpi_option() -> str | None:

@@ -116,7 +116,7 @@ def test_the_manuals_batch_scripts_give_each_node_a_host(slurm, mpi, script, tar
     assert result.complete and result.mpi.startswith(mpi)
     assert list(map(hosts_of, result.runs)) == [names, names[:1], names]
     assert not any(run.warns("shared-host") for run in result.runs)
-    assert result.runs[-1].cpus == 3 * len(os.sched_getaffinity(0))
+    assert result.runs[-1].evidence.cpus == 3 * len(os.sched_getaffinity(0))
     assert contents(target) == {}
 
 

@@ -10,7 +10,7 @@ import pytest
 from support.cli import COMMAND
 
 import iobench
-from iobench.cluster import mpiexec
+from iobench.cluster import job, mpiexec, slurm
 from iobench.spec.parse import make_spec
 
 TASK = {"SLURM_JOB_ID": "7", "SLURM_STEP_NUM_TASKS": "2", "SLURM_PROCID": "0"}
@@ -37,6 +37,16 @@ def test_only_a_command_typed_in_the_shell_of_srun_pty_is_no_rank(line, terminal
     assert int(out) == size
 
 
+def test_what_an_outer_steps_mpi_option_left_is_not_believed(set_variables):
+    set_variables(TASK | {"SLURM_STEP_ID": "1", "SLURM_PROCID": "1"})
+    set_variables({"PMI_JOBID": "7.0", "PMI_SIZE": "8", "PMI_RANK": "0"})
+    set_variables({"PMIX_NAMESPACE": "slurm.pmix.7.1"})
+    assert job.membership() == job.JobRank(1, 2)
+    assert sorted(slurm.stale_variables()) == ["PMI_JOBID", "PMI_RANK", "PMI_SIZE"]
+    set_variables({"PMI_JOBID": "7.1", "PMIX_NAMESPACE": "slurm.pmix.7.0"})
+    assert slurm.stale_variables() == ["PMIX_NAMESPACE"]
+
+
 @pytest.mark.parametrize(
     ("listed", "names"),
     [
@@ -56,7 +66,7 @@ def test_hosts_slurm_are_those_of_the_allocation(listed, names, monkeypatch):
 def test_hosts_slurm_is_refused_outside_an_allocation(monkeypatch):
     monkeypatch.delenv("SLURM_JOB_NODELIST", raising=False)
     with pytest.raises(iobench.IobenchError, match=r"needs a Slurm allocation.*\n.*sbatch"):
-        iobench.get("null:", hosts="slurm")
+        make_spec("get", ["null:"], {"hosts": "slurm"})
 
 
 def test_mpiexec_inherits_neither_the_binding_of_a_shell_nor_a_limit_on_local_ranks(set_variables):
