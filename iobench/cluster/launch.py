@@ -36,7 +36,9 @@ _START_REMEDY = (
     "Each host must be reachable by ssh without a prompt, reach this one in turn, and have this "
     "Python at the same path. If it is only slow, raise --timeout."
 )
-_ENDED_TOO_SOON = "mpiexec ended before the nodes had finished: `iobench clean` removes what is left"
+_ENDED_TOO_SOON = (
+    "mpiexec ended before the nodes had finished: `iobench clean` removes what is left"
+)
 
 
 class Launch:
