@@ -1,6 +1,7 @@
 """iobench as a user runs it."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -45,7 +46,8 @@ class Cli:
 
     def start(self, *words, **options):
         words = [str(word) for word in words]
-        if self.forks and not options:
+        # A job's processes are found by their first environment, which in a fork is the server's.
+        if self.forks and not options and "IOBENCH_TEST_JOB" not in os.environ:
             process = ForkedCommand(words, self.folder)
         else:
             options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
