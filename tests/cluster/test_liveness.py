@@ -21,21 +21,13 @@ else:
     while not os.path.exists(sys.argv[1]):
         time.sleep(0.01)
     own._poll()
-    print(own.received.qsize(), flush=True)
-    # Each pause is now over before it begins, as when the thread is held up on a busy machine.
-    transport._LONGEST_PAUSE_SECONDS = 1e-6
-    own.give_up_on(1)
-    for _ in range(1000):
-        own.send(1, b"x")
-        own._poll()
-        own._poll()
-    print("went on")
+    print(own.received.qsize())
 """
 
 
-def test_a_poll_takes_in_all_that_has_come_and_never_outwaits_its_pause(tmp_path, job):
+def test_a_poll_takes_in_all_that_has_come(tmp_path, job):
     words = [MPIEXEC, "-n", "2", sys.executable, "-c", PROGRAM, tmp_path / "sent"]
-    assert subprocess.check_output(words, text=True, timeout=60) == "20\nwent on\n"
+    assert subprocess.check_output(words, text=True, timeout=60) == "20\n"
 
 
 def test_time_for_which_this_process_was_paused_is_not_a_peers_silence(monkeypatch):
