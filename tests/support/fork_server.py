@@ -52,10 +52,8 @@ def _inherited_state():
 class _Server:
     def __init__(self):
         self.channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        # It outlives the test that starts it, so it must not be taken for part of that one's Job.
-        unmarked = {name: value for name, value in os.environ.items() if name != "IOBENCH_TEST_JOB"}
         with theirs:
-            self.process = subprocess.Popen([sys.executable, __file__], stdin=theirs, env=unmarked)
+            self.process = subprocess.Popen([sys.executable, __file__], stdin=theirs)
 
     def fork(self, words, folder, out, err):
         # The command is forked twice over. As its parent exits, the kernel makes it our child.
