@@ -1,22 +1,26 @@
 """The calls that the coordinator makes on each client node, its own included."""
 
-from collections.abc import Callable, Hashable, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
+from iobench import units
 from iobench.engine.locations import PendingUploads
 from iobench.engine.plan import IoTotals, Listing, ObjectSet, Plan
 from iobench.errors import IobenchError
 from iobench.listener import Advanced, Listener
 from iobench.memory import cuda, cufile, gpu_survey
+from iobench.memory.host import rotation_bytes
 from iobench.memory.paths import CUFILE_PATHS, require_kernels
 from iobench.node import abandoned
 from iobench.node.child import Child
 from iobench.node.config import RunConfig
 from iobench.node.dataset import NodeDataset
 from iobench.node.execute import Execution, Outcome
+from iobench.node.memory_check import MemoryCheck, Sharers
 from iobench.node.placement import ThreadGroup, Topology
 from iobench.node.plan import make_plan
 from iobench.node.record import join_directions, record
@@ -25,7 +29,7 @@ from iobench.node.shards import Shard, select
 from iobench.node.stager import Stager
 from iobench.results.model import Run, System
 from iobench.spec.model import Spec
-from iobench.system import machine
+from iobench.system import cgroups, machine
 from iobench.system.facts import describe_system
 from iobench.system.round_trips import RoundTrips
 from iobench.targets.backend import ObjectStats
@@ -42,6 +46,8 @@ T = TypeVar("T")
 class NodeFacts:
     system: System
     machine: str  # equal for nodes that share one
+    cpu_pool: Hashable  # equal, on one machine, for nodes that have the same CPUs or quota
+    memory_groups: list[int]  # the cgroups that limit its memory
     identities: list[Hashable]  # of the targets
     on_own_drives: list[bool]
     lines: list[str]  # for the plan
@@ -95,16 +101,21 @@ class Node:
         system = describe_system([target.facts() for target in targets])
         if gpus := list(dict.fromkeys(gpu for named in by_device for gpu in named)):
             system = replace(system, cuda_gpus=gpu_survey.facts_of(gpus))
-        self._topology = topology = Topology.of(system)
+        self._memory = MemoryCheck(system.targets)
+        self._topology = topology = Topology.of(system, spec.connection.interfaces)
         pairs = dict.fromkeys(group for named in by_device for group in topology.pair(named))
         return NodeFacts(
             system,
             machine.identity(),
+            machine.cpu_pool(),
+            [limit.group for limit in cgroups.memory_limits()],
             [target.identity for target in targets],
             [bool(target.filesystem and target.filesystem.local) for target in targets],
             [
                 *(_describe_pairing(group, targets) for group in pairs),
                 *(line for target in targets for line in target.notices),
+                *_describe_interfaces(topology.interface_nodes),
+                *_describe_limits(system),
             ],
         )
 
@@ -140,13 +151,16 @@ class Node:
         return ListingSummary(counts, stats_of(self.listed), skipped, linked)
 
     def check_resources(
-        self, configs: Sequence[RunConfig], stats: ObjectStats, neighbours: int
+        self, configs: Sequence[RunConfig], stats: ObjectStats, sharers: Sharers
     ) -> list[Resources]:
-        """Refuse a run that could not start. `neighbours` nodes share this machine's memory."""
-        chosen = [resources_for(each, stats.per_node(each.point.nodes)) for each in configs]
-        for config, resources in zip(configs, chosen, strict=True):
-            resources.buffers.require_room(min(neighbours, config.point.nodes))
-        return chosen
+        """Refuse a run that could not start."""
+        return [
+            self._memory.require(config, stats.per_node(config.point.nodes), sharers)
+            for config in configs
+        ]
+
+    def has_memory_for(self, config: RunConfig, stats: ObjectStats, sharers: Sharers) -> bool:
+        return self._memory.fits(config, stats.per_node(config.point.nodes), sharers)
 
     def acquire_dataset(self, key: str, name: str, temporary: bool, change: bool) -> None:
         self._datasets[key] = NodeDataset(self.targets, self.listener, change=change)
@@ -245,7 +259,8 @@ class Node:
             for n, shard in enumerate(shards)
         ]
         # Threads are limited by the objects that are written.
-        resources = resources_for(config, stats_of(sets[-len(targets) :]))
+        resources = resources_for(config, stats := stats_of(sets[-len(targets) :]))
+        self._memory.require_now(config, stats)
         # `serves` has a flag for each set: a copy has one set, and a mix two for each target.
         placements = tuple(
             replace(each, serves=b"\1" if stager else each.serves * (len(sets) // len(targets)))
@@ -258,7 +273,7 @@ class Node:
                 target.drop_from_cache(objects)
         filesystems = [target.filesystem for target in targets if target.filesystem]
         execution = self._prepared.enter_context(Execution(plan, filesystems))
-        self._ready = config, resources, execution, RoundTrips(_first_server(plan))
+        self._ready = config, resources, execution, _round_trips_of(plan)
         return Advanced(
             sum(objects.transferred_bytes for objects in plan.sets),
             sum(objects.requests(plan.request_bytes) for objects in plan.sets),
@@ -270,7 +285,9 @@ class Node:
             return self._child.call(Node.run, answers_interrupt=True)
         config, resources, execution, round_trips = self._ready
         del self._ready  # it holds the buffers
-        with self._prepared, round_trips:
+        with self._prepared:
+            for each in round_trips:
+                self._prepared.enter_context(each)
             outcomes = execution.run(self.listener)
         connection, targets = self._spec.connection, self._targets_of(config)
         runs = [record(config, connection, resources, each, targets) for each in outcomes]
@@ -288,16 +305,42 @@ class Node:
         ]
 
 
-def _first_server(plan: Plan) -> tuple[str, int] | None:
+def _round_trips_of(plan: Plan) -> list[RoundTrips]:
+    """Time the way to the first server, by each interface that has a connection."""
+    used = {name for placement in plan.placements for name in placement.interfaces} or {""}
     servers = [server for location in plan.sets[0].locations for server in location.servers]
-    return (servers[0].address, servers[0].port) if servers else None
+    firsts = {server.interface: server for server in reversed(servers) if server.interface in used}
+    return [RoundTrips(server.address, server.port, name) for name, server in firsts.items()]
 
 
-def _with_round_trips(run: Run, trips: RoundTrips) -> Run:
+def _with_round_trips(run: Run, by_interface: Sequence[RoundTrips]) -> Run:
+    """Keep those that grew least, since the network is no limit while one link has room."""
+    if not by_interface:
+        return run
+    trips = min(by_interface, key=lambda each: (each.loaded_ns or math.inf) - (each.idle_ns or 0))
     evidence = replace(
         run.evidence, idle_round_trip_ns=trips.idle_ns, loaded_round_trip_ns=trips.loaded_ns
     )
     return replace(run, evidence=evidence)
+
+
+def _describe_interfaces(nodes: Mapping[str, int | None]) -> Iterator[str]:
+    if names := [name + ("" if at is None else f" (NUMA node {at})") for name, at in nodes.items()]:
+        yield f"The measured requests go by {', '.join(names)}."
+
+
+def _describe_limits(system: System) -> Iterator[str]:
+    limits = [f"a CPU quota of {system.cpu_quota:g}"] if system.cpu_quota else []
+    if system.memory_limit_bytes:
+        limits.append(f"{units.size(system.memory_limit_bytes)} of memory")
+    if limits:
+        yield f"A cgroup gives iobench {' and '.join(limits)}."
+    wanted, allowed = rotation_bytes()
+    if allowed < wanted:
+        yield (
+            f"Large reads at low concurrency therefore rotate through only {units.size(allowed)} "
+            f"of buffers in place of {units.size(wanted)}, and may gain from the CPU's cache."
+        )
 
 
 def _describe_pairing(group: ThreadGroup, targets: Sequence[Target]) -> str:

@@ -95,7 +95,8 @@ class LoadSpec:
         more="See [clusters](clusters.md).",
     )
     hosts: tuple[str, ...] = option(
-        "HOST,...", p.host_list, "Start the nodes on these hosts, as in 'c[01-32]'.",
+        "HOST,...", p.host_list,
+        "Start the nodes on these hosts, as in 'c[01-32]', or with slurm on the allocation's.",
         unset=(), otherwise="this machine",
     )
     engine: tuple[str, ...] = option(
@@ -279,6 +280,12 @@ class ConnectionSpec:
         "STYLE", p.choice("path", "virtual"),
         "Put the bucket in the URL's path, or in its host's name: path or virtual.",
         otherwise="as boto3 chooses",
+    )
+    interfaces: tuple[str, ...] = option(
+        "NAME,...", p.list_of(p.interface_name),
+        "Spread each node's connections over these network interfaces.",
+        unset=(), otherwise="as the routes choose",
+        more="See [several network cards](network-cards.md).",
     )
     create_bucket: bool = switch("Create the bucket if it is missing. It is never removed.")
     allow_undeletable: bool = switch(
