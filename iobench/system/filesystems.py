@@ -20,7 +20,7 @@ _MOST_LINKS = 40
 
 
 def _is_local(kind: str) -> bool:
-    return kind in _ON_DRIVES or kind in _IN_MEMORY
+    return kind in _ON_DRIVES or kind in IN_MEMORY
 
 
 @dataclass(frozen=True)
