@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,22 +15,23 @@
 
 /* A request reads a folder until it has this many names, as S3 fills a page. */
 #define PAGE_ENTRIES 1024
-/* A stat that takes this long has waited for a drive, unless it is alone among so many quick ones:
- * then the thread has only lost its CPU. */
+/* A stat has waited for a drive if it took this long and its thread has slept. More than one of
+ * those among so many quick ones sends the stats to the pool. */
 #define SLOW_STAT_NS 50000
 #define QUICK_STATS 256
 
 struct metadata_call {
     struct io_op op;
     struct request *request;
-    struct io_file folder;        /* of a listing, from its first page to its last */
-    uint64_t entries;             /* of the page so far, which a retry goes on from */
-    uint64_t size_bytes, took_ns; /* of a stat */
+    struct io_file folder; /* of a listing, from its first page to its last */
+    uint64_t entries;      /* of the page so far, which a retry goes on from */
+    uint64_t size_bytes;   /* of a stat */
+    bool waited;
     char name[GENERATED_NAME_BYTES];
 };
 
 struct metadata_calls {
-    unsigned credit; /* that quick stats earn and slow ones spend */
+    unsigned credit; /* that quick stats earn and those that wait spend */
     struct metadata_call by_request[];
 };
 
@@ -82,10 +84,18 @@ static inline int64_t stat_file(struct metadata_call *call) {
     return 0;
 }
 
+/* Whether the thread has slept since it last asked. Losing its CPU to another is not sleeping. */
+static bool has_slept(void) {
+    static _Thread_local long sleeps;
+    struct rusage usage;
+    long before = sleeps;
+    return getrusage(RUSAGE_THREAD, &usage) || (sleeps = usage.ru_nvcsw) != before;
+}
+
 static int64_t stat_in_pool(struct io_op *op) {
     uint64_t start_ns = monotonic_ns();
     int64_t result = stat_file(call_of(op));
-    call_of(op)->took_ns = monotonic_ns() - start_ns;
+    call_of(op)->waited = monotonic_ns() - start_ns >= SLOW_STAT_NS && has_slept();
     return result;
 }
 
@@ -93,8 +103,8 @@ static inline void on_stat(struct io_op *op) {
     struct metadata_call *call = call_of(op);
     struct metadata_calls *calls = calls_of(call->request->worker);
     struct failure failure;
-    calls->credit = call->took_ns < SLOW_STAT_NS ? MIN(calls->credit + 1, 2 * QUICK_STATS)
-                                                 : calls->credit - MIN(calls->credit, QUICK_STATS);
+    calls->credit = !call->waited ? MIN(calls->credit + 1, 2 * QUICK_STATS)
+                                  : calls->credit - MIN(calls->credit, QUICK_STATS);
     if (op->result < 0)
         fail(call, FAILED_STAT);
     else if (metadata_size_is_right(call->request, call->size_bytes, &failure))
@@ -113,7 +123,7 @@ static void begin_stat(struct metadata_call *call) {
     uint64_t start_ns = worker->now_ns;
     call->op.result = stat_file(call);
     worker->now_ns = worker->reaped_ns = monotonic_ns();
-    call->took_ns = worker->now_ns - start_ns;
+    call->waited = worker->now_ns - start_ns >= SLOW_STAT_NS && has_slept();
     on_stat(&call->op);
 }
 

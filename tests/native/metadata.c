@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "world.h"
@@ -40,6 +41,11 @@ int __wrap_statx(int folder_fd, const char *name, int flags, unsigned mask, stru
         *facts = (struct statx){.stx_size = metadata_size_of(item)};
     item->served[0] += !error;
     return files_as_system_call(error);
+}
+
+int __wrap_getrusage(int who, struct rusage *usage) {
+    *usage = (struct rusage){.ru_nvcsw = (long)below(2)};
+    return 0;
 }
 
 int metadata_open_folder(struct store *store, const char *name, int flags) {
