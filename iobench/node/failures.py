@@ -99,7 +99,7 @@ def _explain(fault: Fault, plan: Plan) -> Failure:
 
 
 def _blocked(plan: Plan) -> Failure:
-    sides = [plan.one_way(write=write) for write in (False, True)] if plan.copies else [plan]
+    sides = [plan.only("read"), plan.only("write")] if plan.copies else [plan]
     paths = dict.fromkeys(objects.location.path for side in sides for objects in side.sets)
     return Failure(
         cause="timeout",
