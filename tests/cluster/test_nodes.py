@@ -65,6 +65,13 @@ def test_the_nodes_share_out_metadata_and_each_object_counts_once():
         assert len(s3.seen("head")) == len(s3.seen("delete")) == 80 and not s3.objects
 
 
+def test_the_nodes_of_a_mix_add_up_to_its_shares(target):
+    mix = {"get": 45, "stat": 30, "put": 15, "delete": 10}
+    result = iobench.mixed(target, mix=mix, nodes=3, objects=100, verify=True, **SMALL)
+    assert {run.op: run.objects for run in result.runs if run.asked_for} == mix
+    assert contents(target) == {}
+
+
 def test_on_s3_the_nodes_uploads_add_up_and_are_removed():
     with scripted_s3() as s3:
         run = iobench.put(
@@ -91,6 +98,12 @@ def test_local_folders_are_found_and_written_for_each_count(hosts, own_folders, 
         *(("put", [4, 3, 3]), ("get", [4, 3, 3])),
     ]
     assert {run.sharing for run in result.runs} == {"local"}
+    assert [contents(folder) for folder in own_folders] == [{}, {}, {}]
+
+
+def test_each_node_lists_and_deletes_its_own_local_folder(hosts, own_folders, target):
+    runs = iobench.metadata(target, hosts=hosts.addresses[:2], objects=5, **SMALL).runs
+    assert [objects_by_node(run) for run in runs] == [[3, 2]] * 4
     assert [contents(folder) for folder in own_folders] == [{}, {}, {}]
 
 

@@ -246,6 +246,17 @@ def test_what_has_no_meaning_is_refused(target, options, words):
     assert not any(target.iterdir())
 
 
+def test_a_resumed_command_measures_only_the_operations_that_are_missing(s3, disk):
+    options = {"output": disk / "out", "resume": True, **SMALL, **s3.options}
+    s3.on("delete", error(403, "AccessDenied"))
+    with pytest.raises(iobench.IobenchError, match="cannot delete"):
+        iobench.metadata(URL, **options)
+    s3.script = lambda request: None
+    result = iobench.metadata(URL, **options)
+    assert result.complete and [op for op, *_ in counts(result)] == ["stat", "list", "delete"]
+    assert len(s3.seen("head")) == 12 and not s3.objects
+
+
 def test_a_dry_run_writes_nothing(target):
     plan = iobench.metadata(target, dry_run=True).plan
     assert [line.partition(":")[0] for line in plan[1:4]] == [
