@@ -22,15 +22,15 @@ static inline bool is_named(const struct summary *summary, const char *name) {
 
 /* Returns the character for the text after an ampersand, or 0. A token is ASCII. */
 static char entity_at(const char *text) {
-    static const char *const names[] = {"&amp;", "<lt;", ">gt;", "\"quot;", "'apos;"};
+    static const char *const names[] = {"amp;", "lt;", "gt;", "quot;", "apos;"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        if (!strncmp(text, names[i] + 1, strlen(names[i] + 1)))
-            return names[i][0];
+        if (!strncmp(text, names[i], strlen(names[i])))
+            return "&<>\"'"[i];
     if (*text++ != '#')
         return 0;
     char *end;
     unsigned long number = *text == 'x' ? strtoul(text + 1, &end, 16) : strtoul(text, &end, 10);
-    return *end == ';' && number < 128 ? (char)number : '\0';
+    return (char)(*end == ';' && number < 128 ? number : 0);
 }
 
 static bool decode_entities(char *text) {
@@ -135,7 +135,7 @@ static void read_name(struct summary *summary, char c) {
 static void read_remark(struct summary *summary, char c) {
     char mark = summary->remark_mark;
     if (!mark) {
-        summary->remark_mark = c == '-' ? '-' : c == '[' ? ']' : '>';
+        summary->remark_mark = (char)(c == '-' ? '-' : c == '[' ? ']' : '>');
         summary->malformed |= c == '[' && summary->field == summary->token;
     } else if (c == '>' &&
                (mark == '>' || (summary->recent[0] == mark && summary->recent[1] == mark))) {
