@@ -54,7 +54,7 @@ def _notes_on(run: Run) -> Iterator[str]:
         unused = sum(not share.requests for share in shares if run.status == "ok")
         if unused and run.errors:
             yield f"no request {way} {units.counted(unused, kind)} succeeded"
-        elif unused:
+        elif unused and run.requests:
             yield f"{units.counted(unused, kind)} got no request: raise --concurrency"
     if run.concurrency_search and (why := knee.why_none(run.concurrency_search)) != "noisy":
         tried = run.concurrency_search[-1].concurrency

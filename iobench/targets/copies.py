@@ -124,6 +124,10 @@ FOREIGN = ConflictKind(
     "is in the way: iobench did not copy it from this source, or one of the two has changed since",
     _MOVE,
 )
+UNCHECKED = ConflictKind(
+    "is in the way: it cannot be checked with the SSE-C key, or lack of one, that this stage has",
+    f"If an earlier stage wrote it, give --dest-sse-c-key as that did. {_MOVE}",
+)
 NOT_A_FILE = ConflictKind("is in the way: it is a folder, a link or a special file", _MOVE)
 BLOCKED = ConflictKind(
     "cannot be made: a file, a link or another mount is in the place of a folder above it", _MOVE
@@ -169,7 +173,7 @@ class DestinationDiff:
         self.conflicts += 1
         if len(self.named_conflicts) < MOST_NAMED_CONFLICTS:
             path = originals.path(index)
-            if kind.remedy == _MOVE:
+            if kind.remedy.endswith(_MOVE):
                 path = posixpath.join(destination, printable(originals.listing.name(index)))
             self.named_conflicts.append(Conflict(path, kind))
 

@@ -211,6 +211,7 @@ class ScriptedS3(socketserver.ThreadingTCPServer):
                 for key, data in sorted(self.objects.copy().items())
                 if key.startswith(prefix)
             ]
+        items.append(f"<Prefix>{escape(prefix)}</Prefix>")
         return Reply(body=f"<Result>{''.join(items)}</Result>".encode())
 
     def _get(self, request):

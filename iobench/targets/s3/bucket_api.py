@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeVar
 from iobench import units
 from iobench.errors import IobenchError, Stopped, printable
 from iobench.targets.base import ObjectCount, Undeletable
-from iobench.targets.s3 import paging
+from iobench.targets.s3 import paging, remedies
 from iobench.targets.s3.deletion import Deletion, KeyRefusal
 from iobench.targets.s3.errors import Refused, Throttled, explained_s3
 from iobench.targets.s3.retries import POLL_SECONDS, Attempts, cancelled_by, trouble_in
@@ -93,6 +93,7 @@ class BucketApi:
         self.reachable = True
         self.versioning: Literal["enabled", "suspended", "off"] | None = None  # as the bucket says
         self._gives_version_ids, self._lists_versions = False, True
+        self._unaborted: set[str] = set()  # keys whose uploads an abort has yet to end
 
     @property
     def versioned(self) -> bool:
@@ -208,7 +209,12 @@ class BucketApi:
 
     def find(self, key: str) -> Entry | None:
         action, customer_key = f"find {self._url(key)}", self.session.customer_key
-        reply = self._call(action, "head_object", none_on=[404], Key=key, **customer_key)
+        try:
+            reply = self._call(action, "head_object", none_on=[404], Key=key, **customer_key)
+        except Refused as refusal:
+            if refusal.status == 400:  # the answer to a HEAD has no words to go by
+                refusal.remedy = remedies.CUSTOMER_KEY_REMEDY
+            raise
         if not reply:
             return None
         modified_ns, etag = _nanoseconds(reply.get("LastModified")), reply.get("ETag", "")
@@ -281,7 +287,7 @@ class BucketApi:
         reply = self._call(
             f"delete {self._url(batch[0].key)} and others",
             "delete_objects",
-            none_on=[400, 403, *NOT_IMPLEMENTED],
+            none_on=[400, 403, 404, 411, 413, *NOT_IMPLEMENTED],
             Delete={"Objects": objects, "Quiet": True},
         )
         if reply is None:  # this server cannot delete in batches, or refuses one for a single key
@@ -412,6 +418,7 @@ class BucketApi:
 
     def begin_upload(self, key: str) -> str:
         action = f"begin an upload of {self._url(key)}"
+        self._unaborted.add(key)
         return str(self._call(action, "create_multipart_upload", Key=key)["UploadId"])
 
     def write_part(self, key: str, upload_id: str, content: bytes) -> str:
@@ -431,7 +438,9 @@ class BucketApi:
 
     def abort(self, key: str, upload_id: str) -> None:
         action = f"abort the upload of {self._url(key)}"
+        self._unaborted.add(key)
         self._call(action, "abort_multipart_upload", none_on=[404], Key=key, UploadId=upload_id)
+        self._unaborted.discard(key)
 
     def dated(self, upload: Upload) -> Upload:
         """Return the upload with the time of its earliest part, if the listing gave it none."""
@@ -461,10 +470,10 @@ class BucketApi:
         """Yield the unfinished uploads under a prefix, and perhaps others: the caller must choose.
 
         MinIO takes a prefix for one whole key, and lists a bucket's uploads only from a cache. So
-        it is asked for the whole bucket, and then for each of `keys`.
+        it is asked for the whole bucket, and then for each of `keys` and of those known here.
         """
         is_minio = "minio" in (self.session.software or "").lower()
-        prefixes = itertools.chain([""], keys) if is_minio else [prefix]
+        prefixes = itertools.chain(["", *self._unaborted], keys) if is_minio else [prefix]
         title = f"looking for unfinished uploads in {self._url(prefix)}"
         with (
             self.session.progress.counting(title, stoppable=False) as step,

@@ -6,6 +6,7 @@ import base64
 import functools
 import hashlib
 import os
+import re
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
@@ -138,6 +139,12 @@ def _use_stored_length(http_response: Any, parsed: dict[str, Any], **_: object) 
         parsed["ContentLength"] = int(length)
 
 
+def _respell_truncation(response_dict: dict[str, Any], **_: object) -> None:
+    # boto3 takes any spelling but "true" for false, and so a first page for the whole listing.
+    other_spelling = rb"<IsTruncated>\s*(?i:true|1)\s*<"
+    response_dict["body"] = re.sub(other_spelling, b"<IsTruncated>true<", response_dict["body"])
+
+
 def _parse_time(text: str) -> datetime:
     with suppress(ValueError):
         if text.endswith("Z"):
@@ -233,6 +240,8 @@ class ClientFactory:
         client.meta.events.register("before-call.s3.DeleteObjects", _add_content_md5)
         client.meta.events.register("before-call.s3.PutObject", self._add_encryption)
         client.meta.events.register("before-call.s3.CreateMultipartUpload", self._add_encryption)
+        for listing in ("ListObjectsV2", "ListObjectVersions", "ListMultipartUploads"):
+            client.meta.events.register(f"before-parse.s3.{listing}", _respell_truncation)
         client.meta.events.register("after-call.s3", _note_proxy)
         client.meta.events.register("after-call.s3.HeadObject", _use_stored_length)
         if self._connection.requester_pays:

@@ -1,5 +1,6 @@
 """A dataset under a prefix."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import partial
@@ -272,10 +273,25 @@ class BucketDataset(Dataset):
         location = self._locations.get(record.seed)
         if location and location.pending_uploads.unanswered_writes:
             raise IobenchError(f"writes to {self.where} got no answer and may yet take effect")
+        self._require_gone(record)
         return removed
 
+    def _require_gone(self, record: SetRecord) -> None:
+        """Keep the manifest for as long as the server lists any of the set, whatever it said."""
+        ours, entries = self._key_filter(record), self._api.entries(self._set_prefix(record))
+        left = (entry for entry in entries if ours(entry.key))
+        if first := next(left, None):
+            count = ObjectCount.of(entry.size for entry in itertools.chain([first], left))
+            example = f"{self.where}/{first.key.removeprefix(self._prefix)}"
+            raise Undeletable(count, example, "the server still lists it after the removal")
+
     def _delete_manifest(self) -> bool:
-        self._api.delete(self._prefix + MANIFEST_NAME)
+        try:
+            self._api.delete(self._prefix + MANIFEST_NAME)
+        except Undeletable:
+            # Keys that may not delete are refused even where there is no manifest.
+            if self._api.versioned or self._has_more_than_leases():
+                raise
         others_remain = self._has_more_than_leases()
         if self._lease:
             self._lease.release_all()

@@ -77,6 +77,9 @@ class BucketDestination(CopyDestination):
         with self._progress.counting(f"checking {self._where}", len(same_size)) as step:
             marks = heads.headers_of(location, names, copies.MARK, session.connection, load, step)
             for index, text in zip(same_size, marks, strict=True):
+                if text is None:
+                    diff.note_conflict(originals, index, self._where, copies.UNCHECKED)
+                    continue
                 if text == f"{_start_of_mark(source)}{originals.digests[index] % 2**64:016x}":
                     diff.note_present(originals.listing.sizes[index])
                     continue

@@ -56,7 +56,7 @@ def _explain(fault: Fault, objects: ObjectSet) -> IobenchError:
         f"{fault.server} does not answer",
         "If it is slow, raise --timeout.",
     )
-    if fault.status == 403:
+    if fault.status == 403 and "SSE-C" not in remedy:
         remedy += " If the object was written with an SSE-C key, give that same key."
     path = objects.location.path + printable(objects.name(fault.object))
     return IobenchError(f"cannot look at {path}: {cause}", remedy)
@@ -88,8 +88,8 @@ def headers_of(
     connection: ConnectionSpec,
     load: CheckLoad,
     step: Step,
-) -> Iterator[str]:
-    """Yield each object's header, or "" if it lacks that, is gone, or needs a customer's key."""
+) -> Iterator[str | None]:
+    """Yield each object's header, or "". None says that it is gone, or has another SSE-C key."""
     machine.raise_limit(resource.RLIMIT_NOFILE)
     remaining, stat = iter(names), Stat(keeps_answers=True, header=header.encode())
     while True:
@@ -106,4 +106,4 @@ def headers_of(
                 f"cannot check {location.path} with {load.engine}: {error.strerror or error}",
                 remedy_for(error.errno),
             ) from error
-        yield from (answer.header if answer else "" for answer in answers)
+        yield from (answer.header if answer else None for answer in answers)

@@ -33,6 +33,15 @@ class IncompleteListing(IobenchError):
         )
 
 
+def _require_listing(page: Page, action: str) -> None:
+    # boto3 takes an empty answer, or a web page, for a listing of nothing.
+    if page.keys() <= {"ResponseMetadata", "RequestCharged"}:
+        raise IobenchError(
+            f"cannot {action}: the answer is not a listing",
+            "Check that --endpoint is the S3 service, and that no proxy answers in its place.",
+        )
+
+
 def _names(page: Page) -> tuple[list[str], list[str]]:
     keys = [item["Key"] for item in page.get("Contents", ())]
     return keys, [item["Prefix"] for item in page.get("CommonPrefixes", ())]
@@ -56,6 +65,7 @@ def pages(
     seen: set[tuple[str, ...]] = set()
     while True:
         page = fetch(start)
+        _require_listing(page, action)
         after = start.get("StartAfter")
         if after and any(name <= after for names in _names(page) for name in names):
             raise IncompleteListing(action)

@@ -15,7 +15,15 @@ _THROTTLED = (
     "The server is shedding load: lower --concurrency, set --rate, or raise --timeout "
     "(or --retries, if it is given)."
 )
-_NO_SPACE = "Free some space, or store less with --working-set or --objects."
+_NO_SPACE = "Free some space. A benchmark can also store less, with --working-set or --objects."
+_DENIED = (
+    "Check the keys and the bucket's policy; docs/s3.md lists what iobench needs. A bucket whose "
+    "requester pays also needs --requester-pays, and an object with an SSE-C key that same key."
+)
+CUSTOMER_KEY_REMEDY = (
+    "An object with an SSE-C key needs that same key, over https, and any other object needs none. "
+    "`stage` takes --source-sse-c-key and --dest-sse-c-key; docs/s3.md has the --header for the rest."
+)
 _NO_SUCH_REGION = (
     "The server does not have this region. Give --region its own (on Ceph, the name of a zone "
     "group, such as default), or us-east-1, which leaves the choice to the server."
@@ -25,15 +33,17 @@ _REMEDIES = {
     "SignatureDoesNotMatch": f"The secret key is wrong, or a proxy alters requests. {_KEYS}",
     "InvalidToken": "Renew AWS_SESSION_TOKEN, or unset it.",
     "ExpiredToken": "Renew the credentials. A profile or a role renews by itself during a run.",
-    "AccessDenied": "Check the keys and the bucket's policy; docs/s3.md lists what iobench needs. "
-    "A bucket whose requester pays also needs --requester-pays.",
+    "AccessDenied": _DENIED,
+    "RequestPaysBucket": "The bucket's requester pays: add --requester-pays.",
+    "InvalidObjectState": "The object is archived: restore it, and run again once that is done.",
     "UserProjectMissing": "GCS wants a project to charge, which --requester-pays cannot name. "
     "Use a bucket whose owner pays.",
     "InvalidLocationConstraint": _NO_SUCH_REGION,
     "IllegalLocationConstraintException": _NO_SUCH_REGION,
     "NoSuchBucket": "Check its name, or add --create-bucket.",
     "NoSuchKey": "Something removed it. If it was in a kept dataset, `iobench clean --dataset` it.",
-    "NoSuchUpload": "Something aborted it: look for a lifecycle rule, or another `clean`.",
+    "NoSuchUpload": "Something aborted it: look for a lifecycle rule or another `clean`. On Garage, "
+    "another client's write to the same name does so too.",
     "NotImplemented": "The server lacks what a --header asks for, or needs --sign-payload.",
     "InvalidRange": "The object has shrunk. Measure data that is not changing.",
     "XAmzContentSHA256Mismatch": "If this server demands hashed bodies, add --sign-payload.",
@@ -44,6 +54,7 @@ _REMEDIES = {
 # For answers without a code, which come from something in front of the server.
 _GATEWAY = "A proxy or load balancer got no answer from the server behind it: see the logs of both."
 _REMEDIES_BY_STATUS = {
+    401: _KEYS,
     407: "A proxy wants a password: put it in HTTP_PROXY and HTTPS_PROXY, or set NO_PROXY.",
     408: "The server, or a proxy before it, tired of waiting for the request: raise its timeout, "
     "or lower --concurrency.",
@@ -56,6 +67,10 @@ _REMEDIES_BY_STATUS = {
 _REMEDIES_BY_WORDS = {
     r"\bquota\b|QuotaExceeded": f"The bucket or its owner is over a quota. {_NO_SPACE}",
     r"invalid signature": _REMEDIES["SignatureDoesNotMatch"],
+    r"Forbidden: No such key": _REMEDIES["InvalidAccessKeyId"],  # Garage means an access key
+    r"^KMS\.": "Check the state and the policy of the KMS key that encrypts the objects.",
+    r"stored using a form of Server.Side Encryption|customer.provided|encryption parameters|"
+    r"\bSSE-C\b": CUSTOMER_KEY_REMEDY,
     r"virtual.?host|path.?style|SecondLevelDomain": "If the server wants the bucket in the host's "
     "name, add --addressing virtual. If it wants it in the path, add --addressing path.",
 }
@@ -121,6 +136,10 @@ def explain_refusal(
         return cause, _REMEDIES[code]
     if status in _REMEDIES_BY_STATUS and (status < 500 or not code):
         return cause, _REMEDIES_BY_STATUS[status]
+    if status == 507:
+        return cause, _NO_SPACE
+    if status == 403 and request_id and not code:  # the answer to a HEAD
+        return cause, _DENIED
     if status in (429, 503):
         return cause, _THROTTLED
     if status == 200 and not code:

@@ -74,7 +74,8 @@ def test_keys_that_may_not_delete_are_found_with_one_tiny_object(s3):
     with pytest.raises(iobench.IobenchError, match=r"(?s)AccessDenied.*allow-undeletable"):
         iobench.get(BUCKET, **SMALL, **s3.options)
     assert [len(request.body) for request in writes(s3)] == [5]
-    assert [each.action for each in iobench.clean(BUCKET, **s3.options)] == ["failed"]
+    (cleaned,) = iobench.clean(BUCKET, **s3.options)
+    assert cleaned.action == "failed" and writes(s3)[0].key in cleaned.reason
     assert len(writes(s3)) == 1
     s3.script = lambda request: None
     assert iobench.clean(BUCKET, **s3.options)[0].action == "removed" and not s3.objects
@@ -199,7 +200,58 @@ def test_the_rest_goes_when_some_keys_cannot_be_deleted(s3, whole_batches):
     assert iobench.clean(BUCKET, dataset="d", **s3.options)[0].objects == 2 and not s3.objects
 
 
-def cut_listings(s3, *, honours_start):
+@pytest.mark.parametrize("status", [404, 411, 413])
+def test_keys_go_one_by_one_where_a_gateway_refuses_batches(s3, status):
+    s3.script = lambda request: "delete" in request.query and Reply(status, b"<html>")
+    iobench.put(BUCKET, **SMALL, **s3.options)
+    assert not s3.objects
+
+
+def test_a_manifest_outlives_a_batch_that_is_only_said_to_be_deleted(s3):
+    s3.script = lambda request: "delete" in request.query and Reply(body=b"<DeleteResult/>")
+    with pytest.raises(iobench.IobenchError, match=r"3 objects \(30 B\).*still lists"):
+        iobench.put(BUCKET, **SMALL, **s3.options)
+    s3.script = lambda request: None
+    assert iobench.clean(BUCKET, **s3.options)[0].objects == 3 and not s3.objects
+
+
+@pytest.mark.parametrize("command", ["put", "stage"])
+def test_an_upload_that_may_not_be_aborted_is_left_for_clean(s3, tmp_path, command):
+    def minio(request, denied):
+        if request.kind in denied or (denied and not request.key and "uploads" in request.query):
+            return error(403, "AccessDenied")
+        reply = s3.answer(request)
+        return replace(reply, headers=reply.headers | {"Server": "MinIO"})
+
+    s3.script = lambda request: minio(request, ("part", "abort"))
+    (tmp_path / "a").write_bytes(bytes(6 << 20))
+    options = {"request_size": "5MiB"} | s3.options
+    with pytest.raises(iobench.IobenchError):
+        if command == "put":
+            iobench.put(BUCKET, objects=1, size="6MiB", **options)
+        else:
+            iobench.stage(tmp_path, BUCKET, **options)
+    assert s3.uploads
+    s3.script = lambda request: minio(request, ())
+    iobench.clean(BUCKET, **s3.options)
+    assert not s3.uploads and not s3.objects
+
+
+@pytest.mark.parametrize("body", [b"", b"<html><body>Maintenance</body></html>"])
+def test_an_answer_that_is_no_listing_is_not_taken_for_an_empty_one(s3, tmp_path, body):
+    iobench.put(BUCKET, dataset="d", **SMALL, **s3.options)
+    cut_listings(s3, honours_start=True)
+    first_pages = s3.script
+    s3.script = lambda each: Reply(body=body) if "start-after" in each.query else first_pages(each)
+    with pytest.raises(iobench.IobenchError, match="not a listing"):
+        iobench.stage(f"{BUCKET}/iobench-d", tmp_path / "hot", **s3.options)
+    s3.script = lambda each: "/size-" in each.query.get("prefix", "") and Reply(body=body)
+    with pytest.raises(iobench.IobenchError, match="not a listing"):
+        iobench.clean(BUCKET, dataset="d", **s3.options)
+    assert "iobench-d/manifest.json" in s3.objects
+
+
+def cut_listings(s3, *, honours_start, true="true"):
     """Make each page hold two entries, and give no token."""
 
     def script(request):
@@ -209,17 +261,18 @@ def cut_listings(s3, *, honours_start):
         body = s3.answer(request).body.decode()
         found = re.findall(r"(<(Contents|CommonPrefixes)><\w+>(.*?)<.*?</\2>)", body)
         items = [item for item, _, name in sorted(found) if name > after]
-        more = "<IsTruncated>true</IsTruncated>" if items[2:] else ""
+        more = f"<IsTruncated>{true if items[2:] else 'false'}</IsTruncated>"
         return Reply(body=f"<Result>{more}{''.join(items[:2])}</Result>".encode())
 
     s3.script = script
 
 
-def test_a_listing_without_a_token_goes_on_after_its_last_key(s3, tmp_path):
+@pytest.mark.parametrize("true", ["true", "True", "1"])
+def test_a_listing_without_a_token_goes_on_after_its_last_key(s3, tmp_path, true):
     s3.objects.update({f"data/{name}": b"x" for name in "abcde"})
     for name in "abc":
         iobench.put(BUCKET, dataset=name, objects=1, size=1, **s3.options)
-    cut_listings(s3, honours_start=True)
+    cut_listings(s3, honours_start=True, true=true)
     assert iobench.stage(f"{BUCKET}/data", tmp_path / "hot", **s3.options).runs[0].objects == 5
     assert len(iobench.clean(BUCKET, **s3.options)) == 3
 

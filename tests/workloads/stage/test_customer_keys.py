@@ -73,3 +73,15 @@ def test_a_real_store_decrypts_and_encrypts_with_them(minio_tls, source):
     runs = [iobench.stage(*places, request_size="5MiB", **options).runs[0] for _ in range(2)]
     assert [run.objects for run in runs] == [1, 0]
     assert client.get_object(Bucket=bucket, Key="hot/large", **hot)["Body"].read() == data
+
+
+def test_a_missing_key_is_named_as_the_cause(minio_tls, tmp_path):
+    url, options = f"s3://{minio_tls.new_bucket()}/hot", minio_tls.options
+    (lake := tmp_path / "lake").mkdir()
+    (lake / "a").write_bytes(b"x")
+    iobench.stage(lake, url, dest_sse_c_key="env:HOT_KEY", **options)
+    with pytest.raises(iobench.IobenchError, match=r"(?s)hot/a is in the way.*--dest-sse-c-key"):
+        iobench.stage(lake, url, **options)
+    for source in (url, f"{url}/a"):
+        with pytest.raises(iobench.IobenchError, match="--source-sse-c-key"):
+            iobench.stage(source, tmp_path / "back", **options)

@@ -7,6 +7,7 @@ from support.scripted_s3 import HANG_UP, Reply
 from support.tiers import conflicts, failed_stage, stage
 
 import iobench
+from iobench.analysis.notes import notes
 from iobench.targets import copies
 from iobench.targets.s3 import heads
 
@@ -69,3 +70,9 @@ def test_a_check_that_is_refused_is_an_error_and_not_a_conflict(tier):
     hot.s3.on("head", Reply(403))
     with pytest.raises(iobench.IobenchError, match=f"cannot look at {hot.name}/x: .* 403"):
         stage(lake, hot)
+
+
+def test_a_stage_with_nothing_to_copy_advises_no_more_concurrency(tier):
+    lake, hot = tier("file", "lake").fill({"x": 5}), tier("s3", "hot")
+    stage(lake, hot)
+    assert not notes(stage(lake, hot).runs)
