@@ -86,7 +86,7 @@ def run(disk, monkeypatch):
     (disk / "data" / "file").write_bytes(b"x" * 8192)
     monkeypatch.chdir(disk)
     monkeypatch.setenv("SLURM_JOB_NODELIST", "c[1-8]")
-    for variable in re.findall(r"sse-c-key env:(\w+)", MANUAL):
+    for variable in re.findall(r"-key[\w-]*[ :]env:(\w+)", MANUAL):
         monkeypatch.setenv(variable, "A" * 43 + "=")
     monkeypatch.setattr(commands, "make_spec", shrunk)
     monkeypatch.setattr(commands, "stop_on_signals", lambda _: None)

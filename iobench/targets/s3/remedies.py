@@ -22,7 +22,8 @@ _DENIED = (
 )
 CUSTOMER_KEY_REMEDY = (
     "An object with an SSE-C key needs that same key, over https, and any other object needs none. "
-    "`stage` takes --source-sse-c-key and --dest-sse-c-key; docs/s3.md has the --header for the rest."
+    "`stage` takes --source-sse-c-key and --dest-sse-c-key; docs/s3.md has the --header for "
+    "other commands."
 )
 _NO_SUCH_REGION = (
     "The server does not have this region. Give --region its own (on Ceph, the name of a zone "
@@ -42,8 +43,8 @@ _REMEDIES = {
     "IllegalLocationConstraintException": _NO_SUCH_REGION,
     "NoSuchBucket": "Check its name, or add --create-bucket.",
     "NoSuchKey": "Something removed it. If it was in a kept dataset, `iobench clean --dataset` it.",
-    "NoSuchUpload": "Something aborted it: look for a lifecycle rule or another `clean`. On Garage, "
-    "another client's write to the same name does so too.",
+    "NoSuchUpload": "Something aborted it: look for a lifecycle rule or another `clean`. On "
+    "Garage, another client's write to the same name does so too.",
     "NotImplemented": "The server lacks what a --header asks for, or needs --sign-payload.",
     "InvalidRange": "The object has shrunk. Measure data that is not changing.",
     "XAmzContentSHA256Mismatch": "If this server demands hashed bodies, add --sign-payload.",

@@ -150,9 +150,16 @@ def test_a_prefix_that_servers_read_differently_is_never_written_to(s3, prefix):
     assert not s3.objects
 
 
-def test_a_server_that_only_says_yes_gives_no_throughput(s3):
-    s3.script = lambda request: Reply(body=b"<html><body>It works</body></html>")
-    with pytest.raises(iobench.IobenchError, match="does not list what"):
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        (b"<html><body>It works</body></html>", "not a listing"),
+        (b"<Result><IsTruncated>false</IsTruncated></Result>", "does not list what"),
+    ],
+)
+def test_a_server_that_only_says_yes_gives_no_throughput(s3, body, words):
+    s3.script = lambda request: Reply(body=body)
+    with pytest.raises(iobench.IobenchError, match=words):
         iobench.put("s3://bucket", **SMALL, **s3.options)
     assert not s3.seen("put")
 
