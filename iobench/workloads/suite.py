@@ -52,6 +52,7 @@ class _Preset:
     most_objects: int
     checkpoint_bytes: int
     metadata_objects: int
+    metadata_seconds: float
 
 
 _FULL = _Preset(
@@ -64,6 +65,7 @@ _FULL = _Preset(
     most_objects=20_000,
     checkpoint_bytes=8 * _GIB,
     metadata_objects=20_000,
+    metadata_seconds=10.0,
 )
 _QUICK = _Preset(
     sizes=(4 * _KIB, _MIB, 64 * _MIB, 256 * _MIB),
@@ -75,6 +77,7 @@ _QUICK = _Preset(
     most_objects=500,
     checkpoint_bytes=_GIB,
     metadata_objects=1000,
+    metadata_seconds=1.0,
 )
 
 
@@ -241,7 +244,9 @@ class Suite(Workload):
             ops = tuple(op for op in ops if op != DELETE)
             self.skipped.append("Skipping delete: with --allow-undeletable it may be refused.")
         load = replace(
-            self._untuned(self._base.duration),
+            self._untuned(
+                self._base.duration and (spec.load.duration or self._preset.metadata_seconds)
+            ),
             device=("cpu",),
             memory_path=(None,),
             rate=tuple(rate for rate in spec.load.rate if rate and not rate.of_bytes) or (None,),
