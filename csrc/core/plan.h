@@ -21,6 +21,14 @@ struct object_stat {
     char field[55]; /* the value of the set's stat_field; empty if it has none, or a longer one */
 };
 
+/* Sizes that vary: object number n has the size at n modulo `length`. */
+struct size_cycle {
+    unsigned length; /* 0: every object has the set's size_bytes */
+    unsigned class_count;
+    const uint64_t *sizes;
+    const uint8_t *classes; /* of each size, under which its requests are counted */
+};
+
 /* One target's objects: generated ones, whose names and bytes are computed, or listed ones. */
 struct object_set {
     const struct protocol *protocol;
@@ -31,7 +39,8 @@ struct object_set {
     uint64_t transfers;  /* objects to move, cycling if that is more than count; unless timed */
     double start_passes; /* how many passes earlier runs made; a timed run starts there */
 
-    uint64_t size_bytes, seed;
+    uint64_t size_bytes, seed; /* with a cycle, the largest size */
+    struct size_cycle cycle;
     unsigned folders;
     uint64_t first, total; /* a node's part begins at `first`, and wraps at the `total` stored */
 

@@ -14,20 +14,55 @@ static uint64_t parts_of(const struct object_set *set, uint64_t object_bytes) {
     return object_bytes ? (object_bytes - 1) / set->request_bytes + 1 : 1;
 }
 
+/* Returns where each object's requests begin, followed by where the last one's end. */
+static uint64_t *number_requests(struct queue *queue, const uint64_t *sizes, uint64_t count) {
+    uint64_t *firsts = calloc(count + 1, sizeof *firsts);
+    for (uint64_t i = 0; firsts && i < count; i++) {
+        uint64_t parts = parts_of(queue->set, sizes[i]);
+        firsts[i + 1] = firsts[i] + parts;
+        queue->most_parts = MAX(queue->most_parts, parts);
+    }
+    return firsts;
+}
+
+static uint64_t find_among(const uint64_t *firsts, uint64_t count, uint64_t request) {
+    uint64_t low = 0;
+    for (uint64_t high = count; high - low > 1;) {
+        uint64_t middle = low + (high - low) / 2;
+        *(firsts[middle] <= request ? &low : &high) = middle;
+    }
+    return low;
+}
+
+static uint64_t requests_below_number(const struct queue *queue, uint64_t number) {
+    unsigned length = queue->set->cycle.length;
+    return number / length * queue->cycle_requests[length] + queue->cycle_requests[number % length];
+}
+
+/* Returns where an object whose size is from a cycle begins in a pass. */
+static uint64_t requests_before_object(const struct queue *queue, uint64_t object) {
+    uint64_t number = queue->set->first + object, total = queue->set->total;
+    uint64_t wrapped = number > total ? requests_below_number(queue, number - total) : 0;
+    return requests_below_number(queue, MIN(number, total)) - queue->requests_before_first +
+           wrapped;
+}
+
 int queue_init(struct queue *queue, const struct plan *plan, const struct object_set *set) {
     *queue = (struct queue){.plan = plan, .set = set};
     if (!set->count)
         return 0;
     if (set->names) {
-        if (!(queue->first_requests = malloc((set->count + 1) * sizeof(uint64_t))))
+        if (!(queue->first_requests = number_requests(queue, set->sizes, set->count)))
             return -ENOMEM;
-        for (uint64_t i = 0; i < set->count; i++) {
-            queue->first_requests[i] = queue->requests_per_pass;
-            uint64_t parts = parts_of(set, set->sizes[i]);
-            queue->requests_per_pass += parts;
-            queue->most_parts = MAX(queue->most_parts, parts);
-        }
-        queue->end = queue->first_requests[set->count] = queue->requests_per_pass;
+        queue->end = queue->requests_per_pass = queue->first_requests[set->count];
+    } else if (set->cycle.length) {
+        if (!(queue->cycle_requests = number_requests(queue, set->cycle.sizes, set->cycle.length)))
+            return -ENOMEM;
+        queue->requests_before_first = requests_below_number(queue, set->first);
+        queue->requests_in_total = requests_below_number(queue, set->total);
+        queue->requests_per_pass = requests_before_object(queue, set->count);
+        queue->end = set->transfers / set->count * queue->requests_per_pass +
+                     requests_before_object(queue, set->transfers % set->count);
     } else {
         queue->most_parts = queue->parts_per_object = parts_of(set, set->size_bytes);
         queue->requests_per_pass = set->count * queue->parts_per_object;
@@ -49,14 +84,41 @@ int queue_init(struct queue *queue, const struct plan *plan, const struct object
 
 void queue_destroy(struct queue *queue) {
     free(queue->first_requests);
+    free(queue->cycle_requests);
     free(queue->parts_done);
     free(queue->versions);
     free(queue->failed);
 }
 
+static void describe_from_cycle(const struct queue *queue, uint64_t place, struct extent *extent) {
+    extent->object_bytes = queue->set->cycle.sizes[place];
+    extent->parts = queue->cycle_requests[place + 1] - queue->cycle_requests[place];
+}
+
+static uint64_t find_request_in_cycle(const struct queue *queue, uint64_t request,
+                                      struct extent *extent) {
+    const struct object_set *set = queue->set;
+    const uint64_t *firsts = queue->cycle_requests;
+    unsigned length = set->cycle.length;
+    request += queue->requests_before_first;
+    bool wraps = request >= queue->requests_in_total;
+    request -= wraps ? queue->requests_in_total : 0;
+    uint64_t within = request % firsts[length];
+    uint64_t place = queue->most_parts == 1 ? within : find_among(firsts, length, within);
+    extent->object =
+        request / firsts[length] * length + place + (wraps ? set->total : 0) - set->first;
+    describe_from_cycle(queue, place, extent);
+    return within - firsts[place];
+}
+
 inline void queue_find_object(const struct queue *queue, uint64_t object, struct extent *extent) {
     const uint64_t *firsts = queue->first_requests;
     extent->object = object;
+    if (queue->cycle_requests) {
+        describe_from_cycle(queue, object_number(queue->set, object) % queue->set->cycle.length,
+                            extent);
+        return;
+    }
     extent->object_bytes = firsts ? queue->set->sizes[object] : queue->set->size_bytes;
     extent->parts = firsts ? firsts[object + 1] - firsts[object] : queue->parts_per_object;
 }
@@ -64,18 +126,16 @@ inline void queue_find_object(const struct queue *queue, uint64_t object, struct
 inline uint64_t queue_find_request(const struct queue *queue, uint64_t request,
                                    struct extent *extent) {
     const uint64_t *firsts = queue->first_requests;
+    if (queue->cycle_requests)
+        return find_request_in_cycle(queue, request, extent);
     if (!firsts) {
         uint64_t part = request % queue->parts_per_object;
         queue_find_object(queue, request / queue->parts_per_object, extent);
         return part;
     }
-    uint64_t low = 0;
-    for (uint64_t high = queue->set->count; high - low > 1;) {
-        uint64_t middle = low + (high - low) / 2;
-        *(firsts[middle] <= request ? &low : &high) = middle;
-    }
-    queue_find_object(queue, low, extent);
-    return request - firsts[low];
+    uint64_t object = find_among(firsts, queue->set->count, request);
+    queue_find_object(queue, object, extent);
+    return request - firsts[object];
 }
 
 static uint64_t claim_length(const struct queue *queue, uint64_t start) {
@@ -101,28 +161,42 @@ static bool claim_next(struct queue *queue, struct queue_claim *claim) {
             return false;
         end = start + claim_length(queue, start);
     } while (!atomic_compare_exchange_weak(&queue->cursor, &start, end));
-    *claim = (struct queue_claim){start, end};
+    *claim = (struct queue_claim){start, start, end};
     return true;
+}
+
+/* The claim is one object's place in the pass. Another is written there, whose size may differ. */
+static void next_random_write(const struct queue *queue, struct queue_claim *claim,
+                              struct extent *extent) {
+    const struct object_set *set = queue->set;
+    extent->pass = claim->start / queue->requests_per_pass;
+    bool is_partial = !queue->plan->duration_ns && extent->pass == set->transfers / set->count;
+    uint64_t objects = is_partial ? set->transfers % set->count : set->count;
+    queue_find_request(queue, claim->start % queue->requests_per_pass, extent);
+    queue_find_object(queue, shuffle(extent->object, objects, extent->pass), extent);
+    claim->end = claim->start + extent->parts;
+    uint64_t part =
+        shuffle(claim->next++ - claim->start, extent->parts, claim->start / extent->parts);
+    extent->offset = part * set->request_bytes;
+    extent->closes_object = claim->next == claim->end;
 }
 
 bool queue_next(struct queue *queue, struct queue_claim *claim, struct extent *extent) {
     if (claim->next == claim->end && !claim_next(queue, claim))
         return false;
     const struct plan *plan = queue->plan;
+    if (plan->random && queue->set->direction == PLAN_WRITE) {
+        next_random_write(queue, claim, extent);
+        return true;
+    }
     uint64_t position = claim->next++, request = position % queue->requests_per_pass;
     /* A last, partial pass is shuffled within itself, so that it too covers whole objects. */
     uint64_t pass_requests = MIN(queue->requests_per_pass, queue->end - (position - request));
-    bool scattered = plan->random && queue->set->direction == PLAN_READ;
     extent->pass = position / queue->requests_per_pass;
-    extent->closes_object = scattered || claim->next == claim->end;
-    if (scattered)
+    extent->closes_object = plan->random || claim->next == claim->end;
+    if (plan->random)
         request = shuffle(request, pass_requests, extent->pass);
-    uint64_t part = queue_find_request(queue, request, extent);
-    if (plan->random && !scattered) {
-        extent->object = shuffle(extent->object, pass_requests / extent->parts, extent->pass);
-        part = shuffle(part, extent->parts, position / extent->parts);
-    }
-    extent->offset = part * queue->set->request_bytes;
+    extent->offset = queue_find_request(queue, request, extent) * queue->set->request_bytes;
     return true;
 }
 

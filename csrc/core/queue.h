@@ -17,8 +17,10 @@ struct queue {
     const struct plan *plan;
     const struct object_set *set;
     uint64_t end, requests_per_pass, most_parts;
-    uint64_t parts_per_object;    /* generated objects */
-    uint64_t *first_requests;     /* listed objects: where each begins in a pass */
+    uint64_t parts_per_object; /* generated objects */
+    uint64_t *first_requests;  /* listed objects: where each begins in a pass */
+    uint64_t *cycle_requests;  /* sizes that vary: where each begins in their cycle */
+    uint64_t requests_before_first, requests_in_total; /* at the set's `first` and `total` */
     _Atomic uint64_t *parts_done; /* touched only for objects that were read piecemeal */
     _Atomic uint64_t *versions;   /* each such object's version when first read; 0 until then */
     struct failed_reads *failed;  /* for each such object, if the plan allows errors */
@@ -27,7 +29,7 @@ struct queue {
 
 /* Consecutive requests of a queue that one thread has claimed. */
 struct queue_claim {
-    uint64_t next, end;
+    uint64_t start, next, end;
 };
 
 /* The part of an object that one request covers. */

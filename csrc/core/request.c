@@ -38,6 +38,10 @@ inline void request_count(struct request *request) {
     if (object->pass)
         counters->later_pass_bytes += request->length;
     histogram_record(&counters->latency, worker->reaped_ns - request->due_ns);
+    if (object->size_totals) {
+        object->size_totals->bytes += request->length;
+        histogram_record(&object->size_totals->latency, worker->reaped_ns - request->due_ns);
+    }
     uint64_t late_bytes = request->length;
     if (__builtin_expect(request->early_bytes != 0, 0))
         late_bytes -= payload_count_early_pieces(request);
@@ -102,7 +106,12 @@ static void count_object(struct worker *worker, const struct object *object) {
 }
 
 static void finish_object(struct request *request) {
-    count_object(request->worker, request->object);
+    const struct object *object = request->object;
+    const uint64_t *counted = &request->worker->targets[object->target].totals.objects;
+    uint64_t before = *counted;
+    count_object(request->worker, object);
+    if (object->size_totals)
+        object->size_totals->objects += *counted - before;
     finish(request);
     worker_release_object(request->worker, request->object);
 }

@@ -23,7 +23,8 @@ struct object {
     unsigned number; /* among the thread's objects, for the protocol's own state */
     uint64_t index, pass, size_bytes, parts, parts_done, parts_failed, first_offset;
     uint64_t pattern_origin;
-    uint64_t version; /* the source of a copy: as first seen; 0 until then */
+    struct size_totals *size_totals; /* of its class, where sizes vary; else NULL */
+    uint64_t version;                /* the source of a copy: as first seen; 0 until then */
     struct error_kind open_error;
     struct request *first_waiting, *last_waiting;
     struct object *next_unused;

@@ -240,6 +240,20 @@ void run_counters(const struct run *run, unsigned directions, struct counters *c
                 counters_merge(counters, &run->threads[i].worker.counters[direction]);
 }
 
+void run_size_totals(const struct run *run, unsigned directions, unsigned size_class,
+                     struct size_totals *totals) {
+    memset(totals, 0, sizeof *totals);
+    for (unsigned i = 0; i < run->threads_started; i++)
+        for (unsigned direction = 0; direction < DIRECTIONS; direction++) {
+            const struct size_totals *own = run->threads[i].worker.counters[direction].by_size;
+            if (!own || !(directions >> direction & 1))
+                continue;
+            totals->bytes += own[size_class].bytes;
+            totals->objects += own[size_class].objects;
+            histogram_merge(&totals->latency, &own[size_class].latency);
+        }
+}
+
 struct io_totals run_target_totals(const struct run *run, unsigned target) {
     struct io_totals sum = {0};
     for (unsigned i = 0; i < run->threads_started; i++)

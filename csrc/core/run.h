@@ -29,6 +29,8 @@ struct progress run_progress(const struct run *run);
 /* Results. For a run that is stuck on its storage, they are what has been counted so far.
  * `directions` has a bit for each direction to be included. */
 void run_counters(const struct run *run, unsigned directions, struct counters *counters);
+void run_size_totals(const struct run *run, unsigned directions, unsigned size_class,
+                     struct size_totals *totals);
 struct io_totals run_target_totals(const struct run *run, unsigned target);
 struct io_totals run_server_totals(const struct run *run, unsigned directions, unsigned server);
 const struct worker *run_worker(const struct run *run, unsigned thread);

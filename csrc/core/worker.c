@@ -65,6 +65,18 @@ static int allocate_objects(struct worker *worker) {
     return 0;
 }
 
+/* The sets of a plan all have the same cycle of sizes, or none. */
+static int allocate_size_totals(struct worker *worker) {
+    for (unsigned i = 0; i < worker->plan->set_count; i++) {
+        const struct object_set *set = &worker->plan->sets[i];
+        struct size_totals **totals = &worker->counters[set->direction].by_size;
+        if (set->cycle.length && !*totals &&
+            !(*totals = calloc(set->cycle.class_count, sizeof **totals)))
+            return -ENOMEM;
+    }
+    return 0;
+}
+
 /* Before any memory is touched, so that it is allocated on the same NUMA node. */
 static void set_affinity(const struct thread_placement *placement) {
     cpu_set_t cpus;
@@ -119,7 +131,7 @@ int worker_init(struct worker *worker, unsigned thread) {
                            !(plan->device && plan->device->files);
     int error = allocate_requests(worker) ?: allocate_early_pieces(worker) ?: allocate_objects(worker);
     if (!error)
-        error = allocate_buffers(worker, thread);
+        error = allocate_size_totals(worker) ?: allocate_buffers(worker, thread);
     if (!error)
         error = plan->engine->create(&worker->io, worker_all_requests(worker),
                                      registers_files ? worker->object_count : 0);
@@ -145,6 +157,8 @@ void worker_destroy(struct worker *worker) {
     free(worker->targets);
     for (unsigned i = 0; i < DIRECTIONS; i++)
         free(worker->servers[i]);
+    for (unsigned i = 0; i < DIRECTIONS; i++)
+        free(worker->counters[i].by_size);
     free(worker->early_pieces);
     free(worker->requests);
 }
@@ -175,6 +189,10 @@ static inline void describe_object(const struct worker *worker, struct object *o
         .first_offset = extent->offset,
         .pattern_origin = pattern_origin(set->seed, number, set->size_bytes),
     };
+    if (set->cycle.length) {
+        uint64_t place = object_number(set, extent->object) % set->cycle.length;
+        object->size_totals = &worker->counters[set->direction].by_size[set->cycle.classes[place]];
+    }
 }
 
 struct object *worker_object_alone(struct worker *worker, unsigned target,

@@ -70,6 +70,12 @@ struct io_totals {
     uint64_t elapsed_ns;   /* from the start to the last completion */
 };
 
+/* The work on the objects of one class of sizes. */
+struct size_totals {
+    uint64_t bytes, objects;
+    struct histogram latency; /* its count is that of the requests */
+};
+
 struct counters {
     uint64_t opens; /* files or connections */
     uint64_t errors, throttled;
@@ -84,6 +90,7 @@ struct counters {
     struct error_count by_kind[ERROR_KINDS]; /* further kinds are only in `errors` */
     struct histogram latency, first_byte;
     struct timeline timeline;
+    struct size_totals *by_size; /* a thread's, where sizes vary; these are merged apart */
 };
 
 static inline struct error_kind error_kind_of(const struct failure *failure) {

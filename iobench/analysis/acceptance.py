@@ -2,8 +2,9 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from iobench import units
 from iobench.analysis import latency, steps
@@ -12,6 +13,7 @@ from iobench.analysis.doubt import doubt_of, is_cached
 from iobench.analysis.measurements import trusted
 from iobench.analysis.training import lowest_utilization, most_fed, percent, training_groups
 from iobench.results.model import Result, Run, Verdict
+from iobench.spec import command_lines
 from iobench.spec.names import NULL_TARGET
 from iobench.spec.requirements import Requirement
 
@@ -123,27 +125,39 @@ def _judge_warning(code: str, runs: Sequence[Run]) -> Verdict:
 
 
 def judge(
-    runs: Sequence[Run], requirements: Sequence[Requirement], fail_on: Sequence[str]
+    runs: Sequence[Run],
+    requirements: Sequence[Requirement],
+    fail_on: Sequence[str],
+    needs_scope: Callable[[Run], bool] = lambda run: False,
 ) -> list[Verdict]:
     """Return a verdict on each requirement, then on each warning that must not be raised."""
     asked_for = [run for run in runs if run.asked_for]
-    uncached = [run for run in asked_for if not is_cached(run)]
-    return [
-        *(
-            _judge_gpus(each, asked_for)
-            if each.metric == "gpus"
-            else _judge(each, asked_for if each.metric in _ABOUT_ERRORS else uncached)
-            for each in requirements
-        ),
-        *(_judge_warning(code, asked_for) for code in fail_on),
-    ]
+    unscoped = [run for run in asked_for if not needs_scope(run)]
+
+    def verdict(requirement: Requirement) -> Verdict:
+        judged = asked_for if requirement.scope else unscoped
+        if requirement.metric == "gpus":
+            return _judge_gpus(requirement, judged)
+        counts_cached = requirement.metric in _ABOUT_ERRORS
+        return _judge(requirement, [run for run in judged if counts_cached or not is_cached(run)])
+
+    return [*map(verdict, requirements), *(_judge_warning(code, unscoped) for code in fail_on)]
+
+
+def _is_later_part_of_suite(result: Result, run: Run) -> bool:
+    """Return whether the first release's suite lacked this run, so that its tests never met it."""
+    if not run.requested.size_mix:
+        return False
+    command, _, options = command_lines.read(result.command)
+    return command == "suite" and "size" not in options
 
 
 def verdicts_on(
     result: Result, requirements: Sequence[Requirement], fail_on: Sequence[str]
 ) -> list[Verdict]:
     """Judge a result. One that is incomplete meets nothing, as the worst run may be missing."""
-    verdicts = judge([run for run in result.runs if run.status == "ok"], requirements, fail_on)
+    finished = [run for run in result.runs if run.status == "ok"]
+    verdicts = judge(finished, requirements, fail_on, partial(_is_later_part_of_suite, result))
     if result.complete:
         return verdicts
     so_far = f"{INCOMPLETE.lower()}; so far, "

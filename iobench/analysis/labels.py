@@ -7,6 +7,7 @@ import msgspec
 
 from iobench import units
 from iobench.results.model import Pace, Run
+from iobench.spec import sizes
 from iobench.spec.names import AUTO
 
 Columns = dict[str, Callable[[Run], str]]  # each header, with the function that writes its cell
@@ -23,9 +24,13 @@ def path_name(path: str) -> str:
     return "cuFile compat" if path == "compat" else path
 
 
+def size_name(run: Run) -> str:
+    return "mixed" if run.object_size is None else sizes.label(run.object_size)
+
+
 SETTINGS: Columns = {
     "client nodes": lambda run: f"{run.nodes:,}",
-    "size": lambda run: "mixed" if run.size is None else units.size(run.size),
+    "size": size_name,
     "request": lambda run: units.size(run.request_size),
     "in flight": lambda run: f"{run.concurrency:,}",
     "threads": lambda run: str(run.threads),
@@ -65,8 +70,9 @@ def titles(runs: Sequence[Run]) -> list[str]:
 
 def conditions(run: Run, *, show_auto: bool = False) -> str:
     """Describe a run's load. With `show_auto`, what iobench searched for is given as "auto"."""
-    parts = ["objects of mixed sizes" if run.size is None else f"{units.size(run.size)} objects"]
-    if run.size is None or run.request_size < run.size:
+    size = run.object_size
+    parts = ["objects of mixed sizes" if size is None else f"{sizes.label(size)} objects"]
+    if size is None or run.request_size < sizes.largest(size):
         parts[0] += f" in {units.size(run.request_size)} requests"
     depth = AUTO if show_auto and run.requested.concurrency == AUTO else f"{run.concurrency:,}"
     parts.append(f"{depth} in flight")

@@ -11,6 +11,7 @@ from iobench.spec.declaration import flag_name
 from iobench.spec.keywords import ConnectionOptions
 from iobench.spec.names import AUTO, NULL_TARGET
 from iobench.spec.options import DEFAULT_CONCURRENCY, GROUP_OF, OPTIONS
+from iobench.spec.sizes import as_option
 
 Changes = Mapping[str, object]  # by option; None leaves one out
 _FOR_THE_CLIENT_ALONE = ("size", "request_size", "concurrency", "threads", "device", "memory_path")
@@ -27,7 +28,7 @@ def _settings(run: Run) -> dict[str, object]:
     asked = run.requested
     size = run.checkpoint.total_bytes if run.checkpoint else asked.size
     return {
-        "size": None if size is None else units.exact_size(size),
+        "size": asked.size_mix if size is None else units.exact_size(size),
         "request_size": asked.request_size and units.exact_size(asked.request_size),
         "concurrency": run.concurrency,
         "threads": asked.threads,
@@ -116,7 +117,7 @@ def again(result: Result, run: Run, changes: Changes) -> str:
 
 def without_storage(run: Run) -> str:
     """Return the command that shows the most that the client can do with this run's requests."""
-    settings = _settings(run) | {"size": run.size and units.exact_size(run.size)}
+    settings = _settings(run) | {"size": run.object_size and as_option(run.object_size)}
     settings |= {"request_size": run.request_size and units.exact_size(run.request_size)}
     if run.memory_path in ("direct", "compat"):  # cuFile needs a real file
         settings |= {"device": None, "memory_path": None}

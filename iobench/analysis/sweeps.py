@@ -45,7 +45,7 @@ def by_object_size(runs: Sequence[Run]) -> list[Series]:
 
 def by_request_size(runs: Sequence[Run]) -> list[Series]:
     def fixed(run: Run) -> object:
-        return run.size, run.requested.concurrency, run.requested.threads, run.rate
+        return run.object_size, run.requested.concurrency, run.requested.threads, run.rate
 
     return _series(_alike(runs, fixed), lambda run: run.request_size)
 
@@ -53,7 +53,7 @@ def by_request_size(runs: Sequence[Run]) -> list[Series]:
 def by_load(runs: Sequence[Run]) -> list[Series]:
     def fixed(run: Run) -> object:
         paced = run.rate and (bool(run.rate.bytes_per_second), run.concurrency)
-        return run.size, run.request_size, run.requested.threads, paced
+        return run.object_size, run.request_size, run.requested.threads, paced
 
     def load(run: Run) -> float:
         rate = run.rate and (run.rate.bytes_per_second or run.rate.requests_per_second)

@@ -8,6 +8,7 @@ from iobench import units
 from iobench.analysis import knee, steadiness, steps
 from iobench.analysis.stragglers import SHORTEST_LOAD_SECONDS, lagging
 from iobench.results.model import Run, RunWarning
+from iobench.spec import sizes
 from iobench.spec.ops import op_named
 
 SERVED_SHARE = 0.9
@@ -83,12 +84,13 @@ def _small_dataset(run: Run) -> Problem:
     least = TRUSTED_DATASET * run.evidence.cache_size
     if not run.requested.workload or run.working_set >= least:
         return None
+    size = run.object_size or 0
     if run.requested.existing:
         more = f"Read at least {units.size(least)} of existing data"
     elif run.requested.objects and not run.requested.working_set:
-        more = f"Raise --objects to {math.ceil(least / (run.size or 1)):,}"
+        more = f"Raise --objects to {math.ceil(least / (sizes.mean(size) or 1)):,}"
     else:  # only whole objects are stored
-        more = f"Give --working-set {math.ceil((least + (run.size or 0)) / units.GIB)}GiB"
+        more = f"Give --working-set {math.ceil((least + sizes.largest(size)) / units.GIB)}GiB"
         more += " and no --objects" if run.requested.objects else ""
     return (
         f"the dataset of {units.size(run.working_set)} is less than {TRUSTED_DATASET} times a "
@@ -374,7 +376,8 @@ def _few_keys(run: Run) -> Problem:
     # A store that has the limit holds the rate just under it.
     if each_second <= KEY_WRITES_PER_SECOND * (0.5 if throttled else 1):
         return None
-    keys = round(run.working_set / run.size if run.size else run.requests / run.passes)
+    size = sizes.mean(run.object_size or 0)
+    keys = round(run.working_set / size if size else run.requests / run.passes)
     rate = keys * each_second
     if throttled and not run.rate and run.latency_ns.min and run.objects:
         unhindered = run.concurrency * run.nodes * 1e9 / run.latency_ns.min
@@ -384,7 +387,7 @@ def _few_keys(run: Run) -> Problem:
     needed *= 2 if run.requested.reads else 1  # a timed mix reads half of its objects
     more = f"Give --objects {needed}"
     if run.requested.working_set:
-        more += f" and --working-set {math.ceil(needed * (run.size or 1) / units.MIB)}MiB"
+        more += f" and --working-set {math.ceil(needed * (size or 1) / units.MIB)}MiB"
     return (
         f"{units.counted(keys, 'key')} took {units.number(each_second)} writes a second each, and "
         "stores such as GCS and R2 throttle a key above one",

@@ -1,8 +1,9 @@
 """Decides how many objects of each size are stored, given the room on the targets."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 from iobench import units
 from iobench.coordinator import space
@@ -13,8 +14,10 @@ from iobench.errors import IobenchError
 from iobench.node.resources import MOST_SEARCHED_CONCURRENCY
 from iobench.node.shards import portion
 from iobench.results.resuming import ChosenLayout
+from iobench.spec import sizes
 from iobench.spec.names import AUTO
 from iobench.spec.options import MAX_OBJECTS, LoadSpec
+from iobench.spec.sizes import Size
 from iobench.targets.base import TargetState
 
 DEFAULT_SIZE = 64 * units.MIB
@@ -24,11 +27,22 @@ LARGEST_CHOSEN_WORKING_SET = 4 * units.GIB
 
 @dataclass(frozen=True)
 class Layout:
-    """The objects of one size: `objects` transfers, cycling over `stored`."""
+    """The objects of one size or mix of sizes: `objects` transfers, cycling over `stored`."""
 
-    size: int
+    size: Size
     objects: int
     stored: int
+    sets: int = 1  # among which they are divided: one for each target, or each node's own folder
+
+    @property
+    def stored_bytes(self) -> int:
+        return sizes.total(self.size, self.stored, self.sets)
+
+    def total(self, transfers: int, each: Callable[[int], int] = int) -> int:
+        """Sum the sizes, or `each` of them, over this many transfers."""
+        passes, rest = divmod(transfers, self.stored)
+        of_pass, of_rest = (sizes.total(self.size, n, self.sets, each) for n in (self.stored, rest))
+        return passes * of_pass + of_rest
 
 
 @dataclass(frozen=True)
@@ -52,7 +66,7 @@ class Remedies:
 
 @dataclass(frozen=True, kw_only=True)
 class DatasetNeeds:
-    sizes: tuple[int, ...]  # empty: those of the kept dataset, or else the default
+    sizes: tuple[Size, ...]  # empty: those of the kept dataset, or else the default
     objects: int | None
     working_set: int | None
     kept_name: str | None = None
@@ -85,7 +99,7 @@ class LayoutPlanner:
     def _stored_on(self, layout: Layout, index: int) -> int:
         return portion(layout.stored, index, len(self._targets))
 
-    def _kept_objects(self) -> dict[int, int]:
+    def _kept_objects(self) -> dict[Size, int]:
         """Count, by size, the kept objects that are complete and spread evenly over the targets."""
         counts = defaultdict(list)
         for manifest in self._kept if self._needs.is_read else []:
@@ -108,7 +122,7 @@ class LayoutPlanner:
         depths = [searched if depth == AUTO else int(depth) for depth in self._concurrency]
         return max(FEWEST_DEFAULT_OBJECTS, 2 * self._nodes * max(depths), self._fewest)
 
-    def _count_for_goal(self, goal: SizeGoal, size: int, sizes: int) -> int:
+    def _count_for_goal(self, goal: SizeGoal, size: Size, layouts: int) -> int:
         # Nobody chose the current folder as a place to fill, and a bucket does not tell its room.
         room, files = LARGEST_CHOSEN_WORKING_SET * self._nodes, goal.most_objects
         if self._pools:
@@ -116,42 +130,56 @@ class LayoutPlanner:
             room = half if self._targets_named else min(room, half // 2)
         wanted = self._needs.working_set or int(min(goal.wanted_bytes, room) * goal.share)
         block_bytes = max((pool.space.block_bytes for pool in self._pools), default=1)
-        count = self._room_for(max(size, block_bytes), wanted, sizes)
-        if goal.wanted_bytes == wanted <= room - size and count * size < wanted:
+        count = min(self._room_for(each, wanted, layouts) for each in (size, block_bytes))
+        is_short = sizes.total(size, count, len(self._targets)) < wanted
+        if goal.wanted_bytes == wanted <= room - sizes.largest(size) and is_short:
             count += 1  # rounding down would fall just short of it
         return max(
-            min(count, int(files * goal.share) // sizes, goal.most_objects),
+            min(count, int(files * goal.share) // layouts, goal.most_objects),
             goal.least_objects,
             self._fewest,
         )
 
-    def _objects(self, size: int, sizes: int) -> int:
+    def _objects(self, size: Size, layouts: int) -> int:
         if self._needs.goal:
-            return self._count_for_goal(self._needs.goal, size, sizes)
-        filling = self._room_for(size, self._needs.working_set or 0, sizes) if size else 0
-        return max(self._default_objects(size), filling)
+            return self._count_for_goal(self._needs.goal, size, layouts)
+        filling = self._room_for(size, self._needs.working_set or 0, layouts) if size else 0
+        return max(self._default_objects(sizes.mean(size)), filling)
 
     def choose(self) -> list[Layout]:
         """Return the layouts. A resumed command takes its earlier ones, whatever is free now."""
         if earlier := self._chosen_earlier[len(self._chosen) :]:
-            layouts = [Layout(**asdict(layout)) for layout in earlier[0]]
+            layouts = [
+                self._layout(sizes.from_stored(each.size), each.objects, each.stored)
+                for each in earlier[0]
+            ]
             for layout in layouts:
                 self._refuse_to_shrink(layout)
         else:
             layouts = self._choose_anew()
-        self._chosen.append([ChosenLayout(**asdict(layout)) for layout in layouts])
+        self._chosen.append(
+            [
+                ChosenLayout(
+                    size=sizes.to_stored(each.size), objects=each.objects, stored=each.stored
+                )
+                for each in layouts
+            ]
+        )
         return layouts
+
+    def _layout(self, size: Size, objects: int, stored: int) -> Layout:
+        return Layout(size, objects, stored, len(self._targets))
 
     def _choose_anew(self) -> list[Layout]:
         needs, kept = self._needs, self._kept_objects()
-        sizes = needs.sizes or tuple(kept) or (DEFAULT_SIZE,)
+        wanted = needs.sizes or tuple(kept) or (DEFAULT_SIZE,)
         layouts = []
-        for size in sizes:
-            objects = needs.objects or kept.get(size) or self._objects(size, len(sizes))
+        for size in wanted:
+            objects = needs.objects or kept.get(size) or self._objects(size, len(wanted))
             if needs.grows and needs.working_set and not needs.objects:
-                objects = max(objects, self._objects(size, len(sizes)))
+                objects = max(objects, self._objects(size, len(wanted)))
             self._check_count(size, objects)
-            layouts.append(Layout(size, objects, objects))
+            layouts.append(self._layout(size, objects, objects))
         if needs.working_set:
             layouts = self._within(needs.working_set, layouts)
         elif not self._targets_named:
@@ -175,7 +203,7 @@ class LayoutPlanner:
                     "Name the targets that it was written on, or choose another --dataset name.",
                 )
 
-    def _check_count(self, size: int, objects: int) -> None:
+    def _check_count(self, size: Size, objects: int) -> None:
         if objects < self._fewest:
             nodes = self._nodes
             what = f"{self._fewest} targets" if nodes == 1 else f"every target and {nodes:,} nodes"
@@ -188,24 +216,26 @@ class LayoutPlanner:
                 f"that working set holds {objects:,} objects, and the limit is {MAX_OBJECTS:,}",
                 "Lower --working-set, or raise --size.",
             )
-        if size * objects > MAX_TOTAL_BYTES:
+        if sizes.largest(size) * objects > MAX_TOTAL_BYTES:
             raise IobenchError(
-                f"{objects:,} objects of {units.size(size)} are more than the "
+                f"{objects:,} objects of {sizes.label(size)} are more than the "
                 f"{units.size(MAX_TOTAL_BYTES)} that one run can count",
                 "Lower --objects or --size.",
             )
 
-    def _room_for(self, size: int, working_set: int, sizes: int) -> int:
-        return working_set // (sizes if self._side_by_side else 1) // max(size, 1)
+    def _room_for(self, size: Size, working_set: int, layouts: int) -> int:
+        own_bytes = working_set // (layouts if self._side_by_side else 1)
+        return sizes.most_within(size, own_bytes, len(self._targets))
 
     def _within(self, working_set: int, layouts: list[Layout]) -> list[Layout]:
         rooms = [self._room_for(layout.size, working_set, len(layouts)) for layout in layouts]
         if min(rooms) < self._fewest:
-            largest = max(layout.size for layout in layouts)
-            least = largest * self._fewest * (len(layouts) if self._side_by_side else 1)
+            fewest = (replace(layout, stored=self._fewest) for layout in layouts)
+            largest = max(fewest, key=lambda layout: layout.stored_bytes)
+            least = largest.stored_bytes * (len(layouts) if self._side_by_side else 1)
             raise IobenchError(
                 f"a working set of {units.size(working_set)} is too small for objects of "
-                f"{units.size(largest)}",
+                f"{sizes.label(largest.size)}",
                 f"Give --working-set {units.exact_size(least)} or more"
                 f"{self._remedies.smaller_objects}.",
             )
@@ -220,7 +250,7 @@ class LayoutPlanner:
             needed, free_bytes = self._to_add(layouts, pool)[0], pool.space.free_bytes
             if needed > free_bytes // 2:
                 working_set = min(LARGEST_CHOSEN_WORKING_SET, free_bytes // 4)
-                if max(layout.size for layout in layouts) * len(layouts) > working_set:
+                if max(sizes.mean(layout.size) for layout in layouts) * len(layouts) > working_set:
                     raise IobenchError(
                         f"{units.size(needed)} would take over half of the "
                         f"{units.size(free_bytes)} free here, and the objects are too large "
@@ -228,9 +258,9 @@ class LayoutPlanner:
                         f"Name a target{self._remedies.less_data}.",
                     )
                 # Small objects take more room than their bytes do.
-                payload = sum(layout.size * layout.stored for layout in layouts)
+                payload = sum(layout.stored_bytes for layout in layouts)
                 layouts = self._within(working_set * min(payload, needed) // needed, layouts)
-                stored = [layout.size * layout.stored for layout in layouts]
+                stored = [layout.stored_bytes for layout in layouts]
                 self.notice = (
                     f"{units.size(needed)} would take over half of the "
                     f"{units.size(free_bytes)} free here, so iobench stores a working set of "
@@ -241,15 +271,16 @@ class LayoutPlanner:
 
     def _to_add(self, layouts: list[Layout], pool: Pool) -> tuple[int, int]:
         """Return the bytes and the files that would be added to this pool."""
-        needs = []
+        needs, block_bytes = [], pool.space.block_bytes
         for layout in layouts:
-            files = 0
+            blocks = files = 0
+            blocks_in = partial(sizes.total, layout.size, each=lambda size: -(-size // block_bytes))
             for index in [] if self.reusable(layout) else pool.targets:
                 earlier = (manifest := self._kept[index]) and manifest.find(layout.size)
-                files += self._stored_on(layout, index)
-                files -= earlier.objects if earlier and earlier.complete else 0
-            blocks = -(-layout.size // pool.space.block_bytes)
-            needs.append((max(0, files) * blocks * pool.space.block_bytes, max(0, files)))
+                freed = earlier.objects if earlier and earlier.complete else 0
+                files += self._stored_on(layout, index) - freed
+                blocks += blocks_in(self._stored_on(layout, index)) - blocks_in(freed)
+            needs.append((max(0, blocks) * block_bytes, max(0, files)))
         combine = sum if self._side_by_side else max
         return combine(need[0] for need in needs), combine(need[1] for need in needs)
 

@@ -20,6 +20,7 @@ from iobench.node.dataset import NodeDataset
 from iobench.node.node import NodeResult
 from iobench.node.shards import Shard
 from iobench.results.model import Failure, Run
+from iobench.spec import sizes
 from iobench.targets.base import OldVersions
 from iobench.targets.manifest import SetRecord
 
@@ -28,7 +29,7 @@ AddFigures = Callable[[Run], Run]
 
 def _title(config: RunConfig, several_nodes: bool) -> str:
     point, phase = config.point, config.phase
-    size = "" if point.size is None else f" {units.size(point.size)}"
+    size = "" if point.size is None else f" {sizes.label(point.size)}"
     tried = units.counted(config.gpus, "GPU") if config.job else f"concurrency {config.concurrency}"
     detail = {
         "measure": f" #{config.repeat}" if config.repeats > 1 else "",

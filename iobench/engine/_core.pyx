@@ -24,9 +24,10 @@ from iobench.engine.loading import Item
 from iobench.engine.locations import Folder, Null
 from iobench.engine.plan import (
     Counts, ErrorKind, Fault, LatencyCounts, Listing, ObjectStat, OpenUpload, IoTotals, Steps,
-    ThreadFacts,
+    SizeTotals, ThreadFacts,
 )
 from iobench.errors import IobenchError, printable
+from iobench.spec.sizes import SizeMix
 
 MAX_SERVERS = 1024
 CUDA_ERROR_BASE, CUFILE_ERROR_BASE = csrc.CUDA_ERROR_BASE, csrc.CUFILE_ERROR_BASE
@@ -62,12 +63,28 @@ include "loader.pxi"
 include "settings.pxi"
 
 
-cdef fill_objects(csrc.object_set *into, source, plan):
+cdef const void *kept_array(list kept, typecode, values) except NULL:
+    cdef bytes packed = array(typecode, values).tobytes()
+    kept.append(packed)
+    return <const char *>packed
+
+
+cdef fill_generated(csrc.object_set *into, objects, list kept):
+    into.size_bytes, into.seed, into.folders = objects.largest_bytes, objects.seed, objects.folders
+    if isinstance(mix := objects.size_bytes, SizeMix):
+        into.cycle.length, into.cycle.class_count = len(mix.cycle), len(mix.classes)
+        into.cycle.sizes = <const uint64_t *>kept_array(kept, "Q", mix.cycle)
+        into.cycle.classes = <const uint8_t *>kept_array(kept, "B", mix.class_cycle)
+
+
+cdef fill_objects(csrc.object_set *into, source, plan, list kept):
     cdef const uint64_t[::1] name_starts, sizes
     objects = source.objects
     into.request_bytes = source.request_bytes or plan.request_bytes
     into.count, into.transfers = source.count, source.transfers
     into.start_passes = source.start_passes
+    if not isinstance(objects, Listing):
+        fill_generated(into, objects, kept)
     if not source.count:
         return
     if isinstance(objects, Listing):
@@ -75,7 +92,6 @@ cdef fill_objects(csrc.object_set *into, source, plan):
         into.names = <bytearray>objects.names
         into.name_starts, into.sizes = &name_starts[0], &sizes[0]
     else:
-        into.size_bytes, into.seed, into.folders = objects.size_bytes, objects.seed, objects.folders
         into.first, into.total = source.first, source.total or source.count
 
 
@@ -151,12 +167,16 @@ cdef class Load:
     cdef list locations, cpu_lists, completed
     cdef dict server_numbers
     cdef list stat_memory
+    cdef list size_cycles
     cdef bint started
 
     def __cinit__(self, plan):
         cdef int error
         self.source, self.locations, self.server_numbers, self.completed = plan, [], {}, []
         self.stat_memory = []
+        self.size_cycles = []
+        if len({objects.size_mix for objects in plan.sets} - {None}) > 1:
+            raise ValueError("the sets of a plan share one mix of sizes")
         self.plan.set_count = len(plan.sets) * (2 if plan.copies else 1)
         self.plan.sets = self.sets = <csrc.object_set *>allocate(self.plan.set_count, sizeof(csrc.object_set))
         if plan.copies:
@@ -183,7 +203,7 @@ cdef class Load:
         cdef csrc.object_set *into = &self.sets[len(self.locations)]
         cdef Location location
         plan = self.source
-        fill_objects(into, objects, plan)
+        fill_objects(into, objects, plan, self.size_cycles)
         into.direction = csrc.PLAN_WRITE if write else csrc.PLAN_READ
         if isinstance(where, Folder):
             # One side of a copy may lack direct I/O while the other has it.
@@ -209,6 +229,7 @@ cdef class Load:
         if wanted.keeps_answers and (plan.duration_ns or into.transfers > into.count):
             raise ValueError("answers are kept only of one pass")
         into.stat_only, into.size_bytes = True, 0
+        into.cycle.length = into.cycle.class_count = 0
         if into.sizes:
             sizes = bytearray(into.count * sizeof(uint64_t))
             self.stat_memory.append(sizes)
@@ -337,13 +358,13 @@ def sync_filesystem(int fd):
 
 
 def make_data(uint8_t[::1] into, objects, uint64_t index, uint64_t offset):
-    cdef uint64_t origin = csrc.pattern_origin(objects.seed, index, objects.size_bytes)
+    cdef uint64_t origin = csrc.pattern_origin(objects.seed, index, objects.largest_bytes)
     if len(into):
         csrc.pattern_make(&into[0], len(into), origin, offset)
 
 
 def first_wrong_byte(const uint8_t[::1] data, objects, uint64_t index, uint64_t offset):
-    cdef uint64_t origin = csrc.pattern_origin(objects.seed, index, objects.size_bytes)
+    cdef uint64_t origin = csrc.pattern_origin(objects.seed, index, objects.largest_bytes)
     cdef size_t length = len(data)
     cdef size_t right = csrc.pattern_check(&data[0], length, origin, offset) if length else 0
     return None if right == length else right

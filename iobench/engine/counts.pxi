@@ -67,6 +67,17 @@ cdef steps_of(csrc.run *run, const csrc.plan *plan, list target_totals):
     return Steps(**<dict>csrc.run_steps(run), samples_read=samples)
 
 
+cdef size_totals_of(csrc.run *run, const csrc.plan *plan, list sets, unsigned directions):
+    cdef csrc.size_totals totals
+    found = []
+    for size_class in range(max([plan.sets[i].cycle.class_count for i in sets], default=0)):
+        csrc.run_size_totals(run, directions, size_class, &totals)
+        found.append(
+            SizeTotals(totals.bytes, totals.latency.count, totals.objects, histogram_of(&totals.latency))
+        )
+    return found
+
+
 cdef counts_of(csrc.run *run, const csrc.plan *plan, list sets, list servers, set reached):
     """Return the counts of `sets`, which must be all the sets of one direction, or of both."""
     cdef csrc.counters counters
@@ -88,6 +99,7 @@ cdef counts_of(csrc.run *run, const csrc.plan *plan, list sets, list servers, se
             if server in reached
         },
         target_totals=target_totals,
+        by_size=size_totals_of(run, plan, sets, directions),
         training=steps_of(run, plan, target_totals),
         cpu_ns=csrc.run_cpu_ns(run),
         making_ns=counters.making_ns,

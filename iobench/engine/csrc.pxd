@@ -40,6 +40,10 @@ cdef extern from "core/plan.h":
         uint64_t size_bytes
         bint found
         char field[55]
+    struct size_cycle:
+        unsigned length, class_count
+        const uint64_t *sizes
+        const uint8_t *classes
     struct object_set:
         bint stat_only
         object_stat *stats
@@ -51,6 +55,7 @@ cdef extern from "core/plan.h":
         uint64_t request_bytes
         uint64_t count, transfers, size_bytes, seed
         uint64_t first, total
+        size_cycle cycle
         double start_passes
         unsigned folders
         const char *names
@@ -92,7 +97,7 @@ cdef extern from "stats/counters.h" nogil:
     enum:
         FAILURES_KEPT, ERROR_KINDS, HISTOGRAM_BUCKETS, TIMELINE_POINTS
     struct histogram:
-        uint64_t min, max
+        uint64_t count, min, max
         double sum
         uint64_t buckets[HISTOGRAM_BUCKETS]
     struct timeline_point:
@@ -122,6 +127,9 @@ cdef extern from "stats/counters.h" nogil:
     struct io_totals:
         uint64_t bytes, requests, objects, first_pass_objects, in_flight_ns, elapsed_ns
         uint64_t retries, block_bytes
+    struct size_totals:
+        uint64_t bytes, objects
+        histogram latency
     struct counters:
         uint64_t opens, throttled, resent, abandoned, errors, skipped, later_pass_bytes, making_ns
         unsigned failure_count, kind_count
@@ -159,6 +167,7 @@ cdef extern from "core/run.h" nogil:
     bint run_halted(const run *)
     progress run_progress(const run *)
     void run_counters(const run *, unsigned directions, counters *)
+    void run_size_totals(const run *, unsigned directions, unsigned size_class, size_totals *)
     io_totals run_target_totals(const run *, unsigned target)
     io_totals run_server_totals(const run *, unsigned directions, unsigned server)
     io_totals run_thread_totals(const run *, unsigned directions, unsigned thread)

@@ -2,10 +2,14 @@
 
 from array import array
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 from iobench.engine.locations import Bucket, Folder, Location, Server
+from iobench.spec import sizes
+from iobench.spec.sizes import Size, SizeMix
 
 
 def requests_in(object_bytes: int, request_bytes: int) -> int:
@@ -39,9 +43,13 @@ class Listing:
 class Generated:
     """Objects whose names and bytes are computed."""
 
-    size_bytes: int
+    size_bytes: Size
     seed: int
     folders: int
+
+    @property
+    def largest_bytes(self) -> int:
+        return sizes.largest(self.size_bytes)
 
     def name(self, index: int) -> bytes:
         return b"%02x/%010d" % (index % self.folders, index)
@@ -108,7 +116,15 @@ class ObjectSet:
     stat: Stat | None = None
 
     def name(self, index: int) -> bytes:
-        return self.objects.name((self.first + index) % (self.total or self.count))
+        return self.objects.name(self._number(index))
+
+    def size_of(self, index: int) -> int:
+        if isinstance(self.objects, Listing):
+            return self.objects.sizes[index]
+        return sizes.of_object(self.objects.size_bytes, self._number(index))
+
+    def _number(self, index: int) -> int:
+        return (self.first + index) % (self.total or self.count)
 
     @property
     def locations(self) -> list[Location]:
@@ -116,19 +132,36 @@ class ObjectSet:
         return [self.location, self.sink.location] if self.sink else [self.location]
 
     @property
+    def size_mix(self) -> SizeMix | None:
+        size = self.objects.size_bytes if isinstance(self.objects, Generated) else None
+        return size if isinstance(size, SizeMix) else None
+
+    def _sum_over(self, size: Size, transfers: int, each: Callable[[int], int] = int) -> int:
+        """Sum a function of the size over the first transfers of generated objects."""
+
+        def of_first(count: int) -> int:
+            end = min(self.first + count, self.total or self.count)
+            bounds = end, self.first + count - end, self.first
+            below_end, wrapped, below_first = (sizes.total(size, n, each=each) for n in bounds)
+            return below_end + wrapped - below_first
+
+        passes, rest = divmod(transfers, self.count or 1)
+        return passes * of_first(self.count) + of_first(rest)
+
+    @property
     def stored_bytes(self) -> int:
         if isinstance(self.objects, Generated):
-            return self.count * self.objects.size_bytes
+            return self._sum_over(self.objects.size_bytes, self.count)
         return self.objects.total_bytes
 
     @property
     def transferred_bytes(self) -> int:
+        if self.size_mix and not self.stat:
+            return self._sum_over(self.size_mix, self.transfers)
         return 0 if self.stat else self.stored_bytes * self.transfers // (self.count or 1)
 
     @property
     def largest_bytes(self) -> int:
-        if isinstance(self.objects, Generated):
-            return self.objects.size_bytes
         return self.objects.largest_bytes
 
     def requests(self, request_bytes: int) -> int:
@@ -137,7 +170,8 @@ class ObjectSet:
             return self.transfers
         request_bytes = self.request_bytes or request_bytes
         if isinstance(self.objects, Generated):
-            return self.transfers * requests_in(self.objects.size_bytes, request_bytes)
+            parts = partial(requests_in, request_bytes=request_bytes)
+            return self._sum_over(self.objects.size_bytes, self.transfers, parts)
         return sum(requests_in(size, request_bytes) for size in self.objects.sizes)
 
 
@@ -310,6 +344,14 @@ class LatencyCounts:
 
 
 @dataclass(frozen=True)
+class SizeTotals:
+    bytes: int
+    requests: int
+    objects: int
+    latency: LatencyCounts
+
+
+@dataclass(frozen=True)
 class Steps:
     """Compute and stall fill the time from the first step's end to the last one's."""
 
@@ -345,5 +387,6 @@ class Counts:
     interval_requests: list[int]
     interval_errors: list[int]
     training: Steps | None = None
+    by_size: list[SizeTotals] = field(default_factory=list)  # for each class of a mix of sizes
     # Of a copy: for each set, a byte for each object, which is 1 if it has its final name.
     completed: list[bytes] = field(default_factory=list)

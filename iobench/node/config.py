@@ -10,6 +10,7 @@ from iobench.results.workloads import GpuProbe
 from iobench.spec.ops import Op
 from iobench.spec.options import CountOrAuto, DataSpec, TrainingSpec
 from iobench.spec.quantities import Rate
+from iobench.spec.sizes import Size
 
 Tier = Literal["source", "destination"]
 
@@ -18,7 +19,7 @@ Tier = Literal["source", "destination"]
 class Point:
     """One combination of the options that take lists. None leaves the choice to iobench."""
 
-    size: int | None
+    size: Size | None
     nodes: int = 1
     request_size: int | None = None
     concurrency: CountOrAuto = 1

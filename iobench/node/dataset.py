@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from iobench.engine.locations import PendingUploads
 from iobench.errors import IobenchError
 from iobench.listener import Listener
+from iobench.spec.sizes import Size
 from iobench.targets.base import Dataset, DatasetInUse, OldVersions, Target, Undeletable
 from iobench.targets.manifest import Manifest, SetRecord
 
@@ -29,11 +30,11 @@ class NodeDataset:
                 dataset = target.open_dataset(name, "change" if self._change else "read")
             self.datasets.append(dataset)
 
-    def begin(self, size: int, counts: Sequence[int]) -> list[SetRecord]:
+    def begin(self, size: Size, counts: Sequence[int]) -> list[SetRecord]:
         """Claim the names of new objects, in place of any earlier ones of their size."""
         return [d.add_set(size, count) for d, count in zip(self.datasets, counts, strict=True)]
 
-    def open_for_reading(self, size: int, counts: Sequence[int]) -> list[SetRecord]:
+    def open_for_reading(self, size: Size, counts: Sequence[int]) -> list[SetRecord]:
         records = []
         for dataset, count in zip(self.datasets, counts, strict=True):
             if not (record := dataset.manifest.usable(size, count)):
@@ -41,12 +42,12 @@ class NodeDataset:
             records.append(record)
         return records
 
-    def mark_complete(self, size: int, flushed: bool) -> None:
+    def mark_complete(self, size: Size, flushed: bool) -> None:
         for dataset in self.datasets:
             if record := dataset.manifest.find(size):
                 dataset.complete_set(record, flushed=flushed)
 
-    def discard(self, size: int) -> None:
+    def discard(self, size: Size) -> None:
         for dataset in self.datasets:
             if record := dataset.manifest.find(size):
                 try:
@@ -55,13 +56,13 @@ class NodeDataset:
                     if not dataset.allows_undeletable:
                         raise
 
-    def remove_old_versions(self, size: int) -> None:
+    def remove_old_versions(self, size: Size) -> None:
         for dataset in self.datasets:
             if record := dataset.manifest.find(size):
                 dataset.remove_old_versions(record)
 
     @contextmanager
-    def removing_old_versions(self, size: int, tallies: list[OldVersions]) -> Iterator[None]:
+    def removing_old_versions(self, size: Size, tallies: list[OldVersions]) -> Iterator[None]:
         """Remove old versions while the block lasts, with a new tally for each target."""
         with ExitStack() as stack:
             for dataset in self.datasets:
@@ -70,7 +71,7 @@ class NodeDataset:
                     stack.enter_context(dataset.removing_old_versions(record, tallies[-1]))
             yield
 
-    def adopt_uploads(self, size: int, by_target: Sequence[PendingUploads]) -> None:
+    def adopt_uploads(self, size: Size, by_target: Sequence[PendingUploads]) -> None:
         for dataset, pending in zip(self.datasets, by_target, strict=True):
             if record := dataset.manifest.find(size):
                 dataset.adopt_uploads(record, pending)

@@ -23,10 +23,9 @@ def _explain(fault: Fault, plan: Plan) -> Failure:
         plan = plan.one_way(write=fault.write)
     objects = plan.sets[fault.target]
     name = posixpath.join(objects.location.path, printable(objects.name(fault.object)))
+    size, changed = objects.size_of(fault.object), _REWRITE
     if isinstance(objects.objects, Listing):
-        size, changed = objects.objects.sizes[fault.object], "Measure data that is not changing."
-    else:
-        size, changed = objects.objects.size_bytes, _REWRITE
+        changed = "Measure data that is not changing."
     if copying:
         changed = "Stage a source that is not changing. Another run copies what is still missing."
     place = f"{name} at offset {fault.offset}"

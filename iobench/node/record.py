@@ -21,12 +21,13 @@ from iobench.node.shares import (
     mean_latency_ns,
     target_share,
 )
-from iobench.results.model import Latency, NodeShare, Pace, Requested, Run, Timeline
+from iobench.results.model import Latency, NodeShare, Pace, Requested, Run, SizeShare, Timeline
 from iobench.results.workloads import Training
 from iobench.spec.ops import GET, PUT
 from iobench.spec.options import ConnectionSpec
 from iobench.spec.quantities import Rate
 from iobench.spec.s3 import header_to_show
+from iobench.spec.sizes import SizeMix
 from iobench.targets.backends import backend_of
 from iobench.targets.base import Target
 from iobench.units import per
@@ -43,7 +44,8 @@ def _requested(config: RunConfig, connection: ConnectionSpec, *, write: bool) ->
     uploads = not config.tier  # the headers of `stage` are for its copy alone
     common = Requested(
         objects=config.objects,
-        size=point.size,
+        size=point.size if isinstance(point.size, int) else None,
+        size_mix=point.size.mix if isinstance(point.size, SizeMix) else None,
         request_size=point.request_size,
         concurrency=point.concurrency,
         threads=point.threads,
@@ -109,6 +111,23 @@ def _latency(histogram: LatencyCounts) -> Latency:
     return latency.summarise(histogram.counts, histogram.min, histogram.max, histogram.sum)
 
 
+def _by_size(outcome: Outcome) -> list[SizeShare]:
+    mix = outcome.plan.sets[0].size_mix
+    return [
+        SizeShare(
+            min_size=low,
+            max_size=high,
+            objects=totals.objects,
+            requests=totals.requests,
+            bytes=totals.bytes,
+            latency_ns=_latency(totals.latency),
+        )
+        for (low, high), totals in zip(
+            mix.classes if mix else [], outcome.counts.by_size, strict=False
+        )
+    ]
+
+
 def _unsent(config: RunConfig, outcome: Outcome, size_bytes: int, requests: int) -> int | None:
     """Count the requests that fell due in a timed, paced run but had not gone out when it ended."""
     rate, duration, plan = config.point.rate, config.duration, outcome.plan
@@ -137,6 +156,7 @@ def record(
     stored_bytes = sum(objects.stored_bytes for objects in plan.sets)
     stored = sum(objects.count for objects in plan.sets)
     largest_bytes = max(objects.largest_bytes for objects in plan.sets)
+    has_one_size = largest_bytes * stored == stored_bytes and not plan.sets[0].size_mix
     cpu_seconds = counts.cpu_ns / 1e9
     proof = proof_of(outcome.kernel, size_bytes) if resources.path.by_cufile else None
     failures += failures_in(proof, resources.path.name)
@@ -157,7 +177,7 @@ def record(
         repeat=config.repeat,
         requested=requested,
         targets=[target.name for target in targets],
-        size=largest_bytes if largest_bytes * stored == stored_bytes else None,
+        size=largest_bytes if has_one_size else None,
         request_size=resources.request_bytes,
         concurrency=plan.concurrency,
         threads=plan.threads,
@@ -217,6 +237,7 @@ def record(
         per_target=list(map(target_share, targets, counts.target_totals)),
         per_gpu=gpu_shares(resources.path.gpus, plan.placements, counts.thread_totals),
         per_endpoint=endpoint_shares(counts.servers),
+        by_size=_by_size(outcome),
         # A mix is searched by its reads, to which its writes keep in proportion.
         concurrency_search=[] if is_mix and plan.write else list(config.concurrency_search),
         auto_duration=config.auto_duration,

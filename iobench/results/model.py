@@ -21,6 +21,7 @@ from iobench.results.staging import Staging
 from iobench.results.workloads import Checkpointing, Training
 from iobench.spec.names import NULL_TARGET
 from iobench.spec.ops import op_named
+from iobench.spec.sizes import Size, SizeMix
 
 FORMAT = 1
 Status = Literal["ok", "failed", "interrupted"]
@@ -80,6 +81,7 @@ class Requested:
     model: str | None = None
     tier: Literal["source", "destination"] | None = None  # for `stage --compare-tiers`
     auto_duration: bool = False
+    size_mix: str | None = None  # as in "4KiB..64MiB". `size` is then None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,6 +135,18 @@ class TargetShare:
     seconds: merge.Max[float]
     bytes_per_second: merge.PerSecond[float]
     mean_latency_ns: merge.RequestMean[float | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SizeShare:
+    """The work on the objects whose sizes lie between two bounds, both of which are included."""
+
+    min_size: merge.Same[int]
+    max_size: merge.Same[int]
+    objects: merge.Sum[int]
+    requests: merge.Sum[int]
+    bytes: merge.Sum[int]
+    latency_ns: merge.Histogram[Latency]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -305,6 +319,7 @@ class Run:
     per_target: merge.ByPosition[list[TargetShare]]
     per_endpoint: merge.ByName[list[EndpointShare]]
     per_gpu: merge.Concat[list[GpuShare]]
+    by_size: merge.ByPosition[list[SizeShare]] = field(default_factory=list)  # of a mix of sizes
     max_errors: merge.Same[str | None] = None  # as in "100" or "0.5%"
     errors_by_cause: merge.Custom[dict[str, int]] = field(default_factory=dict)
     machines: merge.MachineSum[int] = 1  # how many machines the nodes ran on
@@ -338,6 +353,11 @@ class Run:
         return (self.unsent_requests or 0) > max(
             self.concurrency * self.nodes, self.requests / 1000
         )
+
+    @property
+    def object_size(self) -> Size | None:
+        """The size or the mix of sizes. None stands for existing objects that differ."""
+        return SizeMix(self.requested.size_mix) if self.requested.size_mix else self.size
 
     @property
     def error_share(self) -> float:

@@ -23,7 +23,7 @@ class Resumption:
 
 @dataclass(frozen=True, kw_only=True)
 class ChosenLayout:
-    size: int
+    size: int | str  # the text is a mix of sizes
     objects: int
     stored: int
 

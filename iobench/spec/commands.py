@@ -109,8 +109,9 @@ _COMMANDS = [
     Command(
         "suite",
         "Qualify a storage system, in one report.",
-        "It measures PUT and GET by size, the concurrency knee, memory paths, node counts, mixed, "
-        "train and checkpoint. Options override its choices, and --dry-run shows them.",
+        "It measures PUT and GET by size and of mixed sizes, the concurrency knee, memory paths, "
+        "node counts, mixed, train and checkpoint. Options override its choices, and --dry-run "
+        "shows them.",
         ('/mnt/nvme --label "Acme X1" --quick',),
         refuses={**_WRITES_ITS_OWN, "dataset": ("its datasets are always removed", _LEAVE_OUT)},
         own_help={

@@ -77,6 +77,7 @@ class _GpuOptions(Options, total=False):
 
 class TrainOptions(_GpuOptions, total=False):
     batch: Amount | Sequence[Amount] | None
+    size_spread: bool
     step_time: Time | None
     compare_gpus: bool
 

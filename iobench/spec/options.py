@@ -15,6 +15,7 @@ from iobench.spec.declaration import Option, option, switch
 from iobench.spec.names import ALL, AUTO, PATH_NAMES, WARNING_CODES
 from iobench.spec.quantities import Price, Rate, size_items
 from iobench.spec.requirements import Requirement
+from iobench.spec.sizes import MAX_SIZE, Size
 
 DEFAULT_CONCURRENCY = 32
 DEFAULT_RETRIES = 3
@@ -41,9 +42,10 @@ class LoadSpec:
         more="With `--existing`, they are the first N by name. With `--working-set`, the default "
         "is enough to fill it.",
     )
-    size: tuple[int, ...] = option(
-        "SIZE*", p.list_of(p.size(0), size_items), "Bytes per object.",
-        unset=(), otherwise="64MiB", more="It may be 0.",
+    size: tuple[Size, ...] = option(
+        "SIZE*", p.list_of(p.object_size, size_items),
+        "Bytes per object, or a mix of sizes: 4KiB..64MiB, or 4KiB:70%+1MiB:30%.",
+        unset=(), otherwise="64MiB", more="It may be 0. See [data that varies](data.md).",
     )
     duration: TimeOrAuto | None = option(
         "TIME", p.or_auto(p.time(0.001)),
@@ -131,6 +133,9 @@ class TrainingSpec:
         "N*", p.list_of(p.count(1, 1_000_000)), "Samples per GPU and step.",
         unset=(None,), otherwise="the workload's, or 1", commands="train",
         more="A workload's step time is scaled to it, as an estimate.",
+    )
+    size_spread: bool = switch(
+        "Vary the samples' sizes as the workload's published ones do.", commands="train"
     )
     step_time: float | None = option(
         "TIME", p.time(1e-6), "The compute time of one step.",
@@ -225,10 +230,10 @@ class DataSpec:
         otherwise="a temporary dataset",
     )
     working_set: int | None = option(
-        "SIZE", p.size(1, 1024 * p.MAX_SIZE), "Store only this much, and cycle over it."
+        "SIZE", p.size(1, 1024 * MAX_SIZE), "Store only this much, and cycle over it."
     )
     cache_size: int | None = option(
-        "SIZE", p.size(0, 1024 * p.MAX_SIZE),
+        "SIZE", p.size(0, 1024 * MAX_SIZE),
         "The size of the storage's cache, for the warnings reread and small-dataset.",
         otherwise="the clients' memory",
     )

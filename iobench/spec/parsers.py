@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 from iobench import units
 from iobench.errors import printable
-from iobench.spec import hosts, quantities, requirements, s3
+from iobench.spec import hosts, quantities, requirements, s3, sizes
 from iobench.spec.names import AUTO, TEMPORARY_PREFIX
+from iobench.spec.sizes import MAX_SIZE
 
 T = TypeVar("T")
 Parser = Callable[[object], T]
 
-MAX_SIZE = 1024 * units.TIB
 MAX_SECONDS = 7 * 86400
 
 
@@ -38,6 +38,14 @@ def or_auto(parser: Parser[T]) -> Parser[T | str]:
 
 def size(low: int, high: int = MAX_SIZE) -> Parser[int]:
     return _between(quantities.size, low, high, units.size)
+
+
+def object_size(value: object) -> sizes.Size:
+    if sizes.names_mix(text := str(value).strip()):
+        return sizes.SizeMix(text)
+    if re.search(r"[A-Za-z]\s*-\s*\d.*[A-Za-z]", text):
+        raise ValueError("is not a size: write a range as in 4KiB..64MiB")
+    return size(0)(value)
 
 
 def time(low: float) -> Parser[float]:

@@ -13,6 +13,7 @@ from iobench.engine.plan import Listing, ObjectSet
 from iobench.errors import IobenchError, printable
 from iobench.results.diagnosis import BucketFacts
 from iobench.results.model import TargetFacts
+from iobench.spec.sizes import Size
 from iobench.system.filesystems import Filesystem
 from iobench.targets.backend import Backend
 from iobench.targets.copies import CopyDestination, Leftover, SourceObjects
@@ -95,7 +96,7 @@ class Dataset(ABC):
     manifest: Manifest
     allows_undeletable = False
 
-    def add_set(self, size: int, objects: int) -> SetRecord:
+    def add_set(self, size: Size, objects: int) -> SetRecord:
         """Claim the names of new objects, in place of any earlier ones of this size."""
         record, staying = SetRecord.new(size, objects, self._folders_for(objects)), None
         if earlier := self.manifest.find(size):

@@ -1,5 +1,6 @@
-"""A dataset's manifest, format 1: the only authority for deleting anything."""
+"""A dataset's manifest: the only authority for deleting anything."""
 
+import hashlib
 import json
 import re
 import secrets
@@ -11,8 +12,9 @@ import msgspec
 
 from iobench.engine.plan import Generated
 from iobench.errors import IobenchError, printable
+from iobench.spec.sizes import Size, SizeMix
 
-FORMAT = 1
+PLAIN_FORMAT, NEWEST_FORMAT = 1, 2
 MANIFEST_NAME = "manifest.json"
 FOLDER_PREFIX = "iobench-"
 MAX_MANIFEST_BYTES = 2**20
@@ -21,20 +23,26 @@ MAX_FOLDERS = 256
 
 @dataclass
 class SetRecord:
-    """The objects of one size."""
+    """The objects of one size, or of one mix of sizes."""
 
-    size: Annotated[int, msgspec.Meta(ge=0)]
+    size: Annotated[int, msgspec.Meta(ge=0)] | SizeMix
     objects: Annotated[int, msgspec.Meta(ge=1)]
     folders: Annotated[int, msgspec.Meta(ge=1, le=MAX_FOLDERS)]
     seed: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{16}$")]
     complete: bool
 
     @classmethod
-    def new(cls, size: int, objects: int, folders: int) -> "SetRecord":
+    def new(cls, size: Size, objects: int, folders: int) -> "SetRecord":
         return cls(size, objects, min(folders, objects, MAX_FOLDERS), secrets.token_hex(8), False)
 
     @property
+    def is_plain(self) -> bool:
+        return isinstance(self.size, int)
+
+    @property
     def folder(self) -> str:
+        if isinstance(self.size, SizeMix):
+            return f"sizes-{hashlib.sha256(self.size.mix.encode()).hexdigest()[:12]}"
         return f"size-{self.size}"
 
     @property
@@ -55,7 +63,7 @@ class SetRecord:
 
 @dataclass(kw_only=True)
 class Manifest:
-    iobench_dataset: Annotated[int, msgspec.Meta(ge=FORMAT)] = FORMAT
+    iobench_dataset: Annotated[int, msgspec.Meta(ge=PLAIN_FORMAT)] = PLAIN_FORMAT
     name: str
     temporary: bool
     created: str
@@ -66,15 +74,19 @@ class Manifest:
         now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
         return cls(name=name, temporary=temporary, created=now)
 
-    def find(self, size: int) -> SetRecord | None:
+    def find(self, size: Size) -> SetRecord | None:
         return next((record for record in self.sets if record.size == size), None)
 
-    def usable(self, size: int, objects: int) -> SetRecord | None:
+    def usable(self, size: Size, objects: int) -> SetRecord | None:
         record = self.find(size)
         return record if record and record.complete and record.objects >= objects else None
 
     def encode(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self), indent=1)
+        """Return the text, in the oldest format that can describe the sets."""
+        is_plain = all(record.is_plain for record in self.sets)
+        document = msgspec.to_builtins(self)
+        document["iobench_dataset"] = PLAIN_FORMAT if is_plain else NEWEST_FORMAT
+        return msgspec.json.format(msgspec.json.encode(document), indent=1)
 
 
 def is_temporary_name(name: str) -> bool:
@@ -96,7 +108,7 @@ def decode(content: bytes, name: str, where: str) -> Manifest:
     try:
         document = json.loads(content)
         version = document["iobench_dataset"]
-        if isinstance(version, int) and version > FORMAT:
+        if isinstance(version, int) and version > NEWEST_FORMAT:
             raise NotADataset(where, f"its format, {version!r}, needs a newer iobench")
         manifest = msgspec.convert(document, Manifest)
     except (json.JSONDecodeError, msgspec.ValidationError) as problem:

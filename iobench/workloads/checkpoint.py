@@ -33,7 +33,11 @@ def _load_of_shards(cluster: Cluster, load: LoadSpec) -> LoadSpec:
             f"{units.counted(ranks, 'rank')} cannot load every client node and target",
             f"Give --ranks {fewest:,} or more.",
         )
-    totals = (model.total_bytes,) if model else load.size
+    totals = [model.total_bytes] if model else [s for s in load.size if isinstance(s, int)]
+    if len(totals) < len(load.size):
+        raise IobenchError(
+            "a checkpoint has one size, and not a mix of sizes", "Give --size as in 100GiB."
+        )
     if min(totals) < ranks:
         raise IobenchError(
             f"{units.size(min(totals))} cannot be shared among {ranks:,} ranks", "Raise --size."
@@ -67,7 +71,7 @@ class SaveAndRestore(Put):
         return replace(config, op=RESTORE, concurrency_search=())
 
     def _add_figures(self, config: RunConfig, run: Run) -> Run:
-        assert config.objects and config.point.size
+        assert config.objects and isinstance(config.point.size, int)
         every, stalled = self._asked.every, run.writes and run.status == "ok"
         checkpoint = Checkpointing(
             model=config.model,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from iobench import units
 from iobench.coordinator.cluster import Cluster
@@ -14,8 +15,10 @@ from iobench.memory.host import MAX_SLOT_BYTES
 from iobench.node.config import Point, RunConfig
 from iobench.node.node import Node
 from iobench.results.model import Phase
+from iobench.spec import sizes
 from iobench.spec.ops import Op
 from iobench.spec.options import DEFAULT_CONCURRENCY, DataSpec, LoadSpec
+from iobench.spec.sizes import Size
 from iobench.targets.backend import ObjectStats
 from iobench.workloads.describe import describe
 from iobench.workloads.earlier_runs import EarlierRuns
@@ -34,7 +37,7 @@ class DatasetSweep(Sweep):
         points: Sequence[Point] = (),
     ) -> None:
         super().__init__(cluster, load, data, points)
-        self._aligned: set[int] = set()
+        self._aligned: set[Size] = set()
         self._node_counts = node_counts = load.nodes if cluster.local else load.nodes[:1]
         if data.dataset and node_counts[1:]:
             raise IobenchError(
@@ -58,7 +61,11 @@ class DatasetSweep(Sweep):
         self._no_direct_io = next(filter(None, (t.no_direct_io() for t in cluster.targets)), None)
         self.stats = {
             size: ObjectStats(
-                cluster.backend, each.stored, size, no_direct_io=self._no_direct_io, mean_bytes=size
+                cluster.backend,
+                each.stored,
+                sizes.largest(size),
+                no_direct_io=self._no_direct_io,
+                mean_bytes=sizes.mean(size),
             )
             for size, each in self.layouts.items()
         }
@@ -73,7 +80,7 @@ class DatasetSweep(Sweep):
             else:
                 fate = "written and kept"
             self.lines.append(
-                f"Dataset {data.dataset}: its objects of {units.size(layout.size)} are {fate}."
+                f"Dataset {data.dataset}: its objects of {sizes.label(layout.size)} are {fate}."
             )
         if not data.dataset or self._replaces_kept_objects():
             self._check_removal()
@@ -115,7 +122,7 @@ class DatasetSweep(Sweep):
 
     @property
     def stored_bytes(self) -> int:
-        return sum(layout.size * layout.stored for layout in self.layouts.values())
+        return sum(layout.stored_bytes for layout in self.layouts.values())
 
     def resume(self, earlier: EarlierRuns) -> None:
         super().resume(earlier)
@@ -140,17 +147,21 @@ class DatasetSweep(Sweep):
     def _describe(self, layout: Layout) -> str:
         planned = self._check_all(layout.size, self.stats[layout.size])
         objects = layout.stored if self.load.duration else layout.objects
-        what = f"{objects:,} x {units.size(layout.size)} ({units.size(objects * layout.size)}"
+        what = f"{objects:,} x {sizes.label(layout.size)} ({units.size(layout.total(objects))}"
         if layout.stored < objects:
-            what += f", cycling over {units.size(layout.stored * layout.size)}"
-        requests = [objects * requests_in(layout.size, each.request_bytes) for _, each in planned]
+            what += f", cycling over {units.size(layout.stored_bytes)}"
+        requests = [
+            layout.total(objects, partial(requests_in, request_bytes=each.request_bytes))
+            for _, each in planned
+        ]
         return describe(f"{what}) in {self.where}", requests, planned)
 
     def _once_through_config(self, op: Op, phase: Phase, layout: Layout, nodes: int) -> RunConfig:
         """Return a run that writes or checks each stored object once, for the measured runs."""
         points = list(self._points(layout.size))
         depth = max(point.concurrency_or(DEFAULT_CONCURRENCY) for point in points)
-        depth = min(depth, _MOST_SUPPORT_BUFFER_BYTES // min(layout.size or 1, MAX_SLOT_BYTES))
+        slot_bytes = min(sizes.largest(layout.size) or 1, MAX_SLOT_BYTES)
+        depth = min(depth, _MOST_SUPPORT_BUFFER_BYTES // slot_bytes)
         # The default path, unless only buffered ones were asked for: direct I/O may not work here.
         buffered = self.load.memory_path == ("pageable",) or self._no_direct_io
         point = Point(

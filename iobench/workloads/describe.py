@@ -6,6 +6,7 @@ from iobench import units
 from iobench.node.config import RunConfig
 from iobench.node.resources import Resources
 from iobench.spec.names import AUTO
+from iobench.spec.sizes import SizeMix
 from iobench.targets.links import Duplicates
 from iobench.workloads.auto_duration import LENGTHS_SECONDS
 
@@ -35,8 +36,10 @@ def describe(
     amount = f"{units.seconds(first.duration)} of" if first.duration else amount
     if first.auto_duration:
         amount = f"until steady, for at most {units.long_time(sum(LENGTHS_SECONDS))},"
+    request_sizes = _each(units.size(resources.request_bytes) for resources in chosen)
+    up_to = "up to " if isinstance(first.point.size, SizeMix) else ""
     parts = [
-        f"{amount} {first.order} requests of {_each(units.size(r.request_bytes) for r in chosen)}",
+        f"{amount} {first.order} requests of {up_to}{request_sizes}",
         f"{_each(point.concurrency for point in points)} in flight on {threads} "
         f"thread{'' if threads == '1' else 's'}",
         _each(resources.engine for resources in chosen),

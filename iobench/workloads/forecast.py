@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from iobench import units
+from iobench.spec import sizes
 from iobench.spec.names import AUTO
 from iobench.workloads.auto_duration import LENGTHS_SECONDS, seconds_of
 from iobench.workloads.dataset_sweep import DatasetSweep
@@ -26,7 +27,9 @@ def _untimed_seconds(part: DatasetSweep) -> float:
         objects = layout.stored if part.op.reads else 0
         if not load.duration:
             objects += layout.objects * part.runs * (2 if part.op.checkpoint else 1)
-        each = max(layout.size / _ASSUMED_BYTES_PER_SECOND, 1 / _ASSUMED_OBJECTS_PER_SECOND)
+        each = max(
+            sizes.mean(layout.size) / _ASSUMED_BYTES_PER_SECOND, 1 / _ASSUMED_OBJECTS_PER_SECOND
+        )
         seconds += objects * each / load.nodes[-1]
     return seconds
 

@@ -9,6 +9,7 @@ from iobench.coordinator.runner import Runner
 from iobench.node.config import RunConfig
 from iobench.results.model import Run
 from iobench.spec.ops import GET, PUT
+from iobench.spec.sizes import Size
 from iobench.workloads.dataset_sweep import DatasetSweep
 from iobench.workloads.existing import GetExisting, reads_existing
 from iobench.workloads.sweep import Sweep
@@ -22,7 +23,7 @@ class Get(DatasetSweep):
     def run(self, runner: Runner) -> None:
         cluster, nodes = self.cluster, self.load.nodes[-1]
         with open_dataset(cluster, self.data.dataset, nodes, change=bool(self.to_write)) as dataset:
-            stored: dict[int | None, ShardedObjects] = {}
+            stored: dict[Size | None, ShardedObjects] = {}
             written_for = None
 
             def read(config: RunConfig) -> Run:
@@ -37,19 +38,21 @@ class Get(DatasetSweep):
 
     def _write(
         self, runner: Runner, dataset: ClusterDataset, writers: int
-    ) -> dict[int | None, ShardedObjects]:
+    ) -> dict[Size | None, ShardedObjects]:
         for layout in self.to_write:
             nodes = min(writers, layout.stored)
             objects = self._begin(dataset, replace(layout, objects=layout.stored), nodes)
             if self.cluster.backend.stores_data:
                 runner.run(self._once_through_config(PUT, "dataset", layout, nodes), objects)
             dataset.mark_complete(layout, nodes, flushed=not self.data.no_fsync)
-        stored: dict[int | None, ShardedObjects] = {
+        stored: dict[Size | None, ShardedObjects] = {
             size: dataset.open_for_reading(layout, min(writers, layout.stored))
             for size, layout in self.layouts.items()
         }
         for size in (size for size, each in self.layouts.items() if each not in self.to_write):
-            stored[size].note_read_earlier([r for r in self._finished.values() if r.size == size])
+            stored[size].note_read_earlier(
+                [r for r in self._finished.values() if r.object_size == size]
+            )
         return stored
 
 

@@ -13,6 +13,7 @@ from iobench.errors import IobenchError
 from iobench.node.config import Point, RunConfig
 from iobench.node.node import Node
 from iobench.results.model import Run
+from iobench.spec import sizes
 from iobench.spec.ops import MIXED
 from iobench.spec.options import DataSpec, LoadSpec
 from iobench.targets.base import TargetState
@@ -43,19 +44,20 @@ class Mixed(Get):
         self._describe_growth(self._written.values())
 
     def _require_working_set(self, load: LoadSpec, data: DataSpec) -> None:
-        sizes = load.size or (() if data.dataset else (DEFAULT_SIZE,))
-        each = max(sizes, default=0) * len(sizes) * self._fewest
+        wanted = load.size or (() if data.dataset else (DEFAULT_SIZE,))
+        largest = max(wanted, key=sizes.largest, default=0)
+        each = sizes.largest(largest) * len(wanted) * self._fewest
         least = max(2 * each, math.ceil(each / self._stored_share / units.KIB) * units.KIB)
         if data.working_set and data.working_set < least:
             raise IobenchError(
                 f"a working set of {units.size(data.working_set)} is too small to both read and "
-                f"write objects of {units.size(max(sizes))}",
+                f"write objects of {sizes.label(largest)}",
                 f"Give --working-set {units.exact_size(least)} or more, or lower --size.",
             )
 
     @property
     def stored_bytes(self) -> int:
-        return super().stored_bytes + max(w.size * w.stored for w in self._written.values())
+        return super().stored_bytes + max(w.stored_bytes for w in self._written.values())
 
     def _needs(self) -> DatasetNeeds:
         needs, share = super()._needs(), self._stored_share
@@ -68,7 +70,7 @@ class Mixed(Get):
     def _room_left(self) -> list[TargetState]:
         """Return the targets as they will be once the objects to read are written."""
         states = self.cluster.target_states(self.load.nodes[0], None)
-        taken = sum(layout.size * layout.stored for layout in self.to_write) / len(states)
+        taken = sum(layout.stored_bytes for layout in self.to_write) / len(states)
         pools = [state.space and state.space.pool for state in states]
 
         def after(state: TargetState) -> TargetState:
@@ -89,7 +91,8 @@ class Mixed(Get):
         """Return the objects that are written while these are read."""
         load, ratio = self.load, 1 / self._stored_share - 1
         objects = load.objects - read.objects if load.objects else round(read.objects * ratio)
-        stored = max(round(read.stored * ratio), self._fewest) * max(read.size, 1)
+        count = max(round(read.stored * ratio), self._fewest)
+        stored = replace(read, stored=count).stored_bytes or count
         needs = DatasetNeeds(
             sizes=(read.size,),
             objects=max(objects, self._fewest),
@@ -102,7 +105,7 @@ class Mixed(Get):
         self.lines.append(
             f"Those reads are {share * 100:.3g}% of the requests. The others "
             f"{'cycle over' if written.stored < written.objects else 'write'} "
-            f"{written.stored:,} x {units.size(written.size)} in a dataset that is never read."
+            f"{written.stored:,} x {sizes.label(written.size)} in a dataset that is never read."
         )
         return written
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from iobench import units
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.dataset import remove_abandoned
 from iobench.coordinator.runner import Runner
 from iobench.errors import IobenchError
 from iobench.results.resuming import FailedPart
+from iobench.spec import sizes
 from iobench.workloads.dataset_sweep import DatasetSweep
 
 
@@ -17,7 +17,7 @@ def _name(part: DatasetSweep) -> str:
         return "checkpoint"
     if config.job and (workload := config.job.asked.workload):
         return f"{part.op.name} {workload.name}"
-    return f"{part.op.name} {units.size(config.point.size or 0)}"
+    return f"{part.op.name} {sizes.label(config.point.size or 0)}"
 
 
 def _remove_what_is_left(cluster: Cluster) -> None:

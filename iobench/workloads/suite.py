@@ -18,6 +18,7 @@ from iobench.spec.model import Spec
 from iobench.spec.names import ALL, AUTO
 from iobench.spec.options import LoadSpec, TimeOrAuto
 from iobench.spec.rules import require_few_runs
+from iobench.spec.sizes import Size, SizeMix, as_option, largest, mean
 from iobench.workloads.base import Workload
 from iobench.workloads.checkpoint import SaveAndRestore
 from iobench.workloads.dataset_sweep import DatasetSweep
@@ -113,9 +114,13 @@ class Suite(Workload):
             preset.sizes[0],
             *(s for s in preset.sizes[1:] if self._fits(f"objects of {units.size(s)}", s * least)),
         )
-        self._smallest = min(sizes)
-        self._main = DEFAULT_SIZE if DEFAULT_SIZE in sizes else max(sizes)
-        twice = [size for size in sizes if size <= self._main and 2 * size * least <= self._room]
+        self._smallest = min(sizes, key=mean)
+        self._main = DEFAULT_SIZE if DEFAULT_SIZE in sizes else max(sizes, key=mean)
+        twice = [
+            size
+            for size in sizes
+            if mean(size) <= mean(self._main) and 2 * largest(size) * least <= self._room
+        ]
         # What every part shares. Each then varies one thing at the main size.
         self._base = replace(
             load,
@@ -136,7 +141,11 @@ class Suite(Workload):
         parts: list[DatasetSweep] = []
         for size in sizes:
             parts += self._transfers(Put, size, fresh), self._transfers(Get, size, goal)
-        of_mix = replace(self._base, size=(max(twice, default=self._smallest),))
+        if not load.size and self._main != self._smallest:
+            varied = SizeMix(f"{as_option(self._smallest)}..{as_option(self._main)}")
+            parts += [] if self._spec.suite.quick else [self._transfers(Put, varied, fresh)]
+            parts.append(self._transfers(Get, varied, goal))
+        of_mix = replace(self._base, size=(max(twice, key=mean, default=self._smallest),))
         parts.append(Mixed(cluster, of_mix, data, replace(goal, share=0.5)))
         self._parts = parts = [*parts, *self._training(SizeGoal(wanted)), self._checkpoint()]
         require_few_runs(sum(part.runs for part in parts))
@@ -154,7 +163,7 @@ class Suite(Workload):
             )
         return size_bytes <= self._room
 
-    def _variations(self, size: int, *, reads: bool) -> Iterator[LoadSpec]:
+    def _variations(self, size: Size, *, reads: bool) -> Iterator[LoadSpec]:
         asked, given, base = self._spec.load, self._spec.given, self._base
         tunable = "concurrency" not in given and asked.rate == (None,)
         in_full = reads or not self._spec.suite.quick  # a quick suite varies only its reads
@@ -176,7 +185,7 @@ class Suite(Workload):
             loads = dict.fromkeys(max(load, gpus) for load in self._preset.loads)
             yield replace(base, concurrency=tuple(loads))
 
-    def _transfers(self, kind: type[Get | Put], size: int, goal: SizeGoal) -> DatasetSweep:
+    def _transfers(self, kind: type[Get | Put], size: Size, goal: SizeGoal) -> DatasetSweep:
         """Return all the variations as one sweep, so that their dataset is written only once."""
         variations = self._variations(size, reads=kind.op.reads)
         points = list(dict.fromkeys(p for load in variations for p in points_of(load, size)))

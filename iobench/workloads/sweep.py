@@ -22,6 +22,7 @@ from iobench.results.model import Probe, Run
 from iobench.spec.names import ALL, AUTO
 from iobench.spec.ops import Op
 from iobench.spec.options import DataSpec, LoadSpec
+from iobench.spec.sizes import Size
 from iobench.targets.backend import ObjectStats
 from iobench.workloads import auto_duration
 from iobench.workloads.base import Workload
@@ -30,7 +31,7 @@ from iobench.workloads.earlier_runs import EarlierRuns, setting_id
 Measure = Callable[[RunConfig], Run]
 
 
-def points_of(load: LoadSpec, size: int | None) -> list[Point]:
+def points_of(load: LoadSpec, size: Size | None) -> list[Point]:
     """Return every combination of the load's lists, for objects of this size."""
     combinations = product(
         load.nodes,
@@ -49,7 +50,7 @@ class Sweep(Workload):
     """A workload that repeats one operation. `points` takes the place of every combination."""
 
     op: Op
-    stats: dict[int | None, ObjectStats]  # of the objects that are measured, by size
+    stats: dict[Size | None, ObjectStats]  # of the objects that are measured, by size
     _runs_per_measurement = 1
 
     def __init__(
@@ -65,7 +66,7 @@ class Sweep(Workload):
         # The paths that are compared on each device. Giving one up leaves the others' work alone.
         self._compared: dict[str, frozenset[str]] = {}
 
-    def _points(self, size: int | None) -> Iterable[Point]:
+    def _points(self, size: Size | None) -> Iterable[Point]:
         return self._chosen_points or points_of(self.load, size)
 
     def _config(self, point: Point) -> RunConfig:
@@ -112,7 +113,7 @@ class Sweep(Workload):
             self._paths[device] = working
             self._compared[device] = frozenset(filter(None, [*working, *self.load.memory_path]))
 
-    def _configs(self, size: int | None) -> list[RunConfig]:
+    def _configs(self, size: Size | None) -> list[RunConfig]:
         optional: dict[Point, bool] = {}
         for point in self._points(size):
             working = self._paths[point.device]
@@ -144,7 +145,9 @@ class Sweep(Workload):
         if run.concurrency_search:
             self._searches[config.point] = run.concurrency_search
 
-    def _check_all(self, size: int | None, stats: ObjectStats) -> list[tuple[RunConfig, Resources]]:
+    def _check_all(
+        self, size: Size | None, stats: ObjectStats
+    ) -> list[tuple[RunConfig, Resources]]:
         """Refuse what could not run on some node, so that it does not come to light after hours."""
         configs = self._configs(size)
         calls = [

@@ -15,9 +15,11 @@ from iobench.node.config import Point, RunConfig
 from iobench.node.resources import Resources
 from iobench.results.model import Run
 from iobench.results.workloads import GpuProbe
+from iobench.spec import sizes
 from iobench.spec.names import AUTO
 from iobench.spec.ops import TRAIN
 from iobench.spec.options import DataSpec, LoadSpec, TrainingSpec
+from iobench.spec.sizes import Size
 from iobench.targets.backend import ObjectStats
 from iobench.workloads import training_job
 from iobench.workloads.existing import GetExisting, reads_existing
@@ -69,7 +71,7 @@ class _TrainingSweep(Sweep):
         self._gpu_searches: dict[Point, RunConfig] = {}
         return training_job.load_for(asked, load, existing=existing)
 
-    def _points(self, size: int | None) -> Iterable[Point]:
+    def _points(self, size: Size | None) -> Iterable[Point]:
         asked = self._job.asked
         lists = super()._points(size), asked.gpus, training_job.batches(asked), asked.prefetch
         for point, gpus, batch, prefetch in product(*lists):
@@ -163,7 +165,9 @@ def _default_goal(cluster: Cluster, load: LoadSpec, asked: TrainingSpec) -> Size
     gpus = max(count if isinstance(count, int) else 1 for count in asked.gpus)
     ahead = gpus * max(training_job.batches(asked)) * (max(asked.prefetch) + 1)
     objects = max(FEWEST_DEFAULT_OBJECTS, 2 * load.nodes[-1] * ahead)
-    return SizeGoal(objects * max(load.size, default=0), most_objects=objects)
+    return SizeGoal(
+        max((sizes.total(size, objects) for size in load.size), default=0), most_objects=objects
+    )
 
 
 def make_workload(cluster: Cluster) -> Sweep:

@@ -15,6 +15,7 @@ from iobench.node.resources import Resources
 from iobench.results.model import System
 from iobench.spec.names import AUTO
 from iobench.spec.options import LoadSpec, TrainingSpec
+from iobench.spec.sizes import SizeMix
 from iobench.targets.backend import ObjectStats
 from iobench.units import PAGE_BYTES
 
@@ -35,6 +36,13 @@ def check_options(
         own = "--batch and --step-time" if existing else "--size, --batch and --step-time"
         raise IobenchError(
             "train needs a workload", f"Give --workload ({names}), or your own {own}."
+        )
+    if asked.size_spread and (existing or load.size or not asked.workload):
+        raise IobenchError(
+            "--size-spread varies the samples that iobench writes for a --workload",
+            "Leave it out: existing data has its own sizes."
+            if existing
+            else "Give --workload and no --size, or your own spread as in --size 1MiB+-200KiB.",
         )
     if AUTO in load.concurrency:
         raise IobenchError(
@@ -93,7 +101,10 @@ def load_for(asked: TrainingSpec, load: LoadSpec, *, existing: bool) -> LoadSpec
         sizes = () if existing else (sample_bytes * workload.samples_per_file,)
         request_sizes = (sample_bytes,)
     elif workload and not existing:
-        sizes = sizes or (workload.sample_bytes,)
+        mean, deviation = workload.sample_bytes, workload.sample_deviation_bytes
+        sizes = sizes or (
+            SizeMix.around(mean, deviation) if asked.size_spread and deviation else mean,
+        )
     one_epoch = load.objects and AUTO not in asked.gpus
     duration = load.duration or (None if one_epoch else DEFAULT_SECONDS)
     return replace(load, size=sizes, request_size=request_sizes, order="random", duration=duration)
@@ -139,10 +150,13 @@ def describe(job: TrainingJob) -> str:
         step += f" (an estimate, from {units.seconds(time.low)} to {units.seconds(time.high)})"
     if job.step_batch and batches(asked) != [job.step_batch]:
         step += f" for a batch of {job.step_batch:,}, estimated in proportion for others"
+    no_spread = ""
+    if asked.size_spread and asked.workload and not asked.workload.sample_deviation_bytes:
+        no_spread = " Its published samples all have one size, so --size-spread changes nothing."
     return (
         f"Emulating {asked.workload.name if asked.workload else 'your workload'} on "
         f"{job.gpu_model.name + ' ' if job.gpu_model else ''}GPUs ({gpus} per node): batches of "
         f"{' / '.join(f'{batch:,}' for batch in batches(asked))}, {step}, "
         f"{' / '.join(map(str, asked.prefetch))} "
-        f"{'batch' if list(asked.prefetch) == [1] else 'batches'} read ahead."
+        f"{'batch' if list(asked.prefetch) == [1] else 'batches'} read ahead.{no_spread}"
     )

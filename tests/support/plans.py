@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from iobench.engine import _core
 from iobench.engine.locations import Access, Bucket, Folder, Keys, Route, Server
 from iobench.engine.plan import Generated, Listing, ObjectSet, Plan, ThreadPlacement
+from iobench.spec.sizes import of_object
 from support.servers import ACCESS_KEY, SECRET_KEY
 
 KIB, MS = 1024, 10**6
@@ -56,7 +57,7 @@ class Place:
 
 
 def data_of(objects, index):
-    _core.make_data(data := bytearray(objects.size_bytes), objects, index, 0)
+    _core.make_data(data := bytearray(of_object(objects.size_bytes, index)), objects, index, 0)
     return bytes(data)
 
 

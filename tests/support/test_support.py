@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+
 from support import needs
 from support.cli import Cli
 from support.fork_server import ForkedCommand

@@ -157,7 +157,7 @@ def test_a_folder_that_only_looks_like_a_dataset_is_never_touched(cli, target):
         ("bare", None),
         ("foreign", '{"files": ["data"]}'),
         ("cut", json.dumps(manifest)[:50]),
-        ("newer", json.dumps(manifest | {"name": "newer", "iobench_dataset": 2})),
+        ("newer", json.dumps(manifest | {"name": "newer", "iobench_dataset": 3})),
     ]:
         (target / f"iobench-{name}").mkdir()
         (target / f"iobench-{name}" / "data").write_text("theirs")

@@ -6,6 +6,7 @@ from iobench.reporting.sections import (
     paths,
     projections,
     scaling,
+    size_mixes,
     staging,
     training,
 )
@@ -25,6 +26,7 @@ def of(result: Result) -> dict[str, list[AnalysisSection]]:
         "Checkpoints": checkpoints.sections(runs),
         "Staging": staging.sections(runs),
         "Reads and writes at once": mixes.sections(runs),
+        "Mixed sizes": size_mixes.sections(runs),
         SCALING: scaling.sections(runs),
         MEMORY_PATHS: paths.sections(runs, result.system.cuda_gpus),
     }

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from iobench import units
 from iobench.analysis import best
-from iobench.analysis.labels import in_brackets, varying_settings
+from iobench.analysis.labels import in_brackets, size_name, varying_settings
 from iobench.analysis.measurements import Measurement, grouped, measurements
 from iobench.reporting.phrases import gib
 from iobench.reporting.sections.model import AnalysisSection, measurements_table
@@ -31,7 +31,7 @@ def _conclusion(group: Sequence[Measurement]) -> str:
     )
     run = pairs[0][0].example
     varying = varying_settings([m.example for m in group], without=["size", "request", "threads"])
-    objects = f"{units.size(run.size or 0)} objects{in_brackets(run, varying)}"
+    objects = f"{size_name(run)} objects{in_brackets(run, varying)}"
     text = f"{'At best, with' if pairs[1:] else 'With'} {objects}, {speeds}."
     if (share := best.unexpected_read_share(pairs[0])) is not None:
         text += f" With so few requests, reads were {share:.0%} of them."

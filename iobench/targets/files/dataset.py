@@ -57,7 +57,7 @@ class FolderDataset(Dataset):
         self._folder_name = FOLDER_PREFIX + name
         self.where = where
         self._descriptors = ExitStack()
-        self._set_fds: dict[int, int] = {}
+        self._set_fds: dict[str, int] = {}
         self._has_manifest = True
 
     def _open(self, name: str, flags: int, parent_fd: int) -> int:
@@ -144,14 +144,14 @@ class FolderDataset(Dataset):
 
     def location(self, record: SetRecord) -> Folder:
         path = os.path.join(self.where, record.folder)
-        if record.size not in self._set_fds:
+        if record.folder not in self._set_fds:
             with explained(f"open {path}", "Remove the dataset with `iobench clean --dataset`."):
-                self._set_fds[record.size] = os.open(record.folder, OPEN_FOLDER, dir_fd=self._fd)
+                self._set_fds[record.folder] = os.open(record.folder, OPEN_FOLDER, dir_fd=self._fd)
         filesystem = filesystem_of(self._fd)
         alignment = direct_alignment(self._fd, MANIFEST_NAME, self.where)
         return Folder(
             path,
-            self._set_fds[record.size],
+            self._set_fds[record.folder],
             alignment,
             block_bytes=filesystem.block_bytes,
             remote=not filesystem.local,
@@ -226,8 +226,8 @@ class FolderDataset(Dataset):
             return ObjectCount.of(size for _, _, size in self._objects(set_fd, record, step))
 
     def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> ObjectCount:
-        if record.size in self._set_fds:
-            os.close(self._set_fds.pop(record.size))
+        if record.folder in self._set_fds:
+            os.close(self._set_fds.pop(record.folder))
         removed = ObjectCount()
         with (
             explained(f"remove {self.where}"),

@@ -223,7 +223,7 @@ class BucketDataset(Dataset):
             while pending.open_uploads:
                 name, upload_id = pending.open_uploads.pop()
                 self._api.abort(prefix + name.decode(), upload_id)
-        elif record.size <= units.SMALLEST_S3_PART_BYTES:
+        elif record.generated.largest_bytes <= units.SMALLEST_S3_PART_BYTES:
             return  # another process wrote the set, so only the size tells whether it had parts
         names = map(record.generated.name, range(0 if location else record.objects))
         ours = self._key_filter(record)

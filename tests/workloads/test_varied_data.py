@@ -1,0 +1,111 @@
+"""Data that is not uniform, through whole commands."""
+
+import json
+import os
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+from support import results
+
+import iobench
+from iobench import IobenchError
+from iobench.analysis import acceptance
+from iobench.analysis.comparison import compare
+from iobench.reporting import terminal
+from iobench.spec.parse import parse_option
+from iobench.units import KIB
+
+LIST = "4KiB:70%+64KiB:30%"
+
+
+def manifest_of(target):
+    return json.loads((target / "iobench-d" / "manifest.json").read_text())
+
+
+def test_a_run_is_split_by_size_in_the_result_and_for_people(place):
+    where, options = place
+    result = iobench.get(where, size=LIST, objects=20, verify=True, **options)
+    for run in result.runs:
+        assert (run.size, run.requested.size, run.requested.size_mix) == (None, None, LIST)
+        assert [(each.min_size, each.objects, each.bytes) for each in run.by_size] == [
+            (4 * KIB, 14, 56 * KIB),
+            (64 * KIB, 6, 384 * KIB),
+        ]
+        assert [sum(each.latency_ns.histogram.counts) for each in run.by_size] == [14, 6]
+    assert "20 x 70% 4 KiB + 30% 64 KiB (440 KiB)" in " ".join(result.plan)
+    for text in results.report_of(result), terminal.summary(result, 200):
+        assert "GET of 70% 4 KiB + 30% 64 KiB" in text and "87.3%" in text
+
+
+def test_only_a_dataset_that_needs_it_has_format_2(target):
+    iobench.put(target, dataset="d", size=100, objects=2)
+    plain = manifest_of(target)
+    assert plain["iobench_dataset"] == 1
+    assert list(plain["sets"][0]) == ["size", "objects", "folders", "seed", "complete"]
+    iobench.put(target, dataset="d", size=LIST, objects=10)
+    both = manifest_of(target)
+    assert both["iobench_dataset"] == 2 and both["sets"][0] == plain["sets"][0]
+    stored = Counter(path.stat().st_size for path in target.glob("iobench-d/size*/*/*"))
+    assert stored == {100: 2, 4 * KIB: 7, 64 * KIB: 3}
+    runs = iobench.get(target, dataset="d", verify=True).runs
+    assert [(run.op, run.bytes) for run in runs] == [("get", 200), ("get", 220 * KIB)]
+    iobench.clean(target, dataset="d")
+    assert not any(target.iterdir())
+
+
+def test_an_object_that_was_cut_short_is_named_with_its_own_size(target):
+    iobench.put(target, dataset="d", size=LIST, objects=10)
+    files = target.glob("iobench-d/sizes-*/*/*")
+    os.truncate(next(path for path in files if path.stat().st_size == 4 * KIB), 1024)
+    with pytest.raises(IobenchError, match=r"4,?096"):
+        iobench.get(target, dataset="d")
+
+
+def test_a_working_set_bounds_mixed_sizes_on_several_targets(target):
+    targets = [target / "a", target / "b"]
+    for each in targets:
+        each.mkdir()
+    runs = iobench.mixed(targets, size="1KiB..256KiB", working_set="2MiB", duration=0.02).runs
+    assert all(768 * KIB < run.working_set <= 1024 * KIB for run in runs)
+    assert all(sum(each.bytes for each in run.by_size) == run.bytes for run in runs)
+
+
+def test_training_samples_vary_only_when_asked_to(target):
+    def plan(workload, **options):
+        result = iobench.train(target, workload=workload, objects=50, dry_run=True, **options)
+        return " ".join(result.plan)
+
+    assert "50 x 2.70 MiB (" in plan("cosmoflow")
+    assert "50 x 2.70 MiB +/- 69.6 KiB (" in plan("cosmoflow", size_spread=True)
+    assert "--size-spread changes nothing" in plan("retinanet", size_spread=True)
+    with pytest.raises(IobenchError, match="no --size"):
+        plan("cosmoflow", size_spread=True, size="1MiB")
+    run = iobench.train(target, size=LIST, batch=2, step_time=0.001, objects=20).runs[-1]
+    assert (run.training.steps, run.bytes, run.training.sample_bytes) == (10, 440 * KIB, 22 * KIB)
+
+
+def test_a_suite_judges_its_own_mixed_sizes_only_under_a_scope(target):
+    plan = iobench.suite(target, quick=True, dry_run=True, working_set="2GiB").plan
+    assert [line.split()[0] for line in plan if " x 4 KiB to 64 MiB " in line] == ["get"]
+    slow = results.run(gib=0.1, asked={"size_mix": "4KiB..64MiB"}, warns=["unsteady"])
+    required = parse_option("require", ["throughput>=1GiB/s", "get:throughput>=1GiB/s"])
+
+    def met(command):
+        result = results.result([results.run(gib=2), slow], command=command, complete=True)
+        return [each.met for each in acceptance.verdicts_on(result, required, ["unsteady"])]
+
+    assert met("iobench suite /mnt") == [True, False, True]
+    assert met("iobench suite /mnt --size 1MiB,4KiB..64MiB") == [False, False, False]
+    assert met("iobench get /mnt --dataset d") == [False, False, False]
+
+
+@pytest.mark.parametrize("changed", [{"size": "4KiB:60%+64KiB:40%"}])
+def test_runs_whose_data_differs_are_never_compared(target, changed):
+    options = {"size": LIST, "objects": 10}
+    old, same, other = (iobench.get(target, **options | more) for more in ({}, {}, changed))
+    old, same, other = (
+        replace(each, runs=[replace(run, warnings=[]) for run in each.runs])
+        for each in (old, same, other)
+    )
+    assert len(compare([old], same).settings) == 1 and not compare([old], other).settings
