@@ -7,10 +7,9 @@
 #include "core/copy.h"
 #include "core/device.h"
 #include "core/worker.h"
-#include "data/pattern.h"
 #include "stats/clock.h"
 
-#define END_BYTES 16
+#define END_BYTES PATTERN_END_BYTES
 #define LARGE_PIECE_BYTES (256 * 1024)
 
 static void make_piece(struct request *request) {
@@ -19,8 +18,9 @@ static void make_piece(struct request *request) {
     clockid_t clock =
         request->piece_bytes >= LARGE_PIECE_BYTES ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
     uint64_t before_ns = clock_ns(clock);
-    pattern_make(request->destination ?: request->piece, request->piece_bytes,
-                 request->object->pattern_origin, request->piece_offset);
+    struct contents contents = payload_contents(request);
+    contents_make(&contents, request->destination ?: request->piece, request->piece_bytes,
+                  request->piece_offset);
     uint64_t after_ns = clock_ns(clock);
     counters_of(request)->making_ns += after_ns - before_ns;
     worker->now_ns = clock == CLOCK_MONOTONIC ? after_ns : monotonic_ns();
@@ -119,7 +119,8 @@ void payload_load(struct request *request, payload_callback then) {
 static bool range_is_right(struct request *request, const uint8_t *piece, uint64_t start,
                            uint64_t length) {
     uint64_t offset = request->piece_offset + start;
-    size_t right = pattern_check(piece + start, length, request->object->pattern_origin, offset);
+    struct contents contents = payload_contents(request);
+    size_t right = contents_check(&contents, piece + start, length, offset);
     if (right < length)
         request_record_failure(
             request, (struct failure){.cause = FAILED_WRONG_BYTES, .offset = offset + right});

@@ -2,6 +2,12 @@
 #pragma once
 #include "core/request.h"
 
+static inline struct contents payload_contents(const struct request *request) {
+    const struct object *object = request->object;
+    return object_contents(object->set, object_number(object->set, object->index),
+                           object->pattern_origin);
+}
+
 /* Moves the request to the piece that starts at `offset`. */
 void payload_seek(struct request *request, uint64_t offset);
 void payload_release(struct request *request);

@@ -4,6 +4,9 @@
 #include <stdint.h>
 #include <time.h>
 
+#include "data/contents.h"
+#include "data/mix.h"
+
 /* A request that moves less than this for a whole timeout has timed out. */
 #define SLOWEST_BYTES_PER_SECOND 1024
 
@@ -26,7 +29,8 @@ struct size_cycle {
     unsigned length; /* 0: every object has the set's size_bytes */
     unsigned class_count;
     const uint64_t *sizes;
-    const uint8_t *classes; /* of each size, under which its requests are counted */
+    const uint64_t *pages_before; /* the whole pages of the sizes before each, and then of all */
+    const uint8_t *classes;       /* of each size, under which its requests are counted */
 };
 
 /* One target's objects: generated ones, whose names and bytes are computed, or listed ones. */
@@ -41,6 +45,7 @@ struct object_set {
 
     uint64_t size_bytes, seed; /* with a cycle, the largest size */
     struct size_cycle cycle;
+    struct reduction reduction;
     unsigned folders;
     uint64_t first, total; /* a node's part begins at `first`, and wraps at the `total` stored */
 
@@ -138,6 +143,29 @@ struct plan {
 static inline uint64_t object_number(const struct object_set *set, uint64_t object) {
     uint64_t number = set->first + object;
     return number < set->total ? number : number - set->total;
+}
+
+/* Returns the `origin` of an object's contents. Each `version` of a set has other bytes. */
+static inline uint64_t object_origin(const struct object_set *set, uint64_t number,
+                                     uint64_t version) {
+    if (set->reduction.random_bytes)
+        return set->seed + mix64(version);
+    return pattern_origin(set->seed, version * set->total + number, set->size_bytes);
+}
+
+static inline struct contents object_contents(const struct object_set *set, uint64_t number,
+                                              uint64_t origin) {
+    const struct size_cycle *cycle = &set->cycle;
+    if (!set->reduction.random_bytes)
+        return (struct contents){.origin = origin};
+    struct contents contents = {origin, number, set->size_bytes,
+                                number * (set->size_bytes / PATTERN_PAGE_BYTES), set->reduction};
+    if (cycle->length) {
+        contents.size_bytes = cycle->sizes[number % cycle->length];
+        contents.pages_before = number / cycle->length * cycle->pages_before[cycle->length] +
+                                cycle->pages_before[number % cycle->length];
+    }
+    return contents;
 }
 
 static inline bool plan_cycles(const struct plan *plan, const struct object_set *set) {

@@ -7,7 +7,6 @@
 #include <sys/param.h>
 
 #include "core/device.h"
-#include "data/pattern.h"
 
 static int allocate_requests(struct worker *worker) {
     unsigned count = worker_all_requests(worker), depth = worker->depth;
@@ -174,8 +173,7 @@ static inline void describe_object(const struct worker *worker, struct object *o
                                    unsigned target, const struct extent *extent) {
     const struct object_set *set = &worker->plan->sets[target];
     bool fresh = worker->plan->fresh_passes && set->direction == PLAN_WRITE;
-    uint64_t earlier = fresh ? extent->pass * set->total : 0;
-    uint64_t number = earlier + object_number(set, extent->object);
+    uint64_t number = object_number(set, extent->object);
     *object = (struct object){
         .set = set,
         .direction = set->direction,
@@ -187,10 +185,10 @@ static inline void describe_object(const struct worker *worker, struct object *o
         .size_bytes = extent->object_bytes,
         .parts = extent->parts,
         .first_offset = extent->offset,
-        .pattern_origin = pattern_origin(set->seed, number, set->size_bytes),
+        .pattern_origin = object_origin(set, number, fresh ? extent->pass : 0),
     };
     if (set->cycle.length) {
-        uint64_t place = object_number(set, extent->object) % set->cycle.length;
+        uint64_t place = number % set->cycle.length;
         object->size_totals = &worker->counters[set->direction].by_size[set->cycle.classes[place]];
     }
 }

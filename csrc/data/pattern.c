@@ -34,6 +34,32 @@ VECTORISED static void make_blocks(uint8_t *bytes, size_t count, uint64_t first)
     }
 }
 
+VECTORISED static void make_sparse_pages(uint8_t *bytes, size_t pages, uint64_t first,
+                                         uint32_t random_words) {
+    const uint32_t blocks = PATTERN_PAGE_BYTES / PATTERN_BLOCK_BYTES;
+    for (size_t page = 0; page < pages; page++, first += blocks) {
+        unaligned_word *words = (unaligned_word *)(bytes + page * PATTERN_PAGE_BYTES);
+        uint32_t block = 0;
+        for (; block < random_words / BLOCK_WORDS; block++, words += BLOCK_WORDS) {
+            uint64_t key = mix64(first + block);
+            for (uint32_t i = 0; i < BLOCK_WORDS; i++)
+                words[i] = word_at(key, i);
+        }
+        uint64_t key = mix64(first + block);
+        for (uint32_t i = 0; i < BLOCK_WORDS; i++)
+            words[i] = word_at(key, i) & -(uint32_t)(i < random_words % BLOCK_WORDS);
+        memset(words + BLOCK_WORDS, 0, (size_t)(blocks - 1 - block) * PATTERN_BLOCK_BYTES);
+        words += (size_t)(blocks - 1 - block) * BLOCK_WORDS;
+        key = mix64(first + blocks - 1);
+        for (uint32_t i = BLOCK_WORDS - PATTERN_END_BYTES / 4; i < BLOCK_WORDS; i++)
+            words[i] = word_at(key, i);
+    }
+}
+
+void pattern_make_sparse_pages(uint8_t *bytes, size_t pages, uint64_t origin, size_t zeros_start) {
+    make_sparse_pages(bytes, pages, origin, (uint32_t)(zeros_start / 4));
+}
+
 VECTORISED static size_t count_right_blocks(const uint8_t *bytes, size_t count, uint64_t first) {
     for (size_t block = 0; block < count; block++) {
         const unaligned_word *words = (const unaligned_word *)(bytes + block * PATTERN_BLOCK_BYTES);
@@ -72,6 +98,13 @@ void pattern_make(uint8_t *bytes, size_t length, uint64_t origin, uint64_t offse
     }
 }
 
+size_t pattern_first_difference(const uint8_t *expected, const uint8_t *bytes, size_t length) {
+    size_t wrong = 0;
+    while (wrong + 1 < length && expected[wrong] == bytes[wrong])
+        wrong++;
+    return wrong;
+}
+
 size_t pattern_check(const uint8_t *bytes, size_t length, uint64_t origin, uint64_t offset) {
     for (size_t done = 0; done < length;) {
         uint64_t at = offset + done;
@@ -81,12 +114,8 @@ size_t pattern_check(const uint8_t *bytes, size_t length, uint64_t origin, uint6
                     count_right_blocks(bytes + done, blocks, origin + at / PATTERN_BLOCK_BYTES);
         uint8_t expected[PATTERN_BLOCK_BYTES];
         size_t fragment = make_fragment(expected, length - done, origin, offset + done);
-        if (memcmp(expected, bytes + done, fragment)) {
-            size_t wrong = 0;
-            while (wrong + 1 < fragment && expected[wrong] == bytes[done + wrong])
-                wrong++;
-            return done + wrong;
-        }
+        if (memcmp(expected, bytes + done, fragment))
+            return done + pattern_first_difference(expected, bytes + done, fragment);
         done += fragment;
     }
     return length;

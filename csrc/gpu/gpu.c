@@ -24,10 +24,10 @@ static cuda_address address_of(const struct request *request) {
 
 static cuda_result launch(const struct request *request, enum kernel kernel) {
     const struct gpu *gpu = gpu_of(request);
-    uint64_t values[] = {address_of(request), request->piece_bytes, request->object->pattern_origin,
-                         request->piece_offset,
+    struct contents contents = payload_contents(request);
+    uint64_t values[] = {address_of(request), request->piece_bytes, request->piece_offset,
                          gpu->check_results_on_gpu + request->number * sizeof(struct check_result)};
-    void *arguments[] = {&values[0], &values[1], &values[2], &values[3], &values[4]};
+    void *arguments[] = {&values[0], &values[1], &values[2], &values[3], &contents};
     uint64_t blocks = kernel == KERNEL_CHECK_ENDS
                           ? 1
                           : howmany(request->piece_bytes, BLOCK_THREADS * BYTES_PER_THREAD);

@@ -9,6 +9,7 @@ from iobench.analysis import knee
 from iobench.analysis.figures import share_of_rate
 from iobench.analysis.labels import pace
 from iobench.results.model import Run, RunWarning
+from iobench.spec.reduction import DUPLICATE_DISTANCE_BYTES
 
 _KEPT_UP = 0.95  # a run that reaches this share of --rate has kept up
 
@@ -36,6 +37,16 @@ def _notes_on(run: Run) -> Iterator[str]:
         yield f"{units.number(run.passes)} passes over a working set of {stored}{chosen}"
     if run.overwritten_bytes and run.bytes and not run.has_no_storage:
         yield f"{run.overwritten_bytes / run.bytes:.0%} of the bytes overwrote objects in place"
+    if run.ratios:
+        yield f"the data {run.ratios}, and every figure counts its bytes before that"
+    # Duplicates follow their originals at a distance, so the ratio is met only over many of those.
+    enough_bytes = 20 * DUPLICATE_DISTANCE_BYTES * run.ratios.dedupe * len(run.per_target)
+    if (
+        run.ratios.dedupe > 1
+        and run.writes
+        and run.bytes < min(run.working_set, enough_bytes * run.nodes)
+    ):
+        yield "only part of the dataset was written, and that part may deduplicate less"
     if run.fsync is False:
         yield "objects were not flushed (--no-fsync), so they may not have been durable"
     if run.requested.reads:

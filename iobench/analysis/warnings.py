@@ -55,6 +55,13 @@ def _cached(run: Run) -> Problem:
     served, expected = evidence.device_bytes, evidence.device_bytes_expected
     if served is None or not expected or served >= SERVED_SHARE * expected:
         return None
+    # No counter tells this from a cache, so the run stays in doubt.
+    if run.ratios and served * run.ratios.compress * run.ratios.dedupe >= SERVED_SHARE * expected:
+        return (
+            f"the device moved {units.size(served)} for {units.size(expected)} of data; the "
+            "filesystem either reduced the rest or kept it in memory",
+            "Measure without --compress-ratio and --dedupe-ratio to look for a cache.",
+        )
     if run.writes:
         return (
             f"the device received {units.size(served)} of the {units.size(expected)} written",
@@ -69,19 +76,30 @@ def _cached(run: Run) -> Problem:
     )
 
 
+def _reduced(run: Run, size_bytes: int) -> float:
+    """Return the room that some of the run's data takes in a cache that reduces it."""
+    return size_bytes / run.ratios.compress / run.ratios.dedupe
+
+
+def _reduces_to(run: Run, size_bytes: int) -> str:
+    return f" ({units.size(round(_reduced(run, size_bytes)))} once reduced)" if run.ratios else ""
+
+
 def _reread(run: Run) -> Problem:
     times, cache = run.evidence.times_read, run.evidence.cache_size
-    if times is None or times <= 1 or run.working_set >= cache:
+    # To a cache that deduplicates, reading a duplicate is reading its original again.
+    if times is None or times * run.ratios.dedupe <= 1 or _reduced(run, run.working_set) >= cache:
         return None
     return (
-        f"{units.size(run.working_set)} of data was read {units.number(times)} times in all, and "
-        f"would fit in a {units.size(cache)} cache on the storage side",
+        f"{units.size(run.working_set)} of data{_reduces_to(run, run.working_set)} was read "
+        f"{units.number(times)} times in all, and would fit in a {units.size(cache)} cache on "
+        f"the storage side{', which may serve duplicates too' * (run.ratios.dedupe > 1)}",
         "Use more data than the storage can cache, or state its cache with --cache-size.",
     )
 
 
 def _small_dataset(run: Run) -> Problem:
-    least = TRUSTED_DATASET * run.evidence.cache_size
+    least = TRUSTED_DATASET * run.evidence.cache_size / _reduced(run, 1)
     if not run.requested.workload or run.working_set >= least:
         return None
     size = run.object_size or 0
@@ -93,9 +111,9 @@ def _small_dataset(run: Run) -> Problem:
         more = f"Give --working-set {math.ceil((least + sizes.largest(size)) / units.GIB)}GiB"
         more += " and no --objects" if run.requested.objects else ""
     return (
-        f"the dataset of {units.size(run.working_set)} is less than {TRUSTED_DATASET} times a "
-        f"{units.size(run.evidence.cache_size)} cache, which could serve more of it than of a "
-        "real one",
+        f"the dataset of {units.size(run.working_set)}{_reduces_to(run, run.working_set)} is less "
+        f"than {TRUSTED_DATASET} times a {units.size(run.evidence.cache_size)} cache, which could "
+        "serve more of it than of a real one",
         f"{more}, or state the storage's cache with --cache-size.",
     )
 

@@ -36,9 +36,10 @@ class ClusterDataset:
         layout: Layout,
         nodes: int,
         writers: int | None,
+        *more: object,
     ) -> ShardedObjects:
         stored = self._portions(layout.stored, nodes)
-        records = self._ask(find, [(layout.size, counts) for counts in stored])
+        records = self._ask(find, [(layout.size, counts, *more) for counts in stored])
         if not self._cluster.local:
             return ShardedObjects(
                 lambda among: split_generated(
@@ -53,7 +54,7 @@ class ClusterDataset:
 
     def begin(self, layout: Layout, nodes: int) -> ShardedObjects:
         """Return new objects to be written, in place of any earlier ones of their size."""
-        return self._objects(NodeDataset.begin, layout, nodes, None)
+        return self._objects(NodeDataset.begin, layout, nodes, None, layout.ratios)
 
     def open_for_reading(self, layout: Layout, writers: int) -> ShardedObjects:
         """Return objects to be read. In local folders, only the nodes that wrote them can."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 from iobench import units
@@ -17,12 +17,14 @@ from iobench.results.resuming import ChosenLayout
 from iobench.spec import sizes
 from iobench.spec.names import AUTO
 from iobench.spec.options import MAX_OBJECTS, LoadSpec
+from iobench.spec.reduction import PLAIN, Ratios, reached
 from iobench.spec.sizes import Size
 from iobench.targets.base import TargetState
 
 DEFAULT_SIZE = 64 * units.MIB
 FEWEST_DEFAULT_OBJECTS = 64
 LARGEST_CHOSEN_WORKING_SET = 4 * units.GIB
+_RATIO_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Layout:
     objects: int
     stored: int
     sets: int = 1  # among which they are divided: one for each target, or each node's own folder
+    ratios: Ratios = PLAIN
 
     @property
     def stored_bytes(self) -> int:
@@ -70,6 +73,7 @@ class DatasetNeeds:
     objects: int | None
     working_set: int | None
     kept_name: str | None = None
+    ratios: Ratios | None = None  # in place of those that the options give
     is_read: bool = False  # so a kept dataset is reused, and all its sizes are stored at once
     grows: bool = False  # a kept dataset that is smaller than the working set is written anew
     goal: SizeGoal | None = None
@@ -88,6 +92,7 @@ class LayoutPlanner:
         # A get reads the sizes in turn, again and again; a put is done with each before the next.
         self._side_by_side = needs.is_read or needs.kept_name is not None
         self._chosen, self._chosen_earlier = cluster.state.layouts, cluster.earlier_state.layouts
+        self._data = cluster.spec.data
         self.notice: str | None = None
 
     def reusable(self, layout: Layout) -> bool:
@@ -168,7 +173,36 @@ class LayoutPlanner:
         return layouts
 
     def _layout(self, size: Size, objects: int, stored: int) -> Layout:
-        return Layout(size, objects, stored, len(self._targets))
+        return Layout(size, objects, stored, len(self._targets), self._ratios(size))
+
+    def _ratios(self, size: Size) -> Ratios:
+        """Return the ratios that were given. For the others, kept objects to read have theirs."""
+        if self._needs.ratios is not None:
+            return self._needs.ratios
+        given = {"compress": self._data.compress_ratio, "dedupe": self._data.dedupe_ratio}
+        records = [each.usable(size, 1) for each in self._kept if each and self._needs.is_read]
+        kept = [record.ratios for record in records if record]
+        ratios = replace(kept[0] if kept else PLAIN, **{n: r for n, r in given.items() if r})
+        if other := [each for each in kept if each != ratios]:
+            raise IobenchError(
+                f"dataset {self._needs.kept_name} has objects of {sizes.label(size)} whose data "
+                f"{other[0]}, and this command needs data that {ratios}",
+                "Leave out the ratios, choose another --dataset name, or write it anew with put.",
+            )
+        return ratios
+
+    def _require_ratios(self, layout: Layout) -> None:
+        if not layout.ratios or self.reusable(layout):
+            return
+        found = reached(layout.ratios, layout.size, objects := layout.stored // layout.sets)
+        for name, asked in asdict(layout.ratios).items():
+            if abs((ratio := getattr(found, name)) / asked - 1) > _RATIO_TOLERANCE:
+                raise IobenchError(
+                    f"{objects:,} x {sizes.label(layout.size)} on a target would {name} "
+                    f"{ratio:.3g} to 1, and not {asked:g} to 1",
+                    f"Lower --{name}-ratio, or raise --size or --objects. Data is reduced in "
+                    "blocks of 4 KiB, and an object's last, short block is never repeated.",
+                )
 
     def _choose_anew(self) -> list[Layout]:
         needs, kept = self._needs, self._kept_objects()
@@ -186,6 +220,7 @@ class LayoutPlanner:
             layouts = self._fit_to_current_folder(layouts)
         for layout in layouts:
             self._refuse_to_shrink(layout)
+            self._require_ratios(layout)
         self.require_room(layouts)
         return layouts
 

@@ -4,6 +4,7 @@ import os
 from array import array
 from collections import Counter
 from dataclasses import replace
+from itertools import accumulate
 
 from cpython.buffer cimport PyBuffer_IsContiguous, PyObject_CheckBuffer
 from cpython.exc cimport PyErr_CheckSignals
@@ -75,6 +76,12 @@ cdef fill_generated(csrc.object_set *into, objects, list kept):
         into.cycle.length, into.cycle.class_count = len(mix.cycle), len(mix.classes)
         into.cycle.sizes = <const uint64_t *>kept_array(kept, "Q", mix.cycle)
         into.cycle.classes = <const uint8_t *>kept_array(kept, "B", mix.class_cycle)
+        pages = accumulate([size // csrc.PATTERN_PAGE_BYTES for size in mix.cycle], initial=0)
+        into.cycle.pages_before = <const uint64_t *>kept_array(kept, "Q", pages)
+    if reduction := objects.reduction:
+        into.reduction.random_bytes = reduction.random_bytes
+        into.reduction.window_pages = reduction.window_pages
+        into.reduction.distinct_pages = reduction.distinct_pages
 
 
 cdef fill_objects(csrc.object_set *into, source, plan, list kept):
@@ -357,14 +364,22 @@ def sync_filesystem(int fd):
     check(error)
 
 
+cdef csrc.contents contents_of(objects, uint64_t index):
+    cdef csrc.object_set described
+    cdef list kept = []
+    memset(&described, 0, sizeof(described))
+    fill_generated(&described, objects, kept)
+    return csrc.object_contents(&described, index, csrc.object_origin(&described, index, 0))
+
+
 def make_data(uint8_t[::1] into, objects, uint64_t index, uint64_t offset):
-    cdef uint64_t origin = csrc.pattern_origin(objects.seed, index, objects.largest_bytes)
+    cdef csrc.contents contents = contents_of(objects, index)
     if len(into):
-        csrc.pattern_make(&into[0], len(into), origin, offset)
+        csrc.contents_make(&contents, &into[0], len(into), offset)
 
 
 def first_wrong_byte(const uint8_t[::1] data, objects, uint64_t index, uint64_t offset):
-    cdef uint64_t origin = csrc.pattern_origin(objects.seed, index, objects.largest_bytes)
+    cdef csrc.contents contents = contents_of(objects, index)
     cdef size_t length = len(data)
-    cdef size_t right = csrc.pattern_check(&data[0], length, origin, offset) if length else 0
+    cdef size_t right = csrc.contents_check(&contents, &data[0], length, offset) if length else 0
     return None if right == length else right

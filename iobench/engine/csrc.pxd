@@ -1,9 +1,14 @@
 from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
 
-cdef extern from "data/pattern.h" nogil:
-    uint64_t pattern_origin(uint64_t seed, uint64_t index, uint64_t object_bytes)
-    void pattern_make(uint8_t *bytes, size_t length, uint64_t origin, uint64_t offset)
-    size_t pattern_check(const uint8_t *bytes, size_t length, uint64_t origin, uint64_t offset)
+cdef extern from "data/contents.h" nogil:
+    enum:
+        PATTERN_PAGE_BYTES
+    struct reduction:
+        uint64_t random_bytes, window_pages, distinct_pages
+    struct contents:
+        pass
+    void contents_make(const contents *, uint8_t *bytes, size_t length, uint64_t offset)
+    size_t contents_check(const contents *, const uint8_t *bytes, size_t length, uint64_t offset)
 
 cdef extern from "io/io.h" nogil:
     struct io_engine:
@@ -43,6 +48,7 @@ cdef extern from "core/plan.h":
     struct size_cycle:
         unsigned length, class_count
         const uint64_t *sizes
+        const uint64_t *pages_before
         const uint8_t *classes
     struct object_set:
         bint stat_only
@@ -56,12 +62,15 @@ cdef extern from "core/plan.h":
         uint64_t count, transfers, size_bytes, seed
         uint64_t first, total
         size_cycle cycle
+        reduction reduction
         double start_passes
         unsigned folders
         const char *names
         const uint64_t *name_starts
         const uint64_t *sizes
         void *location
+    uint64_t object_origin(const object_set *, uint64_t number, uint64_t version)
+    contents object_contents(const object_set *, uint64_t number, uint64_t origin)
     enum check:
         CHECK_LENGTH, CHECK_ENDS, CHECK_EVERY_BYTE
     enum:

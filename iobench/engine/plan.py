@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from iobench.engine.locations import Bucket, Folder, Location, Server
 from iobench.spec import sizes
+from iobench.spec.reduction import PLAIN, Ratios, Reduction
 from iobench.spec.sizes import Size, SizeMix
 
 
@@ -46,6 +47,7 @@ class Generated:
     size_bytes: Size
     seed: int
     folders: int
+    reduction: Reduction | None = None
 
     @property
     def largest_bytes(self) -> int:
@@ -135,6 +137,11 @@ class ObjectSet:
     def size_mix(self) -> SizeMix | None:
         size = self.objects.size_bytes if isinstance(self.objects, Generated) else None
         return size if isinstance(size, SizeMix) else None
+
+    @property
+    def ratios(self) -> Ratios:
+        reduction = self.objects.reduction if isinstance(self.objects, Generated) else None
+        return reduction.ratios if reduction else PLAIN
 
     def _sum_over(self, size: Size, transfers: int, each: Callable[[int], int] = int) -> int:
         """Sum a function of the size over the first transfers of generated objects."""

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from iobench.engine.locations import PendingUploads
 from iobench.errors import IobenchError
 from iobench.listener import Listener
+from iobench.spec.reduction import PLAIN, Ratios
 from iobench.spec.sizes import Size
 from iobench.targets.base import Dataset, DatasetInUse, OldVersions, Target, Undeletable
 from iobench.targets.manifest import Manifest, SetRecord
@@ -30,9 +31,11 @@ class NodeDataset:
                 dataset = target.open_dataset(name, "change" if self._change else "read")
             self.datasets.append(dataset)
 
-    def begin(self, size: Size, counts: Sequence[int]) -> list[SetRecord]:
+    def begin(self, size: Size, counts: Sequence[int], ratios: Ratios = PLAIN) -> list[SetRecord]:
         """Claim the names of new objects, in place of any earlier ones of their size."""
-        return [d.add_set(size, count) for d, count in zip(self.datasets, counts, strict=True)]
+        return [
+            d.add_set(size, count, ratios) for d, count in zip(self.datasets, counts, strict=True)
+        ]
 
     def open_for_reading(self, size: Size, counts: Sequence[int]) -> list[SetRecord]:
         records = []

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from iobench.analysis import latency
 from iobench.analysis.steps import utilization
-from iobench.engine.plan import LatencyCounts
+from iobench.engine.plan import LatencyCounts, Plan
 from iobench.errors import printable
 from iobench.node.config import RunConfig
 from iobench.node.evidence import evidence_of
@@ -39,8 +39,8 @@ def _pace(rate: Rate | None) -> Pace | None:
     return Pace(requests_per_second=rate.per_second) if rate else None
 
 
-def _requested(config: RunConfig, connection: ConnectionSpec, *, write: bool) -> Requested:
-    point, data = config.point, config.data
+def _requested(config: RunConfig, connection: ConnectionSpec, plan: Plan) -> Requested:
+    point, data, ratios = config.point, config.data, plan.sets[0].ratios
     uploads = not config.tier  # the headers of `stage` are for its copy alone
     common = Requested(
         objects=config.objects,
@@ -59,7 +59,7 @@ def _requested(config: RunConfig, connection: ConnectionSpec, *, write: bool) ->
         nodes=point.nodes,
         engine=point.engine,
         verify=data.verify,
-        fsync=not data.no_fsync if write else None,
+        fsync=not data.no_fsync if plan.write else None,
         working_set=data.working_set,
         existing=data.existing,
         sign_payload=connection.sign_payload and uploads,
@@ -67,6 +67,8 @@ def _requested(config: RunConfig, connection: ConnectionSpec, *, write: bool) ->
         reads=config.read_share,
         model=config.model,
         tier=config.tier,
+        compress_ratio=ratios.compress,
+        dedupe_ratio=ratios.dedupe,
     )
     if not (job := config.job):
         return common
@@ -166,7 +168,7 @@ def record(
     path = resources.path
     if any(location.no_direct_io for location in locations):
         path = replace(path, name="pageable")
-    requested = _requested(config, connection, write=plan.write)
+    requested = _requested(config, connection, plan)
     latency_ns, training = _latency(counts.latency), _training(config, requested, outcome)
     failed = not all(failure.tolerated for failure in failures)
     return Run(

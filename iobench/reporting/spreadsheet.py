@@ -49,7 +49,7 @@ _COLUMNS: _Columns = {
     "bytes_per_second_low": lambda run: (run.bytes_per_second_interval or [None])[0],
     "bytes_per_second_high": lambda run: (run.bytes_per_second_interval or [None])[-1],
     **_nested("bottleneck", ("kind",), "bottleneck"),
-    **_nested("requested", ("size_mix",)),
+    **_nested("requested", ("size_mix", "compress_ratio", "dedupe_ratio")),
 }
 _HEADERS = ["result", "label", "host", "targets", "run", *_COLUMNS, "complete"]
 

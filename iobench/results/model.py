@@ -21,6 +21,7 @@ from iobench.results.staging import Staging
 from iobench.results.workloads import Checkpointing, Training
 from iobench.spec.names import NULL_TARGET
 from iobench.spec.ops import op_named
+from iobench.spec.reduction import Ratios
 from iobench.spec.sizes import Size, SizeMix
 
 FORMAT = 1
@@ -82,6 +83,8 @@ class Requested:
     tier: Literal["source", "destination"] | None = None  # for `stage --compare-tiers`
     auto_duration: bool = False
     size_mix: str | None = None  # as in "4KiB..64MiB". `size` is then None
+    compress_ratio: float = 1.0  # these two may come from a kept dataset
+    dedupe_ratio: float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -358,6 +361,10 @@ class Run:
     def object_size(self) -> Size | None:
         """The size or the mix of sizes. None stands for existing objects that differ."""
         return SizeMix(self.requested.size_mix) if self.requested.size_mix else self.size
+
+    @property
+    def ratios(self) -> Ratios:
+        return Ratios(self.requested.compress_ratio, self.requested.dedupe_ratio)
 
     @property
     def error_share(self) -> float:

@@ -98,7 +98,7 @@ _COMMANDS = [
             [
                 *("objects", "size", "duration", "warmup", "repeat", "order", "device"),
                 *("memory_path", "verify", "no_fsync", "dataset", "working_set", "existing"),
-                "allow_undeletable",
+                *("allow_undeletable", "compress_ratio", "dedupe_ratio"),
             ],
             ("it copies all that is under the source, once and durably", _LEAVE_OUT),
         ),

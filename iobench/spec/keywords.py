@@ -45,6 +45,8 @@ class Options(ConnectionOptions, total=False):
     no_fsync: bool
     dataset: str | None
     working_set: Amount | None
+    compress_ratio: float | str | None
+    dedupe_ratio: float | str | None
     cache_size: Amount | None
     existing: bool
     timeout: Time | None

@@ -14,6 +14,7 @@ from iobench.spec import parsers as p
 from iobench.spec.declaration import Option, option, switch
 from iobench.spec.names import ALL, AUTO, PATH_NAMES, WARNING_CODES
 from iobench.spec.quantities import Price, Rate, size_items
+from iobench.spec.reduction import MAX_COMPRESS_RATIO, MAX_DEDUPE_RATIO
 from iobench.spec.requirements import Requirement
 from iobench.spec.sizes import MAX_SIZE, Size
 
@@ -231,6 +232,15 @@ class DataSpec:
     )
     working_set: int | None = option(
         "SIZE", p.size(1, 1024 * MAX_SIZE), "Store only this much, and cycle over it."
+    )
+    compress_ratio: float | None = option(
+        "N", p.ratio(MAX_COMPRESS_RATIO), "Write data that compresses N to 1.",
+        otherwise="1, or that of a kept dataset",
+        more="See [data that reduces](data.md#data-that-reduces).",
+    )
+    dedupe_ratio: float | None = option(
+        "N", p.ratio(MAX_DEDUPE_RATIO), "Write data whose 4 KiB blocks deduplicate N to 1.",
+        otherwise="1, or that of a kept dataset",
     )
     cache_size: int | None = option(
         "SIZE", p.size(0, 1024 * MAX_SIZE),

@@ -48,6 +48,10 @@ def object_size(value: object) -> sizes.Size:
     return size(0)(value)
 
 
+def ratio(high: int) -> Parser[float]:
+    return _between(quantities.ratio, 1, high, "{:g}".format)
+
+
 def time(low: float) -> Parser[float]:
     return _between(quantities.seconds, low, MAX_SECONDS, "{:g}s".format)
 

@@ -126,6 +126,15 @@ def share(value: object) -> float:
     return float(amount / 100 if marked or amount > 1 else amount)
 
 
+def ratio(value: object) -> float:
+    """Return N, given as 2.5, 2.5:1 or 2.5x."""
+    expected = "a ratio such as 2 or 2.5:1"
+    amount, unit = _amount(re.sub(r"\s*:\s*1$", "", str(value).strip()), expected)
+    if unit.lower() not in ("", "x"):
+        raise ValueError(f"is not {expected}")
+    return float(amount)
+
+
 def price(value: object, per: str) -> Price:
     """Parse a price. `per` is a pattern for its unit, which the user may leave out."""
     text = re.sub(rf"(?i)\s*(/|per )\s*({per})$", "", str(value).strip())

@@ -13,6 +13,7 @@ from iobench.engine.plan import Listing, ObjectSet
 from iobench.errors import IobenchError, printable
 from iobench.results.diagnosis import BucketFacts
 from iobench.results.model import TargetFacts
+from iobench.spec.reduction import PLAIN, Ratios
 from iobench.spec.sizes import Size
 from iobench.system.filesystems import Filesystem
 from iobench.targets.backend import Backend
@@ -96,9 +97,9 @@ class Dataset(ABC):
     manifest: Manifest
     allows_undeletable = False
 
-    def add_set(self, size: Size, objects: int) -> SetRecord:
+    def add_set(self, size: Size, objects: int, ratios: Ratios = PLAIN) -> SetRecord:
         """Claim the names of new objects, in place of any earlier ones of this size."""
-        record, staying = SetRecord.new(size, objects, self._folders_for(objects)), None
+        record, staying = SetRecord.new(size, objects, self._folders_for(objects), ratios), None
         if earlier := self.manifest.find(size):
             try:
                 self.remove_set(earlier)

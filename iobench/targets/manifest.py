@@ -12,6 +12,7 @@ import msgspec
 
 from iobench.engine.plan import Generated
 from iobench.errors import IobenchError, printable
+from iobench.spec.reduction import PLAIN, Ratios, Reduction, reduction_for
 from iobench.spec.sizes import Size, SizeMix
 
 PLAIN_FORMAT, NEWEST_FORMAT = 1, 2
@@ -30,14 +31,23 @@ class SetRecord:
     folders: Annotated[int, msgspec.Meta(ge=1, le=MAX_FOLDERS)]
     seed: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{16}$")]
     complete: bool
+    reduction: Reduction | None = None
 
     @classmethod
-    def new(cls, size: Size, objects: int, folders: int) -> "SetRecord":
-        return cls(size, objects, min(folders, objects, MAX_FOLDERS), secrets.token_hex(8), False)
+    def new(cls, size: Size, objects: int, folders: int, ratios: Ratios = PLAIN) -> "SetRecord":
+        folders, reduction = (
+            min(folders, objects, MAX_FOLDERS),
+            reduction_for(ratios, size, objects),
+        )
+        return cls(size, objects, folders, secrets.token_hex(8), False, reduction)
+
+    @property
+    def ratios(self) -> Ratios:
+        return self.reduction.ratios if self.reduction else PLAIN
 
     @property
     def is_plain(self) -> bool:
-        return isinstance(self.size, int)
+        return isinstance(self.size, int) and not self.reduction
 
     @property
     def folder(self) -> str:
@@ -51,7 +61,7 @@ class SetRecord:
 
     @property
     def generated(self) -> Generated:
-        return Generated(self.size, int(self.seed, 16), self.folders)
+        return Generated(self.size, int(self.seed, 16), self.folders, self.reduction)
 
     def owns(self, name: str) -> bool:
         """Return whether a name under this set's folder is one of its objects."""
@@ -86,6 +96,9 @@ class Manifest:
         is_plain = all(record.is_plain for record in self.sets)
         document = msgspec.to_builtins(self)
         document["iobench_dataset"] = PLAIN_FORMAT if is_plain else NEWEST_FORMAT
+        for record in document["sets"]:
+            if not record.get("reduction"):
+                record.pop("reduction", None)
         return msgspec.json.format(msgspec.json.encode(document), indent=1)
 
 

@@ -154,6 +154,7 @@ class DatasetSweep(Sweep):
             layout.total(objects, partial(requests_in, request_bytes=each.request_bytes))
             for _, each in planned
         ]
+        what += f"; data that {layout.ratios}" if layout.ratios else ""
         return describe(f"{what}) in {self.where}", requests, planned)
 
     def _once_through_config(self, op: Op, phase: Phase, layout: Layout, nodes: int) -> RunConfig:

@@ -129,6 +129,8 @@ class GetExisting(Sweep):
             ("--size", load.size, "For the size of each read, use --request-size."),
             ("--working-set", data.working_set, "To read less, use --objects or --duration."),
             ("--dataset", data.dataset, "To reuse a kept dataset, name its folder's parent alone."),
+            ("--compress-ratio", data.compress_ratio, "Leave it out: nothing is written."),
+            ("--dedupe-ratio", data.dedupe_ratio, "Leave it out: nothing is written."),
             ("--no-fsync", data.no_fsync, "Leave it out: nothing is written."),
         ]:
             if given:

@@ -95,6 +95,7 @@ class Mixed(Get):
         stored = replace(read, stored=count).stored_bytes or count
         needs = DatasetNeeds(
             sizes=(read.size,),
+            ratios=read.ratios,
             objects=max(objects, self._fewest),
             working_set=stored if read.stored < read.objects else None,
         )

@@ -1,5 +1,6 @@
 """`train`: shuffled reads that feed emulated GPUs, from a dataset or from data that exists."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import product
@@ -156,7 +157,9 @@ def trusted_bytes(cluster: Cluster) -> int:
     """Return the size of a dataset that is so large that no cache can serve much of it."""
     nodes, stated = cluster.nodes[: cluster.spec.load.nodes[-1]], cluster.spec.data.cache_size
     memory = {node.machine: node.system.memory_bytes for node in nodes}
-    return TRUSTED_DATASET * (sum(memory.values()) if stated is None else stated)
+    reduction = (cluster.spec.data.compress_ratio or 1) * (cluster.spec.data.dedupe_ratio or 1)
+    cache_bytes = sum(memory.values()) if stated is None else stated
+    return math.ceil(TRUSTED_DATASET * cache_bytes * reduction)
 
 
 def _default_goal(cluster: Cluster, load: LoadSpec, asked: TrainingSpec) -> SizeGoal:

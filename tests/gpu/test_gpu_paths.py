@@ -64,6 +64,22 @@ def test_verify_finds_a_flipped_bit_in_the_destination(cli, target, direct_io, n
     assert f"wrong bytes in {victim} at offset 12345\n" in done.err
 
 
+def test_kernels_and_the_cpu_agree_on_data_that_varies(cli, target, direct_io, gpu):
+    varied = "--size=1..100KiB", "--objects=30", "--compress-ratio=3", "--dedupe-ratio=2"
+    on_gpu = "--dataset=d", "--device=cuda:0", "--concurrency=2", "--request-size=12KiB"
+    cli("put", target, *varied, *on_gpu)
+    assert iobench.get(target, dataset="d", verify=True).runs[0].objects == 30
+    runs = measured(cli("get", target, *on_gpu, "--verify", "--memory-path=all"))
+    assert len(runs) >= 3 and all(run["evidence"]["checked_on_gpu"] for run in runs.values())
+    victim = max(target.glob("iobench-d/sizes-*/*/*"), key=lambda path: path.stat().st_size)
+    data = bytearray(victim.read_bytes())
+    assert data[15000] == 0
+    data[15000] = 1
+    victim.write_bytes(data)
+    done = cli("get", target, *on_gpu, "--verify", status=1)
+    assert f"wrong bytes in {victim} at offset 15000\n" in done.err
+
+
 def test_the_direct_path_checks_both_ends_on_the_gpu(cli, target, stand_in):
     iobench.put(target, objects=6, size=20000, dataset="d")
     data = bytearray((victim := object_files(target)[3]).read_bytes())

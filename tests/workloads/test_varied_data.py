@@ -100,7 +100,9 @@ def test_a_suite_judges_its_own_mixed_sizes_only_under_a_scope(target):
     assert met("iobench get /mnt --dataset d") == [False, False, False]
 
 
-@pytest.mark.parametrize("changed", [{"size": "4KiB:60%+64KiB:40%"}])
+@pytest.mark.parametrize(
+    "changed", [{"size": "4KiB:60%+64KiB:40%"}, {"compress_ratio": 2}, {"dedupe_ratio": 2}]
+)
 def test_runs_whose_data_differs_are_never_compared(target, changed):
     options = {"size": LIST, "objects": 10}
     old, same, other = (iobench.get(target, **options | more) for more in ({}, {}, changed))
@@ -109,3 +111,49 @@ def test_runs_whose_data_differs_are_never_compared(target, changed):
         for each in (old, same, other)
     )
     assert len(compare([old], same).settings) == 1 and not compare([old], other).settings
+
+
+def blocks_in(objects):
+    return [each[at : at + 4096] for each in objects for at in range(0, len(each), 4096)]
+
+
+def test_a_kept_dataset_remembers_how_it_reduces(target):
+    iobench.put(target, dataset="d", size="64KiB", objects=12, compress_ratio="2:1", dedupe_ratio=3)
+    blocks = blocks_in(path.read_bytes() for path in target.glob("iobench-d/size-*/*/*"))
+    assert len(set(blocks)) == 64 and manifest_of(target)["iobench_dataset"] == 2
+    assert all(2048 <= block.count(0) < 2100 for block in blocks)
+    result = iobench.get(target, dataset="d", verify=True, cache_size="200KiB")
+    [run] = result.runs
+    assert (run.requested.compress_ratio, run.requested.dedupe_ratio) == (2, 3)
+    assert "768 KiB of data (128 KiB once reduced)" in results.report_of(result)
+    with pytest.raises(IobenchError, match="whose data compresses 2 to 1 and deduplicates 3 to 1"):
+        iobench.get(target, dataset="d", compress_ratio=1)
+    reads, writes = iobench.mixed(target, dataset="d").runs
+    assert reads.ratios == writes.ratios == run.ratios
+    iobench.put(target, dataset="d", size="64KiB", objects=12)
+    assert manifest_of(target)["iobench_dataset"] == 1
+
+
+def test_each_pass_of_a_put_writes_new_blocks_at_the_same_ratio(s3):
+    options = {"size": "16KiB", "objects": 24, "working_set": "128KiB", "dedupe_ratio": 4}
+    iobench.put("s3://bucket/x", **options, **s3.options)
+    blocks = blocks_in(request.body for request in s3.seen("put"))
+    assert (len(blocks), len(set(blocks))) == (96, 24)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"size": 1000, "dedupe_ratio": 2}, "would dedupe 1 to 1, and not 2 to 1"),
+        ({"size": "4KiB", "objects": 4, "dedupe_ratio": 8}, "would dedupe 4 to 1"),
+        ({"size": 70, "compress_ratio": 4}, "would compress 2 to 1"),
+        ({"size": 0, "compress_ratio": 4}, "would compress 1 to 1"),
+        ({"compress_ratio": 0.5}, "from 1 to 50"),
+        ({"compress_ratio": "50%"}, "is not a ratio"),
+        ({"existing": True, "dedupe_ratio": 2}, "does not apply to data that already exists"),
+    ],
+)
+def test_a_ratio_that_cannot_be_had_is_refused(target, options, words):
+    with pytest.raises(IobenchError, match=words):
+        iobench.get(target, **options)
+    assert not any(target.iterdir())

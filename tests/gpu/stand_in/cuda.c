@@ -3,6 +3,7 @@
  * Device memory faults when the host touches it. Streams run late, on threads of their own, and a
  * copy reads its source when it completes. Misuse that hardware would forgive is written to the
  * file $STAND_IN_VIOLATIONS. $STAND_IN holds switches: see `option`. */
+#define CONTENTS_WORDS 7 /* of a kernel's last argument */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -30,7 +31,7 @@ struct work {
     void *argument;
     char *to, *from;
     size_t size;
-    uint64_t source_sum, values[5];
+    uint64_t source_sum, values[4 + CONTENTS_WORDS];
     unsigned blocks, threads;
     struct range *held[2];
 };
@@ -399,12 +400,13 @@ int cuLaunchKernel(void *kernel, unsigned blocks, unsigned y, unsigned z, unsign
                    uint64_t **arguments, void **extra) {
     IN_CONTEXT;
     struct work work = {.kernel = kernel, .blocks = blocks, .threads = threads};
-    for (int i = 0; i < 5; i++)
+    for (int i = 0; i < 4; i++)
         work.values[i] = *arguments[i];
+    memcpy(&work.values[4], arguments[4], CONTENTS_WORDS * sizeof(uint64_t));
     work.values[0] =
         (address)for_kernel(work.values[0], work.values[1], stream->gpu, &work.held[0]);
-    work.values[4] = (address)for_kernel(work.values[4], 16, stream->gpu, &work.held[1]);
-    REFUSE(!kernel || !blocks || !work.values[0] || !work.values[4]);
+    work.values[3] = (address)for_kernel(work.values[3], 16, stream->gpu, &work.held[1]);
+    REFUSE(!kernel || !blocks || !work.values[0] || !work.values[3]);
     return enqueue(stream, work);
 }
 

@@ -13,7 +13,7 @@ static _Thread_local struct { unsigned x; } blockIdx, threadIdx, blockDim, gridD
         __atomic_fetch_add(&name##_bytes, v[1], __ATOMIC_RELAXED);                                 \
         for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++)                                    \
             for (threadIdx.x = 0; threadIdx.x < threads; threadIdx.x++)                            \
-                name((u8 *)v[0], v[1], v[2], v[3], (u64 *)v[4]);                                   \
+                name((u8 *)v[0], v[1], v[2], (u64 *)v[3], *(struct contents *)&v[4]);               \
     }
 LAUNCHER(make)
 LAUNCHER(check)
