@@ -324,7 +324,7 @@ class LayoutPlanner:
         where = ", ".join(self._targets[index].name for index in pool.targets)
         if size_bytes > USABLE_SHARE * pool.space.free_bytes:
             working_set = space.roomy_bytes(self._targets)
-            remedy = f"Free some space{self._remedies.less_data}."
+            remedy = f"{pool.space.remedy}{self._remedies.less_data}."
             if all(
                 self._room_for(layout.size, working_set, len(layouts)) >= self._fewest
                 for layout in layouts
@@ -335,7 +335,7 @@ class LayoutPlanner:
                 )
             raise IobenchError(
                 f"{units.size(size_bytes)} of objects do not fit in {where} "
-                f"({units.size(pool.space.free_bytes)} free)",
+                f"({pool.space.describe(pool.space.free_bytes)})",
                 remedy,
             )
         if pool.space.free_files is not None and files > USABLE_SHARE * pool.space.free_files:
