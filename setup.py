@@ -66,7 +66,7 @@ engine = Extension(
     # Signing uses SHA256_*: OpenSSL's newer interface allocates for each hash.
     define_macros=[("_GNU_SOURCE", "1"), ("OPENSSL_SUPPRESS_DEPRECATED", "1")],
     depends=sorted(map(str, Path("csrc").rglob("*.[ch]"))),
-    libraries=["ssl", "crypto", "dl"],
+    libraries=["ssl", "crypto", "dl", "m"],
     extra_compile_args=SANITIZE_FLAGS,
     extra_link_args=["-pthread", *SANITIZE_FLAGS],
 )

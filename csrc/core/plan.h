@@ -136,6 +136,10 @@ struct plan {
 
     enum check check;
     bool random;
+    /* Not 0: reads are drawn with this exponent, from the requests if `random`, and otherwise from
+     * the objects, each of which is then read whole. There are as many draws as a pass has of
+     * those, times the passes. */
+    double zipf_exponent;
     bool keep_open;    /* random reads: there are descriptors enough to keep every object open */
     bool durable;      /* writes: flush each object before it counts */
     bool fresh_passes; /* writes: new bytes on each pass, which nobody will check */
@@ -172,8 +176,13 @@ static inline struct contents object_contents(const struct object_set *set, uint
     return contents;
 }
 
+static inline bool plan_draws(const struct plan *plan, const struct object_set *set) {
+    return plan->zipf_exponent != 0 && set->direction == PLAN_READ;
+}
+
 static inline bool plan_cycles(const struct plan *plan, const struct object_set *set) {
-    return plan->duration_ns || plan->training || set->transfers > set->count;
+    return plan->duration_ns || plan->training || set->transfers > set->count ||
+           plan_draws(plan, set);
 }
 
 static inline uint64_t plan_fewest_bytes_per_timeout(const struct plan *plan) {

@@ -9,6 +9,7 @@
 /* Long enough that claims and opens are rare, short enough that threads stay near each other. */
 #define CLAIM_BYTES (UINT64_C(256) << 20)
 #define RANDOM_CLAIM_REQUESTS 32
+#define RANK_SEED 0 /* the hot set is the same in every pass and run */
 
 static uint64_t parts_of(const struct object_set *set, uint64_t object_bytes) {
     return object_bytes ? (object_bytes - 1) / set->request_bytes + 1 : 1;
@@ -47,6 +48,18 @@ static uint64_t requests_before_object(const struct queue *queue, uint64_t objec
            wrapped;
 }
 
+/* A run goes on from the draws of earlier ones, or a cache would meet the very same reads again. */
+static int prepare_draws(struct queue *queue) {
+    const struct plan *plan = queue->plan;
+    const struct object_set *set = queue->set;
+    uint64_t ranks = plan->random ? queue->requests_per_pass : set->count;
+    queue->cursor = (uint64_t)(set->start_passes * (double)ranks + 0.5);
+    if (!plan->duration_ns)
+        queue->end = queue->cursor + (plan->random ? queue->end : set->transfers);
+    queue->zipf = zipf_of(ranks, plan->zipf_exponent);
+    return popularity_init(&queue->popularity, ranks);
+}
+
 int queue_init(struct queue *queue, const struct plan *plan, const struct object_set *set) {
     *queue = (struct queue){.plan = plan, .set = set};
     if (!set->count)
@@ -79,7 +92,7 @@ int queue_init(struct queue *queue, const struct plan *plan, const struct object
     if (queue->parts_done && plan->max_errors &&
         !(queue->failed = calloc(set->count, sizeof *queue->failed)))
         return -ENOMEM;
-    return 0;
+    return plan_draws(plan, set) ? prepare_draws(queue) : 0;
 }
 
 void queue_destroy(struct queue *queue) {
@@ -88,6 +101,7 @@ void queue_destroy(struct queue *queue) {
     free(queue->parts_done);
     free(queue->versions);
     free(queue->failed);
+    popularity_destroy(&queue->popularity);
 }
 
 static void describe_from_cycle(const struct queue *queue, uint64_t place, struct extent *extent) {
@@ -145,6 +159,8 @@ static uint64_t claim_length(const struct queue *queue, uint64_t start) {
         queue_find_request(queue, start % queue->requests_per_pass, &extent);
         return extent.parts;
     }
+    if (queue->popularity.ranks && !plan->random)
+        return 1;
     /* Claims shrink towards the end, so that the threads finish together. */
     uint64_t left = MIN(queue->end - start, queue->requests_per_pass);
     uint64_t fair = plan->threads == 1 ? left : MAX(1, left / (2 * plan->threads));
@@ -161,7 +177,7 @@ static bool claim_next(struct queue *queue, struct queue_claim *claim) {
             return false;
         end = start + claim_length(queue, start);
     } while (!atomic_compare_exchange_weak(&queue->cursor, &start, end));
-    *claim = (struct queue_claim){start, start, end};
+    *claim = (struct queue_claim){.start = start, .next = start, .end = end};
     return true;
 }
 
@@ -181,10 +197,47 @@ static void next_random_write(const struct queue *queue, struct queue_claim *cla
     extent->closes_object = claim->next == claim->end;
 }
 
+/* Fills in all of an extent but its pass. An object's extent is that of its first request. */
+static void find_rank(const struct queue *queue, uint64_t rank, struct extent *extent) {
+    uint64_t chosen = shuffle(rank, queue->popularity.ranks, RANK_SEED);
+    extent->offset = 0;
+    if (queue->plan->random)
+        extent->offset = queue_find_request(queue, chosen, extent) * queue->set->request_bytes;
+    else
+        queue_find_object(queue, chosen, extent);
+}
+
+uint64_t queue_bytes_of_rank(const struct queue *queue, uint64_t rank) {
+    struct extent extent;
+    find_rank(queue, rank, &extent);
+    uint64_t left = extent.object_bytes - extent.offset;
+    return queue->plan->random ? MIN(left, queue->set->request_bytes) : left;
+}
+
+/* The claim is some draws of requests, or one draw of an object, which then takes all its parts. */
+static void next_drawn(struct queue *queue, struct queue_claim *claim, struct extent *extent) {
+    uint64_t position = claim->next++, draw = queue->plan->random ? position : claim->start;
+    if (draw == position) {
+        claim->rank = zipf_rank(&queue->zipf, draw);
+        popularity_count(&queue->popularity, claim->rank);
+    }
+    find_rank(queue, claim->rank, extent);
+    extent->pass = draw / queue->popularity.ranks;
+    if (!queue->plan->random) {
+        claim->end = draw + extent->parts;
+        extent->offset = (position - draw) * queue->set->request_bytes;
+    }
+    extent->closes_object = queue->plan->random || claim->next == claim->end;
+}
+
 bool queue_next(struct queue *queue, struct queue_claim *claim, struct extent *extent) {
     if (claim->next == claim->end && !claim_next(queue, claim))
         return false;
     const struct plan *plan = queue->plan;
+    if (queue->popularity.ranks) {
+        next_drawn(queue, claim, extent);
+        return true;
+    }
     if (plan->random && queue->set->direction == PLAN_WRITE) {
         next_random_write(queue, claim, extent);
         return true;
@@ -232,7 +285,8 @@ bool queue_is_unchanged(struct queue *queue, uint64_t object, uint64_t version) 
 }
 
 double queue_passes_claimed(const struct queue *queue) {
-    return queue->requests_per_pass ? (double)queue->cursor / (double)queue->requests_per_pass : 0;
+    uint64_t per_pass = queue->popularity.ranks ?: queue->requests_per_pass;
+    return per_pass ? (double)queue->cursor / (double)per_pass : 0;
 }
 
 /* A generated object is "ff/0000000123": its folder in hexadecimal, then its number. */

@@ -4,6 +4,8 @@
 #include <stdatomic.h>
 
 #include "core/plan.h"
+#include "data/zipf.h"
+#include "stats/popularity.h"
 
 #define GENERATED_NAME_BYTES 32
 
@@ -24,12 +26,16 @@ struct queue {
     _Atomic uint64_t *parts_done; /* touched only for objects that were read piecemeal */
     _Atomic uint64_t *versions;   /* each such object's version when first read; 0 until then */
     struct failed_reads *failed;  /* for each such object, if the plan allows errors */
+    /* In a Zipf order the cursor and the end count draws. `popularity.ranks` is 0 in any other. */
+    struct zipf zipf;
+    struct popularity popularity;
     alignas(64) _Atomic uint64_t cursor;
 };
 
 /* Consecutive requests of a queue that one thread has claimed. */
 struct queue_claim {
     uint64_t start, next, end;
+    uint64_t rank; /* that was last drawn, in a Zipf order */
 };
 
 /* The part of an object that one request covers. */
@@ -58,6 +64,9 @@ uint64_t queue_credit(struct queue *queue, uint64_t object, uint64_t parts, uint
 /* For an object that is read in several requests, by any threads. Takes a digest of what tells its
  * versions apart, and returns whether it is still the one that was first seen. */
 bool queue_is_unchanged(struct queue *queue, uint64_t object, uint64_t version);
+
+/* Returns the size of the object or the request that has this rank in a Zipf order. */
+uint64_t queue_bytes_of_rank(const struct queue *queue, uint64_t rank);
 
 double queue_passes_claimed(const struct queue *queue);
 

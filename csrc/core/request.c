@@ -91,9 +91,15 @@ static void finish(struct request *request) {
     become_idle(request, request->object->target);
 }
 
+/* Whether no other thread, and no later open, reads any part of it. */
+static bool is_read_at_one_go(const struct plan *plan, const struct object *object) {
+    return object->parts == 1 || object->is_replacement ||
+           (plan_draws(plan, object->set) && !plan->random);
+}
+
 static void count_object(struct worker *worker, const struct object *object) {
     struct io_totals *totals = &worker->targets[object->target].totals;
-    if (object->direction == PLAN_READ && (object->parts == 1 || object->is_replacement)) {
+    if (object->direction == PLAN_READ && is_read_at_one_go(worker->plan, object)) {
         totals->objects += object->parts_done == object->parts;
     } else if (object->direction == PLAN_READ) {
         totals->objects += queue_credit(&worker->shared->queues[object->target], object->index,

@@ -282,6 +282,10 @@ struct io_totals run_thread_totals(const struct run *run, unsigned directions, u
     return sum;
 }
 
+const struct queue *run_queue(const struct run *run, unsigned target) {
+    return &run->shared.queues[target];
+}
+
 double run_passes_claimed(const struct run *run, unsigned target) {
     return run->plan->training ? samples_epochs_claimed(&run->shared.samples)
                                : queue_passes_claimed(&run->shared.queues[target]);

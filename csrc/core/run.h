@@ -35,6 +35,7 @@ struct io_totals run_target_totals(const struct run *run, unsigned target);
 struct io_totals run_server_totals(const struct run *run, unsigned directions, unsigned server);
 const struct worker *run_worker(const struct run *run, unsigned thread);
 struct io_totals run_thread_totals(const struct run *run, unsigned directions, unsigned thread);
+const struct queue *run_queue(const struct run *run, unsigned target);
 double run_passes_claimed(const struct run *run, unsigned target);
 struct step_counters run_steps(struct run *run);
 struct thread_facts run_thread_facts(struct run *run, unsigned thread);

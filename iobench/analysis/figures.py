@@ -37,6 +37,16 @@ def share_of_rate(run: Run) -> float:
     return reached / offered if offered else 1
 
 
+def hot_share(run: Run) -> float | None:
+    """Return the share of the data that took 90% of the reads, in a Zipf order."""
+    return min(1, run.hot_set.bytes_90 / run.working_set) if run.hot_set and run.bytes else None
+
+
+def reread_share(run: Run) -> float:
+    """Return the share of a Zipf order's bytes that the same run had read before."""
+    return max(0, 1 - run.hot_set.distinct_bytes / run.bytes) if run.hot_set and run.bytes else 0
+
+
 def warning_counts(runs: Sequence[Run]) -> Counter[str]:
     """Count the runs that have each warning, in the order in which the codes first appear."""
     return Counter(code for run in runs for code in dict.fromkeys(w.code for w in run.warnings))

@@ -74,6 +74,8 @@ def conditions(run: Run, *, show_auto: bool = False) -> str:
     parts = ["objects of mixed sizes" if size is None else f"{sizes.label(size)} objects"]
     if size is None or run.request_size < sizes.largest(size):
         parts[0] += f" in {units.size(run.request_size)} requests"
+    if run.hot_set:
+        parts.append(f"order {run.order}")
     if run.ratios:
         parts.append(f"data that {run.ratios}")
     depth = AUTO if show_auto and run.requested.concurrency == AUTO else f"{run.concurrency:,}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from iobench import units
 from iobench.analysis import knee
-from iobench.analysis.figures import share_of_rate
+from iobench.analysis.figures import hot_share, reread_share, share_of_rate
 from iobench.analysis.labels import pace
 from iobench.results.model import Run, RunWarning
 from iobench.spec.reduction import DUPLICATE_DISTANCE_BYTES
@@ -29,7 +29,7 @@ def _notes_on(run: Run) -> Iterator[str]:
         yield "cuFile ran in compatibility mode, so the bytes passed through host memory"
     if run.device != "cpu" and (run.memory_path == "pageable" or run.evidence.cuda_pin_refusal):
         yield "CPU time includes the CUDA driver's spinning while a blocking copy waits"
-    if run.passes > 1 and not run.planned_seconds:
+    if run.passes > 1 and not run.planned_seconds and not run.hot_set:
         chosen = "" if run.requested.working_set else ", which iobench chose to fit the disk"
         if run.requested.existing:
             chosen = ", since hard links lead to the same files"
@@ -37,6 +37,12 @@ def _notes_on(run: Run) -> Iterator[str]:
         yield f"{units.number(run.passes)} passes over a working set of {stored}{chosen}"
     if run.overwritten_bytes and run.bytes and not run.has_no_storage:
         yield f"{run.overwritten_bytes / run.bytes:.0%} of the bytes overwrote objects in place"
+    if run.hot_set and (share := hot_share(run)) is not None:
+        yield (
+            f"{units.number(100 * share)}% of the data ({units.size(run.hot_set.bytes_90)}) took "
+            f"90% of the reads, drawn by {run.hot_set.unit}; {reread_share(run):.0%} of the bytes "
+            "were rereads"
+        )
     if run.ratios:
         yield f"the data {run.ratios}, and every figure counts its bytes before that"
     # Duplicates follow their originals at a distance, so the ratio is met only over many of those.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 
 from iobench import units
 from iobench.analysis import knee, steadiness, steps
+from iobench.analysis.figures import reread_share
 from iobench.analysis.stragglers import SHORTEST_LOAD_SECONDS, lagging, lagging_interface
 from iobench.results.model import Run, RunWarning
 from iobench.spec import sizes
@@ -88,7 +89,25 @@ def _reduces_to(run: Run, size_bytes: int) -> str:
     return f" ({units.size(round(_reduced(run, size_bytes)))} once reduced)" if run.ratios else ""
 
 
+def _hot_set_fits(run: Run) -> Problem:
+    """A cache need not hold all the data to serve most of a Zipf order."""
+    if not (hot := run.hot_set) or reread_share(run) < 1 - SERVED_SHARE:
+        return None
+    for percent, size_bytes in (90, hot.bytes_90), (50, hot.bytes_50), (10, hot.bytes_10):
+        if _reduced(run, size_bytes := min(size_bytes, run.working_set)) < run.evidence.cache_size:
+            return (
+                f"{percent}% of the reads went to {units.size(size_bytes)} of data"
+                f"{_reduces_to(run, size_bytes)}, which would fit in a "
+                f"{units.size(run.evidence.cache_size)} cache on the storage side",
+                "That is what --order zipf is for. To measure what lies behind the cache, use "
+                "--order random.",
+            )
+    return None
+
+
 def _reread(run: Run) -> Problem:
+    if problem := _hot_set_fits(run):
+        return problem
     times, cache = run.evidence.times_read, run.evidence.cache_size
     # To a cache that deduplicates, reading a duplicate is reading its original again.
     if times is None or times * run.ratios.dedupe <= 1 or _reduced(run, run.working_set) >= cache:

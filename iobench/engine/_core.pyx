@@ -25,7 +25,7 @@ from iobench.engine.loading import Item
 from iobench.engine.locations import Folder, Null
 from iobench.engine.plan import (
     Counts, ErrorKind, Fault, LatencyCounts, Listing, ObjectStat, OpenUpload, IoTotals, Steps,
-    SizeTotals, ThreadFacts,
+    EquallyRead, SizeTotals, ThreadFacts,
 )
 from iobench.errors import IobenchError, printable
 from iobench.spec.sizes import SizeMix
@@ -148,6 +148,7 @@ cdef fill_training(csrc.training *into, training):
 cdef fill_work(csrc.plan *into, plan):
     into.engine = engine_named(plan.engine)
     into.read_share = plan.read_share
+    into.zipf_exponent = plan.zipf_exponent
     into.threads, into.concurrency = plan.threads, plan.concurrency
     into.slot_bytes, into.slots = plan.slot_bytes, plan.slots
     into.duration_ns, into.timeout_ns, into.retries = plan.duration_ns, plan.timeout_ns, plan.retries

@@ -78,6 +78,22 @@ cdef size_totals_of(csrc.run *run, const csrc.plan *plan, list sets, unsigned di
     return found
 
 
+cdef by_reads_of(csrc.run *run, list sets):
+    cdef const csrc.queue *queue
+    cdef csrc.rank_draws drawn
+    cdef uint64_t counter
+    cdef dict counts = {}, sizes = {}
+    for i in sets:
+        queue = csrc.run_queue(run, i)
+        for counter in range(queue.popularity.counters):
+            drawn = csrc.popularity_read(&queue.popularity, counter)
+            if drawn.draws:
+                size_bytes = drawn.stands_for * csrc.queue_bytes_of_rank(queue, drawn.rank)
+                counts[drawn.draws] = counts.get(drawn.draws, 0) + drawn.stands_for
+                sizes[drawn.draws] = sizes.get(drawn.draws, 0) + size_bytes
+    return {reads: EquallyRead(counts[reads], sizes[reads]) for reads in counts}
+
+
 cdef counts_of(csrc.run *run, const csrc.plan *plan, list sets, list servers, set reached):
     """Return the counts of `sets`, which must be all the sets of one direction, or of both."""
     cdef csrc.counters counters
@@ -99,6 +115,7 @@ cdef counts_of(csrc.run *run, const csrc.plan *plan, list sets, list servers, se
             if server in reached
         },
         target_totals=target_totals,
+        by_reads=by_reads_of(run, sets),
         by_size=size_totals_of(run, plan, sets, directions),
         training=steps_of(run, plan, target_totals),
         cpu_ns=csrc.run_cpu_ns(run),

@@ -98,6 +98,7 @@ cdef extern from "core/plan.h":
         unsigned set_count, threads, concurrency, slots, retries, servers
         uint64_t slot_bytes, slot_headroom_bytes, duration_ns, timeout_ns, max_errors
         double ns_per_byte, ns_per_request, read_share
+        double zipf_exponent
         check check
         bint consume, buffered, random, keep_open, durable, fresh_passes
         bint check_ends_on_device, register_each_slot
@@ -152,6 +153,16 @@ cdef extern from "stats/counters.h" nogil:
     uint64_t histogram_bucket_middle(unsigned bucket)
     uint64_t timeline_interval_ns(const timeline *)
 
+cdef extern from "core/queue.h" nogil:
+    struct popularity:
+        uint64_t counters
+    struct rank_draws:
+        uint64_t rank, draws, stands_for
+    struct queue:
+        popularity popularity
+    rank_draws popularity_read(const popularity *, uint64_t counter)
+    uint64_t queue_bytes_of_rank(const queue *, uint64_t rank)
+
 cdef extern from "core/run.h" nogil:
     enum:
         SLOT_HEADROOM_BYTES
@@ -183,6 +194,7 @@ cdef extern from "core/run.h" nogil:
     io_totals run_server_totals(const run *, unsigned directions, unsigned server)
     io_totals run_thread_totals(const run *, unsigned directions, unsigned thread)
     const worker *run_worker(const run *, unsigned thread)
+    const queue *run_queue(const run *, unsigned target)
     double run_passes_claimed(const run *, unsigned target)
     thread_facts run_thread_facts(run *, unsigned thread)
     uint64_t run_cpu_ns(run *)

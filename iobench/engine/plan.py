@@ -236,6 +236,7 @@ class Plan:
     durable: bool
     fresh_passes: bool
     outwaits_throttling: bool = False
+    zipf_exponent: float = 0.0
     max_errors: int = 0
     repeats_failures: bool = False
     skips_unreadable: bool = False
@@ -359,6 +360,13 @@ class SizeTotals:
     latency: LatencyCounts
 
 
+class EquallyRead(NamedTuple):
+    """Objects or blocks that a Zipf order drew equally often."""
+
+    number: int
+    bytes: int
+
+
 @dataclass(frozen=True)
 class Steps:
     """Compute and stall fill the time from the first step's end to the last one's."""
@@ -395,6 +403,7 @@ class Counts:
     interval_requests: list[int]
     interval_errors: list[int]
     training: Steps | None = None
+    by_reads: dict[int, EquallyRead] = field(default_factory=dict)  # in a Zipf order
     by_size: list[SizeTotals] = field(default_factory=list)  # for each class of a mix of sizes
     # Of a copy: for each set, a byte for each object, which is 1 if it has its final name.
     completed: list[bytes] = field(default_factory=list)

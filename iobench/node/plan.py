@@ -10,6 +10,7 @@ from iobench.memory import cufile
 from iobench.memory.paths import CUFILE_PATHS
 from iobench.node.config import RunConfig
 from iobench.node.resources import Resources
+from iobench.spec import orders
 from iobench.spec.options import ConnectionSpec
 from iobench.system import machine
 from iobench.targets.backends import backend_of
@@ -68,7 +69,11 @@ def make_plan(
     rate, write, path = config.point.rate, config.op.writes and not config.op.reads, resources.path
     request_bytes = max(1, resources.request_bytes)
     training = _training(config, request_bytes, sets)
-    random = config.order == "random" and not training
+    random = config.order == orders.RANDOM and not training
+    if zipf_exponent := orders.zipf_exponent(config.order):
+        # One file or device has no hot objects, so there the hot set is of blocks.
+        is_single = all((objects.total or objects.count) == 1 for objects in sets)
+        random = bool(config.point.request_size) or is_single
     check: Literal["length", "ends", "all"] = "all" if config.data.verify else "ends"
     backend, are_ours = backend_of(sets[-1].locations[-1]), isinstance(sets[0].objects, Generated)
     # Our own files are dropped from the page cache as they are closed.
@@ -102,6 +107,7 @@ def make_plan(
         ns_per_request=1e9 / rate.per_second if rate and not rate.of_bytes else 0,
         check=check if are_ours and backend.stores_data else "length",
         random=random,
+        zipf_exponent=zipf_exponent,
         keep_open=reopens and not must_close and _can_keep_open(resources, sets),
         durable=not config.data.no_fsync,
         fresh_passes=config.fresh_passes,

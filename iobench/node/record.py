@@ -12,6 +12,7 @@ from iobench.node.config import RunConfig
 from iobench.node.evidence import evidence_of
 from iobench.node.execute import Outcome
 from iobench.node.failures import errors_by_cause, failures_of
+from iobench.node.hot_set import hot_set_of
 from iobench.node.plan import samples_in
 from iobench.node.proof import failures_in, proof_of
 from iobench.node.resources import Resources
@@ -24,6 +25,7 @@ from iobench.node.shares import (
 )
 from iobench.results.model import Latency, NodeShare, Pace, Requested, Run, SizeShare, Timeline
 from iobench.results.workloads import Training
+from iobench.spec import orders
 from iobench.spec.ops import GET, PUT
 from iobench.spec.options import ConnectionSpec
 from iobench.spec.quantities import Rate
@@ -114,6 +116,12 @@ def _latency(histogram: LatencyCounts) -> Latency:
     return latency.summarise(histogram.counts, histogram.min, histogram.max, histogram.sum)
 
 
+def _order(config: RunConfig, plan: Plan) -> str:
+    if plan.write and plan.zipf_exponent:  # in a mix, only the reads have a hot set
+        return orders.RANDOM if plan.random else orders.SEQUENTIAL
+    return config.order
+
+
 def _by_size(outcome: Outcome) -> list[SizeShare]:
     mix = outcome.plan.sets[0].size_mix
     return [
@@ -192,7 +200,8 @@ def record(
             for each in locations
         ),
         engine=plan.engine,
-        order=config.order,
+        order=_order(config, plan),
+        hot_set=hot_set_of(outcome),
         rate=_pace(config.point.rate),
         fsync=plan.durable if plan.write and backend_of(locations[-1]).has_fsync else None,
         tls=any(each.tls for each in routes) if routes else None,

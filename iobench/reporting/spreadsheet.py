@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 
 from iobench.analysis.doubt import doubt_of
+from iobench.analysis.figures import hot_share
 from iobench.reporting.document import one_line
 from iobench.results.model import Result, Run
 
@@ -50,6 +51,7 @@ _COLUMNS: _Columns = {
     "bytes_per_second_high": lambda run: (run.bytes_per_second_interval or [None])[-1],
     **_nested("bottleneck", ("kind",), "bottleneck"),
     **_nested("requested", ("size_mix", "compress_ratio", "dedupe_ratio")),
+    "hot_share": hot_share,
 }
 _HEADERS = ["result", "label", "host", "targets", "run", *_COLUMNS, "complete"]
 

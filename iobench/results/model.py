@@ -153,6 +153,17 @@ class SizeShare:
 
 
 @dataclass(frozen=True, kw_only=True)
+class HotSet:
+    """The least data that took 10%, 50% and 90% of the reads of a Zipf order."""
+
+    unit: merge.First[Literal["object", "block"]]  # that each read drew
+    bytes_10: merge.Sum[int]
+    bytes_50: merge.Sum[int]
+    bytes_90: merge.Sum[int]
+    distinct_bytes: merge.Sum[int]  # that were read at all
+
+
+@dataclass(frozen=True, kw_only=True)
 class AddressShare:
     address: merge.Same[str]
     requests: merge.Sum[int]
@@ -337,6 +348,7 @@ class Run:
     per_gpu: merge.Concat[list[GpuShare]]
     by_size: merge.ByPosition[list[SizeShare]] = field(default_factory=list)  # of a mix of sizes
     per_interface: merge.ByName[list[InterfaceShare]] = field(default_factory=list)
+    hot_set: merge.Nested[HotSet | None] = None
     max_errors: merge.Same[str | None] = None  # as in "100" or "0.5%"
     errors_by_cause: merge.Custom[dict[str, int]] = field(default_factory=dict)
     machines: merge.MachineSum[int] = 1  # how many machines the nodes ran on

@@ -74,8 +74,9 @@ class LoadSpec:
         "multipart parts, and without it a PUT above 128MiB goes in parts of 64MiB.",
     )
     order: str = option(
-        "ORDER", p.choice("sequential", "random", seq="sequential", rand="random"),
-        "The order of the requests: sequential or random.", default="sequential",
+        "ORDER", p.order,
+        "The order of the requests: sequential, random, or for reads with a hot set, zipf[:S].",
+        default="sequential", more="See [a hot set](data.md#a-hot-set).",
     )
     rate: tuple[Rate | None, ...] = option(
         "RATE*", p.list_of(p.rate, size_items),

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from iobench import units
 from iobench.errors import printable
-from iobench.spec import hosts, quantities, requirements, s3, sizes
+from iobench.spec import hosts, orders, quantities, requirements, s3, sizes
 from iobench.spec.names import AUTO, TEMPORARY_PREFIX
 from iobench.spec.sizes import MAX_SIZE
 
@@ -50,6 +50,13 @@ def object_size(value: object) -> sizes.Size:
 
 def ratio(high: int) -> Parser[float]:
     return _between(quantities.ratio, 1, high, "{:g}".format)
+
+
+def order(value: object) -> str:
+    if orders.ZIPF in re.sub("[-_]", "", word := str(value).strip().lower()):
+        return orders.zipf(word)
+    names = orders.SEQUENTIAL, orders.RANDOM, orders.ZIPF
+    return choice(*names, seq=orders.SEQUENTIAL, rand=orders.RANDOM)(value)
 
 
 def time(low: float) -> Parser[float]:

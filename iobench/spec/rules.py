@@ -3,13 +3,13 @@
 import math
 
 from iobench.errors import IobenchError
-from iobench.spec import hosts, s3
+from iobench.spec import hosts, orders, s3
 from iobench.spec.commands import COMMANDS
 from iobench.spec.declaration import flag_name
 from iobench.spec.keywords import ConnectionOptions
 from iobench.spec.model import Spec
 from iobench.spec.names import AUTO, NULL_TARGET
-from iobench.spec.ops import op_named
+from iobench.spec.ops import PUT, op_named
 from iobench.spec.options import MAX_RUNS, OPTIONS
 from iobench.spec.requirements import Requirement
 
@@ -35,6 +35,11 @@ def _check_command(spec: Spec) -> None:
             raise IobenchError(refusal, f"It is an option of {OPTIONS[name].commands[0]}.")
         if why := command.refuses.get(name):
             raise IobenchError(f"{refusal}: {why[0]}", why[1])
+    if command.name == PUT.name and orders.zipf_exponent(spec.load.order):
+        raise IobenchError(
+            "--order zipf is for reads: put writes every object equally often",
+            "Give --order random, or use get or mixed.",
+        )
     for requirement in spec.results.require:
         _check_requirement(spec, requirement)
     if spec.results.resume and not spec.results.output:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from iobench import units
 from iobench.node.config import RunConfig
 from iobench.node.resources import Resources
+from iobench.spec import orders
 from iobench.spec.names import AUTO
 from iobench.spec.sizes import SizeMix
 from iobench.targets.links import Duplicates
@@ -34,6 +35,8 @@ def describe(
     )
     amount = _each(f"{count:,}" for count in requests)
     amount = f"{units.seconds(first.duration)} of" if first.duration else amount
+    if orders.zipf_exponent(first.order) and not first.duration:  # larger objects take more
+        amount = f"about {amount}"
     if first.auto_duration:
         amount = f"until steady, for at most {units.long_time(sum(LENGTHS_SECONDS))},"
     request_sizes = _each(units.size(resources.request_bytes) for resources in chosen)

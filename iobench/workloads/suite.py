@@ -14,6 +14,7 @@ from iobench.memory import cuda
 from iobench.memory.paths import require_kernels
 from iobench.node.ceilings import measure_ceilings
 from iobench.results.hardware import Ceilings, CudaFacts
+from iobench.spec import orders
 from iobench.spec.model import Spec
 from iobench.spec.names import ALL, AUTO
 from iobench.spec.options import LoadSpec, TimeOrAuto
@@ -196,6 +197,8 @@ class Suite(Workload):
             device=tuple(dict.fromkeys(point.device for point in points)),
             memory_path=tuple(dict.fromkeys(point.memory_path for point in points)),
         )
+        if kind.op.writes and orders.zipf_exponent(load.order):  # which is for reads
+            load = replace(load, order=orders.SEQUENTIAL)
         data = self._spec.data
         if kind.op.writes and load.duration:  # it leaves names unwritten, so only GETs are checked
             data = replace(data, verify=False)

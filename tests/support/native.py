@@ -10,6 +10,7 @@ from support import needs
 
 ROOT = Path(__file__).parents[2]
 FLAGS = ("-D_GNU_SOURCE", "-DOPENSSL_SUPPRESS_DEPRECATED", f"-I{ROOT / 'csrc'}")
+LIBRARIES = ("-lssl", "-lcrypto", "-lm")
 
 
 def build(folder, glue, *sources, libraries=(), optimise="-O2"):
@@ -59,7 +60,7 @@ def build_sanitized(program, sources, sanitizers, *flags):
     needs.require(_runs_sanitized("clang", sanitizers), needs.CLANG)
     checks = (f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all")
     subprocess.run(
-        ["clang", "-g", *checks, *FLAGS, *sources, *flags, "-lssl", "-lcrypto", "-o", program],
+        ["clang", "-g", *checks, *FLAGS, *sources, *flags, *LIBRARIES, "-o", program],
         check=True,
     )
     return program

@@ -4,6 +4,7 @@ import json
 import os
 from collections import Counter
 from dataclasses import replace
+from itertools import accumulate
 
 import pytest
 from support import results
@@ -12,7 +13,9 @@ import iobench
 from iobench import IobenchError
 from iobench.analysis import acceptance
 from iobench.analysis.comparison import compare
+from iobench.analysis.warnings import warnings_for
 from iobench.reporting import terminal
+from iobench.results.model import HotSet
 from iobench.spec.parse import parse_option
 from iobench.units import KIB
 
@@ -101,7 +104,8 @@ def test_a_suite_judges_its_own_mixed_sizes_only_under_a_scope(target):
 
 
 @pytest.mark.parametrize(
-    "changed", [{"size": "4KiB:60%+64KiB:40%"}, {"compress_ratio": 2}, {"dedupe_ratio": 2}]
+    "changed",
+    [{"size": "4KiB:60%+64KiB:40%"}, {"compress_ratio": 2}, {"dedupe_ratio": 2}, {"order": "zipf"}],
 )
 def test_runs_whose_data_differs_are_never_compared(target, changed):
     options = {"size": LIST, "objects": 10}
@@ -157,3 +161,44 @@ def test_a_ratio_that_cannot_be_had_is_refused(target, options, words):
     with pytest.raises(IobenchError, match=words):
         iobench.get(target, **options)
     assert not any(target.iterdir())
+
+
+@pytest.mark.parametrize("request_size", [None, 100])
+def test_the_hot_set_is_what_the_server_saw(s3, request_size):
+    options = {"size": 200, "objects": 150, "working_set": 10_000, "request_size": request_size}
+    result = iobench.get("s3://bucket/x", order="zipf", verify=True, **options, **s3.options)
+    run, unit_bytes = result.runs[-1], request_size or 200
+    seen = Counter((each.key, each.headers.get("range")) for each in s3.seen("get"))
+    assert (run.order, run.bytes, seen.total()) == ("zipf:1.2", 30_000, run.requests)
+    taken = list(accumulate(sorted(seen.values(), reverse=True)))
+    hot = next(n for n, reads in enumerate(taken, start=1) if reads >= 0.9 * run.requests)
+    assert run.hot_set.bytes_90 == hot * unit_bytes
+    assert run.hot_set.distinct_bytes == len(seen) * unit_bytes
+    assert f"{hot * unit_bytes / 100:.1f}% of the data (" in results.report_of(result)
+
+
+@pytest.mark.parametrize(
+    ("cache_size", "words"),
+    [("1GiB", "90% of the reads went"), ("100KiB", "50% of the reads went"), (0, None)],
+)
+def test_a_hot_set_that_fits_in_the_cache_is_warned_of_though_the_data_does_not(cache_size, words):
+    hot = HotSet(unit="object", bytes_10=1, bytes_50=KIB, bytes_90=2**29, distinct_bytes=2**30)
+    run = results.run(working_set=2**40, hot_set=hot)
+    evidence = replace(
+        run.evidence, times_read=0.005, cache_size=parse_option("cache_size", cache_size)
+    )
+    found = [
+        each for each in warnings_for(replace(run, evidence=evidence)) if each.code == "reread"
+    ]
+    assert [each.message[:21] for each in found] == ([words] if words else [])
+
+
+def test_only_reads_have_a_hot_set(target):
+    reads, writes = iobench.mixed(target, size=100, objects=30, order="zipf:2").runs[-2:]
+    assert (reads.order, writes.order, writes.hot_set) == ("zipf:2", "sequential", None)
+    assert reads.hot_set.distinct_bytes < reads.bytes == 2100 and writes.objects == 9
+    plan = iobench.suite(target, quick=True, order="zipf", dry_run=True, working_set="1GiB").plan
+    assert {line.split()[0] for line in plan if "zipf:1.2 requests" in line} == {"get"}
+    for command, order in (iobench.put, "zipf"), (iobench.get, "zipf:0"), (iobench.get, "zipfian"):
+        with pytest.raises(IobenchError, match="zipf"):
+            command(target, order=order)
