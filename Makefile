@@ -78,7 +78,7 @@ lint-python: .venv/built-strictly
 
 lint-c: .venv/installed-dev
 	$(BIN)/clang-format --dry-run --Werror csrc/*/*.[ch] tests/fuzz/*.c tests/native/*.[ch] \
-		tests/native/broken/*.c
+		tests/native/*/*.c
 	$(call CLANG_TIDY,'--checks=-clang-analyzer-*')
 
 # With the static analyzer, which takes most of a minute.

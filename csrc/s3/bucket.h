@@ -5,6 +5,7 @@
 
 #include "core/plan.h"
 #include "net/stream.h"
+#include "s3/checksum.h"
 #include "s3/sigv4.h"
 
 #define S3_MAX_USER_HEADERS 17 /* those of --header, and that of --requester-pays */
@@ -28,6 +29,7 @@ struct bucket {
     const char *region, *service, *token_header;
     SSL_CTX *tls;
     bool sign_payload;
+    enum crc_kind checksum; /* that goes with each upload */
     /* The user's headers: the first few go with every request, all with those that create. */
     struct header headers[S3_MAX_USER_HEADERS];
     unsigned headers_always, headers_creating;

@@ -166,14 +166,20 @@ static void connect_and_send(struct exchange *exchange) {
     }
 }
 
-/* A signed payload of several pieces is loaded twice: once to be hashed, and once to be sent. */
+/* A head may need a digest of the payload. One of several pieces is then loaded twice: once to be
+ * hashed, and once to be sent. */
 static void hash_piece(struct request *request, bool loaded) {
     struct exchange *exchange = exchange_of(request);
     if (!loaded || worker_halted(request->worker)) {
         request_drop(request);
         return;
     }
-    SHA256_Update(&exchange->payload_hash, request->piece, request->piece_bytes);
+    const struct bucket *bucket = exchange->client->connections->bucket;
+    if (bucket->sign_payload)
+        SHA256_Update(&exchange->payload_hash, request->piece, request->piece_bytes);
+    if (bucket->checksum)
+        exchange->payload_crc = crc_extend(bucket->checksum, exchange->payload_crc, request->piece,
+                                           request->piece_bytes);
     if (payload_is_last(request)) {
         payload_rewind(request);
         connect_and_send(exchange);
@@ -187,9 +193,11 @@ void exchange_start(struct exchange *exchange) {
     struct connections *pool = exchange->client->connections;
     if (!exchange->connection)
         exchange->connection = connections_take(pool);
-    if (exchange_sends_payload(exchange) && pool->bucket->sign_payload &&
+    if (exchange_sends_payload(exchange) &&
+        (pool->bucket->sign_payload || pool->bucket->checksum) &&
         !payload_is_last(exchange->request)) {
         SHA256_Init(&exchange->payload_hash);
+        exchange->payload_crc = 0;
         payload_load(exchange->request, hash_piece);
     } else {
         connect_and_send(exchange);

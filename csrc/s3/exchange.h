@@ -35,7 +35,9 @@ struct exchange {
     bool reused, aborted, answered;
     uint64_t moved_bytes_at_progress; /* the connection's, at the request's progress_ns */
     unsigned slow_timeouts;
-    SHA256_CTX payload_hash; /* of a signed payload of several pieces */
+    SHA256_CTX payload_hash; /* these two are of a payload of several pieces */
+    uint64_t payload_crc;
+    char checksum[CHECKSUM_TEXT_BYTES]; /* as it was sent */
     int64_t send_error;
     struct http_body body;
     uint8_t *buffer;
@@ -71,6 +73,10 @@ void exchange_lose_connection(struct exchange *exchange, int64_t result);
 
 static inline bool exchange_sends_payload(const struct exchange *exchange) {
     return exchange->operation == PUT_OBJECT || exchange->operation == UPLOAD_PART;
+}
+
+static inline enum crc_kind exchange_checksum_kind(const struct exchange *exchange) {
+    return exchange->client->connections->bucket->checksum;
 }
 
 static inline bool exchange_creates_copy(const struct exchange *exchange) {

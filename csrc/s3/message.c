@@ -29,6 +29,27 @@ static const char *body_hash(const struct exchange *exchange, char hex[SIGV4_HEX
     return hex;
 }
 
+/* Returns how many it has added, which is two at most. */
+static unsigned add_checksum_headers(struct exchange *exchange, struct header *headers) {
+    const struct request *request = exchange->request;
+    enum crc_kind kind = exchange_checksum_kind(exchange);
+    const struct checksum_names *names = checksum_names(kind);
+    if (exchange->operation == CREATE_UPLOAD) {
+        headers[0] = (struct header){"x-amz-checksum-algorithm", names->algorithm};
+        headers[1] = (struct header){"x-amz-checksum-type", names->multipart_type};
+        return 2;
+    }
+    if (!exchange_sends_payload(exchange))
+        return 0;
+    uint64_t crc = payload_is_last(request)
+                       ? crc_extend(kind, 0, request->piece, request->piece_bytes)
+                       : exchange->payload_crc;
+    checksum_write_text(kind, crc, exchange->checksum);
+    headers[0] = (struct header){names->header, exchange->checksum};
+    headers[1] = (struct header){"x-amz-sdk-checksum-algorithm", names->algorithm};
+    return 2;
+}
+
 static void write_query(const struct exchange *exchange, struct text *out) {
     const struct request *request = exchange->request;
     if (exchange->operation == CREATE_UPLOAD)
@@ -91,7 +112,7 @@ struct span exchange_write_head(struct exchange *exchange) {
     struct bucket *bucket = client->connections->bucket;
     const struct signer *signer = &client->signer;
     struct text out = {.start = exchange->request_head, .capacity = EXCHANGE_HEAD_BYTES};
-    struct header headers[4 + S3_MAX_USER_HEADERS];
+    struct header headers[6 + S3_MAX_USER_HEADERS];
     char hex[SIGV4_HEX_BYTES], mark[S3_MARK_BYTES];
     struct signed_parts parts = {.method = methods[exchange->operation],
                                  .headers = headers,
@@ -107,6 +128,8 @@ struct span exchange_write_head(struct exchange *exchange) {
     if (signer->credentials.token[0])
         headers[parts.header_count++] =
             (struct header){bucket->token_header, signer->credentials.token};
+    if (bucket->checksum)
+        parts.header_count += add_checksum_headers(exchange, headers + parts.header_count);
     bool creating = exchange->operation == PUT_OBJECT || exchange->operation == CREATE_UPLOAD;
     for (unsigned i = 0; i < (creating ? bucket->headers_creating : bucket->headers_always); i++)
         headers[parts.header_count++] = bucket->headers[i];

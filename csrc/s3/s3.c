@@ -91,7 +91,8 @@ static bool accept_reply(struct exchange *exchange) {
     case UPLOAD_PART:
         return !is_error &&
                upload_note_part(upload, request->offset / request->object->set->request_bytes,
-                                exchange->head.etag);
+                                exchange->head.etag, exchange_checksum_kind(exchange),
+                                exchange->checksum);
     case COMPLETE_UPLOAD:
         return !is_error && memmem(text.start, text.length, "</CompleteMultipartUploadResult>",
                                    strlen("</CompleteMultipartUploadResult>"));
@@ -104,6 +105,14 @@ static bool accept_reply(struct exchange *exchange) {
     return false;
 }
 
+/* A server that has checked a checksum sends it back. One that does not know it ignores it. */
+static void note_checksum(const struct exchange *exchange) {
+    enum crc_kind kind = exchange_checksum_kind(exchange);
+    if (kind && exchange_sends_payload(exchange))
+        counters_of(exchange->request)->unconfirmed_checksums += !http_has_field(
+            exchange_reply_head(exchange), checksum_names(kind)->header, exchange->checksum);
+}
+
 static void fail_as_conflict(struct exchange *exchange) {
     exchange_fail(exchange, (struct failure){.cause = FAILED_CONFLICT, .status = 412}, NEVER_RETRY);
 }
@@ -111,6 +120,7 @@ static void fail_as_conflict(struct exchange *exchange) {
 static void on_reply(struct exchange *exchange) {
     struct request *request = exchange->request;
     if (exchange->head.status == 200 && accept_reply(exchange)) {
+        note_checksum(exchange);
         if (request->step == STEP_CLOSE)
             upload_of(request)->id[0] = '\0';
         if (request->reader && (request->step == STEP_CLOSE || !upload_of(request)))

@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define PART_BYTES 256
+#define CHECKSUM_ELEMENT_BYTES 64
+#define PART_BYTES (256 + CHECKSUM_ELEMENT_BYTES)
 #define OPENING "<CompleteMultipartUpload xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\">"
 #define CLOSING "</CompleteMultipartUpload>"
 
@@ -35,11 +36,16 @@ bool upload_begin(struct upload *upload, struct span id) {
     return true;
 }
 
-bool upload_note_part(struct upload *upload, uint64_t part, struct span etag) {
+bool upload_note_part(struct upload *upload, uint64_t part, struct span etag, enum crc_kind kind,
+                      const char *checksum) {
+    const char *name = checksum_names(kind)->element;
+    char element[CHECKSUM_ELEMENT_BYTES] = "";
+    if (kind)
+        snprintf(element, sizeof element, "<%s>%s</%s>", name, checksum, name);
     return is_plain(etag) &&
            snprintf(upload->parts + (part + 1) * PART_BYTES, PART_BYTES,
-                    "<Part><PartNumber>%u</PartNumber><ETag>%.*s</ETag></Part>", (unsigned)part + 1,
-                    (int)etag.length, etag.start) < PART_BYTES;
+                    "<Part><PartNumber>%u</PartNumber><ETag>%.*s</ETag>%s</Part>",
+                    (unsigned)part + 1, (int)etag.length, etag.start, element) < PART_BYTES;
 }
 
 struct span upload_document(struct upload *upload, uint64_t parts) {

@@ -1,6 +1,7 @@
 /* What a multipart upload has to remember. */
 #pragma once
 #include "http/reply.h"
+#include "s3/checksum.h"
 
 struct upload {
     char id[1025]; /* empty unless the upload is open on the server */
@@ -15,7 +16,8 @@ void upload_destroy(struct upload *upload);
 
 /* These return false for a value that is missing, too long, or not fit to be sent back. */
 bool upload_begin(struct upload *upload, struct span id);
-bool upload_note_part(struct upload *upload, uint64_t part, struct span etag);
+bool upload_note_part(struct upload *upload, uint64_t part, struct span etag, enum crc_kind kind,
+                      const char *checksum);
 
 /* The body of CompleteMultipartUpload, once every part has been noted. */
 struct span upload_document(struct upload *upload, uint64_t parts);

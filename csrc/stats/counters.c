@@ -70,6 +70,7 @@ void counters_merge(struct counters *into, const struct counters *other) {
     into->opens += other->opens;
     into->resent += other->resent;
     into->abandoned += other->abandoned;
+    into->unconfirmed_checksums += other->unconfirmed_checksums;
     into->throttled += other->throttled;
     into->later_pass_bytes += other->later_pass_bytes;
     into->making_ns += other->making_ns;

@@ -83,6 +83,7 @@ struct counters {
     uint64_t resent;  /* requests that met a closed connection, or had to ask for gzip */
     /* Writes that were sent whole and never answered, and may yet take effect. */
     uint64_t abandoned;
+    uint64_t unconfirmed_checksums;
     uint64_t later_pass_bytes;
     uint64_t making_ns;
     unsigned failure_count, kind_count;

@@ -18,6 +18,7 @@ _CHOSEN_KEYS = (
     "request_size",
     "memory_path",
     "tls",
+    "checksum",
     "working_set",
     "gpus",
 )
@@ -90,7 +91,7 @@ def between_systems(old: Sequence[Result], new: Result) -> list[Difference]:
 
 
 def between_runs(title: str, old: Sequence[Run], new: Sequence[Run]) -> Iterator[Difference]:
-    """Yield the settings that iobench chose differently, although the options were the same."""
+    """Yield the settings that differ although the runs match, such as those that iobench chose."""
     for key in _CHOSEN_KEYS:
         before, after = (
             sorted({_text(key, getattr(run, key)) for run in runs}) for runs in (old, new)

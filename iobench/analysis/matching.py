@@ -28,6 +28,11 @@ class Match:
         runs = [measured.example for measured in self.by_result.values()]
         return len({(run.working_set, run.planned_seconds) for run in runs}) > 1
 
+    @property
+    def checksums(self) -> dict[int, str | None]:
+        """The checksum that each result's uploads had, which never keeps runs apart."""
+        return {index: measured.example.checksum for index, measured in self.by_result.items()}
+
     def runs_of(self, index: int) -> list[Run]:
         return self.by_result[index].runs if index in self.by_result else []
 

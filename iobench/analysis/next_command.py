@@ -96,7 +96,7 @@ def _alone(result: Result, run: Run) -> tuple[str, list[str], dict[str, list[str
         for name in ("endpoint", "profile", "region"):
             if reads_copy and f"dest_{name}" in options:
                 options[name] = options[f"dest_{name}"]
-        unused = ["header", "sign_payload", "create_bucket", "request_size", "rate"]
+        unused = ["header", "sign_payload", "checksum", "create_bucket", "request_size", "rate"]
         unused += [] if targets[0].lower().startswith("s3:") else ConnectionOptions.__annotations__
         options = _changed(options, dict.fromkeys(unused)) | {"existing": []}
     own = {

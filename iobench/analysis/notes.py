@@ -53,6 +53,13 @@ def _notes_on(run: Run) -> Iterator[str]:
         and run.bytes < min(run.working_set, enough_bytes * run.nodes)
     ):
         yield "only part of the dataset was written, and that part may deduplicate less"
+    if unconfirmed := run.evidence.unconfirmed_checksums:
+        which = "any" if unconfirmed >= run.requests else f"{unconfirmed:,}"
+        yield f"the server did not confirm {which} of the checksums, so it may have ignored them"
+    elif run.checksum and run.requests:
+        yield f"each upload had a {run.checksum} checksum, which the server confirmed"
+    if run.evidence.checksums_by_table:
+        yield "this CPU has no carry-less multiplication, so checksums were slow to compute"
     if run.fsync is False:
         yield "objects were not flushed (--no-fsync), so they may not have been durable"
     if run.requested.reads:

@@ -43,6 +43,7 @@ class Load:
 def uring_error() -> int:
     """The errno with which io_uring fails here, or 0."""
 
+def has_crc_instructions() -> bool: ...
 def buffer_bytes(threads: int, slots: int, slot_bytes: int) -> int: ...
 def direct_alignment(fd: int) -> int | None:
     """The multiple that direct I/O needs: 0 if there is none, None if the kernel does not say."""

@@ -354,6 +354,10 @@ def uring_error():
     return -error
 
 
+def has_crc_instructions():
+    return bool(csrc.crc_best_method())
+
+
 def buffer_bytes(unsigned threads, unsigned slots, size_t slot_bytes):
     return csrc.run_buffer_bytes(threads, slots, slot_bytes)
 

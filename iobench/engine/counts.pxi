@@ -123,6 +123,7 @@ cdef counts_of(csrc.run *run, const csrc.plan *plan, list sets, list servers, se
         opens=counters.opens,
         throttled=counters.throttled,
         resent=counters.resent,
+        unconfirmed_checksums=counters.unconfirmed_checksums,
         abandoned=counters.abandoned,
         errors=counters.errors,
         errors_by_kind=error_kinds_of(&counters),

@@ -144,6 +144,7 @@ cdef extern from "stats/counters.h" nogil:
         histogram latency
     struct counters:
         uint64_t opens, throttled, resent, abandoned, errors, skipped, later_pass_bytes, making_ns
+        uint64_t unconfirmed_checksums
         unsigned failure_count, kind_count
         error_count by_kind[ERROR_KINDS]
         failure failures[FAILURES_KEPT]
@@ -219,6 +220,9 @@ cdef extern from "s3/bucket.h" nogil:
         bint dropped
     enum guard:
         GUARD_BY_HEADER, GUARD_BY_BOTH, GUARD_BY_HEAD
+    enum crc_kind:
+        CRC_NONE, CRC_32C, CRC_64NVME
+    bint crc_best_method()
     struct bucket:
         const char *path
         const char *region
@@ -226,6 +230,7 @@ cdef extern from "s3/bucket.h" nogil:
         const char *token_header
         SSL_CTX *tls
         bint sign_payload
+        crc_kind checksum
         header headers[S3_MAX_USER_HEADERS]
         unsigned headers_always, headers_creating
         const int64_t *marks

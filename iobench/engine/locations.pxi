@@ -3,6 +3,7 @@
 cdef dict GUARDS = {
     "honoured": csrc.GUARD_BY_HEADER, "ignored": csrc.GUARD_BY_BOTH, "refused": csrc.GUARD_BY_HEAD
 }
+cdef dict CHECKSUMS = {None: csrc.CRC_NONE, "crc32c": csrc.CRC_32C, "crc64nvme": csrc.CRC_64NVME}
 
 
 cdef class Location:
@@ -69,6 +70,7 @@ cdef class BucketLocation(Location):
         self.bucket.region, self.bucket.service = self.keep(route.region), self.keep(route.service)
         self.bucket.token_header = self.keep(route.token_header)
         self.bucket.sign_payload = route.sign_payload
+        self.bucket.checksum = CHECKSUMS[route.checksum]
         headers = route.headers_always + route.headers_creating
         if len(headers) > csrc.S3_MAX_USER_HEADERS:
             raise ValueError("too many headers")

@@ -79,6 +79,7 @@ class Route:
     sign_payload: bool
     headers_always: tuple[Header, ...] = field(repr=False)
     headers_creating: tuple[Header, ...] = field(repr=False)
+    checksum: str | None = None  # that goes with each upload
 
 
 @dataclass

@@ -403,6 +403,7 @@ class Counts:
     interval_requests: list[int]
     interval_errors: list[int]
     training: Steps | None = None
+    unconfirmed_checksums: int = 0
     by_reads: dict[int, EquallyRead] = field(default_factory=dict)  # in a Zipf order
     by_size: list[SizeTotals] = field(default_factory=list)  # for each class of a mix of sizes
     # Of a copy: for each set, a byte for each object, which is 1 if it has its final name.

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 
+from iobench.engine import _core
 from iobench.engine.plan import Plan
 from iobench.memory import cuda
 from iobench.node.execute import Outcome
@@ -19,6 +20,11 @@ def _checks_on_gpu(plan: Plan) -> bool:
     return not plan.write and (
         plan.check == "all" or (plan.check == "ends" and plan.check_ends_on_device)
     )
+
+
+def _checksums_by_table(plan: Plan) -> bool:
+    route = plan.sets[0].locations[-1].route
+    return bool(plan.write and route and route.checksum) and not _core.has_crc_instructions()
 
 
 def _stalled_seconds(outcome: Outcome) -> float:
@@ -71,6 +77,8 @@ def evidence_of(
         ),
         opens=outcome.counts.opens,
         resent=outcome.counts.resent,
+        unconfirmed_checksums=outcome.counts.unconfirmed_checksums,
+        checksums_by_table=_checksums_by_table(outcome.plan) or None,
         throttled=outcome.counts.throttled,
         buffer_bytes=buffer_bytes + (0 if on_gpu else destination_bytes),
         gpu_buffer_bytes=destination_bytes if on_gpu else None,

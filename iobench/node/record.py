@@ -206,6 +206,7 @@ def record(
         fsync=plan.durable if plan.write and backend_of(locations[-1]).has_fsync else None,
         tls=any(each.tls for each in routes) if routes else None,
         signed_payload=route.sign_payload if route and plan.write else None,
+        checksum=route.checksum if route and plan.write else None,
         unsent_requests=_unsent(config, outcome, size_bytes, requests),
         verify=None if plan.write else plan.check,
         working_set=stored_bytes,

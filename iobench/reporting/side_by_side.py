@@ -20,6 +20,9 @@ def _caveats(results: Sequence[Result], shared: Sequence[Match]) -> Iterator[str
         yield "The clients differ, which may account for some of the differences."
     if any(match.amounts_differ for match in shared):
         yield "Some workloads ran for different times, or on different amounts of data."
+    if unlike := [match.checksums for match in shared if len(set(match.checksums.values())) > 1]:
+        each = ", ".join(f"{name or 'none'} in {letters[n]}" for n, name in unlike[0].items())
+        yield f"The uploads' checksums differ: {each}."
     if shared:
         yield "Figures are medians over repeats."
 

@@ -52,6 +52,7 @@ _COLUMNS: _Columns = {
     **_nested("bottleneck", ("kind",), "bottleneck"),
     **_nested("requested", ("size_mix", "compress_ratio", "dedupe_ratio")),
     "hot_share": hot_share,
+    "checksum": attrgetter("checksum"),
 }
 _HEADERS = ["result", "label", "host", "targets", "run", *_COLUMNS, "complete"]
 

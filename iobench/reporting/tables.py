@@ -109,7 +109,7 @@ def _data_handling(run: Run) -> str:
     if run.has_no_storage:
         return "none"
     if run.signed_payload is not None:
-        return "hashed" if run.signed_payload else "not hashed"
+        return listed("hashed" if run.signed_payload else "not hashed", run.checksum)
     if run.fsync is not None:
         return "flushed" if run.fsync else "not flushed"
     checks = {"all": "every byte checked", "ends": "ends checked"}

@@ -285,6 +285,8 @@ class Evidence:
     # The time of a TCP handshake with the server, before the run and during it.
     idle_round_trip_ns: merge.Median[int | None] = None
     loaded_round_trip_ns: merge.Median[int | None] = None
+    unconfirmed_checksums: merge.Sum[int] = 0  # that the server did not send back
+    checksums_by_table: merge.FromAny[bool | None] = None  # the CPU lacks the instructions
     old_versions_removed: merge.Later[int | None] = None  # while the run went on
 
 
@@ -322,6 +324,7 @@ class Run:
     fsync: merge.Same[bool | None]
     tls: merge.Same[bool | None]
     signed_payload: merge.Same[bool | None]
+    checksum: merge.Same[str | None] = None  # that went with each upload
     unsent_requests: merge.Sum[int | None]
     verify: merge.Same[str | None]
     working_set: merge.Sum[int]

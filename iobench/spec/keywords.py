@@ -57,6 +57,7 @@ class Options(ConnectionOptions, total=False):
     allow_undeletable: bool
     header: str | Sequence[str] | Mapping[str, str] | None
     sign_payload: bool
+    checksum: str | None
     label: str | None
     note: str | Sequence[str] | Mapping[str, object] | None
     require: str | Sequence[str] | None

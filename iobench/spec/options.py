@@ -314,6 +314,11 @@ class ConnectionSpec:
         "Hash each body with SHA-256, for servers that demand it.",
         more="That costs more CPU than all the rest.",
     )
+    checksum: str | None = option(
+        "NAME", p.choice("crc32c", "crc64nvme"),
+        "Send a checksum with each upload, as the AWS SDKs do: crc32c or crc64nvme.",
+        otherwise="none", more="See [checksums](s3.md#checksums).",
+    )
 
     @property
     def most_retries(self) -> int:

@@ -19,10 +19,11 @@ _S3_ONLY = (
     "allow_undeletable",
     "header",
     "sign_payload",
+    "checksum",
 )
 _S3_DESTINATION_ONLY = (
     *("dest_endpoint", "dest_profile", "dest_region", "dest_sse_c_key"),
-    *("create_bucket", "header", "sign_payload"),
+    *("create_bucket", "header", "sign_payload", "checksum"),
 )
 _CURRENCY_CODES = {"$": "USD", "€": "EUR", "£": "GBP", "₹": "INR", "₩": "KRW"}
 
@@ -114,6 +115,8 @@ def _check_kind_of_target(spec: Spec) -> None:
             "--requester-pays needs an account to charge, and --anonymous names none",
             "Leave out one of the two.",
         )
+    if spec.connection.checksum and any("-checksum-" in name for name, _ in spec.connection.header):
+        raise IobenchError("--checksum and a --header both name a checksum", "Give only one.")
     if spec.connection.insecure and spec.connection.ca_bundle:
         raise IobenchError("--insecure would ignore --ca-bundle", "Leave out one of the two.")
 

@@ -131,6 +131,7 @@ class GetExisting(Sweep):
             ("--dataset", data.dataset, "To reuse a kept dataset, name its folder's parent alone."),
             ("--compress-ratio", data.compress_ratio, "Leave it out: nothing is written."),
             ("--dedupe-ratio", data.dedupe_ratio, "Leave it out: nothing is written."),
+            ("--checksum", cluster.spec.connection.checksum, "Leave it out: nothing is written."),
             ("--no-fsync", data.no_fsync, "Leave it out: nothing is written."),
         ]:
             if given:

@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import files, loading, paths, s3
+from benchmarks import data, files, loading, paths, s3
 from benchmarks.interleave import Table, on_cpus
 from support import servers
 
@@ -25,6 +25,7 @@ GROUPS = {
     "get": (s3.get_cases, "nginx"),
     "put": (s3.put_cases, "MinIO"),
     "stage": (s3.stage_cases, "MinIO"),
+    "data": (data.cases, None),
     "load-files": (loading.file_cases, None),
     "load-s3": (loading.s3_cases, "nginx"),
 }
@@ -45,6 +46,7 @@ def read_options():
     add("--seconds", type=positive, default=1, help="for each client in each round; default: 1")
     add("--folder", type=Path, default="/var/tmp", help="on the drive to use; default: /var/tmp")
     add("--crt", type=Path, metavar="DIR", help="from `pip install --target DIR awscrt`")
+    add("--earlier", type=Path, metavar="DIR", help="a built checkout, to set beside this one")
     options = parser.parse_args()
     if unknown := set(options.groups) - set(NAMES):
         parser.error(f"there is no group {min(unknown)}: choose from {', '.join(NAMES)}")

@@ -133,6 +133,8 @@ def put_cases(folder, options):
             contenders = {
                 "iobench": put,
                 "iobench, hashing": partial(put, sign_payload=True),  # as s5cmd always does
+                "iobench, CRC32C": partial(put, checksum="crc32c"),
+                "iobench, CRC64NVME": partial(put, checksum="crc64nvme"),
                 "s5cmd": partial(s5cmd, server, load, options.seconds, *copy),
             }
             yield load.title("PUT", server), contenders | sdks(server, load, options, **job)

@@ -21,6 +21,7 @@ static void keep_in_bucket(struct store *store) {
     bucket->region = "here";
     bucket->service = "s3";
     bucket->sign_payload = one_in(3);
+    bucket->checksum = (enum crc_kind)below(CRC_KINDS);
     bucket->headers[bucket->headers_creating++] = (struct header){"x-amz-meta-by", "us"};
     for (unsigned i = 0; i < SERVERS; i++)
         EXPECT(server_set(&servers[i], i, "127.0.0.1", "9", "host", "host", ""));
@@ -61,10 +62,12 @@ static struct store *add_store(enum direction direction, bool listed, const stru
     set->direction = direction;
     set->total = set->count;
     set->transfers = set->count + (listed || one_in(2) ? 0 : below(2 * set->count));
+    bool varies = listed || one_in(3);
     for (unsigned i = 0; i < set->count; i++) {
         store->sizes[i] = like     ? like->sizes[i]
-                          : listed ? draw_size(set->request_bytes)
+                          : varies ? draw_size(set->request_bytes)
                                    : set->size_bytes;
+        set->size_bytes = listed ? 0 : MAX(set->size_bytes, store->sizes[i]);
         store->items[i] = (struct item){store, i, store->sizes[i], .keeps_mtime = one_in(2)};
         sprintf(store->names + (store->name_starts[i] = 8 * i), "a/b/%u", i);
     }
@@ -72,6 +75,9 @@ static struct store *add_store(enum direction direction, bool listed, const stru
         set->names = store->names;
         set->name_starts = store->name_starts;
         set->sizes = store->sizes;
+    } else if (varies) {
+        static const uint8_t one_class[MOST_ITEMS];
+        set->cycle = (struct size_cycle){(unsigned)set->count, 1, store->sizes, NULL, one_class};
     }
     (one_in(2) ? keep_in_bucket : keep_in_folder)(store);
     return store;

@@ -44,7 +44,7 @@ def run_protocol(tmp_path_factory):
     program = tmp_path_factory.mktemp("broken") / "protocol"
     sources = [Path(__file__).parent / "broken/protocol.c", *sources_in("core", "data", "stats")]
     compiler = os.environ.get("CC", "cc").split()
-    subprocess.run([*compiler, "-pthread", *FLAGS, *sources, "-o", program], check=True)
+    subprocess.run([*compiler, "-pthread", *FLAGS, *sources, "-lm", "-o", program], check=True)
     return lambda mistake: subprocess.run(
         [program, mistake],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0)),

@@ -79,7 +79,9 @@ uint64_t item_part_bytes(const struct item *item, uint64_t part) {
 }
 
 static uint64_t origin_of(const struct item *item, unsigned version) {
-    return pattern_origin(item->store->set->seed + (version << 20), item->index, item->size_bytes);
+    const struct object_set *set = item->store->set;
+    return pattern_origin(set->seed + (version << 20), item->index,
+                          set->cycle.length ? set->size_bytes : item->size_bytes);
 }
 
 void item_read(struct item *item, uint8_t *into, uint64_t offset, uint64_t length) {

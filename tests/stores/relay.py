@@ -37,16 +37,18 @@ class _Connection(socketserver.BaseRequestHandler):
                 self.server.unanswered.discard(self)
 
     def _pass_requests(self, store):
-        bytes_to_come = 0
+        bytes_to_come, damages = 0, False
         while data := self.request.recv(_READ_BYTES):
             with self.server.lock:
                 if request := _REQUEST.match(data):
                     if not self.server.admits(request[1].decode(), request[2].decode()):
                         return
                     bytes_to_come = _length_of_request(data)
+                    damages = self.server.damages(request[1].decode(), request[2].decode())
                 bytes_to_come -= len(data)
                 if not bytes_to_come:
                     self.server.unanswered.add(self)
+                    data = data[:-1] + bytes([data[-1] ^ damages])
             store.sendall(data)
 
     def _pass_replies(self, store):
@@ -68,6 +70,7 @@ class Relay(socketserver.ThreadingTCPServer):
         self.store = urlsplit(endpoint).hostname, urlsplit(endpoint).port
         self.endpoint = f"http://127.0.0.1:{self.server_address[1]}"
         self.admits = lambda method, target: True
+        self.damages = lambda method, target: False  # true flips a bit of the request's last byte
         self.lock, self.unanswered = threading.Lock(), set()
 
     def wait_for_answers(self):

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-PARTS = ("ceph", "containers", "kubernetes", "slurm", "stores", "vm")
+PARTS = ("ceph", "containers", "cpus", "kubernetes", "slurm", "stores", "vm")
 WORDS = {"passed": "passed", "skipped": "skipped", "error": "FAILED", "failed": "FAILED"}
 
 

@@ -7,6 +7,7 @@ from support.hosts import Job
 
 import iobench
 from iobench.reporting import spreadsheet
+from iobench.spec.sizes import SizeMix, total
 
 
 def test_every_workload_adds_up_over_the_nodes(target, monkeypatch):
@@ -36,3 +37,17 @@ def test_every_workload_adds_up_over_the_nodes(target, monkeypatch):
     assert float(rows["train"]["stall_seconds"]) == train.training.stall_seconds
     assert rows["save"]["checkpoint_ranks"] == "16"
     assert not any(target.iterdir())
+
+
+def test_data_that_varies_adds_up_over_the_nodes(target, set_variables):
+    set_variables((job := Job()).environment)
+    options = {"size": "1KiB..64KiB", "objects": 41, "compress_ratio": 2, "dedupe_ratio": 2}
+    try:
+        written, read = iobench.get(target, nodes=2, order="zipf", verify=True, **options).runs
+    finally:
+        job.kill()
+    assert written.bytes == read.working_set == total(SizeMix("1KiB..64KiB"), 41)
+    for run in written, read:
+        assert sum(each.objects for each in run.by_size) == run.objects == 41
+        assert sum(each.bytes for each in run.by_size) == run.bytes
+    assert read.hot_set.bytes_90 < read.hot_set.distinct_bytes < min(read.bytes, written.bytes)

@@ -202,3 +202,17 @@ def test_only_reads_have_a_hot_set(target):
     for command, order in (iobench.put, "zipf"), (iobench.get, "zipf:0"), (iobench.get, "zipfian"):
         with pytest.raises(IobenchError, match="zipf"):
             command(target, order=order)
+
+
+def test_a_checksum_never_keeps_runs_apart_but_is_stated(s3, target):
+    options = {"size": 9, "objects": 2} | s3.options
+    plain, summed = (iobench.put("s3://bucket", checksum=c, **options) for c in (None, "CRC32C"))
+    sent = [each.headers.get("x-amz-sdk-checksum-algorithm") for each in s3.seen("put")]
+    assert sent == [None, None, "CRC32C", "CRC32C"]
+    compared = compare([plain], summed)
+    assert len(compared.settings) == 1
+    assert ("PUT: checksum", "crc32c") in [(each.item, each.new) for each in compared.differences]
+    assert "checksums differ: none in A, crc32c in B" in results.report_of(plain, summed)
+    assert "did not confirm any of the checksums" in results.report_of(summed)
+    with pytest.raises(IobenchError, match="--checksum is for S3"):
+        iobench.put(target, checksum="crc32c")

@@ -20,6 +20,7 @@ _NO_SUCH_REGION = (
     "The server does not have this region. Give --region its own (on Ceph, the name of a zone "
     "group, such as default), or us-east-1, which leaves the choice to the server."
 )
+_DAMAGED = "The bytes that arrived are not those that were sent: check the network and any proxy."
 _REMEDIES = {
     "InvalidAccessKeyId": f"The server does not know this access key. {_KEYS}",
     "SignatureDoesNotMatch": f"The secret key is wrong, or a proxy alters requests. {_KEYS}",
@@ -34,7 +35,10 @@ _REMEDIES = {
     "NoSuchBucket": "Check its name, or add --create-bucket.",
     "NoSuchKey": "Something removed it. If it was in a kept dataset, `iobench clean --dataset` it.",
     "NoSuchUpload": "Something aborted it: look for a lifecycle rule, or another `clean`.",
-    "NotImplemented": "The server lacks what a --header asks for, or needs --sign-payload.",
+    "NotImplemented": "The server lacks what a --header or --checksum asks for, or needs "
+    "--sign-payload.",
+    "BadDigest": _DAMAGED,
+    "XAmzContentChecksumMismatch": _DAMAGED,
     "InvalidRange": "The object has shrunk. Measure data that is not changing.",
     "XAmzContentSHA256Mismatch": "If this server demands hashed bodies, add --sign-payload.",
     "EntityTooLarge": "Upload in smaller parts with --request-size.",
@@ -55,6 +59,7 @@ _REMEDIES_BY_STATUS = {
 # Servers have no common code for these, so their messages are searched too.
 _REMEDIES_BY_WORDS = {
     r"\bquota\b|QuotaExceeded": f"The bucket or its owner is over a quota. {_NO_SPACE}",
+    r"failed to validate checksum": _DAMAGED,
     r"invalid signature": _REMEDIES["SignatureDoesNotMatch"],
     r"virtual.?host|path.?style|SecondLevelDomain": "If the server wants the bucket in the host's "
     "name, add --addressing virtual. If it wants it in the path, add --addressing path.",

@@ -106,6 +106,7 @@ class BucketSession:
             tls=first.tls,
             ca_file=self._clients.ca_file,
             sign_payload=self._connection.sign_payload,
+            checksum=self._connection.checksum,
             headers_always=always,
             headers_creating=tuple(header for header in headers if header not in always),
         )
