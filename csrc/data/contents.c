@@ -3,8 +3,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define PAGE_BLOCKS (PATTERN_PAGE_BYTES / PATTERN_BLOCK_BYTES)
-
 /* Pages of an object that follow one another in the pattern too. */
 struct stretch {
     uint64_t origin, pages;
@@ -29,7 +27,7 @@ static struct stretch stretch_at(const struct contents *contents, uint64_t offse
     } else {
         stretch.pages = whole_pages - page;
     }
-    stretch.origin = contents->origin + index * PAGE_BLOCKS;
+    stretch.origin = contents->origin + index * PATTERN_PAGE_BLOCKS;
     /* Both ends stay random, since they are all that a read checks unless it checks every byte. */
     size_t zeros = bytes - howmany(bytes * reduction->random_bytes, PATTERN_PAGE_BYTES);
     if (bytes > 2 * PATTERN_END_BYTES) {

@@ -7,6 +7,8 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "words are stored little-endian");
 
 #define BLOCK_WORDS (PATTERN_BLOCK_BYTES / 4)
+#define LINE_WORDS 16
+#define BLOCKS_AHEAD 16
 
 /* One build serves every x86 CPU: the loader picks the widest version that it can run. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
@@ -34,30 +36,36 @@ VECTORISED static void make_blocks(uint8_t *bytes, size_t count, uint64_t first)
     }
 }
 
-VECTORISED static void make_sparse_pages(uint8_t *bytes, size_t pages, uint64_t first,
-                                         uint32_t random_words) {
-    const uint32_t blocks = PATTERN_PAGE_BYTES / PATTERN_BLOCK_BYTES;
-    for (size_t page = 0; page < pages; page++, first += blocks) {
-        unaligned_word *words = (unaligned_word *)(bytes + page * PATTERN_PAGE_BYTES);
-        uint32_t block = 0;
-        for (; block < random_words / BLOCK_WORDS; block++, words += BLOCK_WORDS) {
-            uint64_t key = mix64(first + block);
+VECTORISED static void make_sparse_blocks(uint8_t *bytes, size_t count, uint64_t first,
+                                          uint32_t random_words) {
+    /* Hidden from the compiler, whose memset is far slower between other stores. */
+    uint32_t zero = 0;
+    __asm__("" : "+r"(zero));
+    for (size_t block = 0; block < count; block++) {
+        unaligned_word *words = (unaligned_word *)(bytes + block * PATTERN_BLOCK_BYTES);
+        uint32_t start = (uint32_t)(block % PATTERN_PAGE_BLOCKS) * BLOCK_WORDS;
+        uint64_t key = mix64(first + block);
+        /* The CPU's own prefetcher does not follow stores that come from several loops. */
+        for (uint32_t i = 0; block + BLOCKS_AHEAD < count && i < BLOCK_WORDS; i += LINE_WORDS)
+            __builtin_prefetch(&words[BLOCKS_AHEAD * BLOCK_WORDS + i], 1);
+        if (start + BLOCK_WORDS <= random_words) {
             for (uint32_t i = 0; i < BLOCK_WORDS; i++)
                 words[i] = word_at(key, i);
+        } else if (start < random_words) {
+            for (uint32_t i = 0; i < BLOCK_WORDS; i++)
+                words[i] = word_at(key, i) & -(uint32_t)(i < random_words - start);
+        } else {
+            for (uint32_t i = 0; i < BLOCK_WORDS; i++)
+                words[i] = zero;
         }
-        uint64_t key = mix64(first + block);
-        for (uint32_t i = 0; i < BLOCK_WORDS; i++)
-            words[i] = word_at(key, i) & -(uint32_t)(i < random_words % BLOCK_WORDS);
-        memset(words + BLOCK_WORDS, 0, (size_t)(blocks - 1 - block) * PATTERN_BLOCK_BYTES);
-        words += (size_t)(blocks - 1 - block) * BLOCK_WORDS;
-        key = mix64(first + blocks - 1);
-        for (uint32_t i = BLOCK_WORDS - PATTERN_END_BYTES / 4; i < BLOCK_WORDS; i++)
-            words[i] = word_at(key, i);
+        if (block % PATTERN_PAGE_BLOCKS == PATTERN_PAGE_BLOCKS - 1)
+            for (uint32_t i = BLOCK_WORDS - PATTERN_END_BYTES / 4; i < BLOCK_WORDS; i++)
+                words[i] = word_at(key, i);
     }
 }
 
 void pattern_make_sparse_pages(uint8_t *bytes, size_t pages, uint64_t origin, size_t zeros_start) {
-    make_sparse_pages(bytes, pages, origin, (uint32_t)(zeros_start / 4));
+    make_sparse_blocks(bytes, pages * PATTERN_PAGE_BLOCKS, origin, (uint32_t)(zeros_start / 4));
 }
 
 VECTORISED static size_t count_right_blocks(const uint8_t *bytes, size_t count, uint64_t first) {

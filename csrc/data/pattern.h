@@ -5,6 +5,7 @@
 
 #define PATTERN_BLOCK_BYTES 512
 #define PATTERN_PAGE_BYTES 4096
+#define PATTERN_PAGE_BLOCKS (PATTERN_PAGE_BYTES / PATTERN_BLOCK_BYTES)
 #define PATTERN_END_BYTES 16
 
 /* A dataset is one stream of numbered blocks, in which each object has a range of its own. */
