@@ -47,6 +47,7 @@ def shrunk(command, targets, given, ranks):
         "concurrency": (2,),
         "rate": (None,),
         "workload": workload,
+        "size_spread": False,  # which would clash with the size
         "model": None,
         "gpus": (1,),
         "warmup": 0.0,

@@ -18,13 +18,27 @@ from iobench.results.model import Phase
 from iobench.spec import sizes
 from iobench.spec.ops import Op
 from iobench.spec.options import DEFAULT_CONCURRENCY, DataSpec, LoadSpec
-from iobench.spec.sizes import Size
+from iobench.spec.sizes import Size, SizeMix
 from iobench.targets.backend import ObjectStats
 from iobench.workloads.describe import describe
 from iobench.workloads.earlier_runs import EarlierRuns
 from iobench.workloads.sweep import Sweep
 
 _MOST_SUPPORT_BUFFER_BYTES = 256 * units.MIB
+
+
+def _missing_sizes(layout: Layout) -> str | None:
+    """Return a line for the plan if the objects are too few to have every size of their mix."""
+    if not isinstance(mix := layout.size, SizeMix):
+        return None
+    classes = mix.class_cycle
+    needed = max(map(classes.index, set(classes))) * layout.sets + 1
+    if layout.stored >= needed:
+        return None
+    return (
+        f"With only {units.counted(layout.stored, 'object')}, some sizes of {sizes.label(mix)} do "
+        f"not occur. That takes {needed:,}."
+    )
 
 
 class DatasetSweep(Sweep):
@@ -72,6 +86,7 @@ class DatasetSweep(Sweep):
         self._choose_paths(self.stats[chosen[0].size].path_obstacles)
         self.lines += [planner.notice] if planner.notice else []
         self.lines += map(self._describe, chosen)
+        self.lines += filter(None, map(_missing_sizes, chosen))
         for layout in chosen if data.dataset else []:
             if layout not in self.to_write:
                 fate = "reused"

@@ -1,5 +1,6 @@
 """The real CUDA and cuFile code, on the stand-in, and with `pytest -m gpu` on hardware."""
 
+import base64
 import json
 import os
 import subprocess
@@ -78,6 +79,18 @@ def test_kernels_and_the_cpu_agree_on_data_that_varies(cli, target, direct_io, g
     victim.write_bytes(data)
     done = cli("get", target, *on_gpu, "--verify", status=1)
     assert f"wrong bytes in {victim} at offset 15000\n" in done.err
+
+
+def test_a_checksum_covers_all_the_pieces_that_a_gpu_made(cli, gpu, s3):
+    words = "--device=cuda:0", "--objects=1", "--size=4100KiB", "--checksum=crc32c"
+    cli("put", "s3://bucket", "--endpoint", s3.endpoint, *words)
+    [sent], table, crc = s3.seen("put"), list(range(256)), 0xFFFFFFFF
+    for _ in range(8):
+        table = [each >> 1 ^ (each & 1) * 0x82F63B78 for each in table]
+    for byte in sent.body:
+        crc = table[crc & 255 ^ byte] ^ crc >> 8
+    expected = base64.b64encode((crc ^ 0xFFFFFFFF).to_bytes(4, "big")).decode()
+    assert sent.headers["x-amz-checksum-crc32c"] == expected
 
 
 def test_the_direct_path_checks_both_ends_on_the_gpu(cli, target, stand_in):

@@ -74,6 +74,21 @@ def test_a_working_set_bounds_mixed_sizes_on_several_targets(target):
     assert all(sum(each.bytes for each in run.by_size) == run.bytes for run in runs)
 
 
+def test_the_plan_says_when_a_rare_size_does_not_occur(target):
+    def plan(objects):
+        options = {"size": "1:99.9%+2:0.1%", "objects": objects, "dry_run": True}
+        return " ".join(iobench.put(target, **options).plan)
+
+    assert "(500 B)" in plan(500) and "do not occur. That takes 501." in plan(500)
+    assert "(502 B)" in plan(501) and "do not occur" not in plan(501)
+
+
+def test_a_resumed_command_recalls_its_mix(disk, target):
+    options = {"size": LIST, "objects": 10, "compress_ratio": 2, "output": disk / "out"}
+    first = iobench.put(target, **options)
+    assert iobench.put(target, resume=True, **options).runs == first.runs
+
+
 def test_training_samples_vary_only_when_asked_to(target):
     def plan(workload, **options):
         result = iobench.train(target, workload=workload, objects=50, dry_run=True, **options)
