@@ -135,7 +135,7 @@ def judge(
     unscoped = [run for run in asked_for if not needs_scope(run)]
 
     def verdict(requirement: Requirement) -> Verdict:
-        judged = asked_for if requirement.scope else unscoped
+        judged = unscoped if requirement.scope in ("", "suite") else asked_for
         if requirement.metric == "gpus":
             return _judge_gpus(requirement, judged)
         counts_cached = requirement.metric in _ABOUT_ERRORS
