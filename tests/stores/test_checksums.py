@@ -12,10 +12,11 @@ from iobench.units import MIB
 
 # One piece, several pieces, and parts of either kind.
 SIZES = {"size": "0:25%+5000:25%+4500KiB:25%+5300KiB:25%", "objects": 4, "request_size": 5 * MIB}
+IN_LAB = pytest.mark.lab("stores")
 ALGORITHMS = pytest.mark.parametrize("checksum", ["crc32c", "crc64nvme"])
 
 
-@on("minio", "seaweedfs", "garage", "ceph")
+@on("minio", *(pytest.param(s, marks=IN_LAB) for s in ("seaweedfs", "garage")), "ceph")
 @ALGORITHMS
 def test_what_a_store_does_with_a_checksum_is_what_the_result_says(server, store, checksum):
     witness = Witness(server)
