@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from iobench import units
 from iobench.analysis import latency, steps
@@ -12,6 +13,7 @@ from iobench.analysis.doubt import doubt_of, is_cached
 from iobench.analysis.measurements import trusted
 from iobench.analysis.training import lowest_utilization, most_fed, percent, training_groups
 from iobench.results.model import Result, Run, Verdict
+from iobench.spec import command_lines
 from iobench.spec.names import NULL_TARGET
 from iobench.spec.requirements import Requirement
 
@@ -140,31 +142,30 @@ def judge(
     asked_for = [run for run in runs if run.asked_for]
     unscoped = [run for run in asked_for if not needs_scope(run)]
 
-    def verdict_on(requirement: Requirement) -> Verdict:
+    def verdict(requirement: Requirement) -> Verdict:
         judged = unscoped if requirement.scope in ("", "suite") else asked_for
         if requirement.metric == "gpus":
             return _judge_gpus(requirement, judged)
-        if requirement.metric not in _ABOUT_ERRORS:
-            judged = [run for run in judged if not is_cached(run)]
-        return _judge(requirement, judged)
+        counts_cached = requirement.metric in _ABOUT_ERRORS
+        return _judge(requirement, [run for run in judged if counts_cached or not is_cached(run)])
 
-    return [*map(verdict_on, requirements), *(_judge_warning(code, unscoped) for code in fail_on)]
+    return [*map(verdict, requirements), *(_judge_warning(code, unscoped) for code in fail_on)]
 
 
-def _is_new_in_suite(run: Run) -> bool:
-    """Return whether the first released suite lacked this run, so its tests never judged it."""
-    return run.is_metadata
+def _is_later_part_of_suite(result: Result, run: Run) -> bool:
+    """Return whether the first release's suite lacked this run, so that its tests never met it."""
+    if not (run.requested.size_mix or run.is_metadata):
+        return False
+    command, _, options = command_lines.read(result.command)
+    return command == "suite" and (run.is_metadata or "size" not in options)
 
 
 def verdicts_on(
     result: Result, requirements: Sequence[Requirement], fail_on: Sequence[str]
 ) -> list[Verdict]:
     """Judge a result. One that is incomplete meets nothing, as the worst run may be missing."""
-    is_suite = result.command.split()[1:2] == ["suite"]
     finished = [run for run in result.runs if run.status == "ok"]
-    verdicts = judge(
-        finished, requirements, fail_on, lambda run: is_suite and _is_new_in_suite(run)
-    )
+    verdicts = judge(finished, requirements, fail_on, partial(_is_later_part_of_suite, result))
     if result.complete:
         return verdicts
     so_far = f"{INCOMPLETE.lower()}; so far, "

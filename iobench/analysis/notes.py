@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from iobench import units
 from iobench.analysis import knee
-from iobench.analysis.figures import share_of_rate
+from iobench.analysis.figures import hot_share, reread_share, share_of_rate
 from iobench.analysis.labels import pace
 from iobench.results.model import Run, RunWarning
 from iobench.spec.ops import DELETE, LIST
+from iobench.spec.reduction import DUPLICATE_DISTANCE_BYTES
 
 _KEPT_UP = 0.95  # a run that reaches this share of --rate has kept up
 
@@ -49,7 +50,7 @@ def _notes_on(run: Run) -> Iterator[str]:
         yield "CPU time includes the CUDA driver's spinning while a blocking copy waits"
     if run.is_metadata:
         yield from _notes_on_metadata(run)
-    elif run.passes > 1 and not run.planned_seconds:
+    elif run.passes > 1 and not run.planned_seconds and not run.hot_set:
         chosen = "" if run.requested.working_set else ", which iobench chose to fit the disk"
         if run.requested.existing:
             chosen = ", since hard links lead to the same files"
@@ -57,6 +58,29 @@ def _notes_on(run: Run) -> Iterator[str]:
         yield f"{units.number(run.passes)} passes over a working set of {stored}{chosen}"
     if run.overwritten_bytes and run.bytes and not run.has_no_storage:
         yield f"{run.overwritten_bytes / run.bytes:.0%} of the bytes overwrote objects in place"
+    if run.hot_set and (share := hot_share(run)) is not None:
+        yield (
+            f"{units.number(100 * share)}% of the data ({units.size(run.hot_set.bytes_90)}) took "
+            f"90% of the reads, drawn by {run.hot_set.unit}; {reread_share(run):.0%} of the bytes "
+            "were rereads"
+        )
+    if run.ratios:
+        yield f"the data {run.ratios}, and every figure counts its bytes before that"
+    # Duplicates follow their originals at a distance, so the ratio is met only over many of those.
+    enough_bytes = 20 * DUPLICATE_DISTANCE_BYTES * run.ratios.dedupe * len(run.per_target)
+    if (
+        run.ratios.dedupe > 1
+        and run.writes
+        and run.bytes < min(run.working_set, enough_bytes * run.nodes)
+    ):
+        yield "only part of the dataset was written, and that part may deduplicate less"
+    if unconfirmed := run.evidence.unconfirmed_checksums:
+        which = "any" if unconfirmed >= run.requests else f"{unconfirmed:,}"
+        yield f"the server did not confirm {which} of the checksums, so it may have ignored them"
+    elif run.checksum and run.requests:
+        yield f"each upload had a {run.checksum} checksum, which the server confirmed"
+    if run.evidence.checksums_by_table:
+        yield "this CPU has no carry-less multiplication, so checksums were slow to compute"
     if run.fsync is False:
         yield "objects were not flushed (--no-fsync), so they may not have been durable"
     if run.mix and not run.is_metadata:

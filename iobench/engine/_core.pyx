@@ -5,6 +5,7 @@ import os
 from array import array
 from collections import Counter
 from dataclasses import replace
+from itertools import accumulate
 
 from cpython.buffer cimport PyBuffer_IsContiguous, PyObject_CheckBuffer
 from cpython.exc cimport PyErr_CheckSignals
@@ -25,9 +26,10 @@ from iobench.engine.loading import Item
 from iobench.engine.locations import Folder, Null
 from iobench.engine.plan import (
     Counts, Delete, ErrorKind, Fault, LatencyCounts, List, Listing, ObjectStat, OpenUpload, IoTotals,
-    Steps, ThreadFacts,
+    EquallyRead, SizeTotals, Steps, ThreadFacts,
 )
 from iobench.errors import IobenchError, printable
+from iobench.spec.sizes import SizeMix
 
 MAX_SERVERS = 1024
 CUDA_ERROR_BASE, CUFILE_ERROR_BASE = csrc.CUDA_ERROR_BASE, csrc.CUFILE_ERROR_BASE
@@ -67,12 +69,34 @@ include "loader.pxi"
 include "settings.pxi"
 
 
-cdef fill_objects(csrc.object_set *into, source, plan):
+cdef const void *kept_array(list kept, typecode, values) except NULL:
+    cdef bytes packed = array(typecode, values).tobytes()
+    kept.append(packed)
+    return <const char *>packed
+
+
+cdef fill_generated(csrc.object_set *into, objects, list kept):
+    into.size_bytes, into.seed, into.folders = objects.largest_bytes, objects.seed, objects.folders
+    if isinstance(mix := objects.size_bytes, SizeMix):
+        into.cycle.length, into.cycle.class_count = len(mix.cycle), len(mix.classes)
+        into.cycle.sizes = <const uint64_t *>kept_array(kept, "Q", mix.cycle)
+        into.cycle.classes = <const uint8_t *>kept_array(kept, "B", mix.class_cycle)
+        pages = accumulate([size // csrc.PATTERN_PAGE_BYTES for size in mix.cycle], initial=0)
+        into.cycle.pages_before = <const uint64_t *>kept_array(kept, "Q", pages)
+    if reduction := objects.reduction:
+        into.reduction.random_bytes = reduction.random_bytes
+        into.reduction.window_pages = reduction.window_pages
+        into.reduction.distinct_pages = reduction.distinct_pages
+
+
+cdef fill_objects(csrc.object_set *into, source, plan, list kept):
     cdef const uint64_t[::1] name_starts, sizes
     objects = source.objects
     into.request_bytes = source.request_bytes or plan.request_bytes
     into.count, into.transfers = source.count, source.transfers
     into.start_passes = source.start_passes
+    if not isinstance(objects, Listing):
+        fill_generated(into, objects, kept)
     if not source.count:
         return
     if isinstance(objects, Listing):
@@ -80,7 +104,6 @@ cdef fill_objects(csrc.object_set *into, source, plan):
         into.names = <bytearray>objects.names
         into.name_starts, into.sizes = &name_starts[0], &sizes[0]
     else:
-        into.size_bytes, into.seed, into.folders = objects.size_bytes, objects.seed, objects.folders
         into.first, into.total = source.first, source.total or source.count
 
 
@@ -131,6 +154,7 @@ cdef fill_work(csrc.plan *into, plan):
     into.engine = engine_named(plan.engine)
     for action in plan.actions:
         into.shares[<int>DIRECTIONS[action]] = plan.shares.get(action, 1 / len(plan.actions))
+    into.zipf_exponent = plan.zipf_exponent
     into.threads, into.concurrency = plan.threads, plan.concurrency
     into.slot_bytes, into.slots = plan.slot_bytes, plan.slots
     into.duration_ns, into.timeout_ns, into.retries = plan.duration_ns, plan.timeout_ns, plan.retries
@@ -162,12 +186,16 @@ cdef class Load:
     cdef list locations, placement_lists, completed
     cdef dict server_numbers
     cdef list stat_memory
+    cdef list size_cycles
     cdef bint started
 
     def __cinit__(self, plan):
         cdef int error
         self.source, self.locations, self.server_numbers, self.completed = plan, [], {}, []
         self.stat_memory = []
+        self.size_cycles = []
+        if len({objects.size_mix for objects in plan.sets} - {None}) > 1:
+            raise ValueError("the sets of a plan share one mix of sizes")
         self.plan.set_count = len(plan.sets) * (2 if plan.copies else 1)
         self.plan.sets = self.sets = <csrc.object_set *>allocate(self.plan.set_count, sizeof(csrc.object_set))
         if plan.copies:
@@ -194,7 +222,7 @@ cdef class Load:
         cdef csrc.object_set *into = &self.sets[len(self.locations)]
         cdef Location location
         plan = self.source
-        fill_objects(into, objects.folders if action == "list" else objects, plan)
+        fill_objects(into, objects.folders if action == "list" else objects, plan, self.size_cycles)
         into.direction = DIRECTIONS[action]
         if isinstance(where, Folder):
             # One side of a copy may lack direct I/O while the other has it.
@@ -223,6 +251,7 @@ cdef class Load:
             if not 1 <= wanted.batch <= (1000 if into.protocol == &csrc.s3_protocol else 1):
                 raise ValueError("only S3 deletes in batches, of up to 1,000")
             into.batch, into.batched_objects = wanted.batch, into.count
+            into.cycle.length = into.cycle.class_count = 0  # a batch has no one size
             if wanted.stocked is None:
                 into.batched_objects = into.transfers
                 into.count = into.transfers = objects.requests(0)
@@ -361,6 +390,10 @@ def uring_error():
     return -error
 
 
+def has_crc_instructions():
+    return bool(csrc.crc_best_method())
+
+
 def buffer_bytes(unsigned threads, unsigned slots, size_t slot_bytes):
     return csrc.run_buffer_bytes(threads, slots, slot_bytes)
 
@@ -379,14 +412,22 @@ def sync_filesystem(int fd):
     check(error)
 
 
+cdef csrc.contents contents_of(objects, uint64_t index):
+    cdef csrc.object_set described
+    cdef list kept = []
+    memset(&described, 0, sizeof(described))
+    fill_generated(&described, objects, kept)
+    return csrc.object_contents(&described, index, csrc.object_origin(&described, index, 0))
+
+
 def make_data(uint8_t[::1] into, objects, uint64_t index, uint64_t offset):
-    cdef uint64_t origin = csrc.pattern_origin(objects.seed, index, objects.size_bytes)
+    cdef csrc.contents contents = contents_of(objects, index)
     if len(into):
-        csrc.pattern_make(&into[0], len(into), origin, offset)
+        csrc.contents_make(&contents, &into[0], len(into), offset)
 
 
 def first_wrong_byte(const uint8_t[::1] data, objects, uint64_t index, uint64_t offset):
-    cdef uint64_t origin = csrc.pattern_origin(objects.seed, index, objects.size_bytes)
+    cdef csrc.contents contents = contents_of(objects, index)
     cdef size_t length = len(data)
-    cdef size_t right = csrc.pattern_check(&data[0], length, origin, offset) if length else 0
+    cdef size_t right = csrc.contents_check(&contents, &data[0], length, offset) if length else 0
     return None if right == length else right

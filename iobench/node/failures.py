@@ -32,10 +32,9 @@ def _explain(fault: Fault, plan: Plan) -> Failure:
     name = posixpath.join(objects.location.path, printable(objects.name(index))).removesuffix("/.")
     if isinstance(metadata, Delete) and metadata.batch > 1:
         name = f"the batch that begins with {name}"
+    size, changed = objects.size_of(fault.object), _REWRITE
     if isinstance(objects.objects, Listing):
-        size, changed = objects.objects.sizes[fault.object], "Measure data that is not changing."
-    else:
-        size, changed = objects.objects.size_bytes, _REWRITE
+        changed = "Measure data that is not changing."
     if isinstance(metadata, List) and isinstance(plan.sets[fault.target].objects, Generated):
         changed = f"Something has added or removed objects, or the listing is wrong. {_REWRITE}"
     if copying:

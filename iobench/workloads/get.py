@@ -10,6 +10,7 @@ from iobench.coordinator.runner import Runner
 from iobench.node.config import RunConfig
 from iobench.results.model import Run
 from iobench.spec.ops import GET, PUT
+from iobench.spec.sizes import Size
 from iobench.workloads.dataset_sweep import DatasetSweep
 from iobench.workloads.existing import GetExisting, reads_existing
 from iobench.workloads.sweep import Sweep
@@ -23,7 +24,7 @@ class Get(DatasetSweep):
     def run(self, runner: Runner) -> None:
         cluster, nodes = self.cluster, self.load.nodes[-1]
         with open_dataset(cluster, self.data.dataset, nodes, change=bool(self.to_write)) as dataset:
-            stored: dict[int | None, ShardedObjects] = {}
+            stored: dict[Size | None, ShardedObjects] = {}
             written_for = None
 
             def read(config: RunConfig) -> Run:
@@ -47,15 +48,17 @@ class Get(DatasetSweep):
 
     def _write(
         self, runner: Runner, dataset: ClusterDataset, writers: int
-    ) -> dict[int | None, ShardedObjects]:
+    ) -> dict[Size | None, ShardedObjects]:
         for layout in self.to_write:
             self._fill(runner, dataset, layout, writers)
-        stored: dict[int | None, ShardedObjects] = {
+        stored: dict[Size | None, ShardedObjects] = {
             size: dataset.open_for_reading(layout, min(writers, layout.stored))
             for size, layout in self.layouts.items()
         }
         for size in (size for size, each in self.layouts.items() if each not in self.to_write):
-            stored[size].note_read_earlier([r for r in self._finished.values() if r.size == size])
+            stored[size].note_read_earlier(
+                [r for r in self._finished.values() if r.object_size == size]
+            )
         return stored
 
 

@@ -20,6 +20,7 @@ from iobench.node.shards import Shard, split_listed
 from iobench.results.model import Failure, Run
 from iobench.spec.ops import DELETE, LIST, METADATA, STAT, Op
 from iobench.spec.options import DataSpec, LoadSpec
+from iobench.spec.sizes import Size, label
 from iobench.targets.manifest import SetRecord
 from iobench.workloads.describe import Planned, describe
 from iobench.workloads.existing import GetExisting, reads_existing
@@ -36,7 +37,7 @@ class _EachOperation(Sweep):
     op = METADATA
     ops: tuple[Op, ...]
 
-    def _points(self, size: int | None) -> Iterable[Point]:
+    def _points(self, size: Size | None) -> Iterable[Point]:
         points, batches = list(super()._points(size)), self.cluster.spec.metadata.delete_batch
         return [
             replace(point, op=op, delete_batch=batch)
@@ -168,11 +169,9 @@ class Metadata(_EachOperation, Get):
 
     def _describe(self, layout: Layout) -> str:
         planned = self._check_all(layout.size, self.stats[layout.size])
-        what = f"{layout.stored:,} x {units.size(layout.size)}"
+        what = f"{layout.stored:,} x {label(layout.size)}"
         self._lines_of_ops += self._describe_each(what, planned, layout.objects, layout.stored)
-        return (
-            f"The objects are {what} ({units.size(layout.stored * layout.size)}) in {self.where}."
-        )
+        return f"The objects are {what} ({units.size(layout.stored_bytes)}) in {self.where}."
 
     def _folders_of(self, node: int, shards: Sequence[Shard], nodes: int) -> list[Listing]:
         return [
@@ -189,7 +188,7 @@ class Metadata(_EachOperation, Get):
             if self.data.dataset and DELETE in self.ops:
                 self._temporary = stack.enter_context(opened(None, change=True))
             # By dataset and size: the number of nodes that wrote them, and the objects.
-            self._ready: dict[tuple[ClusterDataset, int], tuple[int, ShardedObjects]] = {}
+            self._ready: dict[tuple[ClusterDataset, Size], tuple[int, ShardedObjects]] = {}
             self._measure_all(partial(self._measure, runner))
 
     def _objects(

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from iobench import units
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.layout import Layout
 from iobench.coordinator.objects import ShardedObjects
@@ -19,6 +18,7 @@ from iobench.node.shards import Shard
 from iobench.results.model import Run
 from iobench.spec.names import AUTO
 from iobench.spec.ops import DELETE, GET, PUT, STAT, Op
+from iobench.spec.sizes import label
 from iobench.workloads.describe import describe
 from iobench.workloads.mixed import Mixed
 
@@ -74,7 +74,7 @@ class OperationMix(Mixed):
     def _describe(self, layout: Layout) -> str:
         planned = self._check_all(layout.size, self.stats[layout.size])
         mix = ", ".join(f"{share * 100:.3g}% {op.name}" for op, share in self._shares.items())
-        what = f"{mix} of whole objects of {units.size(layout.size)} in {self.where}"
+        what = f"{mix} of whole objects of {label(layout.size)} in {self.where}"
         total = self.load.objects or round(layout.objects / self._stored_share)
         return describe(what, [total], planned)
 

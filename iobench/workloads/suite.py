@@ -14,11 +14,13 @@ from iobench.memory import cuda
 from iobench.memory.paths import require_kernels
 from iobench.node.ceilings import measure_ceilings
 from iobench.results.hardware import Ceilings, CudaFacts
+from iobench.spec import orders
 from iobench.spec.model import Spec
 from iobench.spec.names import ALL, AUTO
 from iobench.spec.ops import DELETE, METADATA_OPS
 from iobench.spec.options import LoadSpec, TimeOrAuto
 from iobench.spec.rules import require_few_runs
+from iobench.spec.sizes import Size, SizeMix, as_option, largest, mean
 from iobench.workloads.base import Workload
 from iobench.workloads.checkpoint import SaveAndRestore
 from iobench.workloads.dataset_sweep import DatasetSweep
@@ -122,9 +124,13 @@ class Suite(Workload):
             preset.sizes[0],
             *(s for s in preset.sizes[1:] if self._fits(f"objects of {units.size(s)}", s * least)),
         )
-        self._smallest = min(sizes)
-        self._main = DEFAULT_SIZE if DEFAULT_SIZE in sizes else max(sizes)
-        twice = [size for size in sizes if size <= self._main and 2 * size * least <= self._room]
+        self._smallest = min(sizes, key=mean)
+        self._main = DEFAULT_SIZE if DEFAULT_SIZE in sizes else max(sizes, key=mean)
+        twice = [
+            size
+            for size in sizes
+            if mean(size) <= mean(self._main) and 2 * largest(size) * least <= self._room
+        ]
         # What every part shares. Each then varies one thing at the main size.
         self._base = replace(
             load,
@@ -145,7 +151,11 @@ class Suite(Workload):
         parts: list[DatasetSweep] = []
         for size in sizes:
             parts += self._transfers(Put, size, fresh), self._transfers(Get, size, goal)
-        of_mix = replace(self._base, size=(max(twice, default=self._smallest),))
+        if not load.size and self._main != self._smallest:
+            varied = SizeMix(f"{as_option(self._smallest)}..{as_option(self._main)}")
+            parts += [] if self._spec.suite.quick else [self._transfers(Put, varied, fresh)]
+            parts.append(self._transfers(Get, varied, goal))
+        of_mix = replace(self._base, size=(max(twice, key=mean, default=self._smallest),))
         parts.append(Mixed(cluster, of_mix, data, replace(goal, share=0.5)))
         self._parts = parts = [*parts, *self._training(SizeGoal(wanted)), self._checkpoint()]
         parts += self._metadata()
@@ -164,7 +174,7 @@ class Suite(Workload):
             )
         return size_bytes <= self._room
 
-    def _variations(self, size: int, *, reads: bool) -> Iterator[LoadSpec]:
+    def _variations(self, size: Size, *, reads: bool) -> Iterator[LoadSpec]:
         asked, given, base = self._spec.load, self._spec.given, self._base
         tunable = "concurrency" not in given and asked.rate == (None,)
         in_full = reads or not self._spec.suite.quick  # a quick suite varies only its reads
@@ -186,7 +196,7 @@ class Suite(Workload):
             loads = dict.fromkeys(max(load, gpus) for load in self._preset.loads)
             yield replace(base, concurrency=tuple(loads))
 
-    def _transfers(self, kind: type[Get | Put], size: int, goal: SizeGoal) -> DatasetSweep:
+    def _transfers(self, kind: type[Get | Put], size: Size, goal: SizeGoal) -> DatasetSweep:
         """Return all the variations as one sweep, so that their dataset is written only once."""
         variations = self._variations(size, reads=kind.op.reads)
         points = list(dict.fromkeys(p for load in variations for p in points_of(load, size)))
@@ -197,6 +207,8 @@ class Suite(Workload):
             device=tuple(dict.fromkeys(point.device for point in points)),
             memory_path=tuple(dict.fromkeys(point.memory_path for point in points)),
         )
+        if kind.op.writes and orders.zipf_exponent(load.order):  # which is for reads
+            load = replace(load, order=orders.SEQUENTIAL)
         data = self._spec.data
         if kind.op.writes and load.duration:  # it leaves names unwritten, so only GETs are checked
             data = replace(data, verify=False)

@@ -79,6 +79,13 @@ def test_a_local_filesystem_is_named_as_cached_and_stays_comparable(target):
     assert len(rounds.seconds) == 2 and rounds.extra_info["list_objects_per_second"] > 0
 
 
+def test_objects_of_mixed_sizes_are_each_held_to_their_own(s3):
+    options = {"size": "1KiB..16KiB", "order": "random", "delete_batch": 5, **SMALL}
+    result = iobench.metadata(URL, **options, **s3.options)
+    assert counts(result) == [("stat", 12, 12), ("list", 12, 1), ("delete", 12, 3)]
+    assert "Metadata of 1 KiB" in terminal.summary(result, 200) and not s3.objects
+
+
 def test_a_kept_dataset_is_never_deleted(target):
     iobench.put(target, dataset="d", size=100, **SMALL)
     before = contents(target)
@@ -236,6 +243,7 @@ def test_a_link_in_place_of_a_folder_is_not_followed_to_delete(target, disk, mon
         ({"delete_batch": 5}, "is for S3"),
         ({"delete_batch": 1001}, "out of range"),
         ({"rate": "1GiB/s"}, "no bytes to pace"),
+        ({"order": "zipf"}, "is for reads"),
         ({"verify": True}, "move no bytes"),
         ({"require": "throughput>=1GiB/s"}, "moves no bytes"),
     ],

@@ -97,6 +97,16 @@ def test_any_operations_go_together_on_several_targets(disk, mix, expected):
     assert not any(map(contents, targets))
 
 
+def test_a_mix_takes_mixed_sizes_and_gives_its_gets_a_hot_set(place):
+    target, options = place
+    options |= SMALL | {"size": "1KiB..16KiB", "order": "zipf", "verify": True, "objects": 40}
+    result = iobench.mixed(target, mix=WARP, **options)
+    assert requests(result) == {"get": 18, "stat": 12, "put": 6, "delete": 4}
+    runs = measured(result).values()
+    assert [run.op for run in runs if run.hot_set] == ["get"]
+    assert [sum(share.objects for share in run.by_size) for run in runs] == [18, 0, 6, 0]
+
+
 def test_a_kept_dataset_is_only_read_and_each_request_is_a_whole_object(target):
     iobench.put(target, dataset="d", size="5MiB", objects=3)
     before = contents(target)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from iobench import units
-from iobench.analysis.labels import in_brackets, varying_settings
+from iobench.analysis.labels import in_brackets, size_name, varying_settings
 from iobench.analysis.measurements import Measurement, fastest, grouped, measurements, trusted
 from iobench.reporting.phrases import latency, were_in_doubt
 from iobench.reporting.sections.model import AnalysisSection, measurements_table
@@ -58,7 +58,7 @@ def _conclusion(group: Sequence[Measurement]) -> str:
 def _title(run: Run) -> str:
     if run.requested.existing:
         return "Metadata of existing objects"
-    return f"Metadata of {units.size(run.size or 0)} objects"
+    return f"Metadata of {size_name(run)} objects"
 
 
 def sections(runs: Sequence[Run]) -> list[AnalysisSection]:
