@@ -43,6 +43,7 @@ def shrunk(command, targets, given, ranks):
         "objects": None if command in ("checkpoint", "suite") or existing else 8,
         "duration": 0.01 if spec.load.duration or command in ("train", "suite") else None,
         "step_time": 0.001 if command == "train" else None,
+        "sample_size": spec.training.sample_size and 16,
         "working_set": 8 << 20 if command == "suite" else None,
         "concurrency": (2,),
         "rate": (None,),

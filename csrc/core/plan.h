@@ -84,6 +84,12 @@ struct training {
     unsigned prefetch;
     uint64_t steps; /* 0: up to the first that ends after the plan's duration, and at least two */
     bool packed;    /* each request is a sample, even a short last one; else each object is */
+
+    /* For objects that are read as streams.h describes, which needs `packed` too. */
+    unsigned streams;     /* open at once: 0, or from the plan's threads to its concurrency */
+    uint64_t step_bytes;  /* that a step takes from each GPU group */
+    uint64_t ahead_bytes; /* that each group reads beyond `prefetch`; at least one request */
+    uint64_t epochs;      /* that the steps may take; 0 for any number */
 };
 
 struct plan {

@@ -81,6 +81,7 @@ struct request {
     uint64_t first_byte_ns; /* 0 unless the protocol measures it */
     uint64_t progress_ns;   /* when the storage last answered; 0 while it has not been asked */
     uint64_t resume_ns;
+    /* With streams, these two are in bytes: its position among the steps, and its length. */
     uint64_t training_step; /* the step that waits for it */
     uint64_t sample_units;  /* how much of a sample it reads: see samples.h */
     struct request *next;

@@ -168,8 +168,12 @@ static int init_shared_work(struct shared *shared, const struct plan *plan) {
     if (error || !plan->training)
         return error;
     struct samples *samples = &shared->samples;
-    return samples_init(samples, plan, shared->queues)
-               ?: steps_init(&shared->steps, plan, samples->per_step << samples->part_bits);
+    if ((error = samples_init(samples, plan, shared->queues)))
+        return error;
+    if (!plan->training->streams)
+        return steps_init(&shared->steps, plan, samples->per_step << samples->part_bits);
+    stream_order_init(&shared->stream_order, plan);
+    return steps_init(&shared->steps, plan, plan->training->step_bytes * samples->gpu_group_count);
 }
 
 int run_create(struct run **created, const struct plan *plan) {
@@ -269,6 +273,8 @@ struct io_totals run_thread_totals(const struct run *run, unsigned directions, u
 }
 
 double run_passes_claimed(const struct run *run, unsigned target) {
+    if (run->plan->training && run->plan->training->streams)
+        return stream_order_epochs_claimed(&run->shared.stream_order);
     return run->plan->training ? samples_epochs_claimed(&run->shared.samples)
                                : queue_passes_claimed(&run->shared.queues[target]);
 }

@@ -6,7 +6,8 @@
 /* The threads that feed one real GPU, or all threads where there is none. Samples are dealt to the
  * groups in turn, so that a GPU on a slow link cannot leave its part to the others. */
 struct gpu_group {
-    alignas(64) _Atomic uint64_t cursor; /* samples claimed << part_bits, plus units of the next */
+    /* Samples claimed << part_bits, plus units of the next. With streams, the bytes claimed. */
+    alignas(64) _Atomic uint64_t cursor;
 };
 
 struct samples {

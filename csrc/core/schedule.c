@@ -73,7 +73,16 @@ static struct request *next_of_mix(struct worker *worker) {
                ?: next_of_queues(worker, reads ? PLAN_WRITE : PLAN_READ);
 }
 
+static struct request *next_of_streams(struct worker *worker) {
+    struct request *request = streams_next(worker);
+    if (request)
+        reserve_rate(worker, 1, request->length);
+    return request;
+}
+
 static struct request *next_of_samples(struct worker *worker) {
+    if (worker->streams)
+        return next_of_streams(worker);
     struct sample_claim *claim = &worker->claim;
     if (!claim->requests) {
         if (!samples_claim(&worker->shared->samples, worker->gpu_group, claim))
@@ -137,14 +146,14 @@ bool schedule_after_buffer_is_free(struct request *request) {
     struct worker *worker = request->worker;
     struct steps *steps = &worker->shared->steps;
     bool over = steps->over;
-    uint64_t free_ns;
-    bool known = steps_buffer_free_time(steps, request->training_step, &free_ns);
+    uint64_t free_ns, step = steps_awaited_by(steps, request->training_step, request->sample_units);
+    bool known = steps_buffer_free_time(steps, step, &free_ns);
     if (known)
         request->due_ns = MAX(request->due_ns, worker->start_ns + free_ns);
     if (over && (!known || MAX(request->due_ns, worker->now_ns) >=
                                worker->start_ns + worker->plan->duration_ns))
         request->due_ns = NEVER_DUE;
     else if (!known)
-        await_buffer(worker, request->training_step);
+        await_buffer(worker, step);
     return known || over;
 }

@@ -14,6 +14,12 @@ int steps_init(struct steps *steps, const struct plan *plan, uint64_t units_per_
                             .buffer_count = (uint64_t)plan->training->prefetch + 1,
                             .units_per_step = units_per_step,
                             .lock = PTHREAD_MUTEX_INITIALIZER};
+    const struct training *training = plan->training;
+    if (training->streams) {
+        uint64_t more = howmany(training->ahead_bytes, training->step_bytes);
+        steps->buffer_count += more;
+        steps->unused_bytes = more * training->step_bytes - training->ahead_bytes;
+    }
     size_t bytes = steps->buffer_count * sizeof *steps->buffers;
     if (!(steps->buffers = aligned_alloc(alignof(struct prefetch_buffer), bytes)))
         return -ENOMEM;
@@ -31,6 +37,14 @@ static struct prefetch_buffer *buffer_of(const struct steps *steps, uint64_t ste
 
 static bool buffer_is_known(const struct steps *steps, uint64_t step) {
     return step < atomic_load_explicit(&steps->timed, memory_order_acquire) + steps->buffer_count;
+}
+
+uint64_t steps_awaited_by(const struct steps *steps, uint64_t step, uint64_t sample_units) {
+    const struct training *training = steps->plan->training;
+    if (!training->streams)
+        return step;
+    uint64_t last_byte = step + MAX(sample_units, 1) - 1;
+    return (last_byte + steps->unused_bytes) / training->step_bytes;
 }
 
 /* The time cannot change under the caller, whose own read the step is still waiting for. */
@@ -80,7 +94,7 @@ static void time_step(struct steps *steps, struct prefetch_buffer *buffer) {
         steps->over = true;
 }
 
-void steps_note_arrival(struct steps *steps, uint64_t step, uint64_t sample_units,
+static void fill_buffer(struct steps *steps, uint64_t step, uint64_t sample_units,
                         uint64_t start_ns) {
     struct prefetch_buffer *buffer = buffer_of(steps, step);
     assert(step >= steps->timed && buffer_is_known(steps, step));
@@ -96,6 +110,19 @@ void steps_note_arrival(struct steps *steps, uint64_t step, uint64_t sample_unit
         time_step(steps, buffer);
     wake_waiters(steps);
     pthread_mutex_unlock(&steps->lock);
+}
+
+void steps_note_arrival(struct steps *steps, uint64_t step, uint64_t sample_units,
+                        uint64_t start_ns) {
+    const struct training *training = steps->plan->training;
+    if (!training->streams) {
+        fill_buffer(steps, step, sample_units, start_ns);
+        return;
+    }
+    for (uint64_t at = step, end = step + sample_units, bytes; at < end; at += bytes) {
+        bytes = MIN(end - at, training->step_bytes - at % training->step_bytes);
+        fill_buffer(steps, at / training->step_bytes, bytes, start_ns);
+    }
 }
 
 bool steps_end_after_failure(struct steps *steps, uint64_t elapsed_ns) {

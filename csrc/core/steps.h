@@ -32,6 +32,7 @@ struct steps {
     const struct plan *plan;
     struct prefetch_buffer *buffers;
     uint64_t buffer_count, units_per_step;
+    uint64_t unused_bytes;  /* with streams: by how much the buffers exceed what is read ahead */
     _Atomic uint64_t timed; /* steps whose end is known */
     atomic_bool over;       /* the last step of a timed run is among those */
 
@@ -43,6 +44,9 @@ struct steps {
 int steps_init(struct steps *steps, const struct plan *plan, uint64_t units_per_step);
 void steps_destroy(struct steps *steps);
 
+/* Returns the step whose buffer a request needs. It and steps_note_arrival take the request's
+ * training_step and sample_units. */
+uint64_t steps_awaited_by(const struct steps *steps, uint64_t step, uint64_t sample_units);
 /* Gives the time into the run at which `step` has a free buffer. Returns false if not yet known. */
 bool steps_buffer_free_time(const struct steps *steps, uint64_t step, uint64_t *free_ns);
 /* Completes the waiter's operation once that time is known for its step, or never will be. */

@@ -48,8 +48,8 @@ static unsigned kept_open(const struct plan *plan, unsigned target) {
 
 static int allocate_objects(struct worker *worker) {
     const struct plan *plan = worker->plan;
-    /* Each request may hold one, and each target one more that no request is using just now. */
-    unsigned passing = worker->depth + plan->set_count;
+    /* Each request may hold one, and each target or stream one that no request is using now. */
+    unsigned passing = worker->depth + plan->set_count + worker->stream_count;
     worker->object_count = passing;
     for (unsigned i = 0; i < plan->set_count; i++)
         worker->object_count += kept_open(plan, i);
@@ -101,6 +101,11 @@ int worker_init(struct worker *worker, unsigned thread) {
     worker->first_request = plan_portions_before(plan->concurrency, thread, plan->threads);
     if (!(worker->targets = calloc(plan->set_count, sizeof *worker->targets)))
         return -ENOMEM;
+    if (plan->training)
+        worker->stream_count = plan_portion(plan->training->streams, thread, plan->threads);
+    if (worker->stream_count &&
+        !(worker->streams = calloc(worker->stream_count, sizeof *worker->streams)))
+        return -ENOMEM;
     for (unsigned i = 0; plan->servers && i < DIRECTIONS; i++)
         if (!(worker->servers[i] = calloc(plan->servers, sizeof(struct io_totals))))
             return -ENOMEM;
@@ -141,6 +146,7 @@ void worker_destroy(struct worker *worker) {
         worker->plan->engine->destroy(worker->io);
     slots_destroy(&worker->slots);
     slots_destroy(&worker->destination_slots);
+    free(worker->streams);
     free(worker->objects);
     free(worker->targets);
     for (unsigned i = 0; i < DIRECTIONS; i++)

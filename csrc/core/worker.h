@@ -8,6 +8,7 @@
 #include "core/samples.h"
 #include "core/slots.h"
 #include "core/steps.h"
+#include "core/streams.h"
 
 /* All that the threads of a run share. */
 struct shared {
@@ -15,8 +16,9 @@ struct shared {
     atomic_bool halted; /* by a signal or a failure: nothing more is asked of the storage */
     alignas(64) _Atomic uint64_t errors;      /* those that count against the plan's max_errors */
     alignas(64) _Atomic uint64_t paced_units; /* bytes or requests given a due time so far */
-    alignas(64) struct samples samples;       /* these two are for training */
+    alignas(64) struct samples samples;       /* the rest is for training */
     struct steps steps;
+    struct stream_order stream_order;
 };
 
 /* What a thread keeps for one target. */
@@ -65,6 +67,8 @@ struct worker {
     struct sample_claim claim;
     struct step_waiter waiter;
     bool awaits_buffer;
+    struct object_stream *streams;
+    unsigned stream_count, next_stream;
 
     uint64_t start_ns, deadline_ns, now_ns;
     uint64_t reaped_ns;   /* when the completions in hand were collected */

@@ -36,9 +36,11 @@ def _depths(*depths: int) -> str:
     return ",".join(dict.fromkeys(str(min(max(depth, 1), MAX_CONCURRENCY)) for depth in depths))
 
 
-def _requests_in_step(run: Run) -> int:
+def _requests_in_step(run: Run) -> float:
     """Return the requests that one node makes for a training step."""
     assert run.training
+    if run.training.shards:
+        return (run.gpus or 1) * run.training.batch * run.training.sample_bytes / run.request_size
     of_sample = math.ceil(run.training.sample_bytes / (run.request_size or 1))
     return (run.gpus or 1) * run.training.batch * max(of_sample, 1)
 

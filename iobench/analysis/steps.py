@@ -32,11 +32,11 @@ def are_too_few(run: Run) -> bool:
         return False
     # GPUs that have had to wait have used up what was read ahead, however much that was.
     waited = training.compute_seconds and _busy_share(training) < training.threshold
-    ahead = min(training.prefetch, _USUAL_PREFETCH) if waited else training.prefetch
+    ahead = min(training.steps_ahead, _USUAL_PREFETCH) if waited else training.steps_ahead
     if training.steps < fewest_steps(ahead) * len(run.per_node):
         return True
     # The reads' time includes a wait for the first and for the last. If those waits are long, they
     # can pull GPUs that never stalled below the threshold.
     waits_seconds = 2 * (run.latency_ns.p50 or 0) / 1e9
     disagree = _busy_share(training) >= training.threshold > (run.gpu_utilization or 0)
-    return disagree and waits_seconds > (training.prefetch + 1) * training.step_seconds
+    return disagree and waits_seconds > (training.steps_ahead + 1) * training.step_seconds

@@ -8,6 +8,7 @@ from iobench import units
 from iobench.analysis import knee, steadiness, steps
 from iobench.analysis.stragglers import SHORTEST_LOAD_SECONDS, lagging, lagging_interface
 from iobench.results.model import Run, RunWarning
+from iobench.results.workloads import Training
 from iobench.spec.ops import op_named
 
 SERVED_SHARE = 0.9
@@ -204,6 +205,11 @@ def _short_run(run: Run) -> Problem:
     )
 
 
+def _training_windows(training: Training, nodes: int) -> int:
+    burst = 4 * training.shards.steps_ahead if training.shards else 0
+    return training.steps // nodes // max(WINDOW_STEPS, burst)
+
+
 def _window_rates(run: Run) -> list[float]:
     """Return the rate in equal windows, each long enough that chance does not move it much."""
     timeline = run.timeline
@@ -221,7 +227,7 @@ def _window_rates(run: Run) -> list[float]:
         len(points),
         int(span / WINDOW_SECONDS),
         run.requests // max(WINDOW_REQUESTS, 2 * run.concurrency * run.nodes),
-        run.training.steps // run.nodes // WINDOW_STEPS if run.training else MOST_WINDOWS,
+        _training_windows(run.training, run.nodes) if run.training else MOST_WINDOWS,
     )
     if windows < FEWEST_WINDOWS:
         return []
@@ -231,12 +237,13 @@ def _window_rates(run: Run) -> list[float]:
 def _too_few_steps(run: Run) -> Problem:
     if run.status == "failed" or not run.training or not steps.are_too_few(run):
         return None
-    count, ahead = run.training.steps // len(run.per_node), run.training.prefetch + 1
+    count, ahead = run.training.steps // len(run.per_node), run.training.steps_ahead + 1
+    least = max(steps.fewest_steps(run.training.steps_ahead), 2 * count)
     return (
         f"{units.counted(count, 'step')} showed no steady state, since one burst of reading ahead "
         f"feeds the first {ahead:,}",
-        f"Run at least {max(steps.fewest_steps(run.training.prefetch), 2 * count):,} steps, with "
-        f"{_more_work(run)}.",
+        f"Run at least {least:,} steps, with "
+        f"{_more_work(run)}{', or lower --request-size' if run.training.shards else ''}.",
     )
 
 

@@ -120,6 +120,18 @@ cdef require_plain_copy(plan):
 cdef fill_training(csrc.training *into, training):
     into.gpus, into.batch, into.prefetch = training.gpus, training.batch, training.prefetch
     into.step_ns, into.steps, into.packed = training.step_ns, training.steps, training.packed
+    if streams := training.streams:
+        into.streams, into.epochs, into.packed = streams.count, streams.epochs, True
+        into.step_bytes, into.ahead_bytes = streams.step_bytes, streams.ahead_bytes
+
+
+cdef require_sound_streams(plan, streams):
+    if not plan.threads <= streams.count <= plan.concurrency:
+        raise ValueError("each thread needs a stream, and each stream a request")
+    if not streams.step_bytes or streams.ahead_bytes < plan.request_bytes:
+        raise ValueError("a step needs bytes, and a request needs room")
+    if not any([objects.stored_bytes for objects in plan.sets]):
+        raise ValueError("empty objects feed no step")
 
 
 cdef fill_work(csrc.plan *into, plan):
@@ -178,6 +190,8 @@ cdef class Load:
             fill_placement(&self.placements[i], plan.placements[i], self.placement_lists)
         fill_work(&self.plan, plan)
         if plan.training:
+            if plan.training.streams:
+                require_sound_streams(plan, plan.training.streams)
             fill_training(&self.training, plan.training)
             self.plan.training = &self.training
         with nogil:

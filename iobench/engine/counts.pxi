@@ -64,6 +64,10 @@ cdef steps_of(csrc.run *run, const csrc.plan *plan, list target_totals):
     if not plan.training:
         return None
     samples = sum([totals.requests if plan.training.packed else totals.objects for totals in target_totals])
+    if plan.training.streams:
+        groups = len({plan.placements[i].gpu for i in range(plan.threads)}) if plan.device else 1
+        size_bytes = sum([totals.bytes for totals in target_totals])
+        samples = size_bytes * plan.training.gpus * plan.training.batch // (groups * plan.training.step_bytes)
     return Steps(**<dict>csrc.run_steps(run), samples_read=samples)
 
 

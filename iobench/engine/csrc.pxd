@@ -72,8 +72,8 @@ cdef extern from "core/plan.h":
         const unsigned *cpus
         const char *interfaces
     struct training:
-        unsigned gpus, batch, prefetch
-        uint64_t step_ns, steps
+        unsigned gpus, batch, prefetch, streams
+        uint64_t step_ns, steps, step_bytes, ahead_bytes, epochs
         bint packed
     struct plan:
         const training *training

@@ -160,6 +160,16 @@ class ThreadPlacement:
 
 
 @dataclass(frozen=True)
+class Streams:
+    """Objects that hold many samples are read in order, `count` at a time."""
+
+    count: int
+    step_bytes: int
+    ahead_bytes: int
+    epochs: int = 0
+
+
+@dataclass(frozen=True)
 class TrainingPlan:
     gpus: int
     batch: int
@@ -167,6 +177,7 @@ class TrainingPlan:
     prefetch: int
     steps: int = 0  # 0: for the plan's duration
     packed: bool = False  # each request is a sample; otherwise each object is
+    streams: Streams | None = None
 
 
 @dataclass(frozen=True)

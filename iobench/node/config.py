@@ -46,6 +46,8 @@ class TrainingJob:
     step_batch: int | None  # the batch that this time is for; None: any
     packed: bool  # each request is a sample; otherwise each object is
     threshold: float
+    sample_bytes: float | None = None  # if the objects are shards, which are read in order
+    shard_format: str | None = None
 
     def step_time(self, batch: int) -> StepTime:
         return self.step.times(batch / (self.step_batch or batch))

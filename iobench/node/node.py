@@ -32,9 +32,10 @@ from iobench.spec.model import Spec
 from iobench.system import cgroups, machine
 from iobench.system.facts import describe_system
 from iobench.system.round_trips import RoundTrips
+from iobench.targets import shard_formats
 from iobench.targets.backend import ObjectStats
 from iobench.targets.backends import stats_of
-from iobench.targets.base import Dataset, Target, TargetState
+from iobench.targets.base import Dataset, Target, TargetState, Wanted
 from iobench.targets.links import LinkedFiles
 from iobench.targets.manifest import SetRecord
 from iobench.targets.resolve import open_targets
@@ -143,12 +144,20 @@ class Node:
         for target in self.targets:
             target.require_writable()
 
-    def list_existing(self, limits: Sequence[int | None]) -> ListingSummary:
-        found = [t.existing(limit) for t, limit in zip(self.targets, limits, strict=True)]
+    def list_existing(
+        self, limits: Sequence[int | None], wanted: Wanted | None = None
+    ) -> ListingSummary:
+        found = [t.existing(limit, wanted) for t, limit in zip(self.targets, limits, strict=True)]
         self.listed = [each.objects for each in found]
         counts = [objects.count for objects in self.listed]
         skipped, linked = sum(each.skipped for each in found), [each.linked for each in found]
         return ListingSummary(counts, stats_of(self.listed), skipped, linked)
+
+    def survey_shards(self) -> list[shard_formats.Survey]:
+        return list(map(shard_formats.survey, self.listed))
+
+    def count_samples(self, shard_format: str) -> list[shard_formats.CountedShard]:
+        return shard_formats.count_samples(self.targets, self.listed, shard_format)
 
     def check_resources(
         self, configs: Sequence[RunConfig], stats: ObjectStats, sharers: Sharers

@@ -1,11 +1,13 @@
 """Turns the configuration of a run into the Plan that the engine carries out."""
 
+import math
 import resource
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from iobench.engine.plan import Generated, ObjectSet, Plan, ThreadPlacement, TrainingPlan
+from iobench.engine.plan import Generated, ObjectSet, Plan, Streams, ThreadPlacement, TrainingPlan
+from iobench.errors import IobenchError
 from iobench.memory import cufile
 from iobench.memory.paths import CUFILE_PATHS
 from iobench.node.config import RunConfig
@@ -16,6 +18,7 @@ from iobench.targets.backends import backend_of
 
 _MOST_KEPT_OPEN = 2**17
 _SPARE_DESCRIPTORS = 64
+_MOST_SECONDS_AHEAD = 1.0
 _NO_LIMIT = 2**64 - 1  # a share is judged by the coordinator, which knows all the requests
 
 
@@ -41,20 +44,56 @@ def samples_in(objects: ObjectSet, request_bytes: int, *, packed: bool) -> int:
     return objects.requests(request_bytes) if packed else objects.transfers
 
 
+def streams_of(config: RunConfig, resources: Resources, shards: int) -> Streams | None:
+    """Return how a node reads this many shards, if the objects are shards."""
+    if not (job := config.job) or not job.sample_bytes:
+        return None
+    batch, groups = config.point.batch, len(resources.path.gpus) or 1
+    step_bytes = max(1, int(config.gpus * batch * job.sample_bytes / groups))
+    # A loader has room for its requests, beside the batches that are ready. GPUs that need little
+    # would live on that room for minutes, so it is cut down to what hides the requests' latency.
+    in_flight_bytes = resources.concurrency * resources.request_bytes // groups
+    needed_bytes = round(step_bytes / job.step_time(batch).seconds * _MOST_SECONDS_AHEAD)
+    ahead_bytes = max(2 * resources.request_bytes, min(in_flight_bytes, needed_bytes))
+    return Streams(
+        max(resources.threads, min(shards, resources.concurrency)), step_bytes, ahead_bytes
+    )
+
+
+def steps_ahead(config: RunConfig, streams: Streams | None) -> int:
+    """Return the most steps whose bytes are read before the one in use has ended."""
+    more = math.ceil(streams.ahead_bytes / streams.step_bytes) if streams else 0
+    return config.point.prefetch + more
+
+
 def _training(
-    config: RunConfig, request_bytes: int, sets: Sequence[ObjectSet]
+    config: RunConfig, resources: Resources, sets: Sequence[ObjectSet]
 ) -> TrainingPlan | None:
     if not (job := config.job):
         return None
-    batch = config.point.batch
+    batch, request_bytes = config.point.batch, max(1, resources.request_bytes)
     samples = sum(samples_in(objects, request_bytes, packed=job.packed) for objects in sets)
+    steps = samples // (config.gpus * batch)
+    if streams := streams_of(config, resources, sum(objects.count for objects in sets)):
+        groups = len(resources.path.gpus) or 1
+        steps = sum(objects.transferred_bytes for objects in sets) // (groups * streams.step_bytes)
+        if not config.duration and not steps:
+            raise IobenchError(
+                "this node's shards do not hold one step's samples",
+                "Raise --objects, or cycle over them with --duration.",
+            )
+        # Each of several GPUs reads an equal part, for which it may need a shard of the next epoch.
+        if not config.duration and groups == 1:
+            epochs = max(math.ceil(each.transfers / each.count) for each in sets if each.count)
+            streams = replace(streams, epochs=epochs)
     return TrainingPlan(
         gpus=config.gpus,
         batch=batch,
         step_ns=round(job.step_time(batch).seconds * 1e9),
         prefetch=config.point.prefetch,
-        steps=0 if config.duration else samples // (config.gpus * batch),
+        steps=0 if config.duration else steps,
         packed=job.packed,
+        streams=streams,
     )
 
 
@@ -67,7 +106,7 @@ def make_plan(
 ) -> Plan:
     rate, write, path = config.point.rate, config.op.writes and not config.op.reads, resources.path
     request_bytes = max(1, resources.request_bytes)
-    training = _training(config, request_bytes, sets)
+    training = _training(config, resources, sets)
     random = config.order == "random" and not training
     check: Literal["length", "ends", "all"] = "all" if config.data.verify else "ends"
     backend, are_ours = backend_of(sets[-1].locations[-1]), isinstance(sets[0].objects, Generated)

@@ -12,7 +12,7 @@ from iobench.node.config import RunConfig
 from iobench.node.evidence import evidence_of
 from iobench.node.execute import Outcome
 from iobench.node.failures import errors_by_cause, failures_of
-from iobench.node.plan import samples_in
+from iobench.node.plan import samples_in, steps_ahead
 from iobench.node.proof import failures_in, proof_of
 from iobench.node.resources import Resources
 from iobench.node.shares import (
@@ -23,7 +23,7 @@ from iobench.node.shares import (
     target_share,
 )
 from iobench.results.model import Latency, NodeShare, Pace, Requested, Run, Timeline
-from iobench.results.workloads import Training
+from iobench.results.workloads import ShardReading, Training
 from iobench.spec.ops import GET, PUT
 from iobench.spec.options import ConnectionSpec
 from iobench.spec.quantities import Rate
@@ -77,6 +77,7 @@ def _requested(config: RunConfig, connection: ConnectionSpec, *, write: bool) ->
         batch=point.batch,
         step_time=job.asked.step_time,
         prefetch=point.prefetch,
+        sample_size=job.asked.sample_size,
     )
 
 
@@ -87,6 +88,10 @@ def _training(config: RunConfig, requested: Requested, outcome: Outcome) -> Trai
     time, price = job.step_time(config.point.batch), job.asked.gpu_price
     stored = [replace(objects, transfers=objects.count) for objects in plan.sets]
     samples = sum(samples_in(each, plan.request_bytes, packed=job.packed) for each in stored)
+    shards = None
+    if plan.training and (streams := plan.training.streams):
+        ahead = steps_ahead(config, streams)
+        shards = ShardReading(format=job.shard_format, at_once=streams.count, steps_ahead=ahead)
     return Training(
         workload=requested.workload,
         gpu_model=requested.gpu_model,
@@ -95,7 +100,8 @@ def _training(config: RunConfig, requested: Requested, outcome: Outcome) -> Trai
         step_seconds=time.seconds,
         estimated_step_range=(time.low, time.high) if time.estimated else None,
         threshold=job.threshold,
-        sample_bytes=sum(objects.stored_bytes for objects in stored) / samples,
+        sample_bytes=job.sample_bytes or sum(each.stored_bytes for each in stored) / samples,
+        shards=shards,
         steps=steps.steps,
         samples_read=steps.samples_read,
         compute_seconds=steps.compute_ns / 1e9,

@@ -69,7 +69,9 @@ def resources_for(config: RunConfig, stats: ObjectStats) -> Resources:
     if not path.buffered:
         padding_bytes = max(each.padding_bytes(request_bytes, stats) for each in stats.backends)
     # One thread writes each object, so a further one would sit idle with its share of the depth.
-    most_threads = max(1, stats.objects) if op.writes else concurrency
+    # The same goes for the shards that training reads.
+    by_one_thread = op.writes or (config.job and config.job.sample_bytes)
+    most_threads = max(1, stats.objects) if by_one_thread else concurrency
     threads = _threads(point, concurrency, path, most_threads)
     buffers = size_buffers(
         path,

@@ -77,6 +77,7 @@ class Requested:
     batch: int | None = None
     step_time: float | None = None
     prefetch: int | None = None
+    sample_size: int | None = None
     model: str | None = None
     tier: Literal["source", "destination"] | None = None  # for `stage --compare-tiers`
     auto_duration: bool = False

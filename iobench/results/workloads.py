@@ -15,6 +15,15 @@ class GpuProbe:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ShardReading:
+    """How objects that hold many samples were read."""
+
+    format: merge.Same[str | None]  # by their names
+    at_once: merge.Min[int]  # on each node
+    steps_ahead: merge.Max[int]  # `prefetch`, and the steps that fit in the room for requests
+
+
+@dataclass(frozen=True, kw_only=True)
 class Training:
     """Reads are real, and compute is emulated. Counts and rates are totals over the nodes."""
 
@@ -38,6 +47,11 @@ class Training:
     currency: merge.Same[str] = ""
     idle_cost_per_month: merge.Later[float | None] = None
     gpu_search: merge.Same[list[GpuProbe]] = field(default_factory=list)
+    shards: merge.Nested[ShardReading | None] = None
+
+    @property
+    def steps_ahead(self) -> int:
+        return self.shards.steps_ahead if self.shards else self.prefetch
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -61,9 +61,9 @@ _COMMANDS = [
             "/mnt/nvme --workload resnet50 --gpu-model H100 --gpus auto",
             "/data/imagenet --existing --batch 256 --step-time 100ms",
         ),
-        refuses={"order": ("its reads are always shuffled", _LEAVE_OUT)},
+        refuses={"order": ("its samples or shards are always shuffled", _LEAVE_OUT)},
         own_help={
-            "size": "Bytes per sample. Default: the workload's.",
+            "size": "Bytes per sample, or with --sample-size per shard. Default: the workload's.",
             "objects": "Objects in the dataset, read once. Default: from the space there is.",
             "rate": "Limit each node's supply: 2GiB/s, or 50k/s for requests.",
         },

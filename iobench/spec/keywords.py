@@ -79,6 +79,7 @@ class _GpuOptions(Options, total=False):
 class TrainOptions(_GpuOptions, total=False):
     batch: Amount | Sequence[Amount] | None
     step_time: Time | None
+    sample_size: Amount | None
     compare_gpus: bool
 
 

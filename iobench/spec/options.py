@@ -141,6 +141,11 @@ class TrainingSpec:
         "N*", p.list_of(p.count(0, MAX_PREFETCH)), "Batches to read ahead of the one in use.",
         default="2", commands="train suite",
     )
+    sample_size: int | None = option(
+        "SIZE", p.size(1), "Read the objects as shards that hold samples of this mean size.",
+        otherwise="found from --existing .tar and .parquet files", commands="train",
+        more="`--size` is then that of a shard. See [shards](training.md#shards).",
+    )
     gpu_price: Price | None = option(
         "PRICE", p.price(_PER_GPU_HOUR),
         "The price of a GPU-hour, rented or amortised, to put a cost on waiting.",

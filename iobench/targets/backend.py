@@ -28,6 +28,9 @@ class Backend:
         CUFILE_PATHS, "cuFile works only on files"
     )
     marks_copies_by_mtime = False
+    shard_request_bytes = _DEFAULT_REQUEST_BYTES
+    # To count a shard's samples: the bytes of each read, and the number after which to estimate.
+    index_reads = units.PAGE_BYTES, 4096
     # The plans of --existing and of stage use these words for what a listing skips.
     not_read = not_copied = ""
 

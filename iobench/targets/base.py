@@ -2,7 +2,7 @@
 
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Literal
@@ -22,6 +22,7 @@ from iobench.targets.manifest import FOLDER_PREFIX, Manifest, SetRecord
 # "inspect" finds out whether a dataset could be changed, and leaves no trace. "join" takes no lock,
 # because another node of this run has it. "remove" is "change" on storage that may take no writes.
 OpenMode = Literal["read", "change", "remove", "inspect", "join"]
+Wanted = Callable[[bytes, int], bool]  # takes an object's name and size
 
 
 class DatasetInUse(IobenchError):
@@ -235,8 +236,12 @@ class Target(ABC):
     def contains(self, other: "Target") -> bool: ...
 
     @abstractmethod
-    def existing(self, limit: int | None) -> ExistingObjects:
-        """List up to `limit` of the objects that are here."""
+    def existing(self, limit: int | None, wanted: Wanted | None = None) -> ExistingObjects:
+        """List up to `limit` of the objects that are here. One that is named alone is wanted."""
+
+    @abstractmethod
+    def read_range(self, location: Location, name: bytes, offset: int, size_bytes: int) -> bytes:
+        """Read a little of an existing object, outside any run."""
 
     @abstractmethod
     def source_objects(self) -> SourceObjects:

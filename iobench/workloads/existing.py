@@ -17,6 +17,7 @@ from iobench.node.shards import Shard, own_portions, split_listed
 from iobench.spec.ops import GET
 from iobench.spec.options import DataSpec, LoadSpec
 from iobench.targets.backend import ObjectStats
+from iobench.targets.base import Wanted
 from iobench.targets.links import Duplicates, LinkedFiles, duplicates_among
 from iobench.workloads.describe import describe, describe_links
 from iobench.workloads.sweep import Sweep
@@ -72,15 +73,15 @@ class GetExisting(Sweep):
         total, owners = self.load.objects, self.cluster.owners(nodes)
         return own_portions(total, owner, owners, len(self.cluster.targets)) if total else None
 
-    def _list(self) -> list[ListingSummary]:
+    def _list(self, only: Wanted | None = None) -> list[ListingSummary]:
         cluster, counts, targets = self.cluster, self.load.nodes, self.cluster.targets
         owners = cluster.owners(counts[-1])
         # An owner has the most to read among the fewest nodes that include it.
         wanted = [self._wanted(o, next(n for n in counts if n > o)) for o in range(owners)]
         unlimited = [None] * len(targets)
-        limits = [(own or unlimited,) for own in wanted]
+        limits = [(own or unlimited, only) for own in wanted]
         # The other nodes are sent their objects' names, and only need to find the place.
-        limits += [([1] * len(targets),)] * (counts[-1] - owners)
+        limits += [([1] * len(targets), only)] * (counts[-1] - owners)
         listings = cluster.ask_each(Node.list_existing, limits, brief=False)[:owners]
         for rank, (listing, own) in enumerate(zip(listings, wanted, strict=True)):
             for target, count, least in zip(targets, listing.counts, own or (), strict=False):

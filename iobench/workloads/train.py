@@ -1,17 +1,27 @@
 """`train`: shuffled reads that feed emulated GPUs, from a dataset or from data that exists."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import product
+from functools import partial
+from itertools import chain, cycle, product
+from typing import TypeVar
 
 from iobench import units
 from iobench.analysis import gpu_search, training
 from iobench.analysis.steps import fewest_steps
 from iobench.analysis.warnings import TRUSTED_DATASET
 from iobench.coordinator.cluster import Cluster
-from iobench.coordinator.layout import FEWEST_DEFAULT_OBJECTS, DatasetNeeds, Remedies, SizeGoal
+from iobench.coordinator.layout import (
+    DEFAULT_SIZE,
+    FEWEST_DEFAULT_OBJECTS,
+    DatasetNeeds,
+    Remedies,
+    SizeGoal,
+)
 from iobench.errors import IobenchError
 from iobench.node.config import Point, RunConfig
+from iobench.node.node import ListingSummary, Node
+from iobench.node.plan import steps_ahead, streams_of
 from iobench.node.resources import Resources
 from iobench.results.model import Run
 from iobench.results.workloads import GpuProbe
@@ -19,10 +29,14 @@ from iobench.spec.names import AUTO
 from iobench.spec.ops import TRAIN
 from iobench.spec.options import DataSpec, LoadSpec, TrainingSpec
 from iobench.targets.backend import ObjectStats
-from iobench.workloads import training_job
+from iobench.targets.base import Wanted
+from iobench.targets.shard_formats import PARQUET, TAR, is_shard
+from iobench.workloads import training_job, training_shards
 from iobench.workloads.existing import GetExisting, reads_existing
 from iobench.workloads.get import Get
 from iobench.workloads.sweep import Measure, Sweep
+
+T = TypeVar("T")
 
 _TRIAL_SECONDS = 1.0
 
@@ -36,15 +50,18 @@ def _probe(run: Run) -> GpuProbe:
     )
 
 
-def _measure_most_gpus(config: RunConfig, measure: Measure) -> RunConfig:
+def _measure_most_gpus(
+    config: RunConfig, measure: Measure, ahead: Callable[[RunConfig], int]
+) -> RunConfig:
     """Search for the most GPUs that are fed, and return the configuration that was measured."""
     assert config.job and config.duration
-    steps, found = fewest_steps(config.point.prefetch), config
-    step_seconds = config.job.step_time(config.point.batch).seconds
-    seconds = min(config.duration, max(_TRIAL_SECONDS, steps * step_seconds))
+    step_seconds, duration = config.job.step_time(config.point.batch).seconds, config.duration
+    found = config
 
     def trial(gpus: int) -> GpuProbe:
-        return _probe(measure(replace(config, gpus=gpus).lasting(seconds, "search")))
+        tried = replace(config, gpus=gpus)
+        seconds = min(duration, max(_TRIAL_SECONDS, fewest_steps(ahead(tried)) * step_seconds))
+        return _probe(measure(tried.lasting(seconds, "search")))
 
     def full_run(gpus: int, trials: Sequence[GpuProbe], may_retry: bool) -> GpuProbe:
         nonlocal found
@@ -67,7 +84,9 @@ class _TrainingSweep(Sweep):
         training_job.check_options(asked, load, cluster.spec.data.dataset, existing=existing)
         self._job = training_job.choose(asked, cluster.nodes[0].system)
         self._gpu_searches: dict[Point, RunConfig] = {}
-        return training_job.load_for(asked, load, existing=existing)
+        self._resources: dict[Point, Resources] = {}
+        load = training_job.load_for(asked, load, existing=existing)
+        return training_job.load_for_shards(load, cluster.backend) if asked.sample_size else load
 
     def _points(self, size: int | None) -> Iterable[Point]:
         asked = self._job.asked
@@ -82,6 +101,10 @@ class _TrainingSweep(Sweep):
     def _check(self, config: RunConfig, resources: Resources, stats: ObjectStats) -> None:
         super()._check(config, resources, stats)
         training_job.require_steps(config, resources, stats)
+        self._resources[config.point] = resources
+
+    def _steps_ahead(self, config: RunConfig) -> int:
+        return steps_ahead(config, streams_of(config, self._resources[config.point], 1))
 
     def _measure_as_asked(self, config: RunConfig, measure: Measure) -> None:
         if config.point.gpus != AUTO:
@@ -89,7 +112,9 @@ class _TrainingSweep(Sweep):
         elif found := self._gpu_searches.get(config.point):
             measure(replace(found, repeat=config.repeat))
         else:
-            self._gpu_searches[config.point] = _measure_most_gpus(config, measure)
+            self._gpu_searches[config.point] = _measure_most_gpus(
+                config, measure, self._steps_ahead
+            )
 
     def _recall_searches(self, config: RunConfig, run: Run) -> None:
         if config.point.gpus == AUTO and run.gpus and run.training:
@@ -111,11 +136,50 @@ class TrainOnExisting(_TrainingSweep, GetExisting):
         super().__init__(cluster, self._take_job(cluster, load, asked, existing=True), data)
         self.lines.append(training_job.describe(self._job))
 
+    def _list(self, only: Wanted | None = None) -> list[ListingSummary]:
+        """List the data. If it is shards, leave out what lies beside them, and size the samples."""
+        listings, job = super()._list(), self._job
+        surveys = self._ask_owners(Node.survey_shards)
+        shard_format = training_shards.format_among(surveys)
+        # A workload that packs its samples says itself how large they are.
+        is_the_workloads = job.packed and shard_format not in (TAR, PARQUET)
+        if not job.sample_bytes and (not shard_format or is_the_workloads):
+            self.lines += [] if job.packed else training_shards.about_stray_shards(surveys)
+            return listings
+        for target, survey in zip(cycle(self.cluster.targets), surveys):
+            if not (survey.size_bytes[shard_format] if shard_format else survey.size_bytes.total()):
+                raise IobenchError(
+                    f"{target.name} has no {f'{shard_format} shards' if shard_format else 'bytes'}",
+                    "Name only places that hold the shards.",
+                )
+        listings = super()._list(partial(is_shard, shard_format))
+        sample_bytes, source = job.sample_bytes, "as given"
+        if not sample_bytes:
+            assert shard_format
+            training_shards.require_countable(surveys, shard_format)
+            counted = self._ask_owners(Node.count_samples, shard_format)
+            sample_bytes = training_shards.sample_bytes_of(counted)
+            source = training_shards.about_counting(counted)
+        self._job = replace(job, packed=False, sample_bytes=sample_bytes, shard_format=shard_format)
+        self.load = training_job.load_for_shards(self.load, self.cluster.backend)
+        self.lines.append(training_shards.describe(shard_format, sample_bytes, source))
+        if shard_format and (other := training_shards.other_than(surveys, shard_format)):
+            self.lines[-1] += f" What is empty or of another kind, such as {other}, is not read."
+        return listings
+
+    def _ask_owners(self, method: Callable[..., list[T]], *arguments: object) -> list[T]:
+        owners = self.cluster.owners(self.load.nodes[-1])
+        return list(chain(*self.cluster.ask(method, *arguments, nodes=owners, brief=False)))
+
     def _fit_to_data(self, stats: ObjectStats) -> None:
         listing, workload = self.cluster.first.listed[0], self._job.asked.workload
-        if workload and self._job.packed and training_job.are_samples(listing, stats, workload):
+        if not (workload and self._job.packed):
+            return
+        if not training_job.are_samples(listing, stats, workload):
+            request_sizes = training_job.packed_request_sizes(workload, self.load)
+            self.load = replace(self.load, request_size=request_sizes)
+        else:
             self._job = replace(self._job, packed=False)
-            self.load = replace(self.load, request_size=(None,))
             self.lines.append(
                 f"{workload.name} packs its samples into large files, but each of these objects "
                 f"is taken as one sample, of {units.size(round(stats.mean_bytes))} on average."
@@ -133,8 +197,12 @@ class Train(_TrainingSweep, Get):
     ) -> None:
         self._size_was_given = bool(load.size)
         load = self._take_job(cluster, load, asked, existing=False)
+        if asked.sample_size and not (load.size or data.dataset):
+            load = replace(load, size=(max(DEFAULT_SIZE, asked.sample_size),))
         super().__init__(cluster, load, data, goal or _default_goal(cluster, load, asked))
-        if self.to_write and not load.size:
+        if asked.sample_size:
+            self.lines.append(training_shards.describe(None, asked.sample_size, "as given"))
+        elif self.to_write and not load.size:
             raise IobenchError(
                 f"dataset {data.dataset} has to be written, and the size of its samples is not "
                 "given",
@@ -162,6 +230,8 @@ def _default_goal(cluster: Cluster, load: LoadSpec, asked: TrainingSpec) -> Size
         return SizeGoal(trusted_bytes(cluster))
     gpus = max(count if isinstance(count, int) else 1 for count in asked.gpus)
     ahead = gpus * max(training_job.batches(asked)) * (max(asked.prefetch) + 1)
+    if asked.sample_size:
+        ahead = -(-ahead * asked.sample_size // (max(load.size, default=0) or DEFAULT_SIZE))
     objects = max(FEWEST_DEFAULT_OBJECTS, 2 * load.nodes[-1] * ahead)
     return SizeGoal(objects * max(load.size, default=0), most_objects=objects)
 

@@ -1,5 +1,6 @@
 """Works out the training job that `train`'s options describe, with the catalogue's help."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,11 +12,12 @@ from iobench.catalogue.workloads import TrainingWorkload, all_workloads
 from iobench.engine.plan import ObjectSet, requests_in
 from iobench.errors import IobenchError
 from iobench.node.config import RunConfig, TrainingJob
+from iobench.node.plan import steps_ahead, streams_of
 from iobench.node.resources import Resources
 from iobench.results.model import System
 from iobench.spec.names import AUTO
 from iobench.spec.options import LoadSpec, TrainingSpec
-from iobench.targets.backend import ObjectStats
+from iobench.targets.backend import Backend, ObjectStats
 from iobench.units import PAGE_BYTES
 
 DEFAULT_SECONDS = 30.0
@@ -24,13 +26,15 @@ _DEFAULT_GPU = "H100"
 _IMAGE_SUFFIXES = (b".jpg", b".jpeg", b".png", b".webp", b".tif", b".tiff", b".bmp")
 _NAMES_LOOKED_AT = 100
 _FEWEST_PACKED_SAMPLES = 16  # in a file of the mean size
+_MOST_STEPS_AHEAD = 500_000  # the engine keeps a record of each
 _FEWEST_STEPS = 2  # utilisation leaves out the first
 
 
 def check_options(
     asked: TrainingSpec, load: LoadSpec, dataset: str | None, *, existing: bool
 ) -> None:
-    if not asked.workload and not (asked.step_time and (load.size or existing or dataset)):
+    has_sizes = load.size or asked.sample_size
+    if not asked.workload and not (asked.step_time and (has_sizes or existing or dataset)):
         names = ", ".join(workload.name for workload in all_workloads())
         own = "--batch and --step-time" if existing else "--size, --batch and --step-time"
         raise IobenchError(
@@ -70,28 +74,39 @@ def choose(asked: TrainingSpec, system: System) -> TrainingJob:
     else:
         assert workload and gpu
         step, step_batch = estimates.step_time(workload, gpu), workload.batch
-    packed = bool(workload and workload.samples_per_file > 1)
+    packed = bool(workload and workload.samples_per_file > 1 and not asked.sample_size)
     threshold = workload.threshold if workload else _DEFAULT_THRESHOLD
-    return TrainingJob(asked, gpu, step, step_batch, packed, threshold)
+    return TrainingJob(asked, gpu, step, step_batch, packed, threshold, asked.sample_size)
 
 
 def batches(asked: TrainingSpec) -> list[int]:
     return [batch or (asked.workload.batch if asked.workload else 1) for batch in asked.batch]
 
 
+def packed_request_sizes(workload: TrainingWorkload, load: LoadSpec) -> tuple[int]:
+    if load.size or load.request_size != (None,):
+        raise IobenchError(
+            f"{workload.name} packs {workload.samples_per_file:,} samples into a file and "
+            "reads one in each request, so --size and --request-size do not apply",
+            "Leave them out, give --sample-size to read shards in order, or describe your own "
+            "workload in place of --workload.",
+        )
+    return (whole_pages(workload.sample_bytes),)  # for direct I/O
+
+
+def load_for_shards(load: LoadSpec, backend: Backend) -> LoadSpec:
+    request_sizes = tuple(size or backend.shard_request_bytes for size in load.request_size)
+    return replace(load, request_size=request_sizes, order="sequential")
+
+
 def load_for(asked: TrainingSpec, load: LoadSpec, *, existing: bool) -> LoadSpec:
     """Return the load that reads the job's samples: shuffled, and in requests of their size."""
     workload, sizes, request_sizes = asked.workload, load.size, load.request_size
-    if workload and workload.samples_per_file > 1:
-        if sizes or request_sizes != (None,):
-            raise IobenchError(
-                f"{workload.name} packs {workload.samples_per_file:,} samples into a file and "
-                "reads one in each request, so --size and --request-size do not apply",
-                "Leave them out, or describe your own workload in place of --workload.",
-            )
-        sample_bytes = whole_pages(workload.sample_bytes)  # for direct I/O
-        sizes = () if existing else (sample_bytes * workload.samples_per_file,)
-        request_sizes = (sample_bytes,)
+    if asked.sample_size or existing:  # which may turn out to be shards
+        pass
+    elif workload and workload.samples_per_file > 1:
+        request_sizes = packed_request_sizes(workload, load)
+        sizes = (request_sizes[0] * workload.samples_per_file,)
     elif workload and not existing:
         sizes = sizes or (workload.sample_bytes,)
     one_epoch = load.objects and AUTO not in asked.gpus
@@ -106,11 +121,31 @@ def are_samples(objects: ObjectSet, stats: ObjectStats, workload: TrainingWorklo
     return are_images or stats.mean_bytes < _FEWEST_PACKED_SAMPLES * workload.sample_bytes
 
 
+def _require_fitting_shards(config: RunConfig, resources: Resources, stats: ObjectStats) -> None:
+    assert config.job
+    given = config.job.asked.sample_size
+    if given and given > stats.largest_bytes:
+        raise IobenchError(
+            f"samples of {units.size(given)} do not fit in shards of at most "
+            f"{units.size(stats.largest_bytes)}",
+            f"Lower --sample-size{'' if config.data.existing else ', or raise --size'}.",
+        )
+    if steps_ahead(config, streams_of(config, resources, stats.objects)) > _MOST_STEPS_AHEAD:
+        raise IobenchError(
+            f"the requests of {units.size(resources.request_bytes)} that are in flight would hold "
+            f"the samples of over {_MOST_STEPS_AHEAD:,} steps",
+            "Lower --request-size, or raise --batch.",
+        )
+
+
 def require_steps(config: RunConfig, resources: Resources, stats: ObjectStats) -> None:
     """Refuse a batch that the GPU cannot hold, and an epoch too short to show utilisation."""
     assert config.job
     gpu, batch, nodes = config.job.gpu_model, config.point.batch, config.point.nodes
-    per_object = 1
+    per_object: float = 1
+    if config.job.sample_bytes:
+        _require_fitting_shards(config, resources, stats)
+        per_object = stats.mean_bytes / config.job.sample_bytes
     if config.job.packed:
         per_object = requests_in(int(stats.mean_bytes), resources.request_bytes)
     sample_bytes = stats.mean_bytes / per_object
@@ -126,7 +161,7 @@ def require_steps(config: RunConfig, resources: Resources, stats: ObjectStats) -
         raise IobenchError(
             f"{units.counted(objects, 'object')} cannot fill {_FEWEST_STEPS} steps of "
             f"{units.counted(nodes * config.gpus * batch, 'sample')}",
-            f"Raise --objects to {nodes * -(-least // per_object):,} or more, or cycle over "
+            f"Raise --objects to {nodes * math.ceil(least / per_object):,} or more, or cycle over "
             "them with --duration.",
         )
 

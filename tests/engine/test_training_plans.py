@@ -1,12 +1,13 @@
 import time
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from support.cli import wait_until
 from support.plans import KIB, MS, plan_of, run, total
 from support.scripted_s3 import error
 
-from iobench.engine.plan import TrainingPlan
+from iobench.engine.plan import Streams, TrainingPlan
 
 
 def utilisation(steps):
@@ -113,3 +114,50 @@ def test_a_failure_frees_the_threads_that_wait_for_its_step(place, engine):
     training = TrainingPlan(gpus=1, batch=1, step_ns=MS, prefetch=0, steps=100)
     counts = run(plan_of(data.generated(4, 100), engine=engine, threads=4, training=training))
     assert [fault.status for fault in counts.faults] == [403] and counts.training.steps == 0
+
+
+def streamed(step_bytes, count=2, ahead_bytes=32 * KIB, epochs=0, **changes):
+    fields = {"gpus": 1, "batch": 1, "step_ns": 1000, "prefetch": 0} | changes
+    return TrainingPlan(**fields, streams=Streams(count, step_bytes, ahead_bytes, epochs))
+
+
+@pytest.mark.parametrize("step_bytes", [1, 1000, 50_000])
+def test_streams_read_each_byte_of_an_epoch_once(place, kind, engine, step_bytes):
+    first = place(kind, "a").listed({"empty": 0, "one": 1, "odd": 99_999}, start_passes=0.4)
+    sets = first, place(kind, "b").listed({"c": 32 * KIB, "d": 100_000 - 32 * KIB})
+    training = streamed(step_bytes, count=3, epochs=1, steps=200_000 // step_bytes, step_ns=1)
+    counts = run(plan_of(*sets, engine=engine, training=training))
+    assert [share.bytes for share in counts.target_totals] == [100_000, 100_000]
+    assert counts.training.steps == counts.training.samples_read == training.steps
+
+
+def test_streams_take_turns_and_each_is_read_in_order(place):
+    data = place("s3")
+    training = streamed(16 * KIB, count=3, steps=48)
+    plan = plan_of(data.generated(6, 64 * KIB), threads=1, concurrency=3, training=training)
+    run(replace(plan, ns_per_request=2 * MS))
+    reads = [(get.key, int(get.headers["range"][6:].split("-")[0])) for get in data.s3.seen("get")]
+    for key in {key for key, _ in reads}:
+        assert sorted(at for k, at in reads if k == key) == sorted(
+            [*range(0, 64 * KIB, 16 * KIB)] * 2
+        )
+    assert len({key for key, _ in reads[:9]}) == 3
+    assert sum(at for _, at in reads[:6]) < sum(at for _, at in reads[6:12])
+
+
+def test_streams_read_no_further_ahead_than_allowed(place, engine):
+    def halt(load):
+        wait_until(lambda: load.progress()[1] == 8)
+        time.sleep(0.05)
+        load.halt()
+
+    training = streamed(48 * KIB, ahead_bytes=40 * KIB, prefetch=1, step_ns=10**12, steps=100)
+    plan = plan_of(place("file").generated(4, 256 * KIB), engine=engine, training=training)
+    assert total(run(plan, halt), "bytes") == 128 * KIB  # of the 2 x 48 + 40 that have room
+
+
+def test_later_timed_runs_do_not_all_read_the_beginnings(place):
+    data = place("s3")
+    objects = data.generated(4, 512 * KIB, start_passes=1.0)
+    run(plan_of(objects, training=streamed(16 * KIB, count=4, steps=4)))
+    assert len({get.headers["range"] for get in data.s3.seen("get")}) > 2

@@ -169,6 +169,23 @@ static void audit_uploads(const struct run *run) {
         EXPECT(reported[i] || !world.uploads[i].id_told || world.uploads[i].completed);
 }
 
+static void audit_streamed_steps(struct run *run, bool finished) {
+    const struct training *training = &world.training;
+    struct step_counters steps = run_steps(run);
+    uint64_t bytes = 0;
+    for (unsigned i = 0; i < world.plan.set_count; i++)
+        bytes += truth_of(&world.stores[i]).bytes;
+    uint64_t room = (training->prefetch + 1) * training->step_bytes + 2 * training->ahead_bytes;
+    /* The request that replaces a failed one may have another length. */
+    EXPECT(has_holes() || bytes >= steps.steps * training->step_bytes);
+    EXPECT(has_holes() || bytes <= steps.steps * training->step_bytes + room);
+    EXPECT(steps.compute_ns + steps.stall_ns == steps.last_end_ns - steps.first_end_ns);
+    if (finished && training->steps)
+        EXPECT(steps.steps == training->steps);
+    else if (finished && !has_holes())
+        EXPECT(steps.steps >= 2 && steps.last_end_ns >= world.plan.duration_ns);
+}
+
 static void audit_steps(struct run *run, bool finished) {
     const struct training *training = &world.training;
     struct step_counters steps = run_steps(run);
@@ -233,7 +250,9 @@ uint64_t audit_run(struct run *run) {
             audit_copies(&world.stores[i], run_target_totals(run, i), finished);
     }
     audit_uploads(run);
-    if (world.workload == TRAINING)
+    if (world.training.streams)
+        audit_streamed_steps(run, finished);
+    else if (world.workload == TRAINING)
         audit_steps(run, finished);
     if (world.workload == MIXED && world.plan.duration_ns && finished && !has_holes())
         audit_mix(run);

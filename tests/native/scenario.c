@@ -91,6 +91,15 @@ static void draw_copy(unsigned targets) {
     }
 }
 
+static void draw_streams(void) {
+    const struct plan *plan = &world.plan;
+    if (!world.stores->sizes[0]) /* some object must have bytes */
+        return;
+    world.training.streams = plan->threads + (unsigned)below(plan->concurrency - plan->threads + 1);
+    world.training.step_bytes = 1 + below(3 * world.stores->sizes[0]);
+    world.training.ahead_bytes = 3 * SLOT_BYTES + below(SLOT_BYTES);
+}
+
 static void draw_work(void) {
     struct plan *plan = &world.plan;
     unsigned targets = 1 + (unsigned)below(2);
@@ -119,6 +128,8 @@ static void draw_work(void) {
         .steps = plan->duration_ns ? 0 : 1 + below(6),
         .packed = one_in(2),
     };
+    if (world.training.packed && one_in(2))
+        draw_streams();
 }
 
 static void draw_placements(void) {

@@ -137,6 +137,12 @@ def _footnote(group: Sequence[TrainingMeasurement]) -> Iterator[str]:
     steps = "; ".join(dict.fromkeys(_step(measured.training) for measured in group))
     yield "No storage was read." if group[0].example.has_no_storage else "Reads were real."
     yield f"Compute was emulated, at {steps}."
+    if first.shards:
+        found = "given" if group[0].example.requested.sample_size else "found in a few of them"
+        yield (
+            f"The objects were read as shards, each in order. The mean size of a sample, "
+            f"{units.size(round(first.sample_bytes))}, was {found}."
+        )
     if first.memory_bandwidth_share is not None:
         yield (
             "The share of memory bandwidth is computed from each path's copies: real compute "

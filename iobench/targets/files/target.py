@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-from iobench.engine.locations import Folder
+from iobench.engine.locations import Folder, Location
 from iobench.engine.plan import Listing, ObjectSet
 from iobench.errors import IobenchError, explained, printable
 from iobench.results.model import TargetFacts
 from iobench.system import cgroups
 from iobench.system.filesystems import Filesystem, filesystem_of
-from iobench.targets.base import Dataset, ExistingObjects, OpenMode, Space, Target
+from iobench.targets.base import Dataset, ExistingObjects, OpenMode, Space, Target, Wanted
 from iobench.targets.copies import SECOND_NS, CopyDestination, Leftover, SourceObjects
 from iobench.targets.files import partials
 from iobench.targets.files.backend import FileBackend
@@ -99,12 +99,14 @@ class PathTarget(Target):
             and self._path in other._path.parents
         )
 
-    def existing(self, limit: int | None) -> ExistingObjects:
+    def existing(self, limit: int | None, wanted: Wanted | None = None) -> ExistingObjects:
         listing, skipped, linked = Listing(), 0, LinkedFiles()
         if self.holds_datasets:
             with closing(walk(str(self._path), self._progress)) as entries:
                 while len(listing.sizes) != limit and (entry := next(entries, None)):
                     name, status = entry
+                    if wanted and stat.S_ISREG(status.st_mode) and not wanted(name, status.st_size):
+                        continue
                     if stat.S_ISREG(status.st_mode):
                         linked.add(len(listing.sizes), status)
                         listing.add(name, status.st_size)
@@ -122,6 +124,19 @@ class PathTarget(Target):
             )
         objects = ObjectSet(self.location_of(listing), listing, count, count)
         return ExistingObjects(objects, skipped, linked)
+
+    def read_range(self, location: Location, name: bytes, offset: int, size_bytes: int) -> bytes:
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        with explained(f"read {os.path.join(self._folder_name, printable(name))}"):
+            try:
+                fd = os.open(name, flags | os.O_NOATIME, dir_fd=self.fd)
+            except PermissionError:  # only a file's owner may ask for that
+                fd = os.open(name, flags, dir_fd=self.fd)
+            try:
+                os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_RANDOM)  # or the cache would get it all
+                return os.pread(fd, size_bytes, offset)
+            finally:
+                os.close(fd)
 
     @property
     def _folder_name(self) -> str:

@@ -66,6 +66,8 @@ class S3Backend(Backend):
         **Backend.cufile_obstacles,
         "direct": "it would need S3 over RDMA, which iobench does not speak",
     }
+    shard_request_bytes = 8 * units.MIB  # as the AWS SDKs cut a download
+    index_reads = units.MIB, 32
     not_read, not_copied = "Folder markers and archived objects", "Folder markers, archived objects"
 
     def request_bytes(self, asked: int | None, largest_bytes: int, *, write: bool) -> int:

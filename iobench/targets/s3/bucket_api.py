@@ -206,6 +206,19 @@ class BucketApi:
         with explained_s3(action), reply["Body"] as body:
             return bytes(body.read(most_bytes))
 
+    def read_range(self, key: str, offset: int, size_bytes: int) -> bytes:
+        action, span = f"read {self._url(key)}", f"{offset}-{offset + size_bytes - 1}"
+        asked: dict[str, Any] = {"Range": f"bytes={span}", **self.session.customer_key}
+        reply = self._call(action, "get_object", Key=key, **asked)
+        with explained_s3(action), closing(reply["Body"]) as body:
+            is_whole = not offset and reply.get("ContentLength") == size_bytes
+            if not is_whole and not reply.get("ContentRange", "").startswith(f"bytes {span}/"):
+                raise IobenchError(
+                    f"cannot {action}: the server did not return the range that was asked for",
+                    "Give --sample-size, and a --request-size as large as the objects.",
+                )
+            return bytes(body.read())
+
     def find(self, key: str) -> Entry | None:
         action, customer_key = f"find {self._url(key)}", self.session.customer_key
         reply = self._call(action, "head_object", none_on=[404], Key=key, **customer_key)

@@ -6,14 +6,14 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from iobench.engine.locations import Bucket
+from iobench.engine.locations import Bucket, Location
 from iobench.engine.plan import Listing, ObjectSet
 from iobench.errors import IobenchError, printable
 from iobench.results.diagnosis import BucketFacts
 from iobench.results.model import TargetFacts
 from iobench.spec.options import ConnectionSpec
 from iobench.targets import copies
-from iobench.targets.base import Dataset, ExistingObjects, OpenMode, Target
+from iobench.targets.base import Dataset, ExistingObjects, OpenMode, Target, Wanted
 from iobench.targets.copies import CopyDestination, Leftover, SourceObjects
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest
 from iobench.targets.progress import Progress, Step
@@ -102,14 +102,14 @@ class BucketTarget(Target):
             if copies.PARTIAL_PREFIX not in entry.key or not any(map(copies.is_partial, folders)):
                 yield entry
 
-    def existing(self, limit: int | None) -> ExistingObjects:
+    def existing(self, limit: int | None, wanted: Wanted | None = None) -> ExistingObjects:
         prefix, listing, skipped = self._prefix, Listing(), 0
         with self._session.progress.counting(f"listing {self.name}") as step:
             entries = self._entries(step, limit)
             while len(listing.sizes) != limit and (entry := next(entries, None)):
                 if not _has_data(entry):
                     skipped += 1
-                else:
+                elif not wanted or wanted(entry.key.encode(), entry.size):
                     listing.add(entry.key.removeprefix(prefix).encode(), entry.size)
         if not listing.sizes and (alone := self._find_single_object()):
             prefix = _folder_of(alone.key)
@@ -121,6 +121,10 @@ class BucketTarget(Target):
             )
         objects = ObjectSet(self._session.location(prefix), listing, count, count)
         return ExistingObjects(objects, skipped)
+
+    def read_range(self, location: Location, name: bytes, offset: int, size_bytes: int) -> bytes:
+        prefix = location.path.removeprefix(f"s3://{self._session.bucket}/")
+        return self._api.read_range(prefix + name.decode(), offset, size_bytes)
 
     def _find_single_object(self) -> Entry | None:
         """Return the object that the target names, if it is one and not a prefix."""
