@@ -279,9 +279,7 @@ class Node:
         plan = replace(plan, excluded_cpu_clock=self._excluded_cpu_clock)
         if plan.buffered and config.op.reads:
             for target, objects in zip(targets, plan.sets, strict=False):
-                for _ in target.backend.drop_from_cache(objects):
-                    if self.listener.stop_requested:
-                        break
+                target.drop_from_cache(objects)
         filesystems = [target.filesystem for target in targets if target.filesystem]
         execution = self._prepared.enter_context(Execution(plan, filesystems))
         self._ready = config, resources, execution, _round_trips_of(plan)
