@@ -44,6 +44,8 @@ def shrunk(command, targets, given, ranks):
         "duration": 0.01 if spec.load.duration or command in ("train", "suite") else None,
         "step_time": 0.001 if command == "train" else None,
         "sample_size": spec.training.sample_size and 16,
+        "checkpoint_size": spec.training.checkpoint_size and 8192,
+        "checkpoint_every": spec.training.checkpoint_every and 0.01,
         "working_set": 8 << 20 if command == "suite" else None,
         "concurrency": (2,),
         "rate": (None,),

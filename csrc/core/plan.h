@@ -84,6 +84,7 @@ struct training {
     unsigned prefetch;
     uint64_t steps; /* 0: up to the first that ends after the plan's duration, and at least two */
     bool packed;    /* each request is a sample, even a short last one; else each object is */
+    uint64_t first_pause; /* the step clock pauses after this many steps; 0 for never */
 
     /* For objects that are read as streams.h describes, which needs `packed` too. */
     unsigned streams;     /* open at once: 0, or from the plan's threads to its concurrency */

@@ -255,6 +255,8 @@ void request_step_done(struct request *request) {
         request->served_by = request->server;
         request->object->parts_done += request->succeeded;
         if (worker->plan->training && request->succeeded) {
+            uint64_t latency_ns = worker->live.latency_ns + worker->reaped_ns - request->due_ns;
+            __atomic_store_n(&worker->live.latency_ns, latency_ns, __ATOMIC_RELAXED);
             if (has_more_of_replacement(request)) {
                 read_next_part(request);
                 return;

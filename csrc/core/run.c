@@ -233,6 +233,7 @@ struct progress run_progress(const struct run *run) {
         const struct progress *live = &run->threads[i].worker.live;
         sum.bytes += __atomic_load_n(&live->bytes, __ATOMIC_RELAXED);
         sum.requests += __atomic_load_n(&live->requests, __ATOMIC_RELAXED);
+        sum.latency_ns += __atomic_load_n(&live->latency_ns, __ATOMIC_RELAXED);
     }
     return sum;
 }
@@ -291,6 +292,17 @@ double run_passes_claimed(const struct run *run, unsigned target) {
 
 struct step_counters run_steps(struct run *run) {
     return steps_counters(&run->shared.steps);
+}
+
+void run_resume_steps(struct run *run, uint64_t resumed_ns, uint64_t next_pause) {
+    steps_resume(&run->shared.steps, resumed_ns, next_pause);
+}
+
+uint64_t run_elapsed_ns(struct run *run) {
+    pthread_mutex_lock(&run->lock);
+    uint64_t elapsed_ns = run->start_ns ? monotonic_ns() - run->start_ns : 0;
+    pthread_mutex_unlock(&run->lock);
+    return elapsed_ns;
 }
 
 struct thread_facts run_thread_facts(struct run *run, unsigned thread) {

@@ -37,6 +37,9 @@ const struct worker *run_worker(const struct run *run, unsigned thread);
 struct io_totals run_thread_totals(const struct run *run, unsigned directions, unsigned thread);
 double run_passes_claimed(const struct run *run, unsigned target);
 struct step_counters run_steps(struct run *run);
+/* Another thread may call these two as well, and run_steps, run_progress and run_halt. */
+void run_resume_steps(struct run *run, uint64_t resumed_ns, uint64_t next_pause);
+uint64_t run_elapsed_ns(struct run *run);
 struct thread_facts run_thread_facts(struct run *run, unsigned thread);
 uint64_t run_cpu_ns(struct run *run);
 /* The time for which the process did not run. Asking for it ends the watch. */

@@ -13,6 +13,7 @@ int steps_init(struct steps *steps, const struct plan *plan, uint64_t units_per_
     *steps = (struct steps){.plan = plan,
                             .buffer_count = (uint64_t)plan->training->prefetch + 1,
                             .units_per_step = units_per_step,
+                            .pause = plan->training->first_pause,
                             .lock = PTHREAD_MUTEX_INITIALIZER};
     const struct training *training = plan->training;
     if (training->streams) {
@@ -77,10 +78,11 @@ void steps_await_buffer(struct steps *steps, struct step_waiter *waiter) {
 static void time_step(struct steps *steps, struct prefetch_buffer *buffer) {
     const struct plan *plan = steps->plan;
     struct step_counters *counters = &steps->counters;
-    uint64_t start_ns = MAX(counters->last_end_ns, buffer->full_ns);
+    uint64_t ready_ns = MAX(counters->last_end_ns, steps->resumed_ns);
+    uint64_t start_ns = MAX(ready_ns, buffer->full_ns);
     uint64_t end_ns = start_ns + plan->training->step_ns;
     if (counters->steps++) {
-        counters->stall_ns += start_ns - counters->last_end_ns;
+        counters->stall_ns += start_ns - ready_ns;
         counters->compute_ns += plan->training->step_ns;
     } else {
         counters->first_end_ns = end_ns;
@@ -92,6 +94,13 @@ static void time_step(struct steps *steps, struct prefetch_buffer *buffer) {
     if (!plan->training->steps && end_ns >= plan->duration_ns &&
         counters->steps >= FEWEST_TIMED_STEPS)
         steps->over = true;
+}
+
+static void time_full_steps(struct steps *steps) {
+    while (!steps->over && (!steps->pause || steps->counters.steps < steps->pause) &&
+           buffer_of(steps, steps->counters.steps)->full_ns)
+        time_step(steps, buffer_of(steps, steps->counters.steps));
+    wake_waiters(steps);
 }
 
 static void fill_buffer(struct steps *steps, uint64_t step, uint64_t sample_units,
@@ -106,9 +115,15 @@ static void fill_buffer(struct steps *steps, uint64_t step, uint64_t sample_unit
     uint64_t full_ns = MAX(monotonic_ns() - start_ns, 1);
     pthread_mutex_lock(&steps->lock);
     buffer->full_ns = full_ns;
-    while (!steps->over && (buffer = buffer_of(steps, steps->counters.steps))->full_ns)
-        time_step(steps, buffer);
-    wake_waiters(steps);
+    time_full_steps(steps);
+    pthread_mutex_unlock(&steps->lock);
+}
+
+void steps_resume(struct steps *steps, uint64_t resumed_ns, uint64_t next_pause) {
+    pthread_mutex_lock(&steps->lock);
+    steps->resumed_ns = resumed_ns;
+    steps->pause = next_pause;
+    time_full_steps(steps);
     pthread_mutex_unlock(&steps->lock);
 }
 

@@ -39,6 +39,8 @@ struct steps {
     pthread_mutex_t lock; /* taken once for each step, and to wait for one */
     struct step_counters counters;
     struct step_waiter *waiters;
+    uint64_t pause;      /* no more than this many steps are timed until steps_resume; 0: any */
+    uint64_t resumed_ns; /* no step starts before it, and waiting for it is no stall */
 };
 
 int steps_init(struct steps *steps, const struct plan *plan, uint64_t units_per_step);
@@ -56,5 +58,7 @@ void steps_note_arrival(struct steps *steps, uint64_t step, uint64_t sample_unit
 /* Ends a timed run whose time is up, in which a step may otherwise wait for ever on failing reads.
  * That wait counts as a stall. Returns whether the run is over. */
 bool steps_end_after_failure(struct steps *steps, uint64_t elapsed_ns);
+/* Ends a pause, from any thread. The next step starts at `resumed_ns` or later. */
+void steps_resume(struct steps *steps, uint64_t resumed_ns, uint64_t next_pause);
 
 struct step_counters steps_counters(struct steps *steps);

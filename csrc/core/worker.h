@@ -33,7 +33,8 @@ struct target_state {
 
 struct progress {
     uint64_t bytes, requests;
-    uint64_t errors; /* only in a run's total */
+    uint64_t errors;     /* only in a run's total */
+    uint64_t latency_ns; /* of those requests together; only in training */
 };
 
 struct worker {

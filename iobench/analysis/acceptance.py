@@ -24,6 +24,8 @@ _TAILS = {"p50": 0.5, "p90": 0.1, "p99": 0.01, "p999": 0.001, "max": 0.0}
 def _measured(run: Run, metric: str) -> tuple[float, str]:
     if metric == "time":
         seconds = run.staging.whole_fill_seconds if run.staging and run.writes else run.seconds
+        if run.checkpoint and run.checkpoint.longest_seconds:
+            seconds = run.checkpoint.longest_seconds
         if seconds is None:
             return math.inf, "too little of the copy to tell its time"
         return seconds, units.seconds(seconds)

@@ -55,6 +55,7 @@ class _Inquiry:
         rules = (
             self._unfinished,
             self._fed,
+            self._saving,
             self._at_the_rate,
             self._too_brief,
             self._at_a_ceiling,
@@ -105,6 +106,19 @@ class _Inquiry:
             return self._found("compute", reason, gpus=AUTO)
         depths = _depths(run.concurrency, 4 * run.concurrency)
         return self._found("compute", reason, gpus=min(2 * run.gpus, MAX_GPUS), concurrency=depths)
+
+    def _saving(self) -> Bottleneck | None:
+        run = self._run
+        if not (run.training and (saving := run.training.saving)) or doubt_of(run):
+            return None
+        reason = f"Saves cost {training.percent(saving.training_lost)} of the time"
+        if training.is_held_back_by_saves(run):
+            reason += ", while the reads alone kept up."
+            command = next_command.of_saves(self._result, run, {})
+            return Bottleneck(kind="unknown", reason=reason, next=command)
+        without = dict.fromkeys(f"checkpoint_{name}" for name in ("size", "every", "mode", "to"))
+        reason += ", and the reads fell short too. Only a run without saves can show why."
+        return self._found("unknown", reason, **without)
 
     def _at_the_rate(self) -> Bottleneck | None:
         run = self._run

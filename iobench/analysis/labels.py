@@ -10,7 +10,8 @@ from iobench.results.model import Pace, Run
 from iobench.spec.names import AUTO
 
 Columns = dict[str, Callable[[Run], str]]  # each header, with the function that writes its cell
-_UNITS = {"duration": " s", "step_time": " s", "warmup": " s", "requests_per_second": " requests/s"}
+_UNITS = dict.fromkeys(["duration", "step_time", "warmup", "checkpoint_every"], " s")
+_UNITS["requests_per_second"] = " requests/s"
 
 
 def pace(rate: Pace | None) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from iobench.analysis.doubt import doubt_of
 from iobench.analysis.measurements import grouped, workload_key
-from iobench.analysis.training import keeps_gpus_busy
+from iobench.analysis.training import reads_keep_up
 from iobench.results.model import Run
 
 SHORTEST_SECONDS = 0.25  # of a run that can show a limit
@@ -51,7 +51,7 @@ def queued_in_network(run: Run) -> bool:
 
 
 def _is_evidence(run: Run) -> bool:
-    held_back = run.rate or keeps_gpus_busy(run)
+    held_back = run.rate or reads_keep_up(run) or run.requested.checkpoint_size
     disturbed = run.seconds < SHORTEST_SECONDS or doubt_of(run) or any(map(run.warns, DISTURBANCES))
     return run.asked_for and bool(run.requests) and not held_back and not disturbed
 

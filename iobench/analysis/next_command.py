@@ -108,7 +108,27 @@ def _alone(result: Result, run: Run) -> tuple[str, list[str], dict[str, list[str
     return command, targets, own
 
 
+def of_saves(result: Result, run: Run, changes: Changes) -> str:
+    """Return the command that makes the saves of a training run without the training."""
+    _, targets, options = command_lines.read(result.command)
+    targets = options.get("checkpoint_to", targets)
+    kept = ["hosts", "engine", "threads", "timeout"]
+    if targets and targets[0].lower().startswith("s3:"):
+        kept += [name for name in options if GROUP_OF[name] == "connection"]
+    own = {name: values for name, values in options.items() if name in kept}
+    settings: Changes = {
+        "size": units.exact_size(run.requested.checkpoint_size or 0),
+        "nodes": run.nodes if "nodes" in options else None,
+        "concurrency": run.concurrency,
+    }
+    refused = COMMANDS["checkpoint"].refuses
+    allowed = {name: value for name, value in changes.items() if name not in refused}
+    return _line("checkpoint", targets, _changed(own, {**settings, **allowed}))
+
+
 def again(result: Result, run: Run, changes: Changes) -> str:
+    if run.writes and run.requested.checkpoint_size:
+        return of_saves(result, run, changes)
     command, targets, options = _alone(result, run)
     allowed = {name: v for name, v in changes.items() if name not in COMMANDS[command].refuses}
     return _line(command, targets, _changed(options, allowed or {"repeat": 3}))
@@ -126,6 +146,8 @@ def without_storage(run: Run) -> str:
 
 def doctor(result: Result, run: Run) -> str:
     _, targets, options = _alone(result, run)
+    if run.writes and run.requested.checkpoint_size:
+        targets = options.get("checkpoint_to", targets)
     connection = {
         n: values for n, values in options.items() if n in ConnectionOptions.__annotations__
     }

@@ -81,6 +81,7 @@ def projections(runs: Sequence[Run]) -> dict[str, Projection]:
     """Return the best trusted projection of each workload that emulated a known GPU, by title."""
     models, found = {gpu.name: gpu for gpu in all_gpus()}, {}
     for title, group in training_groups(runs).items():
+        group = [measured for measured in group if not measured.training.saving]
         if (usable := trusted(group)) and (
             ran_as := models.get(usable[0].training.gpu_model or "")
         ):

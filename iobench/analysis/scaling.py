@@ -7,7 +7,7 @@ from typing import Literal
 from iobench.analysis.doubt import ABOUT_SCALING, doubt_of
 from iobench.analysis.measurements import Measurement, varied_in, workload_key
 from iobench.analysis.neighbours import client_had_room
-from iobench.analysis.training import keeps_gpus_busy
+from iobench.analysis.training import reads_keep_up
 from iobench.results.model import Run
 from iobench.spec.names import AUTO
 
@@ -79,7 +79,7 @@ class Curve:
         """What holds back a throughput that still grows."""
         if self.example.requested.gpus == AUTO:  # demand was raised until the GPUs starved
             return "nodes"
-        if self.example.gpu_utilization and keeps_gpus_busy(self.levels[self.most_nodes].runs[0]):
+        if self.example.gpu_utilization and reads_keep_up(self.levels[self.most_nodes].runs[0]):
             return "demand"
         return "rate" if self.example.rate else "clients"
 

@@ -25,15 +25,31 @@ def lowest_utilization(run: Run) -> float:
     return min(share.gpu_utilization or 0 for share in run.per_node)
 
 
+def utilization_without_saves(run: Run) -> float:
+    """Return what the slowest node's utilisation would be without the time that saves cost."""
+    saving = run.training and run.training.saving
+    return min(1.0, lowest_utilization(run) / (1 - (saving.training_lost if saving else 0)))
+
+
 def percent(share: float) -> str:
     """Write a share rounded down, so that nothing short of a threshold reads as having met it."""
     return f"{int(share * 1000 + 1e-6) / 10:.1f}%"
 
 
 def keeps_gpus_busy(run: Run) -> bool:
+    return reads_keep_up(run) and not is_held_back_by_saves(run)
+
+
+def reads_keep_up(run: Run) -> bool:
     if not run.training or steps.are_too_few(run):
         return False
-    return lowest_utilization(run) >= run.training.threshold
+    return utilization_without_saves(run) >= run.training.threshold
+
+
+def is_held_back_by_saves(run: Run) -> bool:
+    """Return whether the GPUs fell short of the threshold, and would not have without saves."""
+    threshold = run.training.threshold if run.training else 0
+    return reads_keep_up(run) and lowest_utilization(run) < threshold
 
 
 def with_figures(run: Run, gpu: GpuModel | None) -> Run:

@@ -130,6 +130,8 @@ def _client_bound(run: Run) -> Problem:
 
 
 def _more_work(run: Run) -> str:
+    if run.writes and run.requested.checkpoint_size:
+        return "a larger --checkpoint-size"
     if op_named(run.op).checkpoint:
         return "a larger --model, or `iobench checkpoint --size`"
     if run.planned_seconds:
@@ -145,6 +147,8 @@ def _underfilled(run: Run) -> Problem:
     ours, devices = run.evidence.mean_in_flight, run.evidence.device_mean_in_flight
     # GPUs that are fed ask for no more.
     if run.training and (run.per_node[0].gpu_utilization or 1) >= run.training.threshold:
+        return None
+    if run.training and run.training.saving:  # nor do GPUs that wait for a save
         return None
     if ours < FILLED_SHARE * run.concurrency:
         message = f"on average {units.number(ours)} of {run.concurrency:,} requests were in flight"
@@ -281,7 +285,8 @@ def _unsteady(run: Run) -> Problem:
             f"throughput had not settled after {took}, the most that --duration auto allows",
             f"Stop other load on the {_subject(run)}, or give a longer --duration.",
         )
-    if not any(rates := _window_rates(run)):
+    # Saves make the reads swing, and each save has a beginning and an end.
+    if run.requested.checkpoint_size or not any(rates := _window_rates(run)):
         return None
     stalled = _client_stall(run) and "The client stalled too, so mend that first."
     mean, third = statistics.fmean(rates), len(rates) // 3
@@ -347,7 +352,9 @@ def _unpinned(run: Run) -> Problem:
 
 
 def _retries(run: Run) -> Problem:
-    if not run.retries and run.evidence.resent > max(run.concurrency, RESENT_SHARE * run.requests):
+    # A server may close the connections that wait for a save during training.
+    idle = run.concurrency * (max(1, run.objects // run.checkpoint.ranks) if run.checkpoint else 1)
+    if not run.retries and run.evidence.resent > max(idle, RESENT_SHARE * run.requests):
         return (
             f"the server hung up on {run.evidence.resent:,} requests, which were sent again",
             "Look at the logs of the server, and of any load balancer before it.",

@@ -4,6 +4,7 @@ import secrets
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import replace
 from typing import TypeVar
 
@@ -80,14 +81,32 @@ class Cluster:
         self.size, self.first = rpc.size, rpc.own
         self.label, self.name_nodes_in = rpc.label, rpc.name_nodes_in
         self._own_listener = self.first.listener = _ClusterListener(rpc, listener)
-        self.nodes = self.ask(Node.open, spec, devices)
+        self.state, self.earlier_state = ResumeState(), ResumeState()  # the second is resumed
+        self._of_saves = False
+        self._open()
+
+    def _open(self) -> None:
+        self.nodes = self.ask(Node.open, self.spec, self.devices)
+        if self._of_saves and self.first.saver:
+            self.first = self.first.saver
         self.targets = self.first.targets
         self.backend = self.targets[0].backend
         self.lines: list[str] = []  # for the plan
-        self.state, self.earlier_state = ResumeState(), ResumeState()  # the second is resumed
         self.local = False  # each node has folders of its own under the targets' names
-        if self.size > 1 and self.backend.may_be_local and not spec.command.copies:
+        if self.size > 1 and self.backend.may_be_local and not self.spec.command.copies:
             self._find_sharing()
+
+    def for_saves(self, spec: Spec) -> "Cluster":
+        """Return the same nodes with the targets of `spec`, to which training then saves."""
+        other = copy(self)
+        other.spec, other.devices, other._of_saves = spec, ("cpu",), True
+        other._open()
+        return other
+
+    def _addressed(self, method: Callable[..., T], calls: Calls) -> tuple[Callable[..., T], Calls]:
+        if self._of_saves:
+            return Node.on_saver, [(method, *arguments) for arguments in calls]
+        return method, calls
 
     def ask(
         self, method: Callable[..., T], *arguments: object, nodes: int = 0, brief: bool = True
@@ -97,11 +116,11 @@ class Cluster:
 
     def ask_each(self, method: Callable[..., T], calls: Calls, *, brief: bool = True) -> list[T]:
         with stop_as_interrupt():
-            return self._rpc.ask(method, calls, brief=brief)
+            return self._rpc.ask(*self._addressed(method, calls), brief=brief)
 
     def gather(self, method: Callable[..., T], calls: Calls) -> list[T | IobenchError]:
         """Return each node's answer or error, where the other calls raise the first error."""
-        return self._rpc.gather(method, calls)
+        return self._rpc.gather(*self._addressed(method, calls))
 
     def run(
         self, config: RunConfig, shards: Sequence[Sequence[Shard]], title: str, errors: ErrorWatch

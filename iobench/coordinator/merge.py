@@ -10,6 +10,7 @@ from typing import Any
 from iobench.analysis import latency
 from iobench.results.model import Latency, Run, Timeline
 from iobench.results.staging import Staging
+from iobench.results.workloads import SaveCost
 from iobench.units import per
 
 _FAILURES_KEPT = 8
@@ -161,6 +162,11 @@ def _staging(parts: Sequence[Staging]) -> Staging:
     )
 
 
+def _slowest_save(parts: Sequence[SaveCost]) -> SaveCost:
+    costliest = max(parts, key=lambda part: part.lost_seconds)
+    return replace(costliest, seconds=max(part.seconds for part in parts))
+
+
 def _counts(parts: Sequence[Mapping[str, int]]) -> dict[str, int]:
     return {name: sum(part.get(name, 0) for part in parts) for name in dict.fromkeys(chain(*parts))}
 
@@ -174,6 +180,7 @@ _CUSTOM: dict[str, Callable[[list[Any], Sequence[Run]], object]] = {
     "passes": lambda _, runs: _passes(runs),
     "timeline": lambda values, _: _timeline(values),
     "staging": lambda values, _: _staging(values) if values else None,
+    "saves": lambda values, _: list(map(_slowest_save, zip(*values, strict=False))),
     "errors_by_cause": lambda values, _: _counts(values),
     "mean_in_flight": lambda _, runs: _mean_in_flight(runs),
     "device_mean_in_flight": lambda _values, _runs: None,  # nodes may or may not share the device

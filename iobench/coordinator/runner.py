@@ -51,6 +51,7 @@ class Runner:
         objects: ShardedObjects,
         written: ShardedObjects | None = None,
         *,
+        written_on: Cluster | None = None,
         before_warnings: AddFigures = lambda run: run,
         after_warnings: AddFigures = lambda run: run,
     ) -> Run:
@@ -58,6 +59,7 @@ class Runner:
 
         The run joins the result, unless it is a warm-up or a trial that ended well.
         A mix reads `objects` and writes `written`. It keeps a run of each, and returns the first.
+        So does training with its saves, whose targets are those of `written_on`.
         The two functions add to a run what only its workload knows.
         """
         cluster, sides, shards = self._cluster, [objects], objects.shards(config.point.nodes)
@@ -72,8 +74,8 @@ class Runner:
         removed = [tally.removed for tally in tallies if tally.removed is not None]
         results = {rank: a for rank, a in enumerate(answers) if not isinstance(a, IobenchError)}
         errors = [(rank, a) for rank, a in enumerate(answers) if isinstance(a, IobenchError)]
-        if config.op.writes:
-            self._hand_over_pending_uploads(shards[0][-1], answers)
+        if config.op.writes or written:
+            self._hand_over_pending_uploads(written_on or cluster, shards[0][-1], answers)
         if not results:
             raise cluster.name_nodes_in(errors)
         by_side = [{rank: own[i] for rank, own in results.items()} for i in range(len(sides))]
@@ -134,16 +136,16 @@ class Runner:
             raise KeyboardInterrupt
 
     def _hand_over_pending_uploads(
-        self, written: Shard, answers: Sequence[list[NodeResult] | IobenchError]
+        self, cluster: Cluster, written: Shard, answers: Sequence[list[NodeResult] | IobenchError]
     ) -> None:
         """Tell the first node, which holds the dataset, what each node has left unfinished."""
         if not isinstance(record := written.source, SetRecord) or not written.dataset:
             return
         unknown = PendingUploads(used_multipart=True, unanswered_writes=True)
         for answer in answers:
-            lost = [unknown] * len(self._cluster.targets)
+            lost = [unknown] * len(cluster.targets)
             pending = lost if isinstance(answer, IobenchError) else answer[-1].pending_uploads
-            self._cluster.first.on_dataset(
+            cluster.first.on_dataset(
                 written.dataset, NodeDataset.adopt_uploads, record.size, pending
             )
 

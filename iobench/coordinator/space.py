@@ -1,7 +1,7 @@
 """The free space of a command's targets, several of which may share one filesystem."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from iobench.targets.base import Space, TargetState
 
@@ -22,6 +22,21 @@ def pools_of(targets: Sequence[TargetState]) -> list[Pool]:
         if target.space:
             pools.setdefault(target.space.pool, Pool(target.space, [])).targets.append(index)
     return list(pools.values())
+
+
+def after_writing(
+    targets: Sequence[TargetState], size_bytes: int, onto: Sequence[TargetState]
+) -> list[TargetState]:
+    """Return the targets as they will be once these bytes are spread evenly over `onto`."""
+    pools = [each.space and each.space.pool for each in onto]
+
+    def after(target: TargetState) -> TargetState:
+        if not (space := target.space) or space.pool not in pools:
+            return target
+        free_bytes = int(space.free_bytes - size_bytes / len(onto) * pools.count(space.pool))
+        return replace(target, space=replace(space, free_bytes=free_bytes))
+
+    return list(map(after, targets))
 
 
 def half_of_the_room(targets: Sequence[TargetState]) -> tuple[int, int]:

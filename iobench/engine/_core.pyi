@@ -4,7 +4,7 @@ from typing import Any
 from typing_extensions import Buffer
 
 from iobench.engine.loading import ArrayMemory, Item, LoaderPlan
-from iobench.engine.plan import Counts, Fault, Generated, ObjectStat, Plan, ThreadFacts
+from iobench.engine.plan import Counts, Fault, Generated, ObjectStat, Plan, StepClock, ThreadFacts
 
 S3_SLOT_HEADROOM_BYTES: int
 CUDA_ERROR_BASE: int
@@ -29,6 +29,10 @@ class Load:
         """Return the errors so far that count against the plan's max_errors."""
 
     def oldest_tick_ns(self) -> int: ...
+    def elapsed_ns(self) -> int: ...
+    def step_clock(self) -> StepClock: ...
+    def resume_steps(self, resumed_ns: int, next_pause: int) -> None:
+        """End the step clock's pause. It pauses again at `next_pause` steps, if that is not 0."""
     def stalled_ns(self) -> int:
         """Return the time for which the process did not run. Call it once the load is over."""
 

@@ -24,7 +24,7 @@ from iobench.engine.loading import Item
 from iobench.engine.locations import Folder, Null
 from iobench.engine.plan import (
     Counts, ErrorKind, Fault, LatencyCounts, Listing, ObjectStat, OpenUpload, IoTotals, Steps,
-    ThreadFacts,
+    StepClock, ThreadFacts,
 )
 from iobench.errors import IobenchError, printable
 
@@ -120,6 +120,7 @@ cdef require_plain_copy(plan):
 cdef fill_training(csrc.training *into, training):
     into.gpus, into.batch, into.prefetch = training.gpus, training.batch, training.prefetch
     into.step_ns, into.steps, into.packed = training.step_ns, training.steps, training.packed
+    into.first_pause = training.pauses[0] if training.pauses else 0
     if streams := training.streams:
         into.streams, into.epochs, into.packed = streams.count, streams.epochs, True
         into.step_bytes, into.ahead_bytes = streams.step_bytes, streams.ahead_bytes
@@ -304,6 +305,19 @@ cdef class Load:
 
     def oldest_tick_ns(self):
         return csrc.run_oldest_tick_ns(self.live())
+
+    def elapsed_ns(self):
+        return csrc.run_elapsed_ns(self.live())
+
+    def step_clock(self):
+        cdef csrc.step_counters steps = csrc.run_steps(self.live())
+        cdef csrc.progress read = csrc.run_progress(self.live())
+        return StepClock(steps.steps, steps.last_end_ns, steps.stall_ns, read.bytes, read.requests, read.latency_ns)
+
+    def resume_steps(self, uint64_t resumed_ns, uint64_t next_pause):
+        if not self.plan.training:
+            raise ValueError("the load has no steps")
+        csrc.run_resume_steps(self.live(), resumed_ns, next_pause)
 
     def stalled_ns(self):
         return csrc.run_stalled_ns(self.live())

@@ -73,7 +73,7 @@ cdef extern from "core/plan.h":
         const char *interfaces
     struct training:
         unsigned gpus, batch, prefetch, streams
-        uint64_t step_ns, steps, step_bytes, ahead_bytes, epochs
+        uint64_t step_ns, steps, step_bytes, ahead_bytes, epochs, first_pause
         bint packed
     struct plan:
         const training *training
@@ -143,7 +143,7 @@ cdef extern from "core/run.h" nogil:
     struct run:
         pass
     struct progress:
-        uint64_t bytes, requests, errors
+        uint64_t bytes, requests, errors, latency_ns
     struct thread_facts:
         uintptr_t buffer_address
         size_t buffer_bytes
@@ -154,6 +154,8 @@ cdef extern from "core/run.h" nogil:
     struct step_counters:
         uint64_t steps, compute_ns, stall_ns, first_end_ns, last_end_ns
     step_counters run_steps(run *)
+    void run_resume_steps(run *, uint64_t resumed_ns, uint64_t next_pause)
+    uint64_t run_elapsed_ns(run *)
     int run_create(run **, const plan *)
     void run_start(run *)
     bint run_wait(run *, uint64_t timeout_ns)

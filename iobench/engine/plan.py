@@ -178,6 +178,8 @@ class TrainingPlan:
     steps: int = 0  # 0: for the plan's duration
     packed: bool = False  # each request is a sample; otherwise each object is
     streams: Streams | None = None
+    # The counts of steps at which the clock pauses. `Load.resume_steps` is told each but the first.
+    pauses: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -331,6 +333,17 @@ class Steps:
     first_end_ns: int  # from the start of the run
     last_end_ns: int  # computed, so it may lie after the last read
     samples_read: int  # with those that were read ahead
+
+
+class StepClock(NamedTuple):
+    """How far a training run has come."""
+
+    steps: int
+    last_end_ns: int
+    stall_ns: int
+    bytes: int
+    requests: int
+    latency_ns: int  # of those requests together
 
 
 @dataclass(frozen=True)

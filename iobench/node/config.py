@@ -7,7 +7,7 @@ from iobench.catalogue.estimates import StepTime
 from iobench.catalogue.gpus import GpuModel
 from iobench.results.model import AutoDuration, Phase, Probe
 from iobench.results.workloads import GpuProbe
-from iobench.spec.ops import Op
+from iobench.spec.ops import SAVE, Op
 from iobench.spec.options import CountOrAuto, DataSpec, TrainingSpec
 from iobench.spec.quantities import Rate
 
@@ -54,6 +54,18 @@ class TrainingJob:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SaveJob:
+    """The checkpoints that one training run saves."""
+
+    count: int
+    every_steps: int
+    ranks: int  # over all nodes
+    shard_bytes: int
+    blocking: bool
+    buffered: bool
+
+
+@dataclass(frozen=True, kw_only=True)
 class RunConfig:
     op: Op
     point: Point
@@ -78,6 +90,7 @@ class RunConfig:
     model: str | None = None  # whose checkpoint this is
     tier: Tier | None = None  # that `stage --compare-tiers` reads
     job: TrainingJob | None = None
+    saves: SaveJob | None = None
     gpus: int = 1  # emulated, on each node
     gpu_search: tuple[GpuProbe, ...] = ()
     on_trial: bool = False  # if its GPUs starve, it counts as a part of that search
@@ -90,4 +103,24 @@ class RunConfig:
 
     def lasting(self, seconds: float, phase: Phase) -> "RunConfig":
         """Return this configuration as a warm-up or a trial of the given length."""
-        return replace(self, phase=phase, duration=seconds, auto_duration=None)
+        return replace(self, phase=phase, duration=seconds, auto_duration=None, saves=None)
+
+    def of_saves(self) -> "RunConfig":
+        """Return the configuration of this training run's saves, which are from host memory."""
+        assert self.saves
+        point = Point(
+            self.saves.shard_bytes,
+            self.point.nodes,
+            concurrency=self.point.concurrency,
+            threads=self.point.threads,
+            memory_path="pageable" if self.saves.buffered else None,
+            engine=self.point.engine,
+        )
+        return RunConfig(
+            op=SAVE,
+            point=point,
+            concurrency=self.concurrency,
+            data=DataSpec(),
+            objects=self.saves.ranks,
+            repeat=self.repeat,
+        )

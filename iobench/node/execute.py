@@ -101,19 +101,19 @@ class Execution:
 
     def __init__(self, plan: Plan, filesystems: Sequence[Filesystem]) -> None:
         self.plan, self._filesystems = plan, filesystems
-        self._load = _create_load(plan)
-        addresses = [thread.buffer_address for thread in self._load.threads()]
+        self.load = _create_load(plan)
+        addresses = [thread.buffer_address for thread in self.load.threads()]
         self._huge_bytes = counters.huge_page_bytes(addresses)
 
     def __enter__(self) -> "Execution":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._load.__exit__(*exception)
+        self.load.__exit__(*exception)
 
     def run(self, listener: Listener) -> list[Outcome]:
         """Return one outcome, or for a mix one of the reads and then one of the writes."""
-        load, plan, filesystems = self._load, self.plan, self._filesystems
+        load, plan, filesystems = self.load, self.plan, self._filesystems
         sides: dict[bool | None, Plan] = {None: plan}
         if len(set(map(plan.writes, plan.sets))) > 1:
             sides = {write: plan.one_way(write=write) for write in (False, True)}

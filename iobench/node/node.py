@@ -8,6 +8,7 @@ from functools import partial
 from typing import TypeVar
 
 from iobench import units
+from iobench.analysis.saves import saving_of
 from iobench.engine.locations import PendingUploads
 from iobench.engine.plan import IoTotals, Listing, ObjectSet, Plan
 from iobench.errors import IobenchError
@@ -25,6 +26,7 @@ from iobench.node.placement import ThreadGroup, Topology
 from iobench.node.plan import make_plan
 from iobench.node.record import join_directions, record
 from iobench.node.resources import Resources, resources_for
+from iobench.node.saves import Saves
 from iobench.node.shards import Shard, select
 from iobench.node.stager import Stager
 from iobench.results.model import Run, System
@@ -86,6 +88,8 @@ class Node:
         self.listed: list[ObjectSet] = []
         self._datasets: dict[str, NodeDataset] = {}
         self._stager: Stager | None = None
+        self.saver: Node | None = None  # has the targets to which `train` saves its checkpoints
+        self._saves: tuple[Saves, Resources] | None = None
         self._opened, self._prepared = ExitStack(), ExitStack()
 
     def open(self, spec: Spec, devices: Sequence[str]) -> NodeFacts:
@@ -127,6 +131,12 @@ class Node:
 
     def on_stager(self, method: Callable[..., T], *arguments: object) -> T:
         return method(self._stager, *arguments)
+
+    def on_saver(self, method: Callable[..., T], *arguments: object) -> T:
+        if not self.saver:
+            self.saver = Node(self.listener, self._excluded_cpu_clock)
+            self._opened.callback(self.saver.close)
+        return method(self.saver, *arguments)
 
     def synchronise(self) -> None:
         """Do nothing. A node that has just answered polls quickly, so all then start together."""
@@ -240,6 +250,8 @@ class Node:
         if not self._child:
             self._child = Child(partial(Node, is_child=True), self.listener)
             self._child.call(Node.open, self._spec, self._devices)
+            if self.saver:
+                self._child.call(Node.on_saver, Node.open, self.saver._spec, ("cpu",))
             if self.listed:
                 self._child.call(Node.list_existing, [1] * len(self.targets))
         listed = [
@@ -263,6 +275,8 @@ class Node:
         if self._child_runs:
             return self._prepare_in_child(config, shards)
         stager, targets = self._stager, self._targets_of(config)
+        if config.saves:
+            shards, to_save = shards[: len(targets)], shards[len(targets) :]
         sets = [
             stager.resolve(config, shard) if stager else self._object_set(n % len(targets), shard)
             for n, shard in enumerate(shards)
@@ -283,10 +297,46 @@ class Node:
         filesystems = [target.filesystem for target in targets if target.filesystem]
         execution = self._prepared.enter_context(Execution(plan, filesystems))
         self._ready = config, resources, execution, _round_trips_of(plan)
+        if config.saves and self.saver:
+            self._saves = self.saver._prepare_saves(config, to_save, execution, self._prepared)
         return Advanced(
             sum(objects.transferred_bytes for objects in plan.sets),
             sum(objects.requests(plan.request_bytes) for objects in plan.sets),
         )
+
+    def _prepare_saves(
+        self, training: RunConfig, shards: Sequence[Shard], reads: Execution, stack: ExitStack
+    ) -> tuple[Saves, Resources]:
+        assert training.saves
+        stack.callback(self._prepared.close)
+        config = training.of_saves()
+        sets = [self._object_set(target, shard) for target, shard in enumerate(shards)]
+        stats = stats_of(sets).per_node(training.saves.count)
+        self._memory.require_now(config, stats)
+        resources = resources_for(config, stats)
+        whole = make_plan(config, self._spec.connection, resources, sets, ())
+        whole = replace(whole, excluded_cpu_clock=self._excluded_cpu_clock)
+        filesystems = [target.filesystem for target in self.targets if target.filesystem]
+
+        def prepare(plan: Plan) -> Execution:
+            return Execution(replace(plan, placements=self._topology.place(resources)), filesystems)
+
+        saves = stack.enter_context(closing(Saves(training.saves, whole, reads, prepare)))
+        saves.prepare()
+        return saves, resources
+
+    def _with_saves(self, config: RunConfig, train: Run, saved: Outcome) -> list[Run]:
+        assert self._saves and self.saver and config.saves and train.training
+        (saves, resources), self._saves = self._saves, None
+        save = record(
+            config.of_saves(), self._spec.connection, resources, saved, self.saver.targets
+        )
+        if saves.settled and saves.cycles:
+            step_seconds, blocking = train.training.step_seconds, config.saves.blocking
+            saving = saving_of(saves.settled, saves.cycles, step_seconds, blocking=blocking)
+            train = replace(train, training=replace(train.training, saving=saving))
+        failed = "failed" in (train.status, save.status)
+        return [replace(run, status="failed") if failed else run for run in (train, save)]
 
     def run(self) -> list[NodeResult]:
         """Make the prepared run. A mix has a result for its reads, and one for its writes."""
@@ -297,10 +347,15 @@ class Node:
         with self._prepared:
             for each in round_trips:
                 self._prepared.enter_context(each)
-            outcomes = execution.run(self.listener)
+            outcomes = (self._saves[0] if config.saves and self._saves else execution).run(
+                self.listener
+            )
         connection, targets = self._spec.connection, self._targets_of(config)
-        runs = [record(config, connection, resources, each, targets) for each in outcomes]
-        runs = [_with_round_trips(run, round_trips) for run in runs]
+        own = outcomes[:1] if config.saves else outcomes
+        runs = [record(config, connection, resources, each, targets) for each in own]
+        runs = join_directions([_with_round_trips(run, round_trips) for run in runs])
+        if config.saves:
+            runs = self._with_saves(config, runs[0], outcomes[1])
         if self._stager and execution.plan.copies:
             runs = [replace(runs[0], staging=self._stager.finish(outcomes[0]))]
         return [
@@ -310,7 +365,7 @@ class Node:
                 [objects.stored_bytes for objects in outcome.plan.sets],
                 _pending_uploads(outcome),
             )
-            for run, outcome in zip(join_directions(runs), outcomes, strict=True)
+            for run, outcome in zip(runs, outcomes, strict=True)
         ]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+from iobench.analysis.steps import fewest_steps
 from iobench.engine.plan import Generated, ObjectSet, Plan, Streams, ThreadPlacement, TrainingPlan
 from iobench.errors import IobenchError
 from iobench.memory import cufile
@@ -19,6 +20,7 @@ from iobench.targets.backends import backend_of
 _MOST_KEPT_OPEN = 2**17
 _SPARE_DESCRIPTORS = 64
 _MOST_SECONDS_AHEAD = 1.0
+_LEAD_IN_SECONDS = 2.0  # of training before the first save, which shows the reads without any
 _NO_LIMIT = 2**64 - 1  # a share is judged by the coordinator, which knows all the requests
 
 
@@ -66,6 +68,14 @@ def steps_ahead(config: RunConfig, streams: Streams | None) -> int:
     return config.point.prefetch + more
 
 
+def _pauses(config: RunConfig, ahead: int, step_seconds: float) -> tuple[int, ...]:
+    """Return the step after the first burst of reads, that of each save, and the last."""
+    if not (saves := config.saves):
+        return ()
+    lead_in = max(fewest_steps(ahead), min(saves.every_steps, int(_LEAD_IN_SECONDS / step_seconds)))
+    return lead_in // 2, *(lead_in + n * saves.every_steps for n in range(saves.count + 1))
+
+
 def _training(
     config: RunConfig, resources: Resources, sets: Sequence[ObjectSet]
 ) -> TrainingPlan | None:
@@ -86,12 +96,16 @@ def _training(
         if not config.duration and groups == 1:
             epochs = max(math.ceil(each.transfers / each.count) for each in sets if each.count)
             streams = replace(streams, epochs=epochs)
+    ahead, step_seconds = steps_ahead(config, streams), job.step_time(batch).seconds
+    if pauses := _pauses(config, ahead, step_seconds):
+        steps = pauses[-1] + ahead + 1  # so that the last save too has reads beside it
     return TrainingPlan(
         gpus=config.gpus,
         batch=batch,
-        step_ns=round(job.step_time(batch).seconds * 1e9),
+        step_ns=round(step_seconds * 1e9),
         prefetch=config.point.prefetch,
-        steps=0 if config.duration else steps,
+        steps=0 if config.duration and not pauses else steps,
+        pauses=pauses,
         packed=job.packed,
         streams=streams,
     )
@@ -130,7 +144,7 @@ def make_plan(
         check_ends_on_device=bool(CUFILE_PATHS & config.point.compared),
         register_each_slot=cufile.register_each_slot,
         buffered=path.buffered,
-        duration_ns=round((config.duration or 0) * 1e9),
+        duration_ns=0 if config.saves else round((config.duration or 0) * 1e9),
         timeout_ns=round(connection.timeout * 1e9),
         retries=connection.most_retries,
         outwaits_throttling=connection.retries is None,

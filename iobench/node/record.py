@@ -78,6 +78,9 @@ def _requested(config: RunConfig, connection: ConnectionSpec, *, write: bool) ->
         step_time=job.asked.step_time,
         prefetch=point.prefetch,
         sample_size=job.asked.sample_size,
+        checkpoint_size=job.asked.checkpoint_size,
+        checkpoint_every=job.asked.checkpoint_every,
+        checkpoint_mode=job.asked.checkpoint_mode if job.asked.checkpoint_size else None,
     )
 
 

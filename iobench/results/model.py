@@ -78,6 +78,9 @@ class Requested:
     step_time: float | None = None
     prefetch: int | None = None
     sample_size: int | None = None
+    checkpoint_size: int | None = None
+    checkpoint_every: float | None = None
+    checkpoint_mode: str | None = None
     model: str | None = None
     tier: Literal["source", "destination"] | None = None  # for `stage --compare-tiers`
     auto_duration: bool = False

@@ -24,6 +24,36 @@ class ShardReading:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SaveCost:
+    """One checkpoint that was saved during training."""
+
+    seconds: float  # until it was durable
+    waited_seconds: float  # in which training waited for it
+    added_stall_seconds: float  # in which training waited for reads, beyond what is usual
+
+    @property
+    def lost_seconds(self) -> float:
+        return self.waited_seconds + self.added_stall_seconds
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadRate:
+    seconds: merge.Mean[float]
+    requests: merge.Sum[int]
+    bytes_per_second: merge.Sum[float]
+    mean_latency_ns: merge.RequestMean[float | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Saving:
+    every_steps: merge.Same[int]
+    saves: merge.Custom[list[SaveCost]]  # each as on its slowest node
+    training_lost: merge.Max[float]  # the share of the time that they cost
+    reads_during: merge.Nested[ReadRate]
+    reads_between: merge.Nested[ReadRate]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Training:
     """Reads are real, and compute is emulated. Counts and rates are totals over the nodes."""
 
@@ -48,6 +78,7 @@ class Training:
     idle_cost_per_month: merge.Later[float | None] = None
     gpu_search: merge.Same[list[GpuProbe]] = field(default_factory=list)
     shards: merge.Nested[ShardReading | None] = None
+    saving: merge.Nested[Saving | None] = None
 
     @property
     def steps_ahead(self) -> int:
@@ -61,3 +92,4 @@ class Checkpointing:
     total_bytes: int
     every_seconds: float | None
     training_lost: float | None  # the share of all time that saves take, given `--every`
+    longest_seconds: float | None = None  # where the run holds all the saves of a training run

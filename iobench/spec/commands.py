@@ -68,6 +68,7 @@ _COMMANDS = [
             "rate": "Limit each node's supply: 2GiB/s, or 50k/s for requests.",
         },
         feeds_gpus=True,
+        scopes=("save",),
     ),
     Command(
         "checkpoint",

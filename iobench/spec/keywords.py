@@ -80,6 +80,10 @@ class TrainOptions(_GpuOptions, total=False):
     batch: Amount | Sequence[Amount] | None
     step_time: Time | None
     sample_size: Amount | None
+    checkpoint_size: Amount | None
+    checkpoint_every: Time | None
+    checkpoint_mode: str | None
+    checkpoint_to: PathName | None
     compare_gpus: bool
 
 

@@ -146,6 +146,22 @@ class TrainingSpec:
         otherwise="found from --existing .tar and .parquet files", commands="train",
         more="`--size` is then that of a shard. See [shards](training.md#shards).",
     )
+    checkpoint_size: int | None = option(
+        "SIZE", p.size(1), "Save checkpoints of this size while training, over all nodes.",
+        commands="train", more="See [saving while training](training.md#saving-while-training).",
+    )
+    checkpoint_every: float | None = option(
+        "TIME", p.time(0.001), "The compute time between two saves.", commands="train"
+    )
+    checkpoint_mode: str = option(
+        "MODE", p.choice("sync", "async"),
+        "sync, where training waits for each save, or async, where it goes on.",
+        default="sync", commands="train",
+    )
+    checkpoint_to: str | None = option(
+        "TARGET", p.path, "Put the temporary checkpoints in this folder or S3 prefix.",
+        otherwise="the targets, unless their data is --existing", commands="train",
+    )
     gpu_price: Price | None = option(
         "PRICE", p.price(_PER_GPU_HOUR),
         "The price of a GPU-hour, rented or amortised, to put a cost on waiting.",

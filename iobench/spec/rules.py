@@ -46,8 +46,9 @@ def _check_command(spec: Spec) -> None:
 def _check_requirement(spec: Spec, requirement: Requirement) -> None:
     """Refuse a requirement that none of the command's runs could show."""
     command, scope = spec.command, requirement.scope
-    scopes = [command.name] if command.copies and not spec.stage.compare_tiers else []
-    scopes = scopes or [command.name, *command.scopes]
+    has_one_kind = command.copies and not spec.stage.compare_tiers
+    has_one_kind |= command.name == "train" and not spec.training.checkpoint_size
+    scopes = [command.name, *([] if has_one_kind else command.scopes)]
     if scope and scope not in scopes:
         raise IobenchError(
             f"this {command.name} makes no {scope} runs, so it cannot meet '{requirement.text}'",
@@ -94,7 +95,8 @@ def _check_kind_of_target(spec: Spec) -> None:
             "--interfaces is for S3: a filesystem's mount chooses its own network interfaces",
             "Leave it out. To load several cards, mount the storage by each, and name every mount.",
         )
-    if on_s3 == {False} and (name := next((n for n in _S3_ONLY if spec.value_of(n)), None)):
+    uses_s3 = True in on_s3 or s3.names_bucket(spec.training.checkpoint_to or "")
+    if not uses_s3 and (name := next((n for n in _S3_ONLY if spec.value_of(n)), None)):
         raise IobenchError(
             f"{flag_name(name)} is for S3, but the target is not", "Name it as s3://bucket/prefix."
         )
@@ -205,6 +207,27 @@ def _check_stage(spec: Spec) -> None:
     _check_prices(spec)
 
 
+def _check_saves(spec: Spec) -> None:
+    asked, duration = spec.training, spec.load.duration
+    if not (given := sorted(name for name in spec.given if name.startswith("checkpoint_"))):
+        return
+    if not (asked.checkpoint_size and asked.checkpoint_every):
+        missing = "--checkpoint-every" if asked.checkpoint_size else "--checkpoint-size"
+        raise IobenchError(
+            f"{flag_name(given[0])} needs {missing}",
+            "Write it like --checkpoint-size 100GiB --checkpoint-every 60s.",
+        )
+    if isinstance(duration, str) or (duration and duration < asked.checkpoint_every):
+        raise IobenchError(
+            "a run with saves needs a --duration of at least one --checkpoint-every",
+            "Give one, or leave --duration out.",
+        )
+    if asked.compare_gpus:
+        raise IobenchError(
+            "--compare-gpus cannot project the time that saves take", "Leave out one of the two."
+        )
+
+
 def _check_nodes(spec: Spec, ranks: int) -> None:
     if ranks > 1 and spec.load.hosts:
         raise IobenchError(
@@ -228,6 +251,7 @@ def check(spec: Spec, job_ranks: int) -> None:
         _check_null(spec)
     if spec.command.copies:
         _check_stage(spec)
+    _check_saves(spec)
     _check_nodes(spec, job_ranks)
     _check_kind_of_target(spec)
     _check_lists(spec)

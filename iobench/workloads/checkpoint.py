@@ -14,7 +14,7 @@ from iobench.spec.ops import RESTORE, SAVE
 from iobench.spec.options import DataSpec, LoadSpec
 from iobench.workloads.put import Put
 
-_RANKS_PER_NODE = 8
+RANKS_PER_NODE = 8
 
 
 def _load_of_shards(cluster: Cluster, load: LoadSpec) -> LoadSpec:
@@ -27,7 +27,7 @@ def _load_of_shards(cluster: Cluster, load: LoadSpec) -> LoadSpec:
             f"Give --model ({names}), or the size of the whole checkpoint.",
         )
     fewest = cluster.fewest_objects(nodes)
-    default = model.ranks if model else max(_RANKS_PER_NODE * nodes, fewest)
+    default = model.ranks if model else max(RANKS_PER_NODE * nodes, fewest)
     if (ranks := cluster.spec.checkpoint.ranks or default) < fewest:
         raise IobenchError(
             f"{units.counted(ranks, 'rank')} cannot load every client node and target",

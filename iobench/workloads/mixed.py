@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from iobench import units
+from iobench.coordinator import space
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.dataset import open_dataset
 from iobench.coordinator.layout import DEFAULT_SIZE, DatasetNeeds, Layout, LayoutPlanner, SizeGoal
@@ -68,16 +69,8 @@ class Mixed(Get):
     def _room_left(self) -> list[TargetState]:
         """Return the targets as they will be once the objects to read are written."""
         states = self.cluster.target_states(self.load.nodes[0], None)
-        taken = sum(layout.size * layout.stored for layout in self.to_write) / len(states)
-        pools = [state.space and state.space.pool for state in states]
-
-        def after(state: TargetState) -> TargetState:
-            if not (space := state.space):
-                return state
-            free_bytes = int(space.free_bytes - taken * pools.count(space.pool))
-            return replace(state, space=replace(space, free_bytes=free_bytes))
-
-        return list(map(after, states))
+        taken = sum(layout.size * layout.stored for layout in self.to_write)
+        return space.after_writing(states, taken, states)
 
     def require_room(self) -> None:
         super().require_room()

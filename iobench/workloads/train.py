@@ -1,6 +1,7 @@
 """`train`: shuffled reads that feed emulated GPUs, from a dataset or from data that exists."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import chain, cycle, product
@@ -18,6 +19,8 @@ from iobench.coordinator.layout import (
     Remedies,
     SizeGoal,
 )
+from iobench.coordinator.objects import ShardedObjects
+from iobench.coordinator.runner import Runner
 from iobench.errors import IobenchError
 from iobench.node.config import Point, RunConfig
 from iobench.node.node import ListingSummary, Node
@@ -35,6 +38,7 @@ from iobench.workloads import training_job, training_shards
 from iobench.workloads.existing import GetExisting, reads_existing
 from iobench.workloads.get import Get
 from iobench.workloads.sweep import Measure, Sweep
+from iobench.workloads.training_saves import TrainingSaves
 
 T = TypeVar("T")
 
@@ -45,7 +49,7 @@ def _probe(run: Run) -> GpuProbe:
     assert run.gpus and run.training
     return GpuProbe(
         gpus=run.gpus,
-        utilization=training.lowest_utilization(run),
+        utilization=training.utilization_without_saves(run),
         delivered_bytes_per_second=run.training.delivered_bytes_per_second or 0,
     )
 
@@ -86,6 +90,10 @@ class _TrainingSweep(Sweep):
         self._gpu_searches: dict[Point, RunConfig] = {}
         self._resources: dict[Point, Resources] = {}
         load = training_job.load_for(asked, load, existing=existing)
+        self._saves = None
+        if asked.checkpoint_size:
+            self._saves = TrainingSaves(cluster, load, existing=existing)
+            self._runs_per_measurement = 2
         return training_job.load_for_shards(load, cluster.backend) if asked.sample_size else load
 
     def _points(self, size: int | None) -> Iterable[Point]:
@@ -96,12 +104,40 @@ class _TrainingSweep(Sweep):
 
     def _config(self, point: Point) -> RunConfig:
         gpus = point.gpus if isinstance(point.gpus, int) else 1
-        return replace(super()._config(point), job=self._job, gpus=gpus)
+        config = replace(super()._config(point), job=self._job, gpus=gpus)
+        return replace(config, saves=self._saves.job_for(config)) if self._saves else config
 
     def _check(self, config: RunConfig, resources: Resources, stats: ObjectStats) -> None:
         super()._check(config, resources, stats)
         training_job.require_steps(config, resources, stats)
         self._resources[config.point] = resources
+        if self._saves:
+            self._saves.check(config)
+
+    def _finish_plan(self) -> None:
+        self.lines.append(training_job.describe(self._job))
+        if self._saves:
+            self._saves.require_room(self.cluster, self._bytes_to_write)
+            self.lines.append(self._saves.describe())
+            self.notices += self._saves.notices
+
+    @property
+    def _bytes_to_write(self) -> int:
+        return 0
+
+    def require_room(self) -> None:
+        super().require_room()
+        if self._saves:
+            self._saves.require_room(self.cluster, self._bytes_to_write)
+
+    def _measure_all(self, measure: Measure) -> None:
+        with self._saves.opened() if self._saves else nullcontext():
+            super()._measure_all(measure)
+
+    def _run(self, runner: Runner, config: RunConfig, objects: ShardedObjects) -> Run:
+        if self._saves and config.saves:
+            return self._saves.run(runner, config, objects, partial(self._add_figures, config))
+        return super()._run(runner, config, objects)
 
     def _steps_ahead(self, config: RunConfig) -> int:
         return steps_ahead(config, streams_of(config, self._resources[config.point], 1))
@@ -125,7 +161,9 @@ class _TrainingSweep(Sweep):
         if not run.training:
             return run
         run = training.with_figures(run, self._job.gpu_model)
-        starved = run.status == "ok" and training.lowest_utilization(run) < self._job.threshold
+        starved = (
+            run.status == "ok" and training.utilization_without_saves(run) < self._job.threshold
+        )
         return replace(run, phase="search") if config.on_trial and starved else run
 
 
@@ -134,7 +172,7 @@ class TrainOnExisting(_TrainingSweep, GetExisting):
         self, cluster: Cluster, load: LoadSpec, data: DataSpec, asked: TrainingSpec
     ) -> None:
         super().__init__(cluster, self._take_job(cluster, load, asked, existing=True), data)
-        self.lines.append(training_job.describe(self._job))
+        self._finish_plan()
 
     def _list(self, only: Wanted | None = None) -> list[ListingSummary]:
         """List the data. If it is shards, leave out what lies beside them, and size the samples."""
@@ -208,7 +246,11 @@ class Train(_TrainingSweep, Get):
                 "given",
                 "Check its name, or give --size or --workload.",
             )
-        self.lines.append(training_job.describe(self._job))
+        self._finish_plan()
+
+    @property
+    def _bytes_to_write(self) -> int:
+        return sum(layout.size * layout.stored for layout in self.to_write)
 
     def _needs(self) -> DatasetNeeds:
         needs = replace(super()._needs(), grows=bool(self._job.asked.workload))

@@ -109,8 +109,9 @@ def load_for(asked: TrainingSpec, load: LoadSpec, *, existing: bool) -> LoadSpec
         sizes = (request_sizes[0] * workload.samples_per_file,)
     elif workload and not existing:
         sizes = sizes or (workload.sample_bytes,)
-    one_epoch = load.objects and AUTO not in asked.gpus
-    duration = load.duration or (None if one_epoch else DEFAULT_SECONDS)
+    one_epoch = load.objects and AUTO not in asked.gpus and not asked.checkpoint_every
+    default_seconds = max(DEFAULT_SECONDS, asked.checkpoint_every or 0)
+    duration = load.duration or (None if one_epoch else default_seconds)
     return replace(load, size=sizes, request_size=request_sizes, order="random", duration=duration)
 
 

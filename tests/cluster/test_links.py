@@ -50,6 +50,25 @@ def test_nodes_report_the_rate_of_their_links(minio, hosts):
     assert minio.keys("ready") == []
 
 
+@pytest.mark.alone
+@pytest.mark.parametrize(("mode", "every"), [("sync", 1.0), ("async", 0.6), ("async", 1.5)])
+def test_saves_cost_what_their_links_imply(minio, hosts, stack, target, mode, every):
+    (link,) = {hosts.limit_sending(index, 40) for index in range(2)}
+    for index in range(2):
+        stack.callback(hosts.lift_sending_limit, index)
+    job = {"size": "16KiB", "objects": 8, "step_time": "50ms", "duration": 2 * every}
+    saves = {"checkpoint_size": round(2 * link), "checkpoint_every": every, "checkpoint_mode": mode}
+    nodes = {"hosts": str(hosts), "nodes": 2, "endpoint": minio.endpoint}
+    result = iobench.train(target, **job, **saves, **nodes, checkpoint_to="s3://ready/x")
+    train, save = result.runs[1:]  # each save takes a second
+    busy = every / (every + 1 if mode == "sync" else max(every, 1))
+    print(mode, every, busy, train.gpu_utilization, train.training.saving.training_lost)
+    assert train.gpu_utilization == pytest.approx(busy, abs=0.03)
+    assert train.training.saving.training_lost == pytest.approx(1 - busy, abs=0.03)
+    assert save.bytes == 2 * save.checkpoint.total_bytes and save.objects == 32
+    assert minio.keys("ready") == []
+
+
 def test_the_plateau_of_a_capped_server_is_found(minio, hosts):
     for index in range(3):
         hosts.limit(index, 40)

@@ -89,6 +89,15 @@ class Hosts:
         _run(f"tc qdisc replace dev {device} root tbf rate {megabits}mbit burst 128k limit 4m")
         return megabits * 1e6 / 8 * TCP_PAYLOAD_SHARE
 
+    def limit_sending(self, index, megabits):
+        self.run_on(
+            index, f"tc qdisc replace dev eth0 root tbf rate {megabits}mbit burst 32k limit 4m"
+        )
+        return megabits * 1e6 / 8 * TCP_PAYLOAD_SHARE
+
+    def lift_sending_limit(self, index):
+        self.run_on(index, "tc qdisc replace dev eth0 root noqueue")
+
     def lift_hub_limit(self):
         _run("tc qdisc replace dev hub root noqueue")
 

@@ -5,6 +5,7 @@ from iobench.reporting.sections import (
     mixes,
     paths,
     projections,
+    saves,
     scaling,
     staging,
     training,
@@ -22,7 +23,7 @@ def of(result: Result) -> dict[str, list[AnalysisSection]]:
     return {
         TRAINING: training.sections(runs),
         PROJECTIONS: projections.sections(runs) if result.compare_gpus else [],
-        "Checkpoints": checkpoints.sections(runs),
+        "Checkpoints": [*checkpoints.sections(runs), *saves.sections(runs)],
         "Staging": staging.sections(runs),
         "Reads and writes at once": mixes.sections(runs),
         SCALING: scaling.sections(runs),

@@ -60,7 +60,8 @@ def _title(measured: Measurement) -> str:
 
 
 def sections(runs: Sequence[Run]) -> list[AnalysisSection]:
-    groups = grouped(measurements(runs, where=lambda run: run.checkpoint), _title)
+    alone = measurements(runs, where=lambda r: r.checkpoint and not r.requested.checkpoint_size)
+    groups = grouped(alone, _title)
     return [
         AnalysisSection(
             title, measurements_table(group, _FIGURES, ["request", "threads"]), _conclusion(group)

@@ -28,6 +28,12 @@ _CAUSES = {
 }
 
 
+def _verdict(measured: TrainingMeasurement) -> str:
+    if measured.is_fed:
+        return "fed"
+    return "held by saves" if analysis.is_held_back_by_saves(measured.example) else "starved"
+
+
 def _table(group: Sequence[TrainingMeasurement]) -> Table:
     def cell(name: str, write: Callable[[float], str]) -> Callable[[TrainingMeasurement], str]:
         return lambda measured: "" if (value := measured.figure(name)) is None else write(value)
@@ -43,7 +49,7 @@ def _table(group: Sequence[TrainingMeasurement]) -> Table:
         "delivered": cell("delivered_bytes_per_second", gib),
         "of memory bandwidth": cell("memory_bandwidth_share", small_percent),
         "idle per month": cell("idle_cost_per_month", lambda cost: units.money(cost, currency)),
-        "verdict": lambda m: "-" if m.doubt else "fed" if m.is_fed else "starved",
+        "verdict": lambda m: "-" if m.doubt else _verdict(m),
     }
     return measurements_table(group, figures)
 
@@ -71,6 +77,12 @@ def _about_fed(fed: TrainingMeasurement, threshold: str, which: str) -> Iterator
 
 def _about_starved(starved: TrainingMeasurement, threshold: str, which: str) -> Iterator[str]:
     run, searched = starved.example, starved.example.requested.gpus == AUTO
+    if analysis.is_held_back_by_saves(run):
+        yield (
+            f"Saving checkpoints holds {_gpus(starved)} to {percent(starved.lowest_utilization)} "
+            f"busy{threshold}, though the reads alone keep up{which}."
+        )
+        return
     need = units.throughput(starved.figure("needed_bytes_per_second") or 0)
     got = units.throughput(starved.figure("delivered_bytes_per_second") or 0)
     gpus = f"{'even ' if searched and run.gpus == 1 else ''}{_gpus(starved)}"
@@ -83,7 +95,9 @@ def _about_starved(starved: TrainingMeasurement, threshold: str, which: str) -> 
     )
     if searched and (passed := starved.runs_fed):
         yield f"That count is at its limit: {passed} of {len(starved.runs)} runs passed."
-    if run.warns("client-stall"):
+    if saving := starved.training.saving:
+        yield f"Saves took {percent(saving.training_lost)} of the time, and slow reads the rest."
+    elif run.warns("client-stall"):
         yield "The client itself did not run for a while, so repeat the run."
     elif starved.one_request_starved_it:
         longest = units.duration(run.latency_ns.max or 0)
