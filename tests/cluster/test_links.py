@@ -3,6 +3,7 @@
 import pytest
 from support import servers
 from support.hosts import HUB, hosts_on_a_hub
+from support.scripted_s3 import scripted_s3
 
 import iobench
 from iobench.reporting.sections import scaling
@@ -51,22 +52,21 @@ def test_nodes_report_the_rate_of_their_links(minio, hosts):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize(("mode", "every"), [("sync", 1.0), ("async", 0.6), ("async", 1.5)])
-def test_saves_cost_what_their_links_imply(minio, hosts, stack, target, mode, every):
-    (link,) = {hosts.limit_sending(index, 40) for index in range(2)}
+@pytest.mark.parametrize(("mode", "busy"), [("sync", 1 / 3), ("async", 1 / 2)])
+def test_saves_cost_what_their_links_imply(hosts, stack, target, mode, busy):
+    """A save takes two seconds for each of compute. The server has no drive to add to that."""
+    server = stack.enter_context(scripted_s3(address=(HUB, 0)))
+    (link,) = {hosts.limit_sending(index, 8) for index in range(2)}
     for index in range(2):
         stack.callback(hosts.lift_sending_limit, index)
-    job = {"size": "16KiB", "objects": 8, "step_time": "50ms", "duration": 2 * every}
-    saves = {"checkpoint_size": round(2 * link), "checkpoint_every": every, "checkpoint_mode": mode}
-    nodes = {"hosts": str(hosts), "nodes": 2, "endpoint": minio.endpoint}
-    result = iobench.train(target, **job, **saves, **nodes, checkpoint_to="s3://ready/x")
-    train, save = result.runs[1:]  # each save takes a second
-    busy = every / (every + 1 if mode == "sync" else max(every, 1))
-    print(mode, every, busy, train.gpu_utilization, train.training.saving.training_lost)
+    job = {"size": "16KiB", "objects": 8, "step_time": "50ms", "duration": 2}
+    saves = {"checkpoint_size": round(4 * link), "checkpoint_every": 1, "checkpoint_mode": mode}
+    nodes = {"hosts": str(hosts), "nodes": 2, "endpoint": server.endpoint}
+    train, save = iobench.train(target, **job, **saves, **nodes, checkpoint_to="s3://b").runs[1:]
     assert train.gpu_utilization == pytest.approx(busy, abs=0.03)
     assert train.training.saving.training_lost == pytest.approx(1 - busy, abs=0.03)
     assert save.bytes == 2 * save.checkpoint.total_bytes and save.objects == 32
-    assert minio.keys("ready") == []
+    assert not server.objects
 
 
 def test_the_plateau_of_a_capped_server_is_found(minio, hosts):

@@ -161,3 +161,16 @@ def test_later_timed_runs_do_not_all_read_the_beginnings(place):
     objects = data.generated(4, 512 * KIB, start_passes=1.0)
     run(plan_of(objects, training=streamed(16 * KIB, count=4, steps=4)))
     assert len({get.headers["range"] for get in data.s3.seen("get")}) > 2
+
+
+def test_a_paused_clock_times_no_step_and_its_wait_is_no_stall(place, engine):
+    def resume(load):
+        wait_until(lambda: (load.step_clock().steps, load.step_clock().requests) == (3, 5))
+        time.sleep(0.02)
+        assert (load.step_clock().steps, load.step_clock().requests) == (3, 5)
+        load.resume_steps(10**12, 0)
+
+    training = TrainingPlan(gpus=1, batch=1, step_ns=MS, prefetch=1, steps=5, pauses=(3,))
+    plan = plan_of(place("file").generated(4, 100), engine=engine, training=training)
+    steps = run(plan, resume).training
+    assert (steps.steps, steps.last_end_ns) == (5, 10**12 + 2 * MS) and steps.stall_ns < 10**11

@@ -24,6 +24,28 @@ def test_only_the_gpu_that_is_named_gets_a_context(cli, target, stand_in, words)
         assert [rate["device"] for rate in ceilings["gpu_copy"]] == ["cuda:3"]
 
 
+def test_each_gpu_takes_its_part_of_the_shards(cli, target, stand_in):
+    stand_in("gpus=2")
+    shards = ("--size=64KiB", "--objects=8", "--sample-size=1KiB", "--request-size=16KiB")
+    run = cli("train", target, *shards, "--batch=8", "--step-time=1ms", "--device=cuda").run
+    assert [gpu["bytes"] for gpu in run["per_gpu"]] == [256 * 1024] * 2
+    assert (run["training"]["steps"], run["training"]["samples_read"]) == (64, 512)
+
+
+def test_shards_and_saves_run_on_every_path_to_a_gpu(cli, target, stand_in):
+    stand_in("gpus=1")
+    shards = ("--size=64KiB", "--objects=4", "--sample-size=1000", "--request-size=16KiB")
+    saves = ("--checkpoint-size=8KiB", "--checkpoint-every=10ms", "--duration=20ms")
+    job = ("--batch=20", "--step-time=2ms", "--concurrency=4", "--verify", "--device=cuda:0")
+    runs = cli("train", target, *shards, *saves, *job, "--memory-path=all,compat").result["runs"][
+        1:
+    ]
+    assert {run["device"] for run in runs[::2]} == {"cuda:0"} and len(runs) >= 6
+    assert {(run["op"], run["device"], run["bytes"]) for run in runs[1::2]} == {
+        ("save", "cpu", 16384)
+    }
+
+
 def test_one_gpus_refusal_leaves_the_others_in_doctor(cli, target, stand_in):
     stand_in("gpus=3 refusing_gpu=1")
     found = json.loads(cli("doctor", target, "--json").out)

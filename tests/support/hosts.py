@@ -90,8 +90,9 @@ class Hosts:
         return megabits * 1e6 / 8 * TCP_PAYLOAD_SHARE
 
     def limit_sending(self, index, megabits):
+        self.run_on(index, "ip route replace 198.18.0.0/24 dev eth0 congctl reno")
         self.run_on(
-            index, f"tc qdisc replace dev eth0 root tbf rate {megabits}mbit burst 32k limit 4m"
+            index, f"tc qdisc replace dev eth0 root tbf rate {megabits}mbit burst 16k limit 4m"
         )
         return megabits * 1e6 / 8 * TCP_PAYLOAD_SHARE
 

@@ -127,7 +127,7 @@ def test_ctrl_c_during_a_save_leaves_nothing(cli, s3):
         ({"duration": "auto"}, "at least one --checkpoint-every"),
         ({"duration": "1h"}, "72,000 saves in a run"),
         ({"checkpoint_size": "500TiB"}, "keeps its 3 checkpoints, and 1.46 PiB of objects do not"),
-        ({"checkpoint_to": "/no/such/folder"}, "does not exist"),
+        ({"checkpoint_to": "/dev/null"}, "is not a folder"),
         ({"compare_gpus": True}, "cannot project"),
         (dict.fromkeys(SAVES) | {"require": "save:time<=1s"}, "makes no save runs"),
     ],
