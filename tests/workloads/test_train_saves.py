@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 
 import pytest
-from support.cli import contents, wait_until
+from support.cli import contents, object_files, wait_until
 from support.results import report_of
 from support.scripted_s3 import error
 
@@ -136,3 +136,21 @@ def test_bad_input_is_refused_before_anything_is_written(target, options, words)
     with pytest.raises(iobench.IobenchError) as caught:
         iobench.train(target, **OWN | options)
     assert words in str(caught.value) and not any(target.iterdir())
+
+
+def test_a_killed_run_is_resumed_and_its_saves_are_removed(cli, target, disk):
+    (place := disk / "saves").mkdir()
+    words = [f"--{name.replace('_', '-')}={value}" for name, value in OWN.items()]
+    words += ["--duration=0.5", "--repeat=2", "--checkpoint-to", place, "--output", disk / "out"]
+    running = cli.start("train", target, *words)
+    saved = disk / "out" / "result.json"
+    wait_until(
+        lambda: saved.exists() and len(iobench.load(saved).runs) == 3 and object_files(place)
+    )
+    running.kill()
+    running.communicate()
+    assert any(place.iterdir())
+    cli("train", target, *words, "--resume")
+    runs = [(run.op, run.repeat) for run in iobench.load(saved).runs if run.asked_for]
+    assert runs == [("train", 1), ("save", 1), ("train", 2), ("save", 2)]
+    assert not any(place.iterdir()) and not any(target.iterdir())

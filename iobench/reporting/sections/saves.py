@@ -87,12 +87,13 @@ def _footnote(group: Sequence[Measurement]) -> Iterator[str]:
 
 
 def _title(measured: Measurement) -> str:
-    asked = measured.example.requested
-    assert asked.checkpoint_size and asked.checkpoint_every
+    run, asked = measured.example, measured.example.requested
+    assert run.training and asked.checkpoint_size
+    every_seconds = _saving(run).every_steps * run.training.step_seconds
     kind = "Blocking" if asked.checkpoint_mode == "sync" else "Background"
     return (
         f"{kind} saves of {units.size(asked.checkpoint_size)}, for every "
-        f"{units.long_time(asked.checkpoint_every)} of training"
+        f"{units.long_time(every_seconds)} of training"
     )
 
 
