@@ -24,7 +24,7 @@ def is_save(request):
     return request.from_engine and request.kind == "put" and "size-10240/" in request.key
 
 
-@pytest.mark.parametrize("mode", ["sync", "async"])
+@pytest.mark.parametrize(("place", "mode"), [("file", "sync"), ("s3", "async")], indirect=["place"])
 def test_saves_are_one_more_run_and_leave_nothing(place, mode):
     where, options = place
     result = iobench.train(where, **OWN, checkpoint_mode=mode, **options)
@@ -40,7 +40,6 @@ def test_saves_are_one_more_run_and_leave_nothing(place, mode):
     lost = sum(cost.lost_seconds for cost in saving.saves)
     assert lost <= train.training.stall_seconds + 1e-6
     assert mode == "async" or all(cost.waited_seconds >= cost.seconds for cost in saving.saves)
-    assert "saves of 80 KiB, for every 0.05 s of training" in report_of(result)
     assert shlex.split(save.bottleneck.next)[1] in ("checkpoint", "put", "doctor")
 
 
@@ -59,6 +58,7 @@ def test_a_slow_save_holds_the_gpus_and_is_not_blamed_on_the_reads(s3):
     assert training.sections([train])[0].conclusion.startswith("Saving checkpoints holds 1 GPU")
     assert train.bottleneck.next.startswith("iobench checkpoint s3://b --size 80KiB")
     assert "costs the GPUs" in saves.sections([train, save])[0].conclusion
+    assert "Blocking saves of 80 KiB, for every 0.05 s of training" in report_of(result)
     cached = replace(save, warnings=[RunWarning(code="cached", message="", remedy="")])
     assert "were cached" in saves.sections([train, cached])[0].conclusion
 

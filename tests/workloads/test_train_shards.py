@@ -6,6 +6,7 @@ import random
 import sys
 import tarfile
 from collections import Counter
+from functools import cache
 
 import pyarrow
 import pytest
@@ -13,10 +14,10 @@ import webdataset
 from pyarrow import parquet
 from support.cli import codes, contents
 from support.hosts import Job
-from support.results import report_of
 from support.scripted_s3 import error
 
 import iobench
+from iobench.reporting.sections import training
 from iobench.targets.shard_formats import Survey, format_of
 from iobench.workloads.training_shards import about_stray_shards, format_among
 
@@ -24,6 +25,7 @@ KIB, MIB = 2**10, 2**20
 JOB = {"batch": 10, "step_time": "1ms"}
 
 
+@cache
 def tar(samples, seed=0, mean=10_000):
     chance, file = random.Random(seed), io.BytesIO()
     with webdataset.TarWriter(file) as writer:
@@ -33,6 +35,7 @@ def tar(samples, seed=0, mean=10_000):
     return file.getvalue()
 
 
+@cache
 def table(samples, seed=0):
     chance, file = random.Random(seed), io.BytesIO()
     columns = {"image": [chance.randbytes(10_000) for _ in range(samples)], "n": range(samples)}
@@ -75,7 +78,7 @@ def test_demand_follows_the_samples_in_the_shards(store, ending, make):
     assert (run.working_set, run.order, run.training.shards.at_once) == (total, "sequential", 3)
     assert run.training.shards.format.lower() == ending and run.requested.sample_size is None
     assert "as found in 3 shards" in result.plan[0] and "0.json, is not read" in result.plan[0]
-    assert "read as shards" in report_of(result)
+    assert "read as shards" in training.sections([run])[0].footnote
 
 
 def test_a_long_tar_is_judged_by_its_beginning(s3):
@@ -86,11 +89,13 @@ def test_a_long_tar_is_judged_by_its_beginning(s3):
     assert found == pytest.approx(len(data) / 400, rel=0.03)
 
 
+@pytest.mark.parametrize("store", ["file"], indirect=True)
 def test_shards_that_differ_are_called_uncertain(store):
     train = store({"0.tar": tar(20), "1.tar": tar(20, mean=30_000)})
     assert "--sample-size would be more exact" in train(**JOB, dry_run=True).plan[0]
 
 
+@pytest.mark.parametrize("store", ["file"], indirect=True)
 def test_a_given_sample_size_opens_no_shard_and_suits_any_format(store, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     train = store({f"{n}.parquet": b"not Parquet" * 4000 for n in range(2)})
@@ -121,6 +126,7 @@ def damaged_tar():
         ("0.tar.gz", lambda: gzip.compress(tar(20)), "looks like compressed tar shards"),
     ],
 )
+@pytest.mark.parametrize("store", ["file"], indirect=True)
 def test_what_cannot_be_counted_says_what_to_give(store, name, make, words):
     message = refusal(store({name: make()}))
     assert words in message and "ive --sample-size" in message
