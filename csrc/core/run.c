@@ -169,8 +169,12 @@ static int init_shared_work(struct shared *shared, const struct plan *plan) {
     if (error || !plan->training)
         return error;
     struct samples *samples = &shared->samples;
-    return samples_init(samples, plan, shared->queues)
-               ?: steps_init(&shared->steps, plan, samples->per_step << samples->part_bits);
+    if ((error = samples_init(samples, plan, shared->queues)))
+        return error;
+    if (!plan->training->streams)
+        return steps_init(&shared->steps, plan, samples->per_step << samples->part_bits);
+    stream_order_init(&shared->stream_order, plan);
+    return steps_init(&shared->steps, plan, plan->training->step_bytes * samples->gpu_group_count);
 }
 
 int run_create(struct run **created, const struct plan *plan) {
@@ -229,6 +233,7 @@ struct progress run_progress(const struct run *run) {
         const struct progress *live = &run->threads[i].worker.live;
         sum.bytes += __atomic_load_n(&live->bytes, __ATOMIC_RELAXED);
         sum.requests += __atomic_load_n(&live->requests, __ATOMIC_RELAXED);
+        sum.latency_ns += __atomic_load_n(&live->latency_ns, __ATOMIC_RELAXED);
     }
     return sum;
 }
@@ -297,12 +302,25 @@ const struct queue *run_queue(const struct run *run, unsigned target) {
 }
 
 double run_passes_claimed(const struct run *run, unsigned target) {
+    if (run->plan->training && run->plan->training->streams)
+        return stream_order_epochs_claimed(&run->shared.stream_order);
     return run->plan->training ? samples_epochs_claimed(&run->shared.samples)
                                : queue_passes_claimed(&run->shared.queues[target]);
 }
 
 struct step_counters run_steps(struct run *run) {
     return steps_counters(&run->shared.steps);
+}
+
+void run_resume_steps(struct run *run, uint64_t resumed_ns, uint64_t next_pause) {
+    steps_resume(&run->shared.steps, resumed_ns, next_pause);
+}
+
+uint64_t run_elapsed_ns(struct run *run) {
+    pthread_mutex_lock(&run->lock);
+    uint64_t elapsed_ns = run->start_ns ? monotonic_ns() - run->start_ns : 0;
+    pthread_mutex_unlock(&run->lock);
+    return elapsed_ns;
 }
 
 struct thread_facts run_thread_facts(struct run *run, unsigned thread) {

@@ -13,7 +13,14 @@ int steps_init(struct steps *steps, const struct plan *plan, uint64_t units_per_
     *steps = (struct steps){.plan = plan,
                             .buffer_count = (uint64_t)plan->training->prefetch + 1,
                             .units_per_step = units_per_step,
+                            .pause = plan->training->first_pause,
                             .lock = PTHREAD_MUTEX_INITIALIZER};
+    const struct training *training = plan->training;
+    if (training->streams) {
+        uint64_t more = howmany(training->ahead_bytes, training->step_bytes);
+        steps->buffer_count += more;
+        steps->unused_bytes = more * training->step_bytes - training->ahead_bytes;
+    }
     size_t bytes = steps->buffer_count * sizeof *steps->buffers;
     if (!(steps->buffers = aligned_alloc(alignof(struct prefetch_buffer), bytes)))
         return -ENOMEM;
@@ -31,6 +38,14 @@ static struct prefetch_buffer *buffer_of(const struct steps *steps, uint64_t ste
 
 static bool buffer_is_known(const struct steps *steps, uint64_t step) {
     return step < atomic_load_explicit(&steps->timed, memory_order_acquire) + steps->buffer_count;
+}
+
+uint64_t steps_awaited_by(const struct steps *steps, uint64_t step, uint64_t sample_units) {
+    const struct training *training = steps->plan->training;
+    if (!training->streams)
+        return step;
+    uint64_t last_byte = step + MAX(sample_units, 1) - 1;
+    return (last_byte + steps->unused_bytes) / training->step_bytes;
 }
 
 /* The time cannot change under the caller, whose own read the step is still waiting for. */
@@ -63,10 +78,11 @@ void steps_await_buffer(struct steps *steps, struct step_waiter *waiter) {
 static void time_step(struct steps *steps, struct prefetch_buffer *buffer) {
     const struct plan *plan = steps->plan;
     struct step_counters *counters = &steps->counters;
-    uint64_t start_ns = MAX(counters->last_end_ns, buffer->full_ns);
+    uint64_t ready_ns = MAX(counters->last_end_ns, steps->resumed_ns);
+    uint64_t start_ns = MAX(ready_ns, buffer->full_ns);
     uint64_t end_ns = start_ns + plan->training->step_ns;
     if (counters->steps++) {
-        counters->stall_ns += start_ns - counters->last_end_ns;
+        counters->stall_ns += start_ns - ready_ns;
         counters->compute_ns += plan->training->step_ns;
     } else {
         counters->first_end_ns = end_ns;
@@ -80,7 +96,14 @@ static void time_step(struct steps *steps, struct prefetch_buffer *buffer) {
         steps->over = true;
 }
 
-void steps_note_arrival(struct steps *steps, uint64_t step, uint64_t sample_units,
+static void time_full_steps(struct steps *steps) {
+    while (!steps->over && (!steps->pause || steps->counters.steps < steps->pause) &&
+           buffer_of(steps, steps->counters.steps)->full_ns)
+        time_step(steps, buffer_of(steps, steps->counters.steps));
+    wake_waiters(steps);
+}
+
+static void fill_buffer(struct steps *steps, uint64_t step, uint64_t sample_units,
                         uint64_t start_ns) {
     struct prefetch_buffer *buffer = buffer_of(steps, step);
     assert(step >= steps->timed && buffer_is_known(steps, step));
@@ -92,10 +115,29 @@ void steps_note_arrival(struct steps *steps, uint64_t step, uint64_t sample_unit
     uint64_t full_ns = MAX(monotonic_ns() - start_ns, 1);
     pthread_mutex_lock(&steps->lock);
     buffer->full_ns = full_ns;
-    while (!steps->over && (buffer = buffer_of(steps, steps->counters.steps))->full_ns)
-        time_step(steps, buffer);
-    wake_waiters(steps);
+    time_full_steps(steps);
     pthread_mutex_unlock(&steps->lock);
+}
+
+void steps_resume(struct steps *steps, uint64_t resumed_ns, uint64_t next_pause) {
+    pthread_mutex_lock(&steps->lock);
+    steps->resumed_ns = resumed_ns;
+    steps->pause = next_pause;
+    time_full_steps(steps);
+    pthread_mutex_unlock(&steps->lock);
+}
+
+void steps_note_arrival(struct steps *steps, uint64_t step, uint64_t sample_units,
+                        uint64_t start_ns) {
+    const struct training *training = steps->plan->training;
+    if (!training->streams) {
+        fill_buffer(steps, step, sample_units, start_ns);
+        return;
+    }
+    for (uint64_t at = step, end = step + sample_units, bytes; at < end; at += bytes) {
+        bytes = MIN(end - at, training->step_bytes - at % training->step_bytes);
+        fill_buffer(steps, at / training->step_bytes, bytes, start_ns);
+    }
 }
 
 bool steps_end_after_failure(struct steps *steps, uint64_t elapsed_ns) {

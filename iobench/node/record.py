@@ -13,7 +13,7 @@ from iobench.node.evidence import evidence_of
 from iobench.node.execute import Outcome
 from iobench.node.failures import errors_by_cause, failures_of
 from iobench.node.hot_set import hot_set_of
-from iobench.node.plan import samples_in
+from iobench.node.plan import samples_in, steps_ahead
 from iobench.node.proof import failures_in, proof_of
 from iobench.node.resources import Resources
 from iobench.node.shares import (
@@ -24,7 +24,7 @@ from iobench.node.shares import (
     target_share,
 )
 from iobench.results.model import Latency, NodeShare, Pace, Requested, Run, SizeShare, Timeline
-from iobench.results.workloads import Training
+from iobench.results.workloads import ShardReading, Training
 from iobench.spec import orders
 from iobench.spec.ops import GET, PUT
 from iobench.spec.options import ConnectionSpec
@@ -83,6 +83,10 @@ def _requested(config: RunConfig, connection: ConnectionSpec, plan: Plan) -> Req
         batch=point.batch,
         step_time=job.asked.step_time,
         prefetch=point.prefetch,
+        sample_size=job.asked.sample_size,
+        checkpoint_size=job.asked.checkpoint_size,
+        checkpoint_every=job.asked.checkpoint_every,
+        checkpoint_mode=job.asked.checkpoint_mode if job.asked.checkpoint_size else None,
     )
 
 
@@ -93,6 +97,10 @@ def _training(config: RunConfig, requested: Requested, outcome: Outcome) -> Trai
     time, price = job.step_time(config.point.batch), job.asked.gpu_price
     stored = [replace(objects, transfers=objects.count) for objects in plan.sets]
     samples = sum(samples_in(each, plan.request_bytes, packed=job.packed) for each in stored)
+    shards = None
+    if plan.training and (streams := plan.training.streams):
+        ahead = steps_ahead(config, streams)
+        shards = ShardReading(format=job.shard_format, at_once=streams.count, steps_ahead=ahead)
     return Training(
         workload=requested.workload,
         gpu_model=requested.gpu_model,
@@ -101,7 +109,8 @@ def _training(config: RunConfig, requested: Requested, outcome: Outcome) -> Trai
         step_seconds=time.seconds,
         estimated_step_range=(time.low, time.high) if time.estimated else None,
         threshold=job.threshold,
-        sample_bytes=sum(objects.stored_bytes for objects in stored) / samples,
+        sample_bytes=job.sample_bytes or sum(each.stored_bytes for each in stored) / samples,
+        shards=shards,
         steps=steps.steps,
         samples_read=steps.samples_read,
         compute_seconds=steps.compute_ns / 1e9,
