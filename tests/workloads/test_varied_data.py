@@ -99,6 +99,8 @@ def test_training_samples_vary_only_when_asked_to(target):
     assert "--size-spread changes nothing" in plan("retinanet", size_spread=True)
     with pytest.raises(IobenchError, match="no --size"):
         plan("cosmoflow", size_spread=True, size="1MiB")
+    with pytest.raises(iobench.IobenchError, match="--sample-size makes them shards"):
+        plan("cosmoflow", size_spread=True, sample_size="1MiB")
     run = iobench.train(target, size=LIST, batch=2, step_time=0.001, objects=20).runs[-1]
     assert (run.training.steps, run.bytes, run.training.sample_bytes) == (10, 440 * KIB, 22 * KIB)
 
