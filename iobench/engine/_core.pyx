@@ -26,7 +26,7 @@ from iobench.engine.loading import Item
 from iobench.engine.locations import Folder, Null
 from iobench.engine.plan import (
     Counts, Delete, ErrorKind, Fault, LatencyCounts, List, Listing, ObjectStat, OpenUpload, IoTotals,
-    EquallyRead, SizeTotals, Steps, ThreadFacts,
+    EquallyRead, SizeTotals, StepClock, Steps, ThreadFacts,
 )
 from iobench.errors import IobenchError, printable
 from iobench.spec.sizes import SizeMix
@@ -148,6 +148,19 @@ cdef require_plain_copy(plan):
 cdef fill_training(csrc.training *into, training):
     into.gpus, into.batch, into.prefetch = training.gpus, training.batch, training.prefetch
     into.step_ns, into.steps, into.packed = training.step_ns, training.steps, training.packed
+    into.first_pause = training.pauses[0] if training.pauses else 0
+    if streams := training.streams:
+        into.streams, into.epochs, into.packed = streams.count, streams.epochs, True
+        into.step_bytes, into.ahead_bytes = streams.step_bytes, streams.ahead_bytes
+
+
+cdef require_sound_streams(plan, streams):
+    if not plan.threads <= streams.count <= plan.concurrency:
+        raise ValueError("each thread needs a stream, and each stream a request")
+    if not streams.step_bytes or streams.ahead_bytes < plan.request_bytes:
+        raise ValueError("a step needs bytes, and a request needs room")
+    if not any([objects.stored_bytes for objects in plan.sets]):
+        raise ValueError("empty objects feed no step")
 
 
 cdef fill_work(csrc.plan *into, plan):
@@ -212,6 +225,8 @@ cdef class Load:
             fill_placement(&self.placements[i], plan.placements[i], self.placement_lists)
         fill_work(&self.plan, plan)
         if plan.training:
+            if plan.training.streams:
+                require_sound_streams(plan, plan.training.streams)
             fill_training(&self.training, plan.training)
             self.plan.training = &self.training
         with nogil:
@@ -352,6 +367,19 @@ cdef class Load:
 
     def oldest_tick_ns(self):
         return csrc.run_oldest_tick_ns(self.live())
+
+    def elapsed_ns(self):
+        return csrc.run_elapsed_ns(self.live())
+
+    def step_clock(self):
+        cdef csrc.step_counters steps = csrc.run_steps(self.live())
+        cdef csrc.progress read = csrc.run_progress(self.live())
+        return StepClock(steps.steps, steps.last_end_ns, steps.stall_ns, read.bytes, read.requests, read.latency_ns)
+
+    def resume_steps(self, uint64_t resumed_ns, uint64_t next_pause):
+        if not self.plan.training:
+            raise ValueError("the load has no steps")
+        csrc.run_resume_steps(self.live(), resumed_ns, next_pause)
 
     def stalled_ns(self):
         return csrc.run_stalled_ns(self.live())

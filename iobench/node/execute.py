@@ -101,19 +101,19 @@ class Execution:
 
     def __init__(self, plan: Plan, filesystems: Sequence[Filesystem]) -> None:
         self.plan, self._filesystems = plan, filesystems
-        self._load = _create_load(plan)
-        addresses = [thread.buffer_address for thread in self._load.threads()]
+        self.load = _create_load(plan)
+        addresses = [thread.buffer_address for thread in self.load.threads()]
         self._huge_bytes = counters.huge_page_bytes(addresses)
 
     def __enter__(self) -> "Execution":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._load.__exit__(*exception)
+        self.load.__exit__(*exception)
 
     def run(self, listener: Listener) -> list[Outcome]:
         """Return one outcome, or for a mix one for each of its actions."""
-        load, plan, filesystems = self._load, self.plan, self._filesystems
+        load, plan, filesystems = self.load, self.plan, self._filesystems
         sides: dict[Action | None, Plan] = {None: plan}
         if plan.actions[1:]:
             sides = {action: plan.only(action) for action in plan.actions}

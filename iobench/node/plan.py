@@ -1,11 +1,22 @@
 """Turns the configuration of a run into the Plan that the engine carries out."""
 
+import math
 import resource
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from iobench.engine.plan import Action, Generated, ObjectSet, Plan, ThreadPlacement, TrainingPlan
+from iobench.analysis.steps import fewest_steps
+from iobench.engine.plan import (
+    Action,
+    Generated,
+    ObjectSet,
+    Plan,
+    Streams,
+    ThreadPlacement,
+    TrainingPlan,
+)
+from iobench.errors import IobenchError
 from iobench.memory import cufile
 from iobench.memory.paths import CUFILE_PATHS
 from iobench.node.config import RunConfig
@@ -18,6 +29,8 @@ from iobench.targets.backends import backend_of
 
 _MOST_KEPT_OPEN = 2**17
 _SPARE_DESCRIPTORS = 64
+_MOST_SECONDS_AHEAD = 1.0
+_LEAD_IN_SECONDS = 2.0  # of training before the first save, which shows the reads without any
 _ACTIONS: dict[Op, Action] = {GET: "read", PUT: "write", STAT: "stat", DELETE: "delete"}
 _NO_LIMIT = 2**64 - 1  # a share is judged by the coordinator, which knows all the requests
 
@@ -44,20 +57,68 @@ def samples_in(objects: ObjectSet, request_bytes: int, *, packed: bool) -> int:
     return objects.requests(request_bytes) if packed else objects.transfers
 
 
+def streams_of(config: RunConfig, resources: Resources, shards: int) -> Streams | None:
+    """Return how a node reads this many shards, if the objects are shards."""
+    if not (job := config.job) or not job.sample_bytes:
+        return None
+    batch, groups = config.point.batch, len(resources.path.gpus) or 1
+    step_bytes = max(1, int(config.gpus * batch * job.sample_bytes / groups))
+    # A loader has room for its requests, beside the batches that are ready. GPUs that need little
+    # would live on that room for minutes, so it is cut down to what hides the requests' latency.
+    in_flight_bytes = resources.concurrency * resources.request_bytes // groups
+    needed_bytes = round(step_bytes / job.step_time(batch).seconds * _MOST_SECONDS_AHEAD)
+    ahead_bytes = max(2 * resources.request_bytes, min(in_flight_bytes, needed_bytes))
+    return Streams(
+        max(resources.threads, min(shards, resources.concurrency)), step_bytes, ahead_bytes
+    )
+
+
+def steps_ahead(config: RunConfig, streams: Streams | None) -> int:
+    """Return the most steps whose bytes are read before the one in use has ended."""
+    more = math.ceil(streams.ahead_bytes / streams.step_bytes) if streams else 0
+    return config.point.prefetch + more
+
+
+def _pauses(config: RunConfig, ahead: int, step_seconds: float) -> tuple[int, ...]:
+    """Return the step after the first burst of reads, that of each save, and the last."""
+    if not (saves := config.saves):
+        return ()
+    lead_in = max(fewest_steps(ahead), min(saves.every_steps, int(_LEAD_IN_SECONDS / step_seconds)))
+    return lead_in // 2, *(lead_in + n * saves.every_steps for n in range(saves.count + 1))
+
+
 def _training(
-    config: RunConfig, request_bytes: int, sets: Sequence[ObjectSet]
+    config: RunConfig, resources: Resources, sets: Sequence[ObjectSet]
 ) -> TrainingPlan | None:
     if not (job := config.job):
         return None
-    batch = config.point.batch
+    batch, request_bytes = config.point.batch, max(1, resources.request_bytes)
     samples = sum(samples_in(objects, request_bytes, packed=job.packed) for objects in sets)
+    steps = samples // (config.gpus * batch)
+    if streams := streams_of(config, resources, sum(objects.count for objects in sets)):
+        groups = len(resources.path.gpus) or 1
+        steps = sum(objects.transferred_bytes for objects in sets) // (groups * streams.step_bytes)
+        if not config.duration and not steps:
+            raise IobenchError(
+                "this node's shards do not hold one step's samples",
+                "Raise --objects, or cycle over them with --duration.",
+            )
+        # Each of several GPUs reads an equal part, for which it may need a shard of the next epoch.
+        if not config.duration and groups == 1:
+            epochs = max(math.ceil(each.transfers / each.count) for each in sets if each.count)
+            streams = replace(streams, epochs=epochs)
+    ahead, step_seconds = steps_ahead(config, streams), job.step_time(batch).seconds
+    if pauses := _pauses(config, ahead, step_seconds):
+        steps = pauses[-1] + ahead + 1  # so that the last save too has reads beside it
     return TrainingPlan(
         gpus=config.gpus,
         batch=batch,
-        step_ns=round(job.step_time(batch).seconds * 1e9),
+        step_ns=round(step_seconds * 1e9),
         prefetch=config.point.prefetch,
-        steps=0 if config.duration else samples // (config.gpus * batch),
+        steps=0 if config.duration and not pauses else steps,
+        pauses=pauses,
         packed=job.packed,
+        streams=streams,
     )
 
 
@@ -70,7 +131,7 @@ def make_plan(
 ) -> Plan:
     rate, write, path = config.point.rate, config.op.writes and not config.op.reads, resources.path
     request_bytes = max(1, resources.request_bytes)
-    training = _training(config, request_bytes, sets)
+    training = _training(config, resources, sets)
     random = config.order == orders.RANDOM and not training
     if zipf_exponent := orders.zipf_exponent(config.order):
         # One file or device has no hot objects, so there the hot set is of blocks.
@@ -98,7 +159,7 @@ def make_plan(
         check_ends_on_device=bool(CUFILE_PATHS & config.point.compared),
         register_each_slot=cufile.register_each_slot,
         buffered=path.buffered,
-        duration_ns=round((config.duration or 0) * 1e9),
+        duration_ns=0 if config.saves else round((config.duration or 0) * 1e9),
         timeout_ns=round(connection.timeout * 1e9),
         retries=connection.most_retries,
         outwaits_throttling=connection.retries is None,

@@ -74,9 +74,10 @@ def resources_for(config: RunConfig, stats: ObjectStats) -> Resources:
     if not path.buffered and not op.metadata:
         padding_bytes = max(each.padding_bytes(request_bytes, stats) for each in stats.backends)
     # One thread writes each object, so a further one would sit idle with its share of the depth.
-    most_threads = (
-        max(1, stats.objects) if any(part.writes for part in config.shares) else concurrency
-    )
+    # The same goes for the shards that training reads.
+    writes = any(part.writes for part in config.shares)
+    by_one_thread = writes or (config.job and config.job.sample_bytes)
+    most_threads = max(1, stats.objects) if by_one_thread else concurrency
     threads = _threads(point, concurrency, path, most_threads)
     buffers = size_buffers(
         path,
