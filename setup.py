@@ -19,8 +19,18 @@ PREREQUISITES = [
     ("the C library's headers", "pthread.h", "libc6-dev", "glibc-devel"),
     ("the Linux headers", "linux/io_uring.h", "linux-libc-dev", "kernel-headers"),
     ("Python's headers", "Python.h", "python3-dev", "python3-devel"),
-    ("the headers of OpenSSL 3", "openssl/core.h", "libssl-dev", "openssl-devel"),
+    ("the headers of OpenSSL 3", "openssl/opensslv.h", "libssl-dev", "openssl-devel"),
 ]
+OPENSSL_3_PROBE = """#include <openssl/opensslv.h>
+#if OPENSSL_VERSION_NUMBER < 0x30000000
+#error "This OpenSSL is older than 3."
+#endif
+"""
+OLD_OPENSSL = """error: building iobench needs OpenSSL 3, and this one is older, as RHEL 8's is
+  Take Python and OpenSSL from conda-forge, which needs no root:
+    micromamba create --yes --prefix ~/iobench-env --channel conda-forge python=3.12 pip openssl=3
+    ~/iobench-env/bin/pip install .
+  Or use the container image. docs/containers.md describes both."""
 FLAGS = ["-std=gnu11", "-O3", "-pthread", "-fvisibility=hidden", "-Wall", "-Wextra"]
 STRICT_FLAGS = ["-Werror", "-Wshadow", "-Wconversion", "-Wstrict-prototypes"]
 SANITIZERS = os.environ.get("IOBENCH_SANITIZE")
@@ -44,19 +54,25 @@ class BuildEngine(build_ext):
         )
         super().build_extension(extension)
 
-    def check_prerequisites(self) -> None:
+    def compiles(self, source: str) -> bool:
         with tempfile.TemporaryDirectory() as folder:
-            probe = Path(folder, "probe.c")
-            for what, header, debian, red_hat in PREREQUISITES:
-                probe.write_text(f"#include <{header}>\n" if header else "int probe;\n")
-                try:
-                    self.compiler.compile([str(probe)], output_dir=folder)
-                except (CCompilerError, ExecError, OSError):
-                    raise SystemExit(
-                        f"error: building iobench needs {what}\n"
-                        f"  Debian, Ubuntu: apt install {debian}\n"
-                        f"  RHEL, Fedora:   dnf install {red_hat}"
-                    ) from None
+            (probe := Path(folder, "probe.c")).write_text(source)
+            try:
+                self.compiler.compile([str(probe)], output_dir=folder)
+            except (CCompilerError, ExecError, OSError):
+                return False
+        return True
+
+    def check_prerequisites(self) -> None:
+        for what, header, debian, red_hat in PREREQUISITES:
+            if not self.compiles(f"#include <{header}>\n" if header else "int probe;\n"):
+                raise SystemExit(
+                    f"error: building iobench needs {what}\n"
+                    f"  Debian, Ubuntu: apt install {debian}\n"
+                    f"  RHEL, Fedora:   dnf install {red_hat}"
+                )
+        if not self.compiles(OPENSSL_3_PROBE):
+            raise SystemExit(OLD_OPENSSL)
 
 
 engine = Extension(

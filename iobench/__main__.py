@@ -11,6 +11,8 @@ def main() -> None:
     usual = signal.getsignal(signal.SIGINT)
     if usual != signal.SIG_IGN:
         signal.signal(signal.SIGINT, lambda *_: os._exit(130))
+    if os.getpid() == 1:  # a container's first process gets only the signals that it handles
+        signal.signal(signal.SIGTERM, lambda *_: os._exit(128 + signal.SIGTERM))
     from iobench.cli.main import main as run
 
     try:

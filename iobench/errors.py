@@ -50,7 +50,7 @@ def internal_error(error: Exception) -> IobenchError:
 
 
 _NO_SPACE = "Free some space, or store less with --working-set or --objects."
-_NO_RIGHTS = "Check the permissions, or choose another place."
+_NO_RIGHTS = f"Check the permissions for user {os.geteuid()}, or choose another place."
 _REMEDIES = {
     errno.ENOSPC: _NO_SPACE,
     errno.EDQUOT: _NO_SPACE,

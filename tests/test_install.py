@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -50,3 +51,12 @@ def test_a_missing_compiler_or_header_is_named_with_its_package(source, environm
     built = python("setup.py", "build_ext", cwd=source, env=os.environ | environment)
     assert built.returncode and f"apt install {package}" in built.stderr
     assert "Traceback" not in built.stderr
+
+
+def test_an_old_openssl_is_answered_with_the_commands_of_the_manual(source, tmp_path):
+    (tmp_path / "openssl").mkdir()
+    (tmp_path / "openssl/opensslv.h").write_text("#define OPENSSL_VERSION_NUMBER 0x101010bfL\n")
+    built = python("setup.py", "build_ext", cwd=source, env=os.environ | {"CPATH": str(tmp_path)})
+    assert built.returncode and "Traceback" not in built.stderr
+    commands = re.findall(r"(?m)^    (\S.*)", built.stderr.partition("needs OpenSSL 3")[2])
+    assert commands and "\n".join(commands) in (ROOT / "docs/containers.md").read_text()

@@ -32,7 +32,8 @@ def _check_kernel(system: System) -> Iterator[Lack]:
             message=f"this user may lock only {units.size(limit)}, so larger buffers stay "
             "unregistered, which costs some CPU",
             remedy="Set memlock to unlimited in /etc/security/limits.conf and log in again, or "
-            "use systemd's LimitMEMLOCK=infinity or Docker's `--ulimit memlock=-1`.",
+            "use Docker's `--ulimit memlock=-1` or systemd's LimitMEMLOCK=infinity, which for a "
+            "pod goes on its node's container runtime.",
         )
     if system.transparent_huge_pages == "never":
         yield Lack(

@@ -293,7 +293,7 @@ def _fallback_engine(run: Run) -> Problem:
         return None
     return (
         f"kernel AIO ran in place of io_uring, at more CPU per request: {cause}",
-        "Allow io_uring on this machine, or accept AIO with --engine aio.",
+        "Allow io_uring as `iobench doctor` says, or accept AIO with --engine aio.",
     )
 
 
@@ -323,7 +323,8 @@ def _unpinned(run: Run) -> Problem:
     return (
         f"{units.size(run.evidence.buffer_bytes)} of buffers could not all be registered, which "
         f"costs some CPU: {cause}",
-        "Raise the limit with `ulimit -l unlimited`, or Docker's `--ulimit memlock=-1`.",
+        "Raise the limit with `ulimit -l unlimited`, Docker's `--ulimit memlock=-1`, or for a pod "
+        "LimitMEMLOCK=infinity on its node's container runtime.",
     )
 
 

@@ -145,6 +145,10 @@ def open_driver(*, compat: bool) -> None:
 @functools.cache
 def obstacle(*, compat: bool) -> str | None:
     """Return why cuFile cannot be used, or None. A child process tries it, as that may hang."""
+    try:
+        tempfile.gettempdir()
+    except FileNotFoundError:
+        return "cuFile's settings need a temporary folder, and none is writable (set TMPDIR)"
     with tempfile.TemporaryFile() as output:
         child = children.start(probe, compat, stdout=output, stderr=subprocess.DEVNULL)
         try:

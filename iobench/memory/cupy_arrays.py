@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import importlib
 import weakref
 from collections.abc import Iterator
@@ -47,6 +48,8 @@ def _cupy_on(device: Device, action: str, remedy: str) -> Iterator[Any]:
 @functools.cache
 def _kernels(device: Device) -> list[Any]:
     code = resources.files("iobench.memory").joinpath("kernels.cu").read_text()
+    if not os.access(os.path.expanduser("~"), os.W_OK):  # CuPy would fail to make its cache there
+        os.environ.setdefault("CUPY_CACHE_IN_MEMORY", "1")
     with _cupy_on(device, "compile kernels", f"CuPy needs NVRTC. {_INSTALL}") as cupy:
         module = cupy.RawModule(code=code)
         return [module.get_function(name).kernel for name in _KERNELS]

@@ -4,8 +4,11 @@ import hashlib
 import itertools
 import os
 import secrets
+import sys
+import tempfile
 import time
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from pathlib import Path
 
@@ -68,6 +71,21 @@ def _is_ours(path: Path) -> bool:
     return True
 
 
+@contextmanager
+def _matplotlib_cache_in(folder: Path) -> Iterator[None]:
+    """Lend Matplotlib a folder for its import, in which it warns or fails if it has no home."""
+    has_home = os.access(os.path.expanduser("~"), os.W_OK)
+    if has_home or "MPLCONFIGDIR" in os.environ or "matplotlib" in sys.modules:
+        yield
+        return
+    with tempfile.TemporaryDirectory(prefix=".iobench-", dir=folder) as cache:
+        os.environ["MPLCONFIGDIR"] = cache
+        try:
+            yield
+        finally:
+            del os.environ["MPLCONFIGDIR"]
+
+
 class ReportFolder:
     """Where a command's files go. It is made when the first is written."""
 
@@ -113,7 +131,8 @@ class ReportFolder:
 
     def _write_chart(self, chart: Chart) -> str:
         """Save a chart under the first name that no file of the user's has, and return that."""
-        from iobench.reporting.charts.drawing import svg
+        with _matplotlib_cache_in(self.folder):
+            from iobench.reporting.charts.drawing import svg
 
         suffixes = itertools.chain([""], (f"-{n}" for n in itertools.count(2)))
         names = (f"{chart.name}{suffix}.svg" for suffix in suffixes)

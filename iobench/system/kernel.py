@@ -1,6 +1,5 @@
 """What the kernel allows this process: io_uring, locked memory and huge pages."""
 
-import errno
 from pathlib import Path
 
 from iobench.results.hardware import IoUring, Memlock
@@ -14,16 +13,8 @@ _INITIAL_UID_MAP = ["0", "0", "4294967295"]
 def io_uring(root: Path, error_number: int) -> IoUring:
     if not error_number:
         return IoUring(works=True, refusal=None, remedy=None)
-    disabled = read_or_empty(root / "proc/sys/kernel/io_uring_disabled")
-    if error_number == errno.EPERM and disabled in ("1", "2"):
-        remedy = "As root: `sysctl kernel.io_uring_disabled=0`."
-    elif error_number == errno.EPERM:
-        remedy = "Allow io_uring_setup, io_uring_enter and io_uring_register in its profile."
-    elif error_number == errno.ENOMEM:
-        remedy = "Raise the limit on locked memory (ulimit -l), which rings count against."
-    else:
-        remedy = "Use Linux 5.12 or later, built with io_uring, outside sandboxes such as gVisor."
-    return IoUring(works=False, refusal=uring.refusal_cause(error_number), remedy=remedy)
+    cause, remedy = uring.refusal(error_number, root)
+    return IoUring(works=False, refusal=cause, remedy=remedy)
 
 
 def _may_lock_any_amount(root: Path) -> bool | None:

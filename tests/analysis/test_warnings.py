@@ -178,7 +178,7 @@ def test_unsteady_tells_drift_from_swings_from_noise(target, per_second, expecte
 
 
 @pytest.mark.parametrize(
-    ("error_number", "cause"), [(errno.EPERM, "seccomp"), (errno.ENOSYS, "does not have it")]
+    ("error_number", "cause"), [(errno.EPERM, "seccomp"), (errno.ENOSYS, "filter hides it")]
 )
 def test_blocked_io_uring_falls_back_aloud_and_only_when_allowed(cli, target, error_number, cause):
     words = ("get", target, "--objects=4", "--size=1M")

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from support import kernel, needs
 
 ONE = ("--objects=1", "--size=1")
 INTERRUPTING = """
@@ -33,6 +34,23 @@ def test_ctrl_c_during_imports_ends_quietly_unless_it_is_ignored(target, module,
     program = INTERRUPTING.format(module=module, handler=handler)
     done = subprocess.run([sys.executable, "-c", program, "clean", target], capture_output=True)
     assert (done.returncode, done.stderr.strip()) == (status, b"")
+
+
+def test_the_first_process_of_a_container_heeds_sigterm_from_its_start(target):
+    needs.require(kernel.has_own_mounts, needs.NAMESPACES)
+    needs.require_programs("unshare", package="util-linux")
+    program = INTERRUPTING.format(module="typer", handler="SIG_DFL").replace("SIGINT", "SIGTERM")
+    words = ["unshare", "--pid", "--fork", sys.executable, "-c", program, "clean", target]
+    done = subprocess.run(words, capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (143, b"", b"")
+
+
+def test_charts_are_drawn_quietly_with_no_home_folder(cli, target):
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("XDG_", "MPL"))}
+    done = cli("get", target, *ONE, "--concurrency=1,2", env=kept | {"HOME": "/proc/none"})
+    (report,) = cli.folder.glob("reports/*")
+    assert {path.suffix for path in report.iterdir()} == {".json", ".md", ".svg"}
+    assert "atplotlib" not in done.err
 
 
 def test_json_is_utf_8_in_an_ascii_locale(cli, target):

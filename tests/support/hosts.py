@@ -79,6 +79,9 @@ class Hosts:
     def run_on(self, index, line):
         _run(line, "nsenter", f"--target={self._processes[index].pid}", "--net", "--uts", "--mount")
 
+    def namespace(self, index):
+        return f"/proc/{self._processes[index].pid}/ns/net"
+
     def limit(self, link, megabits):
         """What a host receives, by its index, or the "hub" sends. Returns it as TCP payload."""
         device = link if link == "hub" else f"to{link}"

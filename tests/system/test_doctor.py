@@ -253,6 +253,21 @@ def test_settings_that_are_off_come_with_the_command_that_turns_them_on(tree):
     assert "echo madvise >" in text and "sysctl kernel.io_uring_disabled=0" in text
 
 
+@pytest.mark.parametrize(
+    ("seccomp", "has_sysctl", "blames_filter", "blames_kernel"),
+    [(2, True, True, False), (2, False, True, True), (0, False, False, True)],
+)
+def test_a_filter_that_hides_io_uring_is_told_from_a_kernel_without_it(
+    tree, seccomp, has_sysctl, blames_filter, blames_kernel
+):
+    tree.write("proc/self", status=f"Name:\tpython\nSeccomp:\t{seccomp}")
+    if has_sysctl:
+        tree.write("proc/sys/kernel", io_uring_disabled=0)
+    found = io_uring(tree.root, errno.ENOSYS)
+    assert ("seccomp" in found.refusal) == ("seccomp" in found.remedy) == blames_filter
+    assert ("does not have it" in found.refusal) == blames_kernel
+
+
 def test_a_nearly_full_target_is_a_lack(tree):
     target = TargetFacts(target="/data", filesystem="xfs", fill=0.95)
     assert "95% full" in lacks(replace(tree.look(), targets=[target]))["nearly-full"]

@@ -1,0 +1,38 @@
+# iobench with MPICH and ssh, for an ordinary user. docs/containers.md describes it.
+
+# Debian 12 or later, or an image made from it.
+ARG BASE=debian:bookworm-slim
+
+FROM $BASE AS build
+RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+        ca-certificates gcc libc6-dev libssl-dev python3-dev python3-venv
+RUN python3 -m venv /opt/iobench
+# 12 or 13 adds CuPy and cuFile for that version of CUDA. The driver comes from the host.
+ARG CUDA=
+RUN case "$CUDA" in ""|12|13) ;; *) echo "error: CUDA must be 12 or 13, or left out"; exit 1;; esac
+COPY pyproject.toml setup.py README.md /source/
+COPY csrc /source/csrc
+COPY iobench /source/iobench
+RUN /opt/iobench/bin/pip install --no-cache-dir "/source[mpi${CUDA:+,cuda$CUDA}]" mpich
+
+FROM $BASE
+# Every copy of the image would share the host keys that the ssh server's package makes.
+RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+        ca-certificates libnss-wrapper openssh-client openssh-server procps python3 \
+    && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_* \
+    && useradd --uid 1000 --create-home iobench \
+    && chmod 755 /home/iobench \
+    && install --directory --mode 1777 /work
+COPY --from=build /opt/iobench /opt/iobench
+COPY deploy/image/ssh_config deploy/image/sshd_config /etc/iobench/
+COPY deploy/image/iobench-* /usr/local/bin/
+# Some clusters mount the NVIDIA driver's libraries in /usr/local/nvidia, and do not register them.
+ENV PATH=/opt/iobench/bin:/usr/local/bin:/usr/bin:/bin \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
+    HYDRA_LAUNCHER=ssh \
+    HYDRA_LAUNCHER_EXEC=/usr/local/bin/iobench-ssh
+# A number, since Kubernetes cannot tell from a name that the user is not root.
+USER 1000:1000
+WORKDIR /work
+ENTRYPOINT ["iobench"]
+CMD ["--help"]
