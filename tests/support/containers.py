@@ -1,4 +1,4 @@
-"""Runs an image under runc, as Docker, Podman and containerd do in the end."""
+"""Runs an image under crun, the runtime of Podman and CRI-O, and without a cgroup."""
 
 import contextlib
 import json
@@ -7,6 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from support import images
 from support.cli import wait_until
 from support.native import ROOT
 
@@ -43,7 +44,7 @@ class Image:
 
 @dataclass
 class Container:
-    runc: list
+    crun: list
     name: str
     process: subprocess.Popen
     log_file: Path
@@ -53,10 +54,11 @@ class Container:
         return self.log_file.read_text()
 
     def signal(self, name):
-        subprocess.run([*self.runc, "kill", self.name, name], check=True)
+        subprocess.run([*self.crun, "kill", self.name, name], check=True)
 
     def processes(self):
-        return subprocess.run([*self.runc, "ps", self.name], capture_output=True, text=True).stdout
+        words = [*self.crun, "exec", self.name, "ps", "-eo", "args"]
+        return subprocess.run(words, capture_output=True, text=True).stdout
 
     def await_log(self, text):
         wait_until(lambda: text in self.log or self.process.poll() is not None, 120)
@@ -128,12 +130,13 @@ def running(
         },
     }
     (bundle / "config.json").write_text(json.dumps(config))
-    runc = ["runc", f"--root={folder}/runc"]
+    program = images.conda_environment("crun", "crun=1.27") / "bin/crun"
+    crun = [program, f"--root={folder}/crun", "--cgroup-manager=disabled"]
     with (bundle / "log").open("w") as log:
-        words = [*runc, "run", f"--bundle={bundle}", name]
+        words = [*crun, "run", f"--bundle={bundle}", name]
         process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     try:
-        yield Container(runc, name, process, bundle / "log")
+        yield Container(crun, name, process, bundle / "log")
     finally:
-        subprocess.run([*runc, "delete", "--force", name], capture_output=True)
+        subprocess.run([*crun, "delete", "--force", name], capture_output=True)
         process.wait()

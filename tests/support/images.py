@@ -51,7 +51,10 @@ def debian_archive(suite="bookworm"):
 
 
 class Buildah:
-    """buildah, with storage of its own, whose mounts only this process sees."""
+    """buildah, with storage of its own, whose mounts only this process sees.
+
+    It isolates with chroot, which makes no cgroup and no network on the machine.
+    """
 
     def __init__(self, state):
         self.command = ["buildah", f"--root={KEPT}/storage", f"--runroot={state}"]
@@ -70,16 +73,15 @@ class Buildah:
             self("commit", "--rm", container, archive.stem)
         return archive.stem
 
-    def build(self, name, *arguments):
-        self(
-            *("build", "--layers", "--pull-never", "--isolation=chroot", *self.limits),
-            *(f"--build-arg={each}" for each in (f"BASE={self.base()}", *arguments)),
-            *(f"--tag={name}", "."),
-        )
+    def build(self, name, *options):
+        words = ["build", "--layers", "--pull-never", "--isolation=chroot", *self.limits]
+        words += [f"--build-arg=BASE={self.base()}"]
+        self(*words, "--target=wheel", "--tag=wheel", ".")  # so that pruning keeps this stage
+        self(*words, *options, f"--tag={name}", ".")
         return name
 
     def container(self, image):
-        return self("from", "--pull-never", *self.limits, image)
+        return self("from", "--pull-never", "--isolation=chroot", *self.limits, image)
 
 
 @contextlib.contextmanager
@@ -87,7 +89,6 @@ def buildah():
     has_every_user = Path("/proc/self/uid_map").read_text().split()[2] != "1"
     needs.require(kernel.has_own_mounts and has_every_user, needs.ROOT_USER)
     needs.require_programs("buildah", package="buildah")
-    needs.require_programs("runc", package="runc")
     KEPT.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as state:
         tool = Buildah(state)
@@ -95,3 +96,4 @@ def buildah():
             yield tool
         finally:
             tool("rm", "--all")
+            tool("rmi", "--prune")

@@ -159,7 +159,7 @@ def ssh_secret(folder):
 
 
 class Kubelet:
-    """Runs the containers of pods under runc. It applies no limit on CPU or memory."""
+    """Runs the containers of pods under crun. It applies no limit on CPU or memory."""
 
     def __init__(self, image, folder, stack):
         self._image, self._folder, self._stack = image, folder, stack

@@ -39,7 +39,7 @@ def warnings_in(work):
 
 
 def test_buildah_builds_the_image_and_runs_it_as_an_ordinary_user(buildah, image):
-    run = ("run", "--runtime=runc", "--network=none", buildah.container("iobench"))
+    run = ("run", "--isolation=chroot", buildah.container("iobench"))
     assert buildah(*run, "id", "-u") == "1000"
     assert "GET:" in buildah(*run, "iobench", "get", *SMALL)
 
@@ -136,7 +136,7 @@ def test_ranks_in_a_dev_shm_that_is_too_small(start, work):
 
 @pytest.mark.parametrize("version", [12, 13])
 def test_the_cuda_variant_has_cupy_and_cufile_and_asks_for_a_gpu(buildah, start, version):
-    image = containers.Image.mounted(buildah, buildah.build(f"cuda{version}", f"CUDA={version}"))
+    image = containers.Image.mounted(buildah, buildah.build(f"cuda{version}", f"--build-arg=CUDA={version}"))
     program = (
         "import cupy; from cupy.cuda import nvrtc; from cuda import pathfinder\n"
         "pathfinder.load_nvidia_dynamic_lib('cufile'); print(nvrtc.getVersion()[0])"
