@@ -14,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 from support import containers, images, servers
+from support.cli import wait_until
 from support.native import ROOT
 
 PACKAGES = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd")
@@ -78,7 +79,7 @@ class ApiServer:
 
 
 @contextlib.contextmanager
-def api_server(folder, definition=MPIJOB_DEFINITION):
+def api_server(folder):
     """Its namespace `default` enforces the Pod Security Standard `restricted`."""
     programs = images.conda_environment("kubernetes", *PACKAGES) / "bin"
     port, client_port, peer_port = servers.free_ports(3)
@@ -93,7 +94,8 @@ def api_server(folder, definition=MPIJOB_DEFINITION):
         *("--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", f"--secure-port={port}"),
         *("--endpoint-reconciler-type=none", "--service-cluster-ip-range=198.18.1.0/24"),
         *(f"--tls-cert-file={certificate}", f"--tls-private-key-file={key}"),
-        *(f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}"),
+        f"--service-account-key-file={certificate}",
+        f"--service-account-signing-key-file={key}",
         *("--service-account-issuer=lab", "--authorization-mode=RBAC"),
     ]
     kubectl = [
@@ -113,8 +115,8 @@ def api_server(folder, definition=MPIJOB_DEFINITION):
         servers.wait_for(process, folder / "log", is_ready, 180)
         for mode in ("enforce", "warn"):
             api("label", "namespace", "default", f"pod-security.kubernetes.io/{mode}=restricted")
-        api("create", "-f=-", given=definition)
-        api("wait", "--for=condition=Established", "crd/mpijobs.kubeflow.org")
+        api("create", "-f=-", given=MPIJOB_DEFINITION)
+        wait_until(lambda: not api.kubectl("get", "mpijobs").returncode, 60)
         yield api
 
 
