@@ -2,8 +2,8 @@
 
 import ctypes
 import functools
-import os
 import importlib
+import os
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -48,7 +48,8 @@ def _cupy_on(device: Device, action: str, remedy: str) -> Iterator[Any]:
 @functools.cache
 def _kernels(device: Device) -> list[Any]:
     code = resources.files("iobench.memory").joinpath("kernels.cu").read_text()
-    if not os.access(os.path.expanduser("~"), os.W_OK):  # CuPy would fail to make its cache there
+    has_home = os.access(os.path.expanduser("~"), os.W_OK)
+    if not has_home and "CUPY_CACHE_DIR" not in os.environ:  # CuPy would fail to make its cache
         os.environ.setdefault("CUPY_CACHE_IN_MEMORY", "1")
     with _cupy_on(device, "compile kernels", f"CuPy needs NVRTC. {_INSTALL}") as cupy:
         module = cupy.RawModule(code=code)
