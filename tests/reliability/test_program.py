@@ -47,7 +47,7 @@ def test_the_first_process_of_a_container_heeds_sigterm_from_its_start(target):
 
 def test_charts_are_drawn_quietly_with_no_home_folder(cli, target):
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("XDG_", "MPL"))}
-    done = cli("get", target, *ONE, "--concurrency=1,2", env=kept | {"HOME": "/proc/none"})
+    done = cli("get", target, *ONE, "--concurrency=1,2,4", env=kept | {"HOME": "/proc/none"})
     (report,) = cli.folder.glob("reports/*")
     assert {path.suffix for path in report.iterdir()} == {".json", ".md", ".svg"}
     assert "atplotlib" not in done.err

@@ -1,34 +1,24 @@
-"""Runs an image under crun, the runtime of Podman and CRI-O, and without a cgroup."""
+"""Runs an image with the namespaces and restrictions of a container, but with no cgroup.
+
+runc and crun need the machine's cgroups, and buildah's chroot gives no process 1 and no read-only
+root, so bubblewrap does it.
+"""
 
 import contextlib
 import json
-import secrets
+import os
+import signal
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import images
+from support import needs, seccomp
 from support.cli import wait_until
-from support.native import ROOT
 
-IOBENCH_PROFILE = ROOT / "deploy/kubernetes/seccomp/iobench.json"
-PODMAN_PROFILE = Path("/usr/share/containers/seccomp.json")  # it comes with buildah
 MEMLOCK_BYTES = 8 << 20  # systemd's default, which a container inherits
-
-
-def iobench_profile():
-    return json.loads(IOBENCH_PROFILE.read_text())
-
-
-def default_profile(error_number):
-    """Podman's profile for a process with no capabilities. Docker and containerd answer EPERM."""
-    rules = json.loads(PODMAN_PROFILE.read_text())["syscalls"]
-    allowed = [
-        rule | {"args": rule.get("args") or []}
-        for rule in rules
-        if rule["action"] == "SCMP_ACT_ALLOW" and not rule.get("includes", {}).get("caps")
-    ]
-    return {"defaultAction": "SCMP_ACT_ERRNO", "defaultErrnoRet": error_number, "syscalls": allowed}
+# sysfs shows the network of whoever mounts it.
+_SET_UP = 'ip link set lo up && mount -t sysfs -o ro sysfs "$0/sys" && exec "$@"'
 
 
 @dataclass
@@ -44,9 +34,9 @@ class Image:
 
 @dataclass
 class Container:
-    crun: list
-    name: str
     process: subprocess.Popen
+    first_pid: int
+    first_pidfd: int
     log_file: Path
 
     @property
@@ -54,25 +44,23 @@ class Container:
         return self.log_file.read_text()
 
     def signal(self, name):
-        subprocess.run([*self.crun, "kill", self.name, name], check=True)
+        signal.pidfd_send_signal(self.first_pidfd, signal.Signals[f"SIG{name}"])
 
-    def processes(self):
-        words = [*self.crun, "exec", self.name, "ps", "-eo", "args"]
-        return subprocess.run(words, capture_output=True, text=True).stdout
+    def runs(self, program):
+        for name in Path(f"/proc/{self.first_pid}/root/proc").glob("[0-9]*/comm"):
+            with contextlib.suppress(OSError):
+                if name.read_text().strip() == program:
+                    return True
+        return False
 
-    def await_log(self, text):
-        wait_until(lambda: text in self.log or self.process.poll() is not None, 120)
-        assert text in self.log, self.log
+    def await_true(self, condition):
+        wait_until(lambda: self.process.poll() is not None or condition(), 120)
+        assert self.process.poll() is None, self.log
 
     def finish(self, status=0):
         assert self.process.wait(180) == status, self.log
         assert "Traceback" not in self.log, self.log
         return self.log
-
-
-def _memory(destination, kibibytes):
-    options = ["nosuid", f"size={kibibytes}k", "mode=1777"]
-    return {"destination": destination, "type": "tmpfs", "source": "tmpfs", "options": options}
 
 
 @contextlib.contextmanager
@@ -86,57 +74,62 @@ def running(
     user=None,
     mounts=None,
     read_only=True,
-    seccomp=None,
+    profile=None,
     network=None,
     hostname="container",
-    shm_kibibytes=65536,
     memlock_bytes=MEMLOCK_BYTES,
 ):
     """Run a container with no capabilities, and with no network unless a namespace is given.
 
     `mounts` gives the source of each destination, and whether it is "ro" or "rw".
     """
-    name = f"iobench-lab-{secrets.token_hex(4)}"
-    (bundle := folder / name).mkdir()
-    uid, gid = user or map(int, image.config["User"].split(":"))
-    variables = dict(each.split("=", 1) for each in image.config["Env"]) | (environment or {})
-    namespaces = [{"type": kind} for kind in ("pid", "ipc", "uts", "mount")]
-    config = {
-        "ociVersion": "1.0.2",
-        "root": {"path": image.root, "readonly": read_only},
-        "hostname": hostname,
-        "process": {
-            "user": {"uid": uid, "gid": gid},
-            "args": [*(command or image.config["Entrypoint"]), *map(str, args)],
-            "env": [f"{key}={value}" for key, value in variables.items()],
-            "cwd": image.config["WorkingDir"],
-            "capabilities": {},
-            "noNewPrivileges": True,
-            "rlimits": [{"type": "RLIMIT_MEMLOCK", "hard": memlock_bytes, "soft": memlock_bytes}],
-        },
-        "mounts": [
-            {"destination": "/proc", "type": "proc", "source": "proc"},
-            {"destination": "/sys", "type": "sysfs", "source": "sysfs", "options": ["ro"]},
-            _memory("/dev", 65536),
-            _memory("/dev/shm", shm_kibibytes),
-            *(
-                {"destination": destination, "source": str(source), "options": ["bind", mode]}
-                for destination, (source, mode) in (mounts or {}).items()
-            ),
-        ],
-        "linux": {
-            "namespaces": [*namespaces, {"type": "network", "path": network or ""}],
-            "seccomp": seccomp or iobench_profile(),
-        },
-    }
-    (bundle / "config.json").write_text(json.dumps(config))
-    program = images.conda_environment("crun", "crun=1.27") / "bin/crun"
-    crun = [program, f"--root={folder}/crun", "--cgroup-manager=disabled"]
-    with (bundle / "log").open("w") as log:
-        words = [*crun, "run", f"--bundle={bundle}", name]
-        process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-    try:
-        yield Container(crun, name, process, bundle / "log")
-    finally:
-        subprocess.run([*crun, "delete", "--force", name], capture_output=True)
-        process.wait()
+    needs.require_programs("bwrap", package="bubblewrap")
+    needs.require_programs("ip", package="iproute2")
+    state = Path(tempfile.mkdtemp(prefix="container-", dir=folder))
+    uid, gid = user or image.config["User"].split(":")
+    variables = dict(each.split("=", 1) for each in image.config["Env"])
+    variables["HOME"] = "/home/iobench" if int(uid) == 1000 else "/"  # as runtimes look it up
+    words = ["nsenter", f"--net={network}"] if network else ["unshare", "--net"]
+    words += ["unshare", "--mount", "sh", "-c", _SET_UP, image.root]
+    words += ["prlimit", f"--memlock={memlock_bytes}", "bwrap", "--as-pid-1", "--new-session"]
+    words += ["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--hostname", hostname]
+    words += ["--bind", image.root, "/", "--proc", "/proc", "--dev", "/dev"]
+    words += ["--perms", "1777", "--size", 64 << 20, "--tmpfs", "/dev/shm"]
+    for destination, (source, mode) in (mounts or {}).items():
+        words += ["--ro-bind" if mode == "ro" else "--bind", source, destination]
+    words += ["--remount-ro", "/"] if read_only else []
+    words += ["--chdir", image.config["WorkingDir"], "--clearenv"]
+    for name, value in (variables | (environment or {})).items():
+        words += ["--setenv", name, value]
+    with (
+        (state / "log").open("w") as log,
+        (state / "filter").open("wb+") as rules,
+        (state / "info").open("w") as info,
+    ):
+        seccomp.write_filter(profile or seccomp.iobench_profile(), rules)
+        rules.seek(0)
+        words += ["--seccomp", rules.fileno(), "--info-fd", info.fileno()]
+        words += ["setpriv", f"--reuid={uid}", f"--regid={gid}", "--clear-groups"]
+        words += ["--inh-caps=-all", "--bounding-set=-all"]
+        process = subprocess.Popen(
+            list(map(str, [*words, *(command or image.config["Entrypoint"]), *args])),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=(rules.fileno(), info.fileno()),
+        )
+    with contextlib.ExitStack() as stack:
+        stack.callback(process.wait)
+        stack.callback(process.kill)
+        wait_until(lambda: process.poll() is not None or "}" in (state / "info").read_text())
+        assert (described := (state / "info").read_text()), (state / "log").read_text()
+        container = Container(process, json.loads(described)["child-pid"], -1, state / "log")
+        with contextlib.suppress(ProcessLookupError):  # it may have ended already
+            container.first_pidfd = os.pidfd_open(container.first_pid)
+            stack.callback(os.close, container.first_pidfd)
+        try:
+            yield container
+        finally:
+            with contextlib.suppress(OSError):
+                container.signal("KILL")
+                process.wait()

@@ -61,6 +61,7 @@ class Buildah:
         self.command += ["--storage-driver=overlay"]
         # buildah would otherwise raise its limits, which not every root may do.
         self.limits = ["--ulimit=nofile=1024:4096", "--ulimit=nproc=4096:4096"]
+        self.containers = []
 
     def __call__(self, *words):
         return output_of(ROOT, *self.command, *words, seconds=BUILD_SECONDS).strip()
@@ -80,8 +81,14 @@ class Buildah:
         self(*words, *options, f"--tag={name}", ".")
         return name
 
-    def container(self, image):
-        return self("from", "--pull-never", "--isolation=chroot", *self.limits, image)
+    def container(self, image, *options):
+        name = self("from", "--pull-never", "--isolation=chroot", *self.limits, *options, image)
+        self.containers.append(name)
+        return name
+
+    def remove_containers(self, keep=0):
+        while len(self.containers) > keep:
+            self("rm", self.containers.pop())
 
 
 @contextlib.contextmanager
@@ -95,5 +102,5 @@ def buildah():
         try:
             yield tool
         finally:
-            tool("rm", "--all")
+            tool.remove_containers()
             tool("rmi", "--prune")

@@ -13,7 +13,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from support import containers, images, servers
+from support import containers, images, seccomp, servers
 from support.cli import wait_until
 from support.native import ROOT
 
@@ -161,7 +161,7 @@ def ssh_secret(folder):
 
 
 class Kubelet:
-    """Runs the containers of pods under crun. It applies no limit on CPU or memory."""
+    """Runs the containers of pods from an image. It applies no limit on CPU or memory."""
 
     def __init__(self, image, folder, stack):
         self._image, self._folder, self._stack = image, folder, stack
@@ -217,9 +217,9 @@ class Kubelet:
         for mount in container["volumeMounts"]:
             source, mode = volumes[mount["name"]]
             mounts[mount["mountPath"]] = (source, "ro" if mount.get("readOnly") else mode)
-        seccomp = containers.default_profile(errno.EPERM)
+        profile = seccomp.default_profile(errno.EPERM)
         if name := security["seccompProfile"].get("localhostProfile"):
-            seccomp = json.loads((ROOT / "deploy/kubernetes/seccomp" / name).read_text())
+            profile = json.loads((ROOT / "deploy/kubernetes/seccomp" / name).read_text())
         running = containers.running(
             self._image,
             self._folder,
@@ -229,7 +229,7 @@ class Kubelet:
             user=(security["runAsUser"], security.get("runAsGroup", 0)),
             mounts=mounts,
             read_only=security["readOnlyRootFilesystem"],
-            seccomp=seccomp,
+            profile=profile,
             network=network,
             hostname=pod.get("hostname", "iobench"),
         )
@@ -238,6 +238,7 @@ class Kubelet:
 
 def report_of(pod, folder):
     """Stop the sidecar, as the kubelet does once iobench has ended, and unpack its log."""
+    pod["report"].await_true(lambda: pod["report"].runs("sleep"))
     pod["report"].signal("TERM")
     archive = base64.b64decode(pod["report"].finish())
     subprocess.run(["tar", "xz"], input=archive, cwd=folder, check=True)

@@ -4,8 +4,7 @@ import errno
 import json
 
 import pytest
-from support import containers
-from support.cli import wait_until
+from support import containers, seccomp
 
 pytestmark = pytest.mark.lab("containers")
 SMALL = ("--objects=8", "--size=1MiB")
@@ -38,10 +37,20 @@ def warnings_in(work):
     return {each["code"]: each for each in result_in(work)["runs"][-1]["warnings"]}
 
 
-def test_buildah_builds_the_image_and_runs_it_as_an_ordinary_user(buildah, image):
-    run = ("run", "--isolation=chroot", buildah.container("iobench"))
-    assert buildah(*run, "id", "-u") == "1000"
-    assert "GET:" in buildah(*run, "iobench", "get", *SMALL)
+@pytest.mark.parametrize(
+    ("profile", "engine"),
+    [(seccomp.PODMAN_PROFILE, "aio"), (seccomp.IOBENCH_PROFILE, "io_uring")],
+    ids=["default-profile", "iobench-profile"],
+)
+def test_buildah_builds_the_image_and_runs_it_as_an_ordinary_user(
+    buildah, image, target, work, profile, engine
+):
+    target.chmod(0o777)
+    container = buildah.container("iobench", f"--security-opt=seccomp={profile}")
+    run = ("run", "--isolation=chroot", f"--volume={target}:/data", f"--volume={work}:/work")
+    assert buildah(*run, container, "id", "-u") == "1000"
+    assert "GET:" in buildah(*run, container, "iobench", "get", "/data", *SMALL)
+    assert result_in(work)["runs"][-1]["engine"] == engine
 
 
 def test_the_image_holds_no_compiler_and_no_host_keys(start):
@@ -52,7 +61,7 @@ def test_the_image_holds_no_compiler_and_no_host_keys(start):
 @pytest.mark.parametrize(
     "command",
     [
-        "get --objects=8 --size=1MiB --verify --concurrency=1,2",
+        "get --objects=8 --size=1MiB --verify --concurrency=1,2,4",
         "put --objects=8 --size=1MiB",
         "mixed --objects=8 --size=1MiB --duration=1s",
         "train --workload=cosmoflow --gpus=1 --working-set=32MiB --duration=2s",
@@ -94,7 +103,7 @@ def test_the_containers_own_overlay_filesystem_is_measured_and_named(start, work
 
 def test_sigterm_to_process_1_stops_saves_and_cleans(start, work, target):
     container = start("get", "/data", *SMALL, "--duration=10m", "--rate=20/s")
-    wait_until(lambda: list(work.glob("reports/*/result.json")), 120)
+    container.await_true(lambda: list(work.glob("reports/*/result.json")))
     container.signal("TERM")
     container.finish(status=130)
     assert not result_in(work)["complete"] and not list(target.iterdir())
@@ -106,11 +115,11 @@ def test_sigterm_to_process_1_stops_saves_and_cleans(start, work, target):
     ids=["as-docker-and-containerd", "as-podman"],
 )
 def test_a_default_seccomp_profile_gives_aio_and_the_cause(start, work, error_number, cause):
-    profile = containers.default_profile(error_number)
-    start("get", "/data", *SMALL, seccomp=profile).finish()
+    profile = seccomp.default_profile(error_number)
+    start("get", "/data", *SMALL, profile=profile).finish()
     assert result_in(work)["runs"][-1]["engine"] == "aio"
     assert cause in warnings_in(work)["fallback-engine"]["message"]
-    assert "seccomp/iobench.json" in start("doctor", "/data", seccomp=profile).finish()
+    assert "seccomp/iobench.json" in start("doctor", "/data", profile=profile).finish()
 
 
 def test_iobenchs_seccomp_profile_refuses_new_namespaces(start):
@@ -130,13 +139,18 @@ def test_four_ranks_run_in_the_usual_64_mib_of_dev_shm(start, work):
     assert result_in(work)["runs"][-1]["nodes"] == 4
 
 
-def test_ranks_in_a_dev_shm_that_is_too_small(start, work):
-    print(start("get", "/data", *SMALL, "--nodes=4", shm_kibibytes=64).finish())
+@pytest.fixture(params=[12, 13])
+def cuda_variant(request, buildah):
+    """Return the version of CUDA and its image, which is too large to keep."""
+    name, others = f"cuda{request.param}", len(buildah.containers)
+    buildah.build(name, f"--build-arg=CUDA={request.param}")
+    yield request.param, containers.Image.mounted(buildah, name)
+    buildah.remove_containers(keep=others)
+    buildah("rmi", name)
 
 
-@pytest.mark.parametrize("version", [12, 13])
-def test_the_cuda_variant_has_cupy_and_cufile_and_asks_for_a_gpu(buildah, start, version):
-    image = containers.Image.mounted(buildah, buildah.build(f"cuda{version}", f"--build-arg=CUDA={version}"))
+def test_the_cuda_variant_has_cupy_and_cufile_and_asks_for_a_gpu(start, cuda_variant):
+    version, image = cuda_variant
     program = (
         "import cupy; from cupy.cuda import nvrtc; from cuda import pathfinder\n"
         "pathfinder.load_nvidia_dynamic_lib('cufile'); print(nvrtc.getVersion()[0])"

@@ -9,7 +9,7 @@ import socket
 from dataclasses import dataclass
 
 import pytest
-from support import containers, hosts, images, kubernetes, needs, servers
+from support import containers, hosts, images, kubernetes, needs, seccomp, servers
 from support.cli import object_files, wait_until
 from support.native import ROOT
 
@@ -92,6 +92,10 @@ def rehearse(api, kubelet, stack, disk):
     return prepare
 
 
+def await_reading(launcher):
+    launcher.await_true(lambda: "\nget" in launcher.log)
+
+
 def measured(pod, folder):
     log = pod["iobench"].finish()
     result = kubernetes.report_of(pod, folder)
@@ -133,7 +137,7 @@ def test_an_mpijob_runs_as_a_user_that_the_image_does_not_know(rehearse, target,
 def test_the_launcher_waits_for_the_workers_names(rehearse, tmp_path):
     rehearsal = rehearse("mpijob.yaml", "existing-volume")
     launcher = rehearsal.start(in_dns=False)[0]
-    wait_until(lambda: "sleep" in launcher["iobench"].processes(), 60)
+    launcher["iobench"].await_true(lambda: launcher["iobench"].runs("sleep"))
     rehearsal.publish_names()
     assert measured(launcher, tmp_path)[-1]["nodes"] == 2
 
@@ -145,7 +149,7 @@ def test_the_data_is_removed_and_the_report_saved_when_sigterm_stops(
     rehearse, target, tmp_path, stopped
 ):
     pods = rehearse("mpijob.yaml", "existing-volume", "io-uring").start(*ENDLESS)
-    pods[0]["iobench"].await_log("\nget")
+    await_reading(pods[0]["iobench"])
     assert object_files(target)
     for index in stopped:
         pods[index]["iobench"].signal("TERM")
@@ -159,7 +163,7 @@ def test_the_data_is_removed_and_the_report_saved_when_sigterm_stops(
 def test_a_worker_that_is_killed_is_named_and_clean_removes_the_rest(rehearse, kubelet, target):
     rehearsal = rehearse("mpijob.yaml", "existing-volume")
     pods = rehearsal.start(*ENDLESS, "--timeout=10s")
-    pods[0]["iobench"].await_log("\nget")
+    await_reading(pods[0]["iobench"])
     pods[2]["iobench"].signal("KILL")
     assert "iobench-worker-1" in pods[0]["iobench"].finish(status=1).partition("error:")[2]
     rehearsal.pods[1]["containers"][0] |= {"command": None, "args": ["clean", "/data"]}
@@ -173,5 +177,5 @@ def test_the_installer_is_admitted_and_copies_the_seccomp_profile(api, kubelet, 
     kubelet.provide(config["metadata"]["name"], config["data"])
     kubelet.sources["/var/lib/kubelet/seccomp"] = tmp_path
     installer = kubelet.start(daemons["spec"]["template"]["spec"])["install"]
-    wait_until(lambda: "sleep" in installer.processes(), 60)
-    assert json.loads((tmp_path / "iobench.json").read_text()) == containers.iobench_profile()
+    installer.await_true(lambda: installer.runs("sleep"))
+    assert json.loads((tmp_path / "iobench.json").read_text()) == seccomp.iobench_profile()
