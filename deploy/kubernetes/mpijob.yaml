@@ -44,7 +44,7 @@ spec:
             - name: report
               image: iobench
               restartPolicy: Always
-              command: [sh, -c, "trap 'tar cz reports | base64; exit' TERM; sleep infinity & wait"]
+              command: [sh, -c, "trap 'tar cz reports | base64; exit 0' TERM; sleep infinity & wait"]
               resources:
                 limits: {cpu: 100m, memory: 64Mi}
               securityContext:

@@ -58,7 +58,7 @@ class Container:
         assert self.process.poll() is None, self.log
 
     def finish(self, status=0):
-        assert self.process.wait(180) == status, self.log
+        assert self.process.wait(180) == status, self.log[-4000:]
         assert "Traceback" not in self.log, self.log
         return self.log
 

@@ -166,7 +166,7 @@ class Kubelet:
     def __init__(self, image, folder, stack):
         self._image, self._folder, self._stack = image, folder, stack
         self.sources = {}  # the folder of each claim, Secret, ConfigMap and path of the node
-        self.hosts_file = folder / "hosts"  # in place of the cluster's DNS
+        self.hosts_file = folder / "etc-hosts"  # in place of the cluster's DNS
         self.hosts_file.write_text("127.0.0.1 localhost\n")
         self.new_volumes = []
 

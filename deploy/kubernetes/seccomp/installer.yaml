@@ -14,7 +14,7 @@ spec:
       containers:
         - name: install
           image: iobench
-          command: [sh, -ec, "trap exit TERM; cp /profile/iobench.json /node; sleep infinity & wait"]
+          command: [sh, -ec, "trap 'exit 0' TERM; cp /profile/iobench.json /node; sleep infinity & wait"]
           resources:
             limits: {cpu: 10m, memory: 32Mi}
           securityContext:

@@ -42,7 +42,9 @@ class Rehearsal:
     network: hosts.Hosts | None = None
 
     def start(self, *args, in_dns=True):
-        self.pods[0]["containers"][0]["args"] += [*SMALL, *args]
+        main = self.pods[0]["containers"][0]
+        last_of_each = {word.partition("=")[0]: word for word in (*main["args"], *SMALL, *args)}
+        main["args"] = list(last_of_each.values())
         started = []
         for index, pod in reversed(list(enumerate(self.pods))):
             address = self.network.addresses[index]
