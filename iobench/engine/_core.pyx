@@ -288,6 +288,9 @@ cdef class Load:
     def errors(self):
         return csrc.run_progress(self.live()).errors
 
+    def oldest_tick_ns(self):
+        return csrc.run_oldest_tick_ns(self.live())
+
     def stalled_ns(self):
         return csrc.run_stalled_ns(self.live())
 
@@ -330,7 +333,9 @@ def buffer_bytes(unsigned threads, unsigned slots, size_t slot_bytes):
 
 
 def direct_alignment(int fd):
-    alignment = csrc.file_direct_alignment(fd)
+    cdef long alignment
+    with nogil:  # it may wait for a server
+        alignment = csrc.file_direct_alignment(fd)
     return None if alignment < 0 else alignment
 
 

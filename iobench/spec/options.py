@@ -95,7 +95,8 @@ class LoadSpec:
         more="See [clusters](clusters.md).",
     )
     hosts: tuple[str, ...] = option(
-        "HOST,...", p.host_list, "Start the nodes on these hosts, as in 'c[01-32]'.",
+        "HOST,...", p.host_list,
+        "Start the nodes on these hosts, as in 'c[01-32]', or with slurm on the allocation's.",
         unset=(), otherwise="this machine",
     )
     engine: tuple[str, ...] = option(
@@ -242,7 +243,8 @@ class ConnectionSpec:
     """How the storage is reached. All but the first three options are for S3."""
 
     timeout: float = option(
-        "TIME", p.time(0.001), "Fail a request that moves under 1 KiB a second for this long.",
+        "TIME", p.time(0.001),
+        "Give up on storage that is silent, or moves under 1 KiB a second, for this long.",
         default="30s",
     )
     retries: int | None = option(
