@@ -22,9 +22,15 @@ RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-ins
     && install --directory --mode 1777 /work
 COPY --from=wheel /wheel /wheel
 # 12 or 13 adds CuPy and cuFile for that version of CUDA. The driver comes from the host.
+# These are pyproject.toml's extras, less 2 GiB of CUDA's libraries for arithmetic.
 ARG CUDA=
-RUN case "$CUDA" in ""|12|13) ;; *) echo "error: CUDA must be 12 or 13, or left out"; exit 1;; esac \
-    && /opt/iobench/bin/pip install --no-cache-dir "$(ls /wheel/*)[mpi${CUDA:+,cuda$CUDA}]" mpich
+RUN case "$CUDA" in \
+        "") gpu= ;; \
+        12) gpu="cupy-cuda12x>=14 nvidia-cufile-cu12 cuda-toolkit[cudart,nvrtc]==12.*" ;; \
+        13) gpu="cupy-cuda13x>=14 nvidia-cufile<1.21 cuda-toolkit[cudart,nvrtc]==13.*" ;; \
+        *) echo "error: CUDA must be 12 or 13, or left out"; exit 1 ;; \
+    esac \
+    && /opt/iobench/bin/pip install --no-cache-dir "$(ls /wheel/*)[mpi]" mpich $gpu
 COPY deploy/image/ssh_config deploy/image/sshd_config /etc/iobench/
 COPY deploy/image/iobench-* /usr/local/bin/
 # Some clusters mount the NVIDIA driver's libraries in /usr/local/nvidia, and do not register them.

@@ -60,3 +60,10 @@ def test_an_old_openssl_is_answered_with_the_commands_of_the_manual(source, tmp_
     assert built.returncode and "Traceback" not in built.stderr
     commands = re.findall(r"(?m)^    (\S.*)", built.stderr.partition("needs OpenSSL 3")[2])
     assert commands and "\n".join(commands) in (ROOT / "docs/containers.md").read_text()
+
+
+@pytest.mark.parametrize("version", [12, 13])
+def test_the_image_takes_the_versions_of_the_cuda_extra(version):
+    extra = re.search(rf"(?m)^cuda{version} = (.*)", (ROOT / "pyproject.toml").read_text())[1]
+    wanted = " ".join(json.loads(extra)).replace("[ctk]", "")
+    assert f'{version}) gpu="{wanted} ' in (ROOT / "Containerfile").read_text()

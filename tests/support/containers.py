@@ -122,7 +122,8 @@ def running(
         stack.callback(process.wait)
         stack.callback(process.kill)
         wait_until(lambda: process.poll() is not None or "}" in (state / "info").read_text())
-        assert (described := (state / "info").read_text()), (state / "log").read_text()
+        described = (state / "info").read_text()
+        assert described, (state / "log").read_text()
         container = Container(process, json.loads(described)["child-pid"], -1, state / "log")
         with contextlib.suppress(ProcessLookupError):  # it may have ended already
             container.first_pidfd = os.pidfd_open(container.first_pid)

@@ -1,4 +1,4 @@
-"""The Containerfile's image, and conda-forge's programs, for the lab. Both are kept under build/."""
+"""The Containerfile's image and conda-forge's programs, which the lab keeps under build/."""
 
 import contextlib
 import hashlib

@@ -8,6 +8,16 @@ from support import containers, seccomp
 
 pytestmark = pytest.mark.lab("containers")
 SMALL = ("--objects=8", "--size=1MiB")
+COMPILE = """
+from importlib import resources
+from cupy.cuda import nvrtc
+from iobench.memory import cufile
+cufile._library()
+code = resources.files("iobench.memory").joinpath("kernels.cu").read_text()
+program = nvrtc.createProgram(code, "kernels.cu", [], [])
+nvrtc.compileProgram(program, ["-arch=sm_90"])
+print(nvrtc.getVersion()[0], bool(nvrtc.getCUBIN(program)))
+"""
 
 
 @pytest.fixture
@@ -151,10 +161,6 @@ def cuda_variant(request, buildah):
 
 def test_the_cuda_variant_has_cupy_and_cufile_and_asks_for_a_gpu(start, cuda_variant):
     version, image = cuda_variant
-    program = (
-        "import cupy; from cupy.cuda import nvrtc; from cuda import pathfinder\n"
-        "pathfinder.load_nvidia_dynamic_lib('cufile'); print(nvrtc.getVersion()[0])"
-    )
-    assert start("-c", program, command=["python"], image=image).finish() == f"{version}\n"
+    assert start("-c", COMPILE, command=["python"], image=image).finish() == f"{version} True\n"
     log = start("get", "/data", *SMALL, "--device=cuda", image=image).finish(status=2)
     assert "NVIDIA GPU" in log
