@@ -21,7 +21,8 @@ pytestmark = pytest.mark.lab("containers")
 OLD_KERNEL = {"preexec_fn": kernel.without_io_uring(errno.ENOSYS)}
 MEASURE = """
 import json, os, sys, iobench
-run = iobench.get(sys.argv[1], objects=4, size="1MiB", verify=True, **json.loads(sys.argv[2])).runs[-1]
+options = json.loads(sys.argv[2])
+run = iobench.get(sys.argv[1], objects=4, size="1MiB", verify=True, **options).runs[-1]
 loaded = {line.split()[-1] for line in open("/proc/self/maps") if "libssl" in line}
 print(json.dumps([os.confstr("CS_GNU_LIBC_VERSION"), run.engine, run.bytes, sorted(loaded)]))
 """
