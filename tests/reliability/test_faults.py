@@ -40,7 +40,8 @@ def test_a_read_only_target_is_refused_for_writing_but_can_be_read(cli, mount, t
     (target / "data").write_bytes(b"x")
     target.chmod(0o555)
     user = {"preexec_fn": kernel.ordinary_user()}
-    assert "--existing" in cli("put", target, status=2, **user).err
+    refusal = cli("put", target, status=2, **user).err
+    assert "--existing" in refusal and f"user {os.geteuid()} may not" in refusal
     assert cli("get", target, "--existing", **user).run["bytes"] == 1
     target.chmod(0o755)
 

@@ -45,12 +45,6 @@ def test_the_first_process_of_a_container_heeds_sigterm_from_its_start(target):
     assert (done.returncode, done.stdout, done.stderr) == (143, b"", b"")
 
 
-def test_a_folder_that_is_not_writable_is_refused_with_the_users_number(cli, target):
-    target.chmod(0o555)
-    done = cli("get", target, *ONE, status=2, preexec_fn=kernel.ordinary_user())
-    assert f"user {os.geteuid()} may not create files" in done.err
-
-
 def test_charts_are_drawn_quietly_with_no_home_folder(cli, target):
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("XDG_", "MPL"))}
     done = cli("get", target, *ONE, "--concurrency=1,2,4", env=kept | {"HOME": "/proc/none"})
