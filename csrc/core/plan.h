@@ -4,6 +4,9 @@
 #include <stdint.h>
 #include <time.h>
 
+#include "data/contents.h"
+#include "data/mix.h"
+
 /* A request that moves less than this for a whole timeout has timed out. */
 #define SLOWEST_BYTES_PER_SECOND 1024
 #define INTERFACE_NAME_BYTES 16 /* the kernel's IFNAMSIZ */
@@ -22,6 +25,15 @@ struct object_stat {
     char field[55]; /* the value of the set's stat_field; empty if it has none, or a longer one */
 };
 
+/* Sizes that vary: object number n has the size at n modulo `length`. */
+struct size_cycle {
+    unsigned length; /* 0: every object has the set's size_bytes */
+    unsigned class_count;
+    const uint64_t *sizes;
+    const uint64_t *pages_before; /* the whole pages of the sizes before each, and then of all */
+    const uint8_t *classes;       /* of each size, under which its requests are counted */
+};
+
 /* One target's objects: generated ones, whose names and bytes are computed, or listed ones. */
 struct object_set {
     const struct protocol *protocol;
@@ -32,7 +44,9 @@ struct object_set {
     uint64_t transfers;  /* objects to move, cycling if that is more than count; unless timed */
     double start_passes; /* how many passes earlier runs made; a timed run starts there */
 
-    uint64_t size_bytes, seed;
+    uint64_t size_bytes, seed; /* with a cycle, the largest size */
+    struct size_cycle cycle;
+    struct reduction reduction;
     unsigned folders;
     uint64_t first, total; /* a node's part begins at `first`, and wraps at the `total` stored */
 
@@ -122,6 +136,10 @@ struct plan {
 
     enum check check;
     bool random;
+    /* Not 0: reads are drawn with this exponent, from the requests if `random`, and otherwise from
+     * the objects, each of which is then read whole. There are as many draws as a pass has of
+     * those, times the passes. */
+    double zipf_exponent;
     bool keep_open;    /* random reads: there are descriptors enough to keep every object open */
     bool durable;      /* writes: flush each object before it counts */
     bool fresh_passes; /* writes: new bytes on each pass, which nobody will check */
@@ -135,8 +153,36 @@ static inline uint64_t object_number(const struct object_set *set, uint64_t obje
     return number < set->total ? number : number - set->total;
 }
 
+/* Returns the `origin` of an object's contents. Each `version` of a set has other bytes. */
+static inline uint64_t object_origin(const struct object_set *set, uint64_t number,
+                                     uint64_t version) {
+    if (set->reduction.random_bytes)
+        return set->seed + mix64(version);
+    return pattern_origin(set->seed, version * set->total + number, set->size_bytes);
+}
+
+static inline struct contents object_contents(const struct object_set *set, uint64_t number,
+                                              uint64_t origin) {
+    const struct size_cycle *cycle = &set->cycle;
+    if (!set->reduction.random_bytes)
+        return (struct contents){.origin = origin};
+    struct contents contents = {origin, number, set->size_bytes,
+                                number * (set->size_bytes / PATTERN_PAGE_BYTES), set->reduction};
+    if (cycle->length) {
+        contents.size_bytes = cycle->sizes[number % cycle->length];
+        contents.pages_before = number / cycle->length * cycle->pages_before[cycle->length] +
+                                cycle->pages_before[number % cycle->length];
+    }
+    return contents;
+}
+
+static inline bool plan_draws(const struct plan *plan, const struct object_set *set) {
+    return plan->zipf_exponent != 0 && set->direction == PLAN_READ;
+}
+
 static inline bool plan_cycles(const struct plan *plan, const struct object_set *set) {
-    return plan->duration_ns || plan->training || set->transfers > set->count;
+    return plan->duration_ns || plan->training || set->transfers > set->count ||
+           plan_draws(plan, set);
 }
 
 static inline uint64_t plan_fewest_bytes_per_timeout(const struct plan *plan) {

@@ -38,6 +38,10 @@ inline void request_count(struct request *request) {
     if (object->pass)
         counters->later_pass_bytes += request->length;
     histogram_record(&counters->latency, worker->reaped_ns - request->due_ns);
+    if (object->size_totals) {
+        object->size_totals->bytes += request->length;
+        histogram_record(&object->size_totals->latency, worker->reaped_ns - request->due_ns);
+    }
     uint64_t late_bytes = request->length;
     if (__builtin_expect(request->early_bytes != 0, 0))
         late_bytes -= payload_count_early_pieces(request);
@@ -87,9 +91,15 @@ static void finish(struct request *request) {
     become_idle(request, request->object->target);
 }
 
+/* Whether no other thread, and no later open, reads any part of it. */
+static bool is_read_at_one_go(const struct plan *plan, const struct object *object) {
+    return object->parts == 1 || object->is_replacement ||
+           (plan_draws(plan, object->set) && !plan->random);
+}
+
 static void count_object(struct worker *worker, const struct object *object) {
     struct io_totals *totals = &worker->targets[object->target].totals;
-    if (object->direction == PLAN_READ && (object->parts == 1 || object->is_replacement)) {
+    if (object->direction == PLAN_READ && is_read_at_one_go(worker->plan, object)) {
         totals->objects += object->parts_done == object->parts;
     } else if (object->direction == PLAN_READ) {
         totals->objects += queue_credit(&worker->shared->queues[object->target], object->index,
@@ -102,7 +112,12 @@ static void count_object(struct worker *worker, const struct object *object) {
 }
 
 static void finish_object(struct request *request) {
-    count_object(request->worker, request->object);
+    const struct object *object = request->object;
+    const uint64_t *counted = &request->worker->targets[object->target].totals.objects;
+    uint64_t before = *counted;
+    count_object(request->worker, object);
+    if (object->size_totals)
+        object->size_totals->objects += *counted - before;
     finish(request);
     worker_release_object(request->worker, request->object);
 }

@@ -7,6 +7,8 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "words are stored little-endian");
 
 #define BLOCK_WORDS (PATTERN_BLOCK_BYTES / 4)
+#define LINE_WORDS 16
+#define BLOCKS_AHEAD 16
 
 /* One build serves every x86 CPU: the loader picks the widest version that it can run. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
@@ -32,6 +34,38 @@ VECTORISED static void make_blocks(uint8_t *bytes, size_t count, uint64_t first)
         for (uint32_t i = 0; i < BLOCK_WORDS; i++)
             words[i] = word_at(key, i);
     }
+}
+
+VECTORISED static void make_sparse_blocks(uint8_t *bytes, size_t count, uint64_t first,
+                                          uint32_t random_words) {
+    /* Hidden from the compiler, whose memset is far slower between other stores. */
+    uint32_t zero = 0;
+    __asm__("" : "+r"(zero));
+    for (size_t block = 0; block < count; block++) {
+        unaligned_word *words = (unaligned_word *)(bytes + block * PATTERN_BLOCK_BYTES);
+        uint32_t start = (uint32_t)(block % PATTERN_PAGE_BLOCKS) * BLOCK_WORDS;
+        uint64_t key = mix64(first + block);
+        /* The CPU's own prefetcher does not follow stores that come from several loops. */
+        for (uint32_t i = 0; block + BLOCKS_AHEAD < count && i < BLOCK_WORDS; i += LINE_WORDS)
+            __builtin_prefetch(&words[BLOCKS_AHEAD * BLOCK_WORDS + i], 1);
+        if (start + BLOCK_WORDS <= random_words) {
+            for (uint32_t i = 0; i < BLOCK_WORDS; i++)
+                words[i] = word_at(key, i);
+        } else if (start < random_words) {
+            for (uint32_t i = 0; i < BLOCK_WORDS; i++)
+                words[i] = word_at(key, i) & -(uint32_t)(i < random_words - start);
+        } else {
+            for (uint32_t i = 0; i < BLOCK_WORDS; i++)
+                words[i] = zero;
+        }
+        if (block % PATTERN_PAGE_BLOCKS == PATTERN_PAGE_BLOCKS - 1)
+            for (uint32_t i = BLOCK_WORDS - PATTERN_END_BYTES / 4; i < BLOCK_WORDS; i++)
+                words[i] = word_at(key, i);
+    }
+}
+
+void pattern_make_sparse_pages(uint8_t *bytes, size_t pages, uint64_t origin, size_t zeros_start) {
+    make_sparse_blocks(bytes, pages * PATTERN_PAGE_BLOCKS, origin, (uint32_t)(zeros_start / 4));
 }
 
 VECTORISED static size_t count_right_blocks(const uint8_t *bytes, size_t count, uint64_t first) {
@@ -72,6 +106,13 @@ void pattern_make(uint8_t *bytes, size_t length, uint64_t origin, uint64_t offse
     }
 }
 
+size_t pattern_first_difference(const uint8_t *expected, const uint8_t *bytes, size_t length) {
+    size_t wrong = 0;
+    while (wrong + 1 < length && expected[wrong] == bytes[wrong])
+        wrong++;
+    return wrong;
+}
+
 size_t pattern_check(const uint8_t *bytes, size_t length, uint64_t origin, uint64_t offset) {
     for (size_t done = 0; done < length;) {
         uint64_t at = offset + done;
@@ -81,12 +122,8 @@ size_t pattern_check(const uint8_t *bytes, size_t length, uint64_t origin, uint6
                     count_right_blocks(bytes + done, blocks, origin + at / PATTERN_BLOCK_BYTES);
         uint8_t expected[PATTERN_BLOCK_BYTES];
         size_t fragment = make_fragment(expected, length - done, origin, offset + done);
-        if (memcmp(expected, bytes + done, fragment)) {
-            size_t wrong = 0;
-            while (wrong + 1 < fragment && expected[wrong] == bytes[done + wrong])
-                wrong++;
-            return done + wrong;
-        }
+        if (memcmp(expected, bytes + done, fragment))
+            return done + pattern_first_difference(expected, bytes + done, fragment);
         done += fragment;
     }
     return length;

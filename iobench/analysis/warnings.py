@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping
 
 from iobench import units
 from iobench.analysis import knee, steadiness, steps
+from iobench.analysis.figures import reread_share
 from iobench.analysis.stragglers import SHORTEST_LOAD_SECONDS, lagging, lagging_interface
 from iobench.results.model import Run, RunWarning
+from iobench.spec import sizes
 from iobench.spec.ops import op_named
 
 SERVED_SHARE = 0.9
@@ -57,6 +59,13 @@ def _cached(run: Run) -> Problem:
     served, expected = evidence.device_bytes, evidence.device_bytes_expected
     if served is None or not expected or served >= SERVED_SHARE * expected:
         return None
+    # No counter tells this from a cache, so the run stays in doubt.
+    if run.ratios and served * run.ratios.compress * run.ratios.dedupe >= SERVED_SHARE * expected:
+        return (
+            f"the device moved {units.size(served)} for {units.size(expected)} of data; the "
+            "filesystem either reduced the rest or kept it in memory",
+            "Measure without --compress-ratio and --dedupe-ratio to look for a cache.",
+        )
     if run.writes:
         return (
             f"the device received {units.size(served)} of the {units.size(expected)} written",
@@ -71,32 +80,62 @@ def _cached(run: Run) -> Problem:
     )
 
 
+def _reduced(run: Run, size_bytes: int) -> float:
+    """Return the room that some of the run's data takes in a cache that reduces it."""
+    return size_bytes / run.ratios.compress / run.ratios.dedupe
+
+
+def _reduces_to(run: Run, size_bytes: int) -> str:
+    return f" ({units.size(round(_reduced(run, size_bytes)))} once reduced)" if run.ratios else ""
+
+
+def _hot_set_fits(run: Run) -> Problem:
+    """A cache need not hold all the data to serve most of a Zipf order."""
+    if not (hot := run.hot_set) or reread_share(run) < 1 - SERVED_SHARE:
+        return None
+    for percent, size_bytes in (90, hot.bytes_90), (50, hot.bytes_50), (10, hot.bytes_10):
+        if _reduced(run, size_bytes := min(size_bytes, run.working_set)) < run.evidence.cache_size:
+            return (
+                f"{percent}% of the reads went to {units.size(size_bytes)} of data"
+                f"{_reduces_to(run, size_bytes)}, which would fit in a "
+                f"{units.size(run.evidence.cache_size)} cache on the storage side",
+                "That is what --order zipf is for. To measure what lies behind the cache, use "
+                "--order random.",
+            )
+    return None
+
+
 def _reread(run: Run) -> Problem:
+    if problem := _hot_set_fits(run):
+        return problem
     times, cache = run.evidence.times_read, run.evidence.cache_size
-    if times is None or times <= 1 or run.working_set >= cache:
+    # To a cache that deduplicates, reading a duplicate is reading its original again.
+    if times is None or times * run.ratios.dedupe <= 1 or _reduced(run, run.working_set) >= cache:
         return None
     return (
-        f"{units.size(run.working_set)} of data was read {units.number(times)} times in all, and "
-        f"would fit in a {units.size(cache)} cache on the storage side",
+        f"{units.size(run.working_set)} of data{_reduces_to(run, run.working_set)} was read "
+        f"{units.number(times)} times in all, and would fit in a {units.size(cache)} cache on "
+        f"the storage side{', which may serve duplicates too' * (run.ratios.dedupe > 1)}",
         "Use more data than the storage can cache, or state its cache with --cache-size.",
     )
 
 
 def _small_dataset(run: Run) -> Problem:
-    least = TRUSTED_DATASET * run.evidence.cache_size
+    least = TRUSTED_DATASET * run.evidence.cache_size / _reduced(run, 1)
     if not run.requested.workload or run.working_set >= least:
         return None
+    size = run.object_size or 0
     if run.requested.existing:
         more = f"Read at least {units.size(least)} of existing data"
     elif run.requested.objects and not run.requested.working_set:
-        more = f"Raise --objects to {math.ceil(least / (run.size or 1)):,}"
+        more = f"Raise --objects to {math.ceil(least / (sizes.mean(size) or 1)):,}"
     else:  # only whole objects are stored
-        more = f"Give --working-set {math.ceil((least + (run.size or 0)) / units.GIB)}GiB"
+        more = f"Give --working-set {math.ceil((least + sizes.largest(size)) / units.GIB)}GiB"
         more += " and no --objects" if run.requested.objects else ""
     return (
-        f"the dataset of {units.size(run.working_set)} is less than {TRUSTED_DATASET} times a "
-        f"{units.size(run.evidence.cache_size)} cache, which could serve more of it than of a "
-        "real one",
+        f"the dataset of {units.size(run.working_set)}{_reduces_to(run, run.working_set)} is less "
+        f"than {TRUSTED_DATASET} times a {units.size(run.evidence.cache_size)} cache, which could "
+        "serve more of it than of a real one",
         f"{more}, or state the storage's cache with --cache-size.",
     )
 
@@ -387,7 +426,8 @@ def _few_keys(run: Run) -> Problem:
     # A store that has the limit holds the rate just under it.
     if each_second <= KEY_WRITES_PER_SECOND * (0.5 if throttled else 1):
         return None
-    keys = round(run.working_set / run.size if run.size else run.requests / run.passes)
+    size = sizes.mean(run.object_size or 0)
+    keys = round(run.working_set / size if size else run.requests / run.passes)
     rate = keys * each_second
     if throttled and not run.rate and run.latency_ns.min and run.objects:
         unhindered = run.concurrency * run.nodes * 1e9 / run.latency_ns.min
@@ -397,7 +437,7 @@ def _few_keys(run: Run) -> Problem:
     needed *= 2 if run.requested.reads else 1  # a timed mix reads half of its objects
     more = f"Give --objects {needed}"
     if run.requested.working_set:
-        more += f" and --working-set {math.ceil(needed * (run.size or 1) / units.MIB)}MiB"
+        more += f" and --working-set {math.ceil(needed * (size or 1) / units.MIB)}MiB"
     return (
         f"{units.counted(keys, 'key')} took {units.number(each_second)} writes a second each, and "
         "stores such as GCS and R2 throttle a key above one",

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from iobench.analysis import latency
 from iobench.analysis.steps import utilization
-from iobench.engine.plan import LatencyCounts
+from iobench.engine.plan import LatencyCounts, Plan
 from iobench.errors import printable
 from iobench.node.config import RunConfig
 from iobench.node.evidence import evidence_of
 from iobench.node.execute import Outcome
 from iobench.node.failures import errors_by_cause, failures_of
+from iobench.node.hot_set import hot_set_of
 from iobench.node.plan import samples_in
 from iobench.node.proof import failures_in, proof_of
 from iobench.node.resources import Resources
@@ -22,12 +23,14 @@ from iobench.node.shares import (
     mean_latency_ns,
     target_share,
 )
-from iobench.results.model import Latency, NodeShare, Pace, Requested, Run, Timeline
+from iobench.results.model import Latency, NodeShare, Pace, Requested, Run, SizeShare, Timeline
 from iobench.results.workloads import Training
+from iobench.spec import orders
 from iobench.spec.ops import GET, PUT
 from iobench.spec.options import ConnectionSpec
 from iobench.spec.quantities import Rate
 from iobench.spec.s3 import header_to_show
+from iobench.spec.sizes import SizeMix
 from iobench.targets.backends import backend_of
 from iobench.targets.base import Target
 from iobench.units import per
@@ -39,12 +42,13 @@ def _pace(rate: Rate | None) -> Pace | None:
     return Pace(requests_per_second=rate.per_second) if rate else None
 
 
-def _requested(config: RunConfig, connection: ConnectionSpec, *, write: bool) -> Requested:
-    point, data = config.point, config.data
+def _requested(config: RunConfig, connection: ConnectionSpec, plan: Plan) -> Requested:
+    point, data, ratios = config.point, config.data, plan.sets[0].ratios
     uploads = not config.tier  # the headers of `stage` are for its copy alone
     common = Requested(
         objects=config.objects,
-        size=point.size,
+        size=point.size if isinstance(point.size, int) else None,
+        size_mix=point.size.mix if isinstance(point.size, SizeMix) else None,
         request_size=point.request_size,
         concurrency=point.concurrency,
         threads=point.threads,
@@ -58,7 +62,7 @@ def _requested(config: RunConfig, connection: ConnectionSpec, *, write: bool) ->
         nodes=point.nodes,
         engine=point.engine,
         verify=data.verify,
-        fsync=not data.no_fsync if write else None,
+        fsync=not data.no_fsync if plan.write else None,
         working_set=data.working_set,
         existing=data.existing,
         sign_payload=connection.sign_payload and uploads,
@@ -66,6 +70,8 @@ def _requested(config: RunConfig, connection: ConnectionSpec, *, write: bool) ->
         reads=config.read_share,
         model=config.model,
         tier=config.tier,
+        compress_ratio=ratios.compress,
+        dedupe_ratio=ratios.dedupe,
     )
     if not (job := config.job):
         return common
@@ -110,6 +116,29 @@ def _latency(histogram: LatencyCounts) -> Latency:
     return latency.summarise(histogram.counts, histogram.min, histogram.max, histogram.sum)
 
 
+def _order(config: RunConfig, plan: Plan) -> str:
+    if plan.write and plan.zipf_exponent:  # in a mix, only the reads have a hot set
+        return orders.RANDOM if plan.random else orders.SEQUENTIAL
+    return config.order
+
+
+def _by_size(outcome: Outcome) -> list[SizeShare]:
+    mix = outcome.plan.sets[0].size_mix
+    return [
+        SizeShare(
+            min_size=low,
+            max_size=high,
+            objects=totals.objects,
+            requests=totals.requests,
+            bytes=totals.bytes,
+            latency_ns=_latency(totals.latency),
+        )
+        for (low, high), totals in zip(
+            mix.classes if mix else [], outcome.counts.by_size, strict=False
+        )
+    ]
+
+
 def _unsent(config: RunConfig, outcome: Outcome, size_bytes: int, requests: int) -> int | None:
     """Count the requests that fell due in a timed, paced run but had not gone out when it ended."""
     rate, duration, plan = config.point.rate, config.duration, outcome.plan
@@ -138,6 +167,7 @@ def record(
     stored_bytes = sum(objects.stored_bytes for objects in plan.sets)
     stored = sum(objects.count for objects in plan.sets)
     largest_bytes = max(objects.largest_bytes for objects in plan.sets)
+    has_one_size = largest_bytes * stored == stored_bytes and not plan.sets[0].size_mix
     cpu_seconds = counts.cpu_ns / 1e9
     proof = proof_of(outcome.kernel, size_bytes) if resources.path.by_cufile else None
     failures += failures_in(proof, resources.path.name)
@@ -147,7 +177,7 @@ def record(
     path = resources.path
     if any(location.no_direct_io for location in locations):
         path = replace(path, name="pageable")
-    requested = _requested(config, connection, write=plan.write)
+    requested = _requested(config, connection, plan)
     latency_ns, training = _latency(counts.latency), _training(config, requested, outcome)
     failed = not all(failure.tolerated for failure in failures)
     return Run(
@@ -158,7 +188,7 @@ def record(
         repeat=config.repeat,
         requested=requested,
         targets=[target.name for target in targets],
-        size=largest_bytes if largest_bytes * stored == stored_bytes else None,
+        size=largest_bytes if has_one_size else None,
         request_size=resources.request_bytes,
         concurrency=plan.concurrency,
         threads=plan.threads,
@@ -170,11 +200,13 @@ def record(
             for each in locations
         ),
         engine=plan.engine,
-        order=config.order,
+        order=_order(config, plan),
+        hot_set=hot_set_of(outcome),
         rate=_pace(config.point.rate),
         fsync=plan.durable if plan.write and backend_of(locations[-1]).has_fsync else None,
         tls=any(each.tls for each in routes) if routes else None,
         signed_payload=route.sign_payload if route and plan.write else None,
+        checksum=route.checksum if route and plan.write else None,
         unsent_requests=_unsent(config, outcome, size_bytes, requests),
         verify=None if plan.write else plan.check,
         working_set=stored_bytes,
@@ -218,6 +250,7 @@ def record(
         per_target=list(map(target_share, targets, counts.target_totals)),
         per_gpu=gpu_shares(resources.path.gpus, plan.placements, counts.thread_totals),
         per_endpoint=endpoint_shares(counts.servers),
+        by_size=_by_size(outcome),
         per_interface=interface_shares(
             counts.servers, outcome.kernel, sent=plan.write and bool(route)
         ),

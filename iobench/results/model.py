@@ -21,6 +21,8 @@ from iobench.results.staging import Staging
 from iobench.results.workloads import Checkpointing, Training
 from iobench.spec.names import NULL_TARGET
 from iobench.spec.ops import op_named
+from iobench.spec.reduction import Ratios
+from iobench.spec.sizes import Size, SizeMix
 
 FORMAT = 1
 Status = Literal["ok", "failed", "interrupted"]
@@ -80,6 +82,9 @@ class Requested:
     model: str | None = None
     tier: Literal["source", "destination"] | None = None  # for `stage --compare-tiers`
     auto_duration: bool = False
+    size_mix: str | None = None  # as in "4KiB..64MiB". `size` is then None
+    compress_ratio: float = 1.0  # these two may come from a kept dataset
+    dedupe_ratio: float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,6 +138,29 @@ class TargetShare:
     seconds: merge.Max[float]
     bytes_per_second: merge.PerSecond[float]
     mean_latency_ns: merge.RequestMean[float | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SizeShare:
+    """The work on the objects whose sizes lie between two bounds, both of which are included."""
+
+    min_size: merge.Same[int]
+    max_size: merge.Same[int]
+    objects: merge.Sum[int]
+    requests: merge.Sum[int]
+    bytes: merge.Sum[int]
+    latency_ns: merge.Histogram[Latency]
+
+
+@dataclass(frozen=True, kw_only=True)
+class HotSet:
+    """The least data that took 10%, 50% and 90% of the reads of a Zipf order."""
+
+    unit: merge.First[Literal["object", "block"]]  # that each read drew
+    bytes_10: merge.Sum[int]
+    bytes_50: merge.Sum[int]
+    bytes_90: merge.Sum[int]
+    distinct_bytes: merge.Sum[int]  # that were read at all
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -257,6 +285,8 @@ class Evidence:
     # The time of a TCP handshake with the server, before the run and during it.
     idle_round_trip_ns: merge.Median[int | None] = None
     loaded_round_trip_ns: merge.Median[int | None] = None
+    unconfirmed_checksums: merge.Sum[int] = 0  # that the server did not send back
+    checksums_by_table: merge.FromAny[bool | None] = None  # the CPU lacks the instructions
     old_versions_removed: merge.Later[int | None] = None  # while the run went on
 
 
@@ -294,6 +324,7 @@ class Run:
     fsync: merge.Same[bool | None]
     tls: merge.Same[bool | None]
     signed_payload: merge.Same[bool | None]
+    checksum: merge.Same[str | None] = None  # that went with each upload
     unsent_requests: merge.Sum[int | None]
     verify: merge.Same[str | None]
     working_set: merge.Sum[int]
@@ -318,7 +349,9 @@ class Run:
     per_target: merge.ByPosition[list[TargetShare]]
     per_endpoint: merge.ByName[list[EndpointShare]]
     per_gpu: merge.Concat[list[GpuShare]]
+    by_size: merge.ByPosition[list[SizeShare]] = field(default_factory=list)  # of a mix of sizes
     per_interface: merge.ByName[list[InterfaceShare]] = field(default_factory=list)
+    hot_set: merge.Nested[HotSet | None] = None
     max_errors: merge.Same[str | None] = None  # as in "100" or "0.5%"
     errors_by_cause: merge.Custom[dict[str, int]] = field(default_factory=dict)
     machines: merge.MachineSum[int] = 1  # how many machines the nodes ran on
@@ -352,6 +385,15 @@ class Run:
         return (self.unsent_requests or 0) > max(
             self.concurrency * self.nodes, self.requests / 1000
         )
+
+    @property
+    def object_size(self) -> Size | None:
+        """The size or the mix of sizes. None stands for existing objects that differ."""
+        return SizeMix(self.requested.size_mix) if self.requested.size_mix else self.size
+
+    @property
+    def ratios(self) -> Ratios:
+        return Ratios(self.requested.compress_ratio, self.requested.dedupe_ratio)
 
     @property
     def error_share(self) -> float:

@@ -14,7 +14,9 @@ from iobench.spec import parsers as p
 from iobench.spec.declaration import Option, option, switch
 from iobench.spec.names import ALL, AUTO, PATH_NAMES, WARNING_CODES
 from iobench.spec.quantities import Price, Rate, size_items
+from iobench.spec.reduction import MAX_COMPRESS_RATIO, MAX_DEDUPE_RATIO
 from iobench.spec.requirements import Requirement
+from iobench.spec.sizes import MAX_SIZE, Size
 
 DEFAULT_CONCURRENCY = 32
 DEFAULT_RETRIES = 3
@@ -41,9 +43,10 @@ class LoadSpec:
         more="With `--existing`, they are the first N by name. With `--working-set`, the default "
         "is enough to fill it.",
     )
-    size: tuple[int, ...] = option(
-        "SIZE*", p.list_of(p.size(0), size_items), "Bytes per object.",
-        unset=(), otherwise="64MiB", more="It may be 0.",
+    size: tuple[Size, ...] = option(
+        "SIZE*", p.list_of(p.object_size, size_items),
+        "Bytes per object, or a mix of sizes: 4KiB..64MiB, or 4KiB:70%+1MiB:30%.",
+        unset=(), otherwise="64MiB", more="It may be 0. See [data that varies](data.md).",
     )
     duration: TimeOrAuto | None = option(
         "TIME", p.or_auto(p.time(0.001)),
@@ -71,8 +74,9 @@ class LoadSpec:
         "multipart parts, and without it a PUT above 128MiB goes in parts of 64MiB.",
     )
     order: str = option(
-        "ORDER", p.choice("sequential", "random", seq="sequential", rand="random"),
-        "The order of the requests: sequential or random.", default="sequential",
+        "ORDER", p.order,
+        "The order of the requests: sequential, random, or for reads with a hot set, zipf[:S].",
+        default="sequential", more="See [a hot set](data.md#a-hot-set).",
     )
     rate: tuple[Rate | None, ...] = option(
         "RATE*", p.list_of(p.rate, size_items),
@@ -132,6 +136,9 @@ class TrainingSpec:
         "N*", p.list_of(p.count(1, 1_000_000)), "Samples per GPU and step.",
         unset=(None,), otherwise="the workload's, or 1", commands="train",
         more="A workload's step time is scaled to it, as an estimate.",
+    )
+    size_spread: bool = switch(
+        "Vary the samples' sizes as the workload's published ones do.", commands="train"
     )
     step_time: float | None = option(
         "TIME", p.time(1e-6), "The compute time of one step.",
@@ -226,10 +233,19 @@ class DataSpec:
         otherwise="a temporary dataset",
     )
     working_set: int | None = option(
-        "SIZE", p.size(1, 1024 * p.MAX_SIZE), "Store only this much, and cycle over it."
+        "SIZE", p.size(1, 1024 * MAX_SIZE), "Store only this much, and cycle over it."
+    )
+    compress_ratio: float | None = option(
+        "N", p.ratio(MAX_COMPRESS_RATIO), "Write data that compresses N to 1.",
+        otherwise="1, or that of a kept dataset",
+        more="See [data that reduces](data.md#data-that-reduces).",
+    )
+    dedupe_ratio: float | None = option(
+        "N", p.ratio(MAX_DEDUPE_RATIO), "Write data whose 4 KiB blocks deduplicate N to 1.",
+        otherwise="1, or that of a kept dataset",
     )
     cache_size: int | None = option(
-        "SIZE", p.size(0, 1024 * p.MAX_SIZE),
+        "SIZE", p.size(0, 1024 * MAX_SIZE),
         "The size of the storage's cache, for the warnings reread and small-dataset.",
         otherwise="the clients' memory",
     )
@@ -299,6 +315,11 @@ class ConnectionSpec:
     sign_payload: bool = switch(
         "Hash each body with SHA-256, for servers that demand it.",
         more="That costs more CPU than all the rest.",
+    )
+    checksum: str | None = option(
+        "NAME", p.choice("crc32c", "crc64nvme"),
+        "Send a checksum with each upload, as the AWS SDKs do: crc32c or crc64nvme.",
+        otherwise="none", more="See [checksums](s3.md#checksums).",
     )
 
     @property

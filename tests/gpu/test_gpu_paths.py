@@ -1,5 +1,6 @@
 """The real CUDA and cuFile code, on the stand-in, and with `pytest -m gpu` on hardware."""
 
+import base64
 import json
 import os
 import subprocess
@@ -62,6 +63,34 @@ def test_verify_finds_a_flipped_bit_in_the_destination(cli, target, direct_io, n
     victim.write_bytes(data)
     done = cli("get", target, *SMALL, "--dataset=d", "--verify", "--memory-path", path, status=1)
     assert f"wrong bytes in {victim} at offset 12345\n" in done.err
+
+
+def test_kernels_and_the_cpu_agree_on_data_that_varies(cli, target, direct_io, gpu):
+    varied = "--size=1..100KiB", "--objects=30", "--compress-ratio=3", "--dedupe-ratio=2"
+    on_gpu = "--dataset=d", "--device=cuda:0", "--concurrency=2", "--request-size=12KiB"
+    cli("put", target, *varied, *on_gpu)
+    assert iobench.get(target, dataset="d", verify=True).runs[0].objects == 30
+    runs = measured(cli("get", target, *on_gpu, "--verify", "--memory-path=all"))
+    assert len(runs) >= 3 and all(run["evidence"]["checked_on_gpu"] for run in runs.values())
+    victim = max(target.glob("iobench-d/sizes-*/*/*"), key=lambda path: path.stat().st_size)
+    data = bytearray(victim.read_bytes())
+    assert data[15000] == 0
+    data[15000] = 1
+    victim.write_bytes(data)
+    done = cli("get", target, *on_gpu, "--verify", status=1)
+    assert f"wrong bytes in {victim} at offset 15000\n" in done.err
+
+
+def test_a_checksum_covers_all_the_pieces_that_a_gpu_made(cli, gpu, s3):
+    words = "--device=cuda:0", "--objects=1", "--size=4100KiB", "--checksum=crc32c"
+    cli("put", "s3://bucket", "--endpoint", s3.endpoint, *words)
+    [sent], table, crc = s3.seen("put"), list(range(256)), 0xFFFFFFFF
+    for _ in range(8):
+        table = [each >> 1 ^ (each & 1) * 0x82F63B78 for each in table]
+    for byte in sent.body:
+        crc = table[crc & 255 ^ byte] ^ crc >> 8
+    expected = base64.b64encode((crc ^ 0xFFFFFFFF).to_bytes(4, "big")).decode()
+    assert sent.headers["x-amz-checksum-crc32c"] == expected
 
 
 def test_the_direct_path_checks_both_ends_on_the_gpu(cli, target, stand_in):

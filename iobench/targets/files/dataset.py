@@ -72,7 +72,7 @@ class FolderDataset(Dataset):
         self._folder_name = FOLDER_PREFIX + name
         self.where, self.watchdog, self._watcher = where, progress.watchdog, watcher
         self._descriptors = ExitStack()
-        self._set_fds: dict[int, int] = {}
+        self._set_fds: dict[str, int] = {}
         self._lease: Lease | None = None
         self._has_manifest = True
 
@@ -233,14 +233,14 @@ class FolderDataset(Dataset):
     @watched
     def location(self, record: SetRecord) -> Folder:
         path = os.path.join(self.where, record.folder)
-        if record.size not in self._set_fds:
+        if record.folder not in self._set_fds:
             with explained(f"open {path}", "Remove the dataset with `iobench clean --dataset`."):
-                self._set_fds[record.size] = os.open(record.folder, OPEN_FOLDER, dir_fd=self._fd)
+                self._set_fds[record.folder] = os.open(record.folder, OPEN_FOLDER, dir_fd=self._fd)
         filesystem = filesystem_of(self._fd)
         alignment = direct_alignment(self._fd, MANIFEST_NAME, self.where)
         return Folder(
             path,
-            self._set_fds[record.size],
+            self._set_fds[record.folder],
             alignment,
             block_bytes=filesystem.block_bytes,
             remote=not filesystem.local,
@@ -327,8 +327,8 @@ class FolderDataset(Dataset):
 
     @watched
     def _delete_objects(self, record: SetRecord, *, was_complete: bool) -> ObjectCount:
-        if record.size in self._set_fds:
-            os.close(self._set_fds.pop(record.size))
+        if record.folder in self._set_fds:
+            os.close(self._set_fds.pop(record.folder))
         removed = ObjectCount()
         self._require_held()
         with (
