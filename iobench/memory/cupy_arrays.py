@@ -4,6 +4,7 @@ import ctypes
 import functools
 import importlib
 import os
+import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,10 +21,17 @@ _INSTALL = "Install it with the extra cuda12 or cuda13, as in: pip install '.[cu
 
 
 def require_cupy() -> Any:
+    is_settled = "cupy" in sys.modules or "CUPY_CACHE_DIR" in os.environ
+    if not is_settled and not os.access(os.path.expanduser("~"), os.W_OK):
+        # CuPy's import makes its cache folder, even if it is not to be used, unless that exists.
+        os.environ.update(CUPY_CACHE_DIR="/", CUPY_CACHE_IN_MEMORY="1")
     try:
         return importlib.import_module("cupy")
     except ImportError:
         raise IobenchError("--device cuda needs CuPy, which cannot be imported", _INSTALL) from None
+    except OSError as error:
+        cause = f"CuPy cannot be imported: {printable(str(error))}"
+        raise IobenchError(cause, "If that is its cache, set CUPY_CACHE_DIR.") from None
 
 
 @contextmanager
@@ -48,9 +56,6 @@ def _cupy_on(device: Device, action: str, remedy: str) -> Iterator[Any]:
 @functools.cache
 def _kernels(device: Device) -> list[Any]:
     code = resources.files("iobench.memory").joinpath("kernels.cu").read_text()
-    has_home = os.access(os.path.expanduser("~"), os.W_OK)
-    if not has_home and "CUPY_CACHE_DIR" not in os.environ:  # CuPy would fail to make its cache
-        os.environ.setdefault("CUPY_CACHE_IN_MEMORY", "1")
     with _cupy_on(device, "compile kernels", f"CuPy needs NVRTC. {_INSTALL}") as cupy:
         module = cupy.RawModule(code=code)
         return [module.get_function(name).kernel for name in _KERNELS]

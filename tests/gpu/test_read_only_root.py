@@ -9,10 +9,11 @@ tempfile._candidate_tempdir_list = lambda: ["/proc/none"]
 from iobench.memory import cufile
 print(cufile.obstacle(compat=True))
 """
-KERNELS = """
-import os, sys, iobench
-iobench.get(sys.argv[1], objects=1, size=4096, device="cuda", verify=True)
-print(os.getenv("CUPY_CACHE_IN_MEMORY"))
+IMPORT = """
+import os
+from iobench.memory.cupy_arrays import require_cupy
+require_cupy()
+print(os.path.isdir(os.environ["CUPY_CACHE_DIR"]), os.getenv("CUPY_CACHE_IN_MEMORY"))
 """
 
 
@@ -21,8 +22,6 @@ def test_cufile_asks_for_a_temporary_folder():
 
 
 @pytest.mark.parametrize(("variables", "in_memory"), [({}, "1"), ({"CUPY_CACHE_DIR": "."}, "None")])
-def test_cupy_caches_in_memory_for_want_of_a_folder(
-    target, stand_in, set_variables, variables, in_memory
-):
+def test_cupy_caches_in_memory_for_want_of_a_folder(stand_in, set_variables, variables, in_memory):
     set_variables({"HOME": "/proc/none"} | variables)
-    assert program(KERNELS, target).strip() == in_memory
+    assert program(IMPORT).strip() == f"True {in_memory}"

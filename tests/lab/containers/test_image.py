@@ -10,8 +10,8 @@ pytestmark = pytest.mark.lab("containers")
 SMALL = ("--objects=8", "--size=1MiB")
 COMPILE = """
 from importlib import resources
-from cupy.cuda import nvrtc
-from iobench.memory import cufile
+from iobench.memory import cufile, cupy_arrays
+nvrtc = cupy_arrays.require_cupy().cuda.nvrtc
 cufile._library()
 code = resources.files("iobench.memory").joinpath("kernels.cu").read_text()
 program = nvrtc.createProgram(code, "kernels.cu", [], [])
