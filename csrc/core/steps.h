@@ -32,17 +32,23 @@ struct steps {
     const struct plan *plan;
     struct prefetch_buffer *buffers;
     uint64_t buffer_count, units_per_step;
+    uint64_t unused_bytes;  /* with streams: by how much the buffers exceed what is read ahead */
     _Atomic uint64_t timed; /* steps whose end is known */
     atomic_bool over;       /* the last step of a timed run is among those */
 
     pthread_mutex_t lock; /* taken once for each step, and to wait for one */
     struct step_counters counters;
     struct step_waiter *waiters;
+    uint64_t pause;      /* no more than this many steps are timed until steps_resume; 0: any */
+    uint64_t resumed_ns; /* no step starts before it, and waiting for it is no stall */
 };
 
 int steps_init(struct steps *steps, const struct plan *plan, uint64_t units_per_step);
 void steps_destroy(struct steps *steps);
 
+/* Returns the step whose buffer a request needs. It and steps_note_arrival take the request's
+ * training_step and sample_units. */
+uint64_t steps_awaited_by(const struct steps *steps, uint64_t step, uint64_t sample_units);
 /* Gives the time into the run at which `step` has a free buffer. Returns false if not yet known. */
 bool steps_buffer_free_time(const struct steps *steps, uint64_t step, uint64_t *free_ns);
 /* Completes the waiter's operation once that time is known for its step, or never will be. */
@@ -52,5 +58,7 @@ void steps_note_arrival(struct steps *steps, uint64_t step, uint64_t sample_unit
 /* Ends a timed run whose time is up, in which a step may otherwise wait for ever on failing reads.
  * That wait counts as a stall. Returns whether the run is over. */
 bool steps_end_after_failure(struct steps *steps, uint64_t elapsed_ns);
+/* Ends a pause, from any thread. The next step starts at `resumed_ns` or later. */
+void steps_resume(struct steps *steps, uint64_t resumed_ns, uint64_t next_pause);
 
 struct step_counters steps_counters(struct steps *steps);

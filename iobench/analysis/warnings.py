@@ -9,6 +9,7 @@ from iobench.analysis import knee, steadiness, steps
 from iobench.analysis.figures import reread_share
 from iobench.analysis.stragglers import SHORTEST_LOAD_SECONDS, lagging, lagging_interface
 from iobench.results.model import Run, RunWarning
+from iobench.results.workloads import Training
 from iobench.spec import sizes
 from iobench.spec.ops import op_named
 
@@ -168,6 +169,8 @@ def _client_bound(run: Run) -> Problem:
 
 
 def _more_work(run: Run) -> str:
+    if run.writes and run.requested.checkpoint_size:
+        return "a larger --checkpoint-size"
     if op_named(run.op).checkpoint:
         return "a larger --model, or `iobench checkpoint --size`"
     if run.planned_seconds:
@@ -183,6 +186,8 @@ def _underfilled(run: Run) -> Problem:
     ours, devices = run.evidence.mean_in_flight, run.evidence.device_mean_in_flight
     # GPUs that are fed ask for no more.
     if run.training and (run.per_node[0].gpu_utilization or 1) >= run.training.threshold:
+        return None
+    if run.training and run.training.saving:  # nor do GPUs that wait for a save
         return None
     if ours < FILLED_SHARE * run.concurrency:
         message = f"on average {units.number(ours)} of {run.concurrency:,} requests were in flight"
@@ -243,6 +248,11 @@ def _short_run(run: Run) -> Problem:
     )
 
 
+def _training_windows(training: Training, nodes: int) -> int:
+    burst = 4 * training.shards.steps_ahead if training.shards else 0
+    return training.steps // nodes // max(WINDOW_STEPS, burst)
+
+
 def _window_rates(run: Run) -> list[float]:
     """Return the rate in equal windows, each long enough that chance does not move it much."""
     timeline = run.timeline
@@ -260,7 +270,7 @@ def _window_rates(run: Run) -> list[float]:
         len(points),
         int(span / WINDOW_SECONDS),
         run.requests // max(WINDOW_REQUESTS, 2 * run.concurrency * run.nodes),
-        run.training.steps // run.nodes // WINDOW_STEPS if run.training else MOST_WINDOWS,
+        _training_windows(run.training, run.nodes) if run.training else MOST_WINDOWS,
     )
     if windows < FEWEST_WINDOWS:
         return []
@@ -270,12 +280,13 @@ def _window_rates(run: Run) -> list[float]:
 def _too_few_steps(run: Run) -> Problem:
     if run.status == "failed" or not run.training or not steps.are_too_few(run):
         return None
-    count, ahead = run.training.steps // len(run.per_node), run.training.prefetch + 1
+    count, ahead = run.training.steps // len(run.per_node), run.training.steps_ahead + 1
+    least = max(steps.fewest_steps(run.training.steps_ahead), 2 * count)
     return (
         f"{units.counted(count, 'step')} showed no steady state, since one burst of reading ahead "
         f"feeds the first {ahead:,}",
-        f"Run at least {max(steps.fewest_steps(run.training.prefetch), 2 * count):,} steps, with "
-        f"{_more_work(run)}.",
+        f"Run at least {least:,} steps, with "
+        f"{_more_work(run)}{', or lower --request-size' if run.training.shards else ''}.",
     )
 
 
@@ -313,7 +324,8 @@ def _unsteady(run: Run) -> Problem:
             f"throughput had not settled after {took}, the most that --duration auto allows",
             f"Stop other load on the {_subject(run)}, or give a longer --duration.",
         )
-    if not any(rates := _window_rates(run)):
+    # Saves make the reads swing, and each save has a beginning and an end.
+    if run.requested.checkpoint_size or not any(rates := _window_rates(run)):
         return None
     stalled = _client_stall(run) and "The client stalled too, so mend that first."
     mean, third = statistics.fmean(rates), len(rates) // 3
@@ -380,7 +392,9 @@ def _unpinned(run: Run) -> Problem:
 
 
 def _retries(run: Run) -> Problem:
-    if not run.retries and run.evidence.resent > max(run.concurrency, RESENT_SHARE * run.requests):
+    # A server may close the connections that wait for a save during training.
+    idle = run.concurrency * (max(1, run.objects // run.checkpoint.ranks) if run.checkpoint else 1)
+    if not run.retries and run.evidence.resent > max(idle, RESENT_SHARE * run.requests):
         return (
             f"the server hung up on {run.evidence.resent:,} requests, which were sent again",
             "Look at the logs of the server, and of any load balancer before it.",
