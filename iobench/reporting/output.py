@@ -5,9 +5,11 @@ import itertools
 import math
 import os
 import secrets
+import sys
+import tempfile
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from pathlib import Path
 
@@ -71,6 +73,21 @@ def _is_ours(path: Path) -> bool:
     return True
 
 
+@contextmanager
+def _matplotlib_cache_in(folder: Path) -> Iterator[None]:
+    """Lend Matplotlib a folder for its import, in which it warns or fails if it has no home."""
+    has_home = os.access(os.path.expanduser("~"), os.W_OK)
+    if has_home or "MPLCONFIGDIR" in os.environ or "matplotlib" in sys.modules:
+        yield
+        return
+    with tempfile.TemporaryDirectory(prefix=".iobench-", dir=folder) as cache:
+        os.environ["MPLCONFIGDIR"] = cache
+        try:
+            yield
+        finally:
+            del os.environ["MPLCONFIGDIR"]
+
+
 class ReportFolder:
     """Where a command's files go. It is made when the first is written."""
 
@@ -131,7 +148,8 @@ class ReportFolder:
 
     def _draw(self, chart: Chart) -> str:
         def draw() -> str:
-            from iobench.reporting.charts.drawing import svg
+            with _matplotlib_cache_in(self.folder):
+                from iobench.reporting.charts.drawing import svg
 
             return svg(chart)
 

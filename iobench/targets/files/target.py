@@ -296,7 +296,7 @@ class PathTarget(Target):
         if os.statvfs(self.fd).f_flag & os.ST_RDONLY:
             why = "its filesystem is mounted read-only"
         elif not os.access(self._path, os.W_OK | os.X_OK):
-            why = "this user may not create files in it"
+            why = f"user {os.geteuid()} may not create files in it"
         else:
             return
         raise IobenchError(
