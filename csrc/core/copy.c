@@ -1,6 +1,7 @@
 #include "core/copy.h"
 
 #include "core/worker.h"
+#include "core/zeros.h"
 
 static struct object *source_of(const struct request *writer) {
     return writer->object + writer->worker->object_count;
@@ -29,6 +30,8 @@ void copy_reader_done(struct request *reader, bool ok) {
     if (ok && reader->step == STEP_TRANSFER) {
         reader->served_by = reader->server;
         request_count(reader);
+        if (reader->object->set->protocol->kind == PROTOCOL_FILE)
+            zeros_sample(reader);
         writer->piece = reader->piece;
     }
     reader->step = STEP_IDLE;

@@ -7,6 +7,7 @@
 #include "core/copy.h"
 #include "core/device.h"
 #include "core/worker.h"
+#include "core/zeros.h"
 #include "data/pattern.h"
 #include "stats/clock.h"
 
@@ -143,6 +144,8 @@ void payload_deliver(struct request *request, payload_callback then) {
     ASSERT_REQUEST_IS(request, REQUEST_ISSUED);
     assert(!plan->batch ||
            item_covers(item_of(request), request->piece_offset, request->piece_bytes));
+    if (plan->samples_zeros && request->piece_bytes && !(plan->device && plan->device->files))
+        zeros_sample(request);
     if (!request->piece_bytes) {
         then(request, true);
     } else if (plan->batch && worker_halted(worker)) {

@@ -54,7 +54,7 @@ struct object_set {
 
 enum check { CHECK_LENGTH, CHECK_ENDS, CHECK_EVERY_BYTE };
 
-enum kernel { KERNEL_MAKE, KERNEL_CHECK, KERNEL_CHECK_ENDS, KERNEL_CONSUME, KERNEL_COUNT };
+enum kernel { KERNEL_MAKE, KERNEL_CHECK, KERNEL_CHECK_ENDS, KERNEL_CONSUME, KERNEL_FIND_DATA, KERNEL_COUNT };
 
 /* The CPUs, GPU, memory and targets that one thread uses. */
 struct thread_placement {
@@ -117,6 +117,7 @@ struct plan {
     double ns_per_byte, ns_per_request; /* pacing; both 0 for none */
 
     enum check check;
+    bool samples_zeros; /* in what is read */
     bool random;
     bool keep_open;    /* random reads: there are descriptors enough to keep every object open */
     bool durable;      /* writes: flush each object before it counts */

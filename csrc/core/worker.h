@@ -26,6 +26,7 @@ struct target_state {
     struct object *kept_open;      /* one for each of the target's objects, under plan->keep_open */
     unsigned in_flight;
     bool exhausted;
+    uint64_t pieces_read; /* while zeros are sampled */
     struct io_totals totals;
 };
 

@@ -13,12 +13,13 @@ struct gpu_call {
     uint64_t queued_ns;
     cuda_event event; /* once recorded, it also covers the calls before this one */
     bool recorded;
+    unsigned zeros_weight; /* not 0 while a kernel samples its piece */
     cuda_result record_result;
 };
 
 /* Written by kernels, in host memory. */
 struct check_result {
-    uint64_t wrong_offset_plus_one, scratch;
+    uint64_t wrong_offset_plus_one, scratch, has_data;
 };
 
 struct gpu {

@@ -2,6 +2,7 @@
 #include <sys/param.h>
 
 #include "core/payload.h"
+#include "core/zeros.h"
 #include "gpu/waiting.h"
 
 #define BLOCK_THREADS 256
@@ -28,7 +29,7 @@ static cuda_result launch(const struct request *request, enum kernel kernel) {
                          request->piece_offset,
                          gpu->check_results_on_gpu + request->number * sizeof(struct check_result)};
     void *arguments[] = {&values[0], &values[1], &values[2], &values[3], &values[4]};
-    uint64_t blocks = kernel == KERNEL_CHECK_ENDS
+    uint64_t blocks = kernel == KERNEL_CHECK_ENDS || kernel == KERNEL_FIND_DATA
                           ? 1
                           : howmany(request->piece_bytes, BLOCK_THREADS * BYTES_PER_THREAD);
     return gpu->cuda->cuLaunchKernel(request->worker->placement->kernels[kernel], (unsigned)blocks,
@@ -59,7 +60,10 @@ static void copy_in_pool(struct request *request, void (*done)(struct io_op *)) 
 
 static void on_finished(struct io_op *op) {
     struct request *request = CONTAINER_OF(op, struct gpu_call, op)->request;
-    uint64_t wrong = gpu_of(request)->check_results[request->number].wrong_offset_plus_one;
+    const struct check_result *found = &gpu_of(request)->check_results[request->number];
+    uint64_t wrong = found->wrong_offset_plus_one;
+    if (!op->result && call_for(request)->zeros_weight)
+        zeros_count(request, call_for(request)->zeros_weight, !found->has_data);
     struct failure failure = {.cause = op->result ? FAILED_GPU : FAILED_WRONG_BYTES,
                               .error_number = (int)-op->result,
                               .offset = op->result ? request->piece_offset : wrong - 1};
@@ -77,7 +81,11 @@ static void examine(struct request *request, cuda_result result, bool queued) {
         result = launch(request, KERNEL_CONSUME);
     if (!result && checks)
         result = launch(request, checks_ends ? KERNEL_CHECK_ENDS : KERNEL_CHECK);
-    if (queued || checks || plan->consume)
+    unsigned weight = plan->device->files ? zeros_weight(request) : 0;
+    call_for(request)->zeros_weight = weight;
+    if (!result && weight)
+        result = launch(request, KERNEL_FIND_DATA);
+    if (queued || checks || weight || plan->consume)
         gpu_await_stream(request, result, on_finished);
     else
         payload_moved(request, NULL);
@@ -92,7 +100,7 @@ static void on_copied_in(struct io_op *op) {
 
 static void gpu_deliver(struct request *request) {
     struct gpu *gpu = gpu_of(request);
-    gpu->check_results[request->number].wrong_offset_plus_one = 0;
+    gpu->check_results[request->number] = (struct check_result){0};
     if (request->worker->plan->device != &gpu_copied)
         examine(request, 0, false);
     else if (gpu->slots_pinned)
@@ -117,6 +125,7 @@ static void gpu_load(struct request *request) {
     struct gpu *gpu = gpu_of(request);
     bool copies = request->worker->plan->device == &gpu_copied;
     gpu->check_results[request->number].wrong_offset_plus_one = 0;
+    call_for(request)->zeros_weight = 0;
     cuda_result result = launch(request, KERNEL_MAKE);
     if (!result && copies && gpu->slots_pinned)
         result = gpu->cuda->cuMemcpyDtoHAsync_v2(request->piece, (uintptr_t)request->destination,

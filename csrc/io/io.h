@@ -48,6 +48,7 @@ struct io_file {
 struct io_op {
     enum io_kind kind;
     bool may_block;     /* the kernel might make the submitting thread wait for this */
+    bool remote;        /* on a filesystem that may block even when it is asked not to */
     bool in_flight;     /* for assertions */
     bool *owner_has_io; /* for assertions: its request's `has_io`, or NULL */
     struct io_file *file;

@@ -165,8 +165,9 @@ static void prepare(const struct uring *uring, struct ring_entry *entry, struct 
     default:
         prepare_socket(entry, op);
     }
-    /* The kernel sees for itself when a read or write would block, but not an open or close. */
-    if (op->may_block && (op->kind == IO_OPEN || op->kind == IO_CLOSE))
+    /* Where direct I/O is synchronous, as on BeeGFS and some FUSE mounts, the kernel would run the
+     * writes to a file one at a time, and might run reads on this thread. */
+    if (op->remote)
         entry->flags |= RING_ENTRY_ASYNC;
     entry->user_data = op->kind == IO_SEND_SILENTLY ? SILENT_SEND : (uintptr_t)op;
 }

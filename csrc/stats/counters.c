@@ -25,6 +25,8 @@ void io_totals_merge(struct io_totals *into, const struct io_totals *other) {
     into->first_pass_objects += other->first_pass_objects;
     into->retries += other->retries;
     into->block_bytes += other->block_bytes;
+    into->sampled_bytes += other->sampled_bytes;
+    into->zero_bytes += other->zero_bytes;
     into->in_flight_ns += other->in_flight_ns;
     if (other->elapsed_ns > into->elapsed_ns)
         into->elapsed_ns = other->elapsed_ns;

@@ -60,7 +60,13 @@ def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
     def not_met(detail: str) -> Verdict:
         return Verdict(requirement=requirement.text, met=False, detail=detail)
 
+    if any(run.warns("blank") for run in _in_scope(requirement, runs)):
+        return not_met("the data is blank, so it meets no requirement")
+    if requirement.metric == "gpus":
+        return _judge_gpus(requirement, runs)
     runs = _in_scope(requirement, runs)
+    if requirement.metric not in _ABOUT_ERRORS:
+        runs = [run for run in runs if not is_cached(run)]
     if any(run.has_no_storage for run in runs):
         return not_met(f"{NULL_TARGET} has no storage, so it meets no requirement")
     if requirement.metric == "utilization":
@@ -127,14 +133,8 @@ def judge(
 ) -> list[Verdict]:
     """Return a verdict on each requirement, then on each warning that must not be raised."""
     asked_for = [run for run in runs if run.asked_for]
-    uncached = [run for run in asked_for if not is_cached(run)]
     return [
-        *(
-            _judge_gpus(each, asked_for)
-            if each.metric == "gpus"
-            else _judge(each, asked_for if each.metric in _ABOUT_ERRORS else uncached)
-            for each in requirements
-        ),
+        *(_judge(each, asked_for) for each in requirements),
         *(_judge_warning(code, asked_for) for code in fail_on),
     ]
 

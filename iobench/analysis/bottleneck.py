@@ -178,7 +178,7 @@ class _Inquiry:
         if not (doubt := doubt_of(run) or next(filter(run.warns, DISTURBANCES), None)):
             return None
         reason = f"The run is in doubt ({doubt}), so its mean does not show a limit."
-        if doubt in ("cached", "unverified"):  # no other length or repeat would cure these
+        if doubt in ("cached", "blank", "unverified"):  # no other length or repeat cures these
             command = next_command.doctor(self._result, run)
             return Bottleneck(kind="unknown", reason=reason, next=command)
         if doubt in _CURED_BY_TIME and not run.auto_duration:

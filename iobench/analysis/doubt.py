@@ -6,11 +6,11 @@ from iobench.analysis import steps
 from iobench.results.model import Run
 
 # Which doubts count depends on the question. Each list has the gravest first.
-ABOUT_STORAGE = ("failed", "interrupted", "no storage", "cached", "unverified", "too few steps")
+ABOUT_STORAGE = ("failed", "interrupted", "no storage", "cached", "blank", "unverified", "too few steps")
 ABOUT_MEMORY_PATH = ("unverified", "unpinned")
-ABOUT_REGRESSION = ("failed", "interrupted", "cached", "empty")
-ABOUT_SCALING = ("failed", "interrupted", "cached")
-ABOUT_EPOCH = ("failed", "interrupted", "cached", "partly read")
+ABOUT_REGRESSION = ("failed", "interrupted", "cached", "blank", "empty")
+ABOUT_SCALING = ("failed", "interrupted", "cached", "blank")
+ABOUT_EPOCH = ("failed", "interrupted", "cached", "blank", "partly read")
 ABOUT_COMPLETION = ("failed", "interrupted")
 
 
@@ -24,6 +24,7 @@ def doubts_of(run: Run, about: Sequence[str] = ABOUT_STORAGE) -> list[str]:
         "interrupted": run.status == "interrupted",
         "no storage": run.has_no_storage,
         "cached": is_cached(run),
+        "blank": run.warns("blank"),
         "unverified": run.warns("unverified-direct"),
         "unpinned": bool(run.evidence.cuda_pin_refusal),
         "too few steps": steps.are_too_few(run),

@@ -59,6 +59,8 @@ def rounds_of(result: Result, *, timed: bool) -> Rounds:
         raise IobenchError(
             f"{INCOMPLETE.lower()}: {why_incomplete(result)}", "Finish it with resume=True."
         )
+    if timed and (blank := [w for run in measured for w in run.warnings if w.code == "blank"]):
+        raise IobenchError(f"the data is blank: {blank[0].message}", blank[0].remedy)
     cached = {run.repeat: run for run in measured if timed and is_cached(run)}
     counted = [run for run in measured if run.repeat not in cached]
     if not counted:

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from iobench import units
 from iobench.analysis import knee, steadiness, steps
@@ -11,6 +11,7 @@ from iobench.results.model import Run, RunWarning
 from iobench.spec.ops import op_named
 
 SERVED_SHARE = 0.9
+BLANK_SHARE = 2 / 3
 SATURATED = 0.9
 FILLED_SHARE = 0.5
 DEVICE_FILLED_SHARE = 0.1
@@ -31,6 +32,11 @@ Problem = tuple[str, str] | None  # the message and the remedy
 
 def _subject(run: Run) -> str:
     return "client" if run.has_no_storage else "storage"
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def _cached(run: Run) -> Problem:
@@ -65,6 +71,21 @@ def _cached(run: Run) -> Problem:
         "Use the direct path, or more data than the page cache holds."
         if run.memory_path == "pageable"
         else "Read data that was really written, on a filesystem that honours O_DIRECT.",
+    )
+
+
+def _blank(run: Run) -> Problem:
+    blank = [each for each in run.per_target if (each.zero_bytes or 0) > BLANK_SHARE * each.bytes]
+    if not blank:
+        return None
+    share = sum(each.zero_bytes or 0 for each in blank) / sum(each.bytes for each in blank)
+    # A copy's share has the name of its destination.
+    where = "the source" if run.writes else _listed([each.target for each in blank])
+    return (
+        f"{share:.0%} of what was read from {where} is zeros, which drives and thin volumes "
+        "return without reading",
+        "Read data that was really written. To have some written, name a folder on that storage "
+        "and leave out --existing.",
     )
 
 
@@ -405,6 +426,7 @@ def _old_versions(run: Run) -> Problem:
 
 _CHECKS: dict[str, Callable[[Run], Problem]] = {
     "cached": _cached,
+    "blank": _blank,
     "reread": _reread,
     "small-dataset": _small_dataset,
     "client-bound": _client_bound,
@@ -428,6 +450,7 @@ _CHECKS: dict[str, Callable[[Run], Problem]] = {
 # These rest on one machine's counters, and one node's fault must not vanish in the sum.
 _PER_NODE = (
     _cached,
+    _blank,
     _client_bound,
     _underfilled,
     _slow_tail,
@@ -445,9 +468,7 @@ def _check_nodes(check: Callable[[Run], Problem], nodes: Mapping[str, Run]) -> P
     if not found:
         return None
     names, (message, remedy) = list(found), next(iter(found.values()))
-    where = ", ".join(names[:_MOST_NAMED])
-    where += f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
-    return f"on {'every node' if len(found) == len(nodes) else where}: {message}", remedy
+    return f"on {'every node' if len(found) == len(nodes) else _listed(names)}: {message}", remedy
 
 
 def warnings_for(run: Run, nodes: Mapping[str, Run] | None = None) -> list[RunWarning]:

@@ -127,7 +127,7 @@ cdef fill_work(csrc.plan *into, plan):
     into.repeats_failures, into.skips_unreadable = plan.repeats_failures, plan.skips_unreadable
     into.ns_per_byte, into.ns_per_request = plan.ns_per_byte, plan.ns_per_request
     into.check, into.random, into.keep_open = CHECKS[plan.check], plan.random, plan.keep_open
-    into.buffered, into.consume = plan.buffered, plan.consume
+    into.buffered, into.consume, into.samples_zeros = plan.buffered, plan.consume, plan.samples_zeros
     into.check_ends_on_device, into.register_each_slot = plan.check_ends_on_device, plan.register_each_slot
     if plan.by_cufile:
         into.device = &csrc.gpu_direct

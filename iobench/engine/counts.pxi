@@ -125,7 +125,12 @@ cdef counts_of_copy(reads, writes):
     return replace(
         writes,
         target_totals=[
-            replace(sink, retries=sink.retries + source.retries)
+            replace(
+                sink,
+                retries=sink.retries + source.retries,
+                sampled_bytes=source.sampled_bytes,
+                zero_bytes=source.zero_bytes,
+            )
             for sink, source in zip(writes.target_totals, reads.target_totals)
         ],
         opens=writes.opens + reads.opens,

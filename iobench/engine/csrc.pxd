@@ -84,7 +84,7 @@ cdef extern from "core/plan.h":
         double ns_per_byte, ns_per_request, read_share
         check check
         bint consume, buffered, random, keep_open, durable, fresh_passes
-        bint check_ends_on_device, register_each_slot
+        bint check_ends_on_device, register_each_slot, samples_zeros
         bint outwaits_throttling, repeats_failures, skips_unreadable
         int excluded_cpu_clock
 
@@ -121,7 +121,7 @@ cdef extern from "stats/counters.h" nogil:
         char message[400]
     struct io_totals:
         uint64_t bytes, requests, objects, first_pass_objects, in_flight_ns, elapsed_ns
-        uint64_t retries, block_bytes
+        uint64_t retries, block_bytes, sampled_bytes, zero_bytes
     struct counters:
         uint64_t opens, throttled, resent, abandoned, errors, skipped, later_pass_bytes, making_ns
         unsigned failure_count, kind_count

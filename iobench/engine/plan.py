@@ -197,6 +197,7 @@ class Plan:
     max_errors: int = 0
     repeats_failures: bool = False
     skips_unreadable: bool = False
+    samples_zeros: bool = False
     check_ends_on_device: bool = False
     register_each_slot: bool = False
     excluded_cpu_clock: int = 0
@@ -255,6 +256,8 @@ class IoTotals:
     elapsed_ns: int
     retries: int
     block_bytes: int
+    sampled_bytes: int
+    zero_bytes: int
     passes_claimed: float = 0.0
 
 

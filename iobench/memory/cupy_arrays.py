@@ -14,7 +14,8 @@ from iobench.errors import IobenchError, printable
 from iobench.memory import cuda
 from iobench.memory.cuda import GPU_PAGE_BYTES, Device
 
-_KERNELS = ("make", "check", "check_ends", "consume")  # in the order of the engine's enum kernel
+# In the order of the engine's enum kernel.
+_KERNELS = ("make", "check", "check_ends", "consume", "find_data")
 _INSTALL = "Install it with the extra cuda12 or cuda13, as in: pip install '.[cuda13]'"
 
 

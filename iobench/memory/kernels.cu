@@ -1,4 +1,4 @@
-/* The GPU's side of csrc/data/pattern.c, and the kernel that stands for a consumer.
+/* The GPU's side of csrc/data/pattern.c and csrc/core/zeros.c, and a stand-in for a consumer.
  * All take the same arguments. The file is also valid C, so that tests can run it on a CPU. */
 typedef unsigned char u8;
 typedef unsigned int u32;
@@ -67,4 +67,17 @@ KERNEL void consume(PIECE) {
     FOR_EACH(i, lead + 8 * words, length) sum += data[i];
     if (sum == 0x9e3779b97f4a7c15ull) /* so that the compiler must keep the loads */
         check_result[1] = sum;
+}
+
+/* Takes one block from each eighth of the piece, as zeros_fill_piece does. */
+KERNEL void find_data(PIECE) {
+    u64 blocks = (length + 4095) / 4096, stride = (blocks + 7) / 8;
+    u32 seen = 0;
+    for (u64 first = 0; first < blocks && !seen; first += stride) {
+        u64 choices = stride < blocks - first ? stride : blocks - first;
+        u64 start = (first + word_at(first + 1, offset) % choices) * 4096;
+        FOR_EACH(i, start, start + 4096 < length ? start + 4096 : length) seen |= data[i];
+    }
+    if (seen)
+        check_result[2] = 1;
 }

@@ -101,6 +101,7 @@ def make_plan(
         ns_per_byte=1e9 / rate.per_second if rate and rate.of_bytes else 0,
         ns_per_request=1e9 / rate.per_second if rate and not rate.of_bytes else 0,
         check=check if are_ours and backend.stores_data else "length",
+        samples_zeros=not are_ours,
         random=random,
         keep_open=reopens and not must_close and _can_keep_open(resources, sets),
         durable=not config.data.no_fsync,

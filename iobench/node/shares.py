@@ -16,6 +16,7 @@ def mean_latency_ns(shares: Sequence[IoTotals]) -> float | None:
 
 
 def target_share(target: Target, share: IoTotals) -> TargetShare:
+    sampled = share.sampled_bytes
     return TargetShare(
         target=target.name,
         objects=share.objects,
@@ -24,6 +25,7 @@ def target_share(target: Target, share: IoTotals) -> TargetShare:
         seconds=share.elapsed_ns / 1e9,
         bytes_per_second=per(share.bytes, share.elapsed_ns / 1e9),
         mean_latency_ns=mean_latency_ns([share]),
+        zero_bytes=share.bytes * share.zero_bytes // sampled if sampled else None,
     )
 
 

@@ -21,11 +21,13 @@ _MOST_HEADLINES = 6
 _MOST_PER_HEADING = 2
 _DOUBT_PHRASES = {
     "cached": "from memory, not from storage",
+    "blank": "zeros, which storage need not read",
     "no storage": "the client alone, with no storage",
     "unverified": "not proved to be direct",
 }
 _WARNING_PHRASES = {
     "cached": "memory served some runs, which say nothing of the storage",
+    "blank": "the data is zeros, which storage can return without reading",
     "reread": "a cache on the storage side may have served reads",
     "small-dataset": "caches could serve more of the dataset than of a real one",
     "client-bound": "the clients were at their limit, so the storage may be faster",
@@ -64,8 +66,7 @@ def _headline(title: str, measured: Measurement) -> str:
         parts.append(_DOUBT_PHRASES["unverified"])
     if measured.example.memory_path == "compat":
         parts.append("cuFile in compatibility mode, not direct")
-    if "cached" in shown.warning_codes:
-        parts.append(_DOUBT_PHRASES["cached"])
+    parts += [_DOUBT_PHRASES[code] for code in ("cached", "blank") if code in shown.warning_codes]
     return "; ".join(parts)
 
 

@@ -133,6 +133,7 @@ class TargetShare:
     seconds: merge.Max[float]
     bytes_per_second: merge.PerSecond[float]
     mean_latency_ns: merge.RequestMean[float | None]
+    zero_bytes: merge.Sum[int | None] = None  # of existing data, estimated from samples
 
 
 @dataclass(frozen=True, kw_only=True)

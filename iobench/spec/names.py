@@ -10,6 +10,7 @@ NULL_TARGET = "null:"
 TEMPORARY_PREFIX = "tmp-"  # of the datasets that are removed when their command ends
 WARNING_CODES = (
     "cached",
+    "blank",
     "reread",
     "small-dataset",
     "client-bound",

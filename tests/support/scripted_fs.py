@@ -22,6 +22,7 @@ OPERATIONS = {
 }  # fmt: skip
 UNANSWERED = {2, 36, 42}  # forget, interrupt, batch forget
 ASYNC_READ, BIG_WRITES, ASYNC_DIO, PARALLEL_DIROPS, MAX_PAGES = 1, 1 << 5, 1 << 15, 1 << 18, 1 << 22
+OPEN_DIRECT_IO, OPEN_PARALLEL_WRITES = 1, 1 << 6
 MAX_WRITE = 1 << 20
 THREADS = 40
 
@@ -48,8 +49,8 @@ class Call:
 
 
 class ScriptedFs:
-    def __init__(self, fd, path):
-        self.fd, self.path = fd, path
+    def __init__(self, fd, path, synchronous):
+        self.fd, self.path, self._synchronous = fd, path, synchronous
         self.script = lambda call: None
         self.calls = []
         self.peak = Counter()  # the most calls of each name that were in the script at once
@@ -120,7 +121,8 @@ class ScriptedFs:
         node.data[:] = node.data[:size].ljust(size, b"\0")
 
     def _init(self, node, body, call):
-        flags = ASYNC_READ | BIG_WRITES | ASYNC_DIO | PARALLEL_DIROPS | MAX_PAGES
+        flags = ASYNC_READ | BIG_WRITES | PARALLEL_DIROPS | MAX_PAGES
+        flags |= 0 if self._synchronous else ASYNC_DIO
         return struct.pack("4I2H2IH34x", 7, 31, 0, flags, 256, 256, MAX_WRITE, 1, 256)
 
     def _lookup(self, node, body, call):
@@ -153,9 +155,10 @@ class ScriptedFs:
     _rmdir = _unlink
 
     def _open(self, node, body, call):
-        return bytes(16)
+        return struct.pack("8xI4x", self._synchronous * (OPEN_DIRECT_IO | OPEN_PARALLEL_WRITES))
 
-    _opendir = _open
+    def _opendir(self, node, body, call):
+        return bytes(16)
 
     def _read(self, node, body, call):
         return bytes(node.data[call.offset : call.offset + call.size])
@@ -184,10 +187,11 @@ class ScriptedFs:
 
 
 @contextlib.contextmanager
-def scripted_fs(folder):
+def scripted_fs(folder, *, synchronous=False):
+    """If `synchronous`, direct I/O holds the thread that submits it until it ends, as on BeeGFS."""
     needs.require(os.access("/dev/fuse", os.W_OK), needs.FUSE)
     with open("/dev/fuse", "r+b", buffering=0) as device:
-        filesystem = ScriptedFs(device.fileno(), folder)
+        filesystem = ScriptedFs(device.fileno(), folder, synchronous)
         threads = [threading.Thread(target=filesystem.serve, daemon=True) for _ in range(THREADS)]
         options = f"fd={device.fileno()},rootmode=40000,user_id=0,group_id=0"
         with kernel.mounted(folder, "fuse", options):

@@ -20,6 +20,7 @@ from iobench.results.staging import Payoff, Staging
 
 _DOUBTS = {
     "cached": "A cache served one of the reads",
+    "blank": "The data is zeros, which storage can return without reading",
     "partly read": "One of the reads missed some of the data",
     UNLIKE: "The two reads were not alike",
 }
