@@ -54,7 +54,14 @@ struct object_set {
 
 enum check { CHECK_LENGTH, CHECK_ENDS, CHECK_EVERY_BYTE };
 
-enum kernel { KERNEL_MAKE, KERNEL_CHECK, KERNEL_CHECK_ENDS, KERNEL_CONSUME, KERNEL_FIND_DATA, KERNEL_COUNT };
+enum kernel {
+    KERNEL_MAKE,
+    KERNEL_CHECK,
+    KERNEL_CHECK_ENDS,
+    KERNEL_CONSUME,
+    KERNEL_FIND_DATA,
+    KERNEL_COUNT
+};
 
 /* The CPUs, GPU, memory and targets that one thread uses. */
 struct thread_placement {

@@ -165,8 +165,8 @@ static void prepare(const struct uring *uring, struct ring_entry *entry, struct 
     default:
         prepare_socket(entry, op);
     }
-    /* Where direct I/O is synchronous, as on BeeGFS and some FUSE mounts, the kernel would run the
-     * writes to a file one at a time, and might run reads on this thread. */
+    /* Older kernels, such as 6.1, try a transfer on this thread even if the filesystem cannot
+     * promise not to block. No kernel sees that an open or a close would. */
     if (op->remote)
         entry->flags |= RING_ENTRY_ASYNC;
     entry->user_data = op->kind == IO_SEND_SILENTLY ? SILENT_SEND : (uintptr_t)op;
@@ -175,7 +175,9 @@ static void prepare(const struct uring *uring, struct ring_entry *entry, struct 
 static void uring_submit(struct io *io, struct io_op *op) {
     struct uring *uring = uring_of(io);
     struct ring_entry *entry;
-    if (op->call || op->kind == IO_AWAIT || op->kind == IO_TRUNCATE || op->kind == IO_SYNC_FOLDER) {
+    /* The kernel's workers would make synchronous writes to a file one at a time. */
+    if (op->call || op->synchronous || op->kind == IO_AWAIT || op->kind == IO_TRUNCATE ||
+        op->kind == IO_SYNC_FOLDER) {
         uring->pool_used = true;
         pool_submit(&uring->pool, op);
     } else if ((entry = ring_next_entry(&uring->ring))) {

@@ -65,7 +65,7 @@ struct error_count {
 struct io_totals {
     uint64_t bytes, requests, objects;
     uint64_t first_pass_objects, retries;
-    uint64_t block_bytes;  /* files: what was moved, in whole blocks of the device */
+    uint64_t block_bytes;               /* files: what was moved, in whole blocks of the device */
     uint64_t sampled_bytes, zero_bytes; /* what the samples stand for, and the blank ones */
     uint64_t in_flight_ns; /* the time of each request from issue to completion, summed */
     uint64_t elapsed_ns;   /* from the start to the last completion */

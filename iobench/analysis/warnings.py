@@ -39,6 +39,11 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + more
 
 
+def _of(run: Run, names: Sequence[str]) -> str:
+    """Name some of a run's targets, unless they are all of them."""
+    return f" of {_listed(names)}" if len(names) < len(run.targets) else ""
+
+
 def _cached(run: Run) -> Problem:
     evidence = run.evidence
     if evidence.memory_targets and run.requests:
@@ -52,21 +57,27 @@ def _cached(run: Run) -> Problem:
             "Leave out --no-fsync.",
         )
     buffered = run.memory_path == "pageable" and run.tls is None
-    if buffered and run.requested.existing and evidence.device_bytes is None:
+    counted = {name for device in evidence.per_device for name in device.targets}
+    uncounted = [name for name in run.targets if name not in counted]
+    if buffered and run.requested.existing and uncounted:
         return (
-            "nothing shows how much of these buffered reads this machine's page cache served",
+            f"nothing shows how much of these buffered reads{_of(run, uncounted)} this machine's "
+            "page cache served",
             "Leave out --existing: iobench can drop its own files from the cache.",
         )
-    served, expected = evidence.device_bytes, evidence.device_bytes_expected
-    if served is None or not expected or served >= SERVED_SHARE * expected:
+    counts = [(each.targets, each.bytes, each.bytes_expected) for each in evidence.per_device]
+    counts.append((run.targets, evidence.device_bytes or 0, evidence.device_bytes_expected or 0))
+    if not (short := [each for each in counts if each[1] < SERVED_SHARE * each[2]]):
         return None
+    names, served, expected = short[0]
+    device = f"the device{_of(run, names)}"
     if run.writes:
         return (
-            f"the device received {units.size(served)} of the {units.size(expected)} written",
+            f"{device} received {units.size(served)} of the {units.size(expected)} written",
             "The filesystem kept the rest in memory: measure one that honours O_DIRECT.",
         )
     return (
-        f"the device served {units.size(served)} of the {units.size(expected)} read; "
+        f"{device} served {units.size(served)} of the {units.size(expected)} read; "
         "the rest came from a cache, or from holes or unwritten extents",
         "Use the direct path, or more data than the page cache holds."
         if run.memory_path == "pageable"

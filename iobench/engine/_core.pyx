@@ -30,7 +30,8 @@ from iobench.errors import IobenchError, printable
 
 MAX_SERVERS = 1024
 CUDA_ERROR_BASE, CUFILE_ERROR_BASE = csrc.CUDA_ERROR_BASE, csrc.CUFILE_ERROR_BASE
-S3_SLOT_HEADROOM_BYTES = csrc.SLOT_HEADROOM_BYTES
+# Whole pages, so that the slots of a copy to files stay aligned for direct I/O.
+S3_SLOT_HEADROOM_BYTES = max(csrc.SLOT_HEADROOM_BYTES, os.sysconf("SC_PAGE_SIZE"))
 
 cdef dict CHECKS = {
     "length": csrc.CHECK_LENGTH, "ends": csrc.CHECK_ENDS, "all": csrc.CHECK_EVERY_BYTE

@@ -17,7 +17,7 @@ cdef extern from "file/file.h" nogil:
     struct folder:
         int fd
         uint64_t block_bytes, device_block_bytes
-        bint remote, sync_names, buffered
+        bint remote, synchronous, sync_names, buffered
         int partial_fd
         const int64_t *mtimes_ns
     const protocol file_protocol

@@ -27,7 +27,7 @@ cdef class FolderLocation(Location):
         self.pointer = &self.folder
         self.folder.block_bytes, self.folder.device_block_bytes = folder.alignment, folder.block_bytes
         self.folder.remote, self.folder.sync_names = folder.remote, folder.sync_names
-        self.folder.buffered = buffered
+        self.folder.buffered, self.folder.synchronous = buffered, folder.synchronous
         if buffered:
             self.folder.block_bytes = 1
 

@@ -19,6 +19,7 @@ class Folder:
     remote: bool
     no_direct_io: str | None  # why not
     sync_names: bool = False
+    synchronous: bool = False  # direct I/O holds the thread that submits it
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from iobench.engine.plan import Plan
 from iobench.memory import cuda
+from iobench.node.devices import device_mean_in_flight, device_shares
 from iobench.node.execute import Outcome
 from iobench.node.resources import Resources
 from iobench.results.model import DirectProof, Evidence
@@ -37,14 +38,7 @@ def evidence_of(
     outcome: Outcome, resources: Resources, targets: Sequence[Target], proof: DirectProof | None
 ) -> Evidence:
     shares, threads, kernel = outcome.counts.target_totals, outcome.threads, outcome.kernel
-    accounted = [
-        share.block_bytes
-        for target, share in zip(targets, shares, strict=True)
-        # cuFile's own ways to a drive need not pass the kernel's accounting.
-        if target.filesystem and target.filesystem.local and outcome.plan.gpu_path != "direct"
-    ]
-    moved = kernel.get("write_bytes" if outcome.plan.write else "read_bytes") if accounted else None
-    device_seconds = kernel.get("device_request_seconds")  # stays 0 where iostats is off
+    device_bytes, per_device = device_shares(outcome, targets)
     pin_error = targets[0].backend.registers_buffers and max(thread.pin_error for thread in threads)
     buffer_bytes = sum(thread.buffer_bytes for thread in threads)
     destination_bytes = sum(
@@ -53,13 +47,14 @@ def evidence_of(
     on_gpu = bool(outcome.plan.gpu_path)
     cuda_pin_error = max(thread.device_pin_error for thread in threads)
     return Evidence(
-        device_bytes=None if moved is None else int(moved),
-        device_bytes_expected=None if moved is None else sum(accounted),
+        device_bytes=device_bytes,
+        device_bytes_expected=sum(s.bytes_expected for s in per_device) if per_device else None,
+        per_device=per_device,
         memory_targets=[t.name for t in targets if t.filesystem and t.filesystem.in_memory],
         times_read=None,
         cache_size=machine.total_memory_bytes(),
         mean_in_flight=per(sum(share.in_flight_ns for share in shares) / 1e9, outcome.seconds),
-        device_mean_in_flight=per(device_seconds, outcome.seconds) if device_seconds else None,
+        device_mean_in_flight=device_mean_in_flight(outcome, targets),
         worker_busy=[min(1.0, per(thread.busy_ns / 1e9, outcome.seconds)) for thread in threads],
         cpus=machine.usable_cpus(),
         machine_cpu_seconds=kernel.get("busy"),

@@ -132,6 +132,9 @@ class Node:
         for target in self.targets:
             target.require_writable()
 
+    def new_alignment(self) -> int:
+        return max(target.new_alignment() for target in self.targets)
+
     def list_existing(self, limits: Sequence[int | None]) -> ListingSummary:
         found = [t.existing(limit) for t, limit in zip(self.targets, limits, strict=True)]
         self.listed = [each.objects for each in found]

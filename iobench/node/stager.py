@@ -38,19 +38,19 @@ class Stager:
 
     def diff(
         self, originals: SourceObjects | None, config: RunConfig
-    ) -> tuple[DestinationDiff, Space | None, str | None]:
-        """Return what the destination lacks, its room, and any reason against direct I/O.
+    ) -> tuple[DestinationDiff, Space | None, str | None, int]:
+        """Return what the destination lacks, its room, any bar to direct I/O, and its alignment.
 
         `originals` is None for a node whose destination another node compares.
         """
         if originals is None:
-            return DestinationDiff(), None, None
+            return DestinationDiff(), None, None, 1
         destination = self._destination
         load = CheckLoad(choose_engine(config.point.engine)[0], config.concurrency)
         diff = self._copy_destination.diff(originals, load)
         if diff.missing:
             destination.require_writable()
-        return diff, destination.space(), destination.no_direct_io()
+        return diff, destination.space(), destination.no_direct_io(), destination.new_alignment()
 
     def open(
         self, version: SourceVersion, missing: Listing | None, request_bytes: int

@@ -212,6 +212,15 @@ class Bottleneck:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DeviceShare:
+    """The targets on one block device of one node, or those whose device is not known."""
+
+    targets: list[str]
+    bytes: int  # the most that the device can have moved for them
+    bytes_expected: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Evidence:
     device_bytes: merge.Sum[int | None]
     device_bytes_expected: merge.Sum[int | None]
@@ -246,6 +255,7 @@ class Evidence:
     idle_round_trip_ns: merge.Median[int | None] = None
     loaded_round_trip_ns: merge.Median[int | None] = None
     old_versions_removed: merge.Later[int | None] = None  # while the run went on
+    per_device: merge.Concat[list[DeviceShare]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from iobench import units
+from iobench.system import block_counters
 from iobench.system.filesystems import Filesystem
 from iobench.system.machine import read_or_empty, throttling
 
@@ -39,16 +40,9 @@ def _machine_cpu() -> dict[str, float]:
     return {"busy": user + nice + system + irq + softirq, "softirq": softirq, "steal": steal}
 
 
-def _device_queues(filesystems: Iterable[Filesystem]) -> dict[str, float]:
-    paths = {filesystem.sysfs_path for filesystem in filesystems}
-    rows = [read_or_empty(f"{path}/stat").split() if path else [] for path in paths]
-    if not rows or any(len(row) < 11 for row in rows):
-        return {}
-    return {"device_request_seconds": sum(int(row[10]) for row in rows) / 1000}
-
-
 def read_counters(filesystems: Iterable[Filesystem]) -> Counters:
-    return Counters(_machine_cpu() | _device_queues(filesystems) | _process_io() | throttling())
+    devices = block_counters.read(filesystems)
+    return Counters(_machine_cpu() | devices | _process_io() | throttling())
 
 
 def huge_page_bytes(addresses: Sequence[int]) -> int:

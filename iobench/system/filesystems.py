@@ -14,6 +14,8 @@ _ON_DRIVES = {
 }
 # Elsewhere a new file is durable only once its folder has been flushed too.
 _FSYNC_COVERS_NAME = {"ext4", "xfs", "btrfs", "nfs", "nfs4"}
+# Their direct I/O holds the thread that submits it until it ends.
+_SYNCHRONOUS = {"beegfs", "zfs"}
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Filesystem:
     kind: str
     device_number: int
     block_bytes: int
+    on_one_device: bool = True  # false if its files may be on others than the one that it names
 
     @property
     def in_memory(self) -> bool:
@@ -30,6 +33,15 @@ class Filesystem:
     def local(self) -> bool:
         """Whether it is on this machine. Only then does /proc/self/io count a drive's bytes."""
         return self.kind in _ON_DRIVES or self.in_memory
+
+    @property
+    def counts_remote_direct_io(self) -> bool:
+        """Whether /proc/self/io is known to count all its direct I/O, although it is remote."""
+        return self.kind in ("nfs", "nfs4")
+
+    @property
+    def synchronous(self) -> bool:
+        return self.kind in _SYNCHRONOUS
 
     @property
     def fsync_covers_name(self) -> bool:
@@ -47,6 +59,7 @@ def filesystem_of(fd: int) -> Filesystem:
     if stat.S_ISBLK(status.st_mode):
         return Filesystem("block device", status.st_rdev, SECTOR_BYTES)
     mount = search_file(f"/proc/self/fdinfo/{fd}", r"mnt_id:\s*(\d+)")
-    kind = mount and search_file("/proc/self/mountinfo", rf"^{mount} .*? - (\S+)")
+    entry = mount and search_file("/proc/self/mountinfo", rf"^{mount} .*? - (.+)")
+    kind, _, options = (entry or "unknown").partition(" ")
     block_bytes = min(os.statvfs(fd).f_frsize or PAGE_BYTES, PAGE_BYTES)
-    return Filesystem(kind or "unknown", status.st_dev, block_bytes)
+    return Filesystem(kind, status.st_dev, block_bytes, kind != "f2fs" and ",rtdev=" not in options)

@@ -259,6 +259,10 @@ class Target(ABC):
         """Return why new objects could not use direct I/O, if that is known without making any."""
         return None
 
+    def new_alignment(self) -> int:
+        """Return the multiple that direct I/O on new objects will need, without making any."""
+        return 1
+
     def check_removal(self) -> str | None:
         """Refuse if new data is known to be undeletable, or return a plan's line that it is."""
         return None

@@ -56,9 +56,10 @@ class DatasetSweep(Sweep):
         if self.to_write:
             cluster.ask(Node.require_writable)
         self._no_direct_io = next(filter(None, (t.no_direct_io() for t in cluster.targets)), None)
+        alignment = max(cluster.ask(Node.new_alignment))
         self.stats = {
             size: ObjectStats(
-                cluster.backend, each.stored, size, no_direct_io=self._no_direct_io, mean_bytes=size
+                cluster.backend, each.stored, size, alignment, self._no_direct_io, mean_bytes=size
             )
             for size, each in self.layouts.items()
         }
@@ -168,7 +169,7 @@ class DatasetSweep(Sweep):
 
     def _begin(self, dataset: ClusterDataset, layout: Layout, nodes: int) -> ShardedObjects:
         objects = dataset.begin(layout, nodes)
-        if layout.size not in self._aligned:  # the alignment is known only now
+        if layout.size not in self._aligned:  # only a real file shows the alignment for certain
             self._aligned.add(layout.size)
             stats = self.cluster.first.stats_of(objects.shards(nodes)[0])
             self._check_all(layout.size, replace(stats, objects=layout.stored))

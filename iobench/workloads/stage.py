@@ -47,6 +47,7 @@ class _Copy:
     diff: DestinationDiff
     space: Space | None
     no_direct_io: str | None
+    alignment: int
 
 
 class Stage(Workload):
@@ -160,7 +161,9 @@ class Stage(Workload):
         if tier == "source":
             return stats
         no_direct_io = next(filter(None, (copy.no_direct_io for copy in self._copies)), None)
-        stats = replace(stats, backend=self._destination.backend, no_direct_io=no_direct_io)
+        alignment = max(copy.alignment for copy in self._copies)
+        backend = self._destination.backend
+        stats = replace(stats, backend=backend, no_direct_io=no_direct_io, alignment=alignment)
         if tier == "destination":
             return stats
         sizes = [listing.sizes[index] for copy in self._copies for index in copy.diff.missing]
@@ -168,6 +171,7 @@ class Stage(Workload):
             stats,
             source_backend=source.backend,
             no_direct_io=no_direct_io or source.no_direct_io,
+            alignment=max(alignment, source.alignment),
             objects=len(sizes),
             largest_bytes=max(sizes, default=0),
         )

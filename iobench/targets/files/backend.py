@@ -1,6 +1,7 @@
 """The rules of direct I/O on files and block devices."""
 
 import math
+import mmap
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -28,9 +29,11 @@ class FileBackend(Backend):
             padding_bytes = stats.alignment
         if request_bytes < stats.largest_bytes and request_bytes % padding_bytes:
             nearest = max(stats.alignment, PAGE_BYTES, 1 << round(math.log2(request_bytes)))
+            is_page = PAGE_BYTES < padding_bytes == mmap.PAGESIZE
+            why = ", this machine's page size" if is_page else ""
             raise IobenchError(
                 f"direct I/O cannot move requests of {request_bytes:,} bytes: "
-                f"they must be a multiple of {padding_bytes:,}",
+                f"they must be a multiple of {padding_bytes:,}{why}",
                 f"Use --request-size {units.exact_size(nearest)}.",
             )
         return padding_bytes

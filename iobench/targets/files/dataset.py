@@ -155,6 +155,7 @@ class FolderDataset(Dataset):
             alignment,
             block_bytes=filesystem.block_bytes,
             remote=not filesystem.local,
+            synchronous=filesystem.synchronous,
             no_direct_io=why_no_direct_io(alignment, os.path.dirname(self.where), filesystem),
             sync_names=not filesystem.fsync_covers_name,
         )

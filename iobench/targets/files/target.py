@@ -20,7 +20,7 @@ from iobench.targets.files import partials
 from iobench.targets.files.backend import FileBackend
 from iobench.targets.files.dataset import FolderDataset
 from iobench.targets.files.destination import FolderDestination
-from iobench.targets.files.direct import direct_alignment, new_file_alignment, why_no_direct_io
+from iobench.targets.files.direct import USUAL_ALIGNMENT, direct_alignment, new_file_alignment, why_no_direct_io
 from iobench.targets.files.tree import OPEN_FOLDER, has_folder, mount_of, walk
 from iobench.targets.links import LinkedFiles
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest
@@ -152,6 +152,7 @@ class PathTarget(Target):
             1 if alignment is None else alignment,
             self.filesystem.block_bytes,
             remote=not self.filesystem.local,
+            synchronous=self.filesystem.synchronous,
             no_direct_io=why_no_direct_io(alignment, self.name, self.filesystem),
         )
 
@@ -207,6 +208,9 @@ class PathTarget(Target):
 
     def no_direct_io(self) -> str | None:
         return why_no_direct_io(new_file_alignment(self.fd), self.name, self.filesystem)
+
+    def new_alignment(self) -> int:
+        return new_file_alignment(self.fd) or USUAL_ALIGNMENT
 
     def require_writable(self) -> None:
         if os.statvfs(self.fd).f_flag & os.ST_RDONLY:

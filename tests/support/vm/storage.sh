@@ -44,9 +44,9 @@ mdadm --create --quiet --run /dev/md0 --level 0 --raid-devices 2 /dev/lab/{left,
 mount_new raid0 /dev/md0 "${xfs[@]}"
 mdadm --create --quiet --run /dev/md1 --level 1 --raid-devices 2 --assume-clean /dev/lab/{left,right}3
 mount_new raid1 /dev/md1 "${ext4[@]}"
-vgcreate --quiet lab /dev/lab/{left,right}4
-lvcreate --quiet --noudevsync --zero n --stripes 2 --extents 100%FREE --name striped lab
-mount_new lvm /dev/mapper/lab-striped "${xfs[@]}"
+vgcreate --quiet pool /dev/lab/{left,right}4
+lvcreate --quiet --noudevsync --zero n --stripes 2 --extents 100%FREE --name striped pool
+mount_new lvm /dev/mapper/pool-striped "${xfs[@]}"
 
 mount_new export /dev/lab/export "${ext4[@]}"
 mount -t nfsd nfsd /proc/fs/nfsd
