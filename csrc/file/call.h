@@ -79,7 +79,7 @@ static inline void call_submit(struct call *call, enum io_kind kind, void (*done
     bool for_device = kind == IO_CALL || kind == IO_READ || kind == IO_WRITE;
     call->op.call = for_device && device_files(request) ? call_device : NULL;
     call->op.remote = folder_of(request)->remote;
-    call->op.synchronous = folder_of(request)->synchronous && (kind == IO_READ || kind == IO_WRITE);
+    call->op.synchronous = folder_of(request)->synchronous;
     call->op.may_block = call->op.remote ||
                          (folder_of(request)->buffered && (kind == IO_READ || kind == IO_WRITE)) ||
                          (kind == IO_WRITE && extends_file(request));

@@ -49,7 +49,7 @@ struct io_op {
     enum io_kind kind;
     bool may_block;     /* the kernel might make the submitting thread wait for this */
     bool remote;        /* on a filesystem that may block even when it is asked not to */
-    bool synchronous;   /* a transfer that is certain to block until it ends */
+    bool synchronous;   /* on a filesystem whose transfers block until they end */
     bool in_flight;     /* for assertions */
     bool *owner_has_io; /* for assertions: its request's `has_io`, or NULL */
     struct io_file *file;

@@ -80,8 +80,10 @@ static int uring_pin(struct io *io, uint8_t *memory, size_t bytes) {
 }
 
 static void prepare_open(const struct uring *uring, struct ring_entry *entry, struct io_op *op) {
-    /* Files to be written keep a plain descriptor: closing a registered one hides its errors. */
-    op->file->registered = uring->io.registered_files && (op->open_flags & O_ACCMODE) == O_RDONLY;
+    /* Files to be written keep a plain descriptor: closing a registered one hides its errors.
+     * So do those whose transfers go to the pool. */
+    op->file->registered =
+        uring->io.registered_files && !op->synchronous && (op->open_flags & O_ACCMODE) == O_RDONLY;
     *entry = (struct ring_entry){
         .opcode = RING_OPENAT,
         .fd = op->folder_fd,
@@ -176,7 +178,8 @@ static void uring_submit(struct io *io, struct io_op *op) {
     struct uring *uring = uring_of(io);
     struct ring_entry *entry;
     /* The kernel's workers would make synchronous writes to a file one at a time. */
-    if (op->call || op->synchronous || op->kind == IO_AWAIT || op->kind == IO_TRUNCATE ||
+    bool blocks = op->synchronous && (op->kind == IO_READ || op->kind == IO_WRITE);
+    if (op->call || blocks || op->kind == IO_AWAIT || op->kind == IO_TRUNCATE ||
         op->kind == IO_SYNC_FOLDER) {
         uring->pool_used = true;
         pool_submit(&uring->pool, op);

@@ -6,7 +6,15 @@ from iobench.analysis import steps
 from iobench.results.model import Run
 
 # Which doubts count depends on the question. Each list has the gravest first.
-ABOUT_STORAGE = ("failed", "interrupted", "no storage", "cached", "blank", "unverified", "too few steps")
+ABOUT_STORAGE = (
+    "failed",
+    "interrupted",
+    "no storage",
+    "cached",
+    "blank",
+    "unverified",
+    "too few steps",
+)
 ABOUT_MEMORY_PATH = ("unverified", "unpinned")
 ABOUT_REGRESSION = ("failed", "interrupted", "cached", "blank", "empty")
 ABOUT_SCALING = ("failed", "interrupted", "cached", "blank")

@@ -309,3 +309,13 @@ def test_our_declarations_agree_with_nvidias_headers(header, macro):
     flags = ["-fsyntax-only", "-Werror=incompatible-pointer-types", f"-D{macro}", f"-I{ROOT}/csrc"]
     source = Path(__file__).with_name("declarations.c")
     assert subprocess.run(["cc", *flags, *(f"-I{f}" for f in folders), source]).returncode == 0
+
+
+def test_blank_data_is_found_on_every_path(cli, target, direct_io, gpu):
+    (target / "blank").write_bytes(bytes(MIB + 1))
+    (target / "real").write_bytes((bytes(4095) + b"\1") * 256)
+    words = ("--device=cuda:0", "--memory-path=all", "--concurrency=2", "--request-size=256K")
+    runs = measured(cli("get", target / "blank", target / "real", *words))
+    assert len(runs) >= 3
+    for run in runs.values():
+        assert [share["zero_bytes"] for share in run["per_target"]] == [MIB + 1, 0]

@@ -20,7 +20,12 @@ from iobench.targets.files import partials
 from iobench.targets.files.backend import FileBackend
 from iobench.targets.files.dataset import FolderDataset
 from iobench.targets.files.destination import FolderDestination
-from iobench.targets.files.direct import USUAL_ALIGNMENT, direct_alignment, new_file_alignment, why_no_direct_io
+from iobench.targets.files.direct import (
+    USUAL_ALIGNMENT,
+    direct_alignment,
+    new_file_alignment,
+    why_no_direct_io,
+)
 from iobench.targets.files.tree import OPEN_FOLDER, has_folder, mount_of, walk
 from iobench.targets.links import LinkedFiles
 from iobench.targets.manifest import FOLDER_PREFIX, Manifest
