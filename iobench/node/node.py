@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
+from iobench import watchdog
 from iobench.engine.locations import PendingUploads
 from iobench.engine.plan import IoTotals, Listing, ObjectSet, Plan
 from iobench.errors import IobenchError
@@ -258,9 +259,7 @@ class Node:
         plan = replace(plan, excluded_cpu_clock=self._excluded_cpu_clock)
         if plan.buffered and config.op.reads:
             for target, objects in zip(targets, plan.sets, strict=False):
-                for _ in target.backend.drop_from_cache(objects):
-                    if self.listener.stop_requested:
-                        break
+                target.drop_from_cache(objects)
         filesystems = [target.filesystem for target in targets if target.filesystem]
         execution = self._prepared.enter_context(Execution(plan, filesystems))
         self._ready = config, resources, execution, RoundTrips(_first_server(plan))
@@ -280,6 +279,8 @@ class Node:
         connection, targets = self._spec.connection, self._targets_of(config)
         runs = [record(config, connection, resources, each, targets) for each in outcomes]
         runs = [_with_round_trips(run, round_trips) for run in runs]
+        if any(run.status != "ok" and "timeout" in run.errors_by_cause for run in runs):
+            watchdog.note_stall()
         if self._stager and execution.plan.copies:
             runs = [replace(runs[0], staging=self._stager.finish(outcomes[0]))]
         return [

@@ -108,6 +108,8 @@ def test_a_small_cached_target_is_not_hidden_by_a_large_one(target, small_ext4):
 def test_buffered_reads_of_a_network_target_are_in_doubt_beside_a_local_one():
     run = results.run(targets=["/local", "/nfs"], memory_path="pageable", tls=None)
     local = DeviceShare(targets=["/local"], bytes=MIB, bytes_expected=MIB)
-    evidence = replace(run.evidence, device_bytes=MIB, device_bytes_expected=MIB, per_device=[local])
+    evidence = replace(
+        run.evidence, device_bytes=MIB, device_bytes_expected=MIB, per_device=[local]
+    )
     run = replace(run, evidence=evidence, requested=replace(run.requested, existing=True))
     assert "these buffered reads of /nfs this" in warnings_for(run)[0].message

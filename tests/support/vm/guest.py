@@ -78,6 +78,14 @@ class Guest:
         """Run a script with `bash -e` as root, and return what it prints. `&` outlives the call."""
         return self._call(script, status, seconds)[1]
 
+    def calls(self, *calls, seconds=500):
+        """Make calls such as ("get", [target], options) in one Python, which is slow to start.
+
+        Return the result of each as a dict, or its error as text.
+        """
+        script = f"python /lab/calls.py {shlex.quote(json.dumps(calls))}"
+        return json.loads(self.shell(script, seconds=seconds))
+
     def iobench(self, *words, status=0, seconds=300, prefix=""):
         """Run iobench in a new folder, after the words of `prefix`. `status=None` allows any."""
         command = f"{prefix} iobench {shlex.join(map(str, words))}"
@@ -168,7 +176,7 @@ def booted(folder):
         try:
             wait_until(lambda: (folder / "port").exists() or qemu.poll() is not None)
             with contextlib.closing(Guest(folder)) as guest:
-                guest.shell(f"bash -e /lab/storage.sh {' '.join(DRIVES)}")
+                guest.shell(f"bash -e /lab/storage.sh {' '.join(DRIVES)}", seconds=500)
                 yield guest
         finally:
             qemu.kill()

@@ -69,9 +69,12 @@ def image():
     """Return the folder of the image, which is built first unless this recipe has been built."""
     system = platform.freedesktop_os_release()
     needs.require(system["ID"] == "debian" and platform.machine() == "x86_64", needs.DEBIAN_AMD64)
+    # The guest runs the engine and the wheels of this Python with Debian's own.
+    debians = Path("/usr/bin/python{}.{}".format(*sys.version_info))
+    needs.require(debians.exists(), needs.DEBIAN_PYTHON)
     release = system["VERSION_CODENAME"]
     recipe = repr((release, _DEBIAN_PACKAGES, _INITRAMFS, _INIT, _python_packages()))
-    cache = Path(os.environ.get("IOBENCH_VM_CACHE", REPOSITORY / "build/vm"))
+    cache = REPOSITORY / "build/vm"
     built = cache / hashlib.sha256(recipe.encode()).hexdigest()[:16]
     if built.exists():
         return built
