@@ -71,6 +71,7 @@ def run(disk, monkeypatch):
         word = re.sub(r"^http://.*", server.endpoint, word).replace("/dev/nvme0n1", "data/file")
         word = re.sub(r"^/(data/imagenet|mnt/nfs/coco)", "data", word)
         word = word.replace("s3://hot/", "s3://hot/hot/")  # the server has one set of keys
+        word = word.replace("eth0,eth1", "lo")
         return re.sub(r"^/(mnt|lustre)/(\w+)", r"\2", word)
 
     def run(words):
@@ -84,6 +85,7 @@ def run(disk, monkeypatch):
         (disk / folder).mkdir()
     (disk / "data" / "file").write_bytes(b"x" * 8192)
     monkeypatch.chdir(disk)
+    monkeypatch.setenv("SLURM_JOB_NODELIST", "c[1-8]")
     for variable in re.findall(r"sse-c-key env:(\w+)", MANUAL):
         monkeypatch.setenv(variable, "A" * 43 + "=")
     monkeypatch.setattr(commands, "make_spec", shrunk)

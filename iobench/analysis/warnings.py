@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 
 from iobench import units
 from iobench.analysis import knee, steadiness, steps
-from iobench.analysis.stragglers import SHORTEST_LOAD_SECONDS, lagging
+from iobench.analysis.stragglers import SHORTEST_LOAD_SECONDS, lagging, lagging_interface
 from iobench.results.model import Run, RunWarning
 from iobench.spec.ops import op_named
 
 SERVED_SHARE = 0.9
 BLANK_SHARE = 2 / 3
 SATURATED = 0.9
+OUT_OF_QUOTA = 0.5  # of its periods
 FILLED_SHARE = 0.5
 DEVICE_FILLED_SHARE = 0.1
 RESENT_SHARE = 0.02  # a server may close a connection after a hundred requests
@@ -26,6 +27,8 @@ WINDOW_SECONDS = 0.5
 WINDOW_REQUESTS = 32
 WINDOW_STEPS = 16  # training reads come in bursts, and the first has the prefetched batches too
 FEWEST_WINDOWS, MOST_WINDOWS = 4, 12
+
+_LAGGING_REMEDY = "Measure it alone, and check its drives, its link and what else uses it."
 
 Problem = tuple[str, str] | None  # the message and the remedy
 
@@ -133,6 +136,12 @@ def _small_dataset(run: Run) -> Problem:
 def _client_bound(run: Run) -> Problem:
     if run.seconds < SHORTEST_LOAD_SECONDS:
         return None
+    if (share := run.evidence.quota_exhausted_share) >= OUT_OF_QUOTA:
+        return (
+            f"a cgroup's CPU quota ran out in {share:.0%} of its periods, so the storage may be "
+            "faster than this",
+            "Raise the quota (resources.limits.cpu, docker --cpus), or use larger requests.",
+        )
     busiest, cpus = max(run.evidence.worker_busy, default=0), run.evidence.cpus
     used = run.cpu_seconds / run.seconds / cpus
     if busiest >= SATURATED:
@@ -147,7 +156,7 @@ def _client_bound(run: Run) -> Problem:
         )
     else:
         return None
-    more = "Raise --threads" if run.threads < cpus else "Give iobench more idle CPUs"
+    more = "Raise --threads" if run.threads + 1 <= cpus else "Give iobench more idle CPUs"
     return f"{cause}, so the storage may be faster than this", f"{more}, or use larger requests."
 
 
@@ -193,14 +202,17 @@ def _shared_host(run: Run) -> Problem:
     return (
         f"{len(run.per_node):,} client nodes ran on {units.counted(run.machines, 'machine')}, and "
         "shared its CPUs, memory and network",
-        "Give each node a machine of its own with --hosts, or start one rank on each.",
+        "Give each node a machine of its own with --hosts (in a Slurm allocation, --hosts slurm), "
+        "or start one rank on each.",
     )
 
 
 def _straggler(run: Run) -> Problem:
-    if not (message := lagging(run)):
-        return None
-    return message, "Measure it alone, and check its drives, its link and what else uses it."
+    return (message, _LAGGING_REMEDY) if (message := lagging(run)) else None
+
+
+def _slow_interface(run: Run) -> Problem:
+    return (message, _LAGGING_REMEDY) if (message := lagging_interface(run)) else None
 
 
 def _short_run(run: Run) -> Problem:
@@ -435,6 +447,22 @@ def _old_versions(run: Run) -> Problem:
     )
 
 
+def _other_interface(run: Run) -> Problem:
+    lacking = [
+        f"{units.size(share.confirmed_bytes)} of the {units.size(share.bytes)} credited to "
+        f"{share.interface}"
+        for share in run.per_interface
+        if share.confirmed_bytes is not None and share.confirmed_bytes < SERVED_SHARE * share.bytes
+    ]
+    if not lacking:
+        return None
+    return (
+        f"the kernel counted only {', and '.join(lacking)}, so the rest may have gone another way",
+        "Check that the server is on another machine, and that no tc or eBPF rule redirects its "
+        "traffic. Some drivers count a second late, which a longer run makes up for.",
+    )
+
+
 _CHECKS: dict[str, Callable[[Run], Problem]] = {
     "cached": _cached,
     "blank": _blank,
@@ -457,6 +485,7 @@ _CHECKS: dict[str, Callable[[Run], Problem]] = {
     "client-stall": _client_stall,
     "few-keys": _few_keys,
     "old-versions": _old_versions,
+    "other-interface": _other_interface,
 }
 # These rest on one machine's counters, and one node's fault must not vanish in the sum.
 _PER_NODE = (
@@ -468,6 +497,7 @@ _PER_NODE = (
     _fallback_engine,
     _unpinned,
     _client_stall,
+    _other_interface,
 )
 # These say that the figure may not be the storage's, so `null:` is spared them.
 _NEED_STORAGE = (_cached, _reread, _small_dataset, _client_bound, _underfilled)
@@ -489,6 +519,10 @@ def warnings_for(run: Run, nodes: Mapping[str, Run] | None = None) -> list[RunWa
         if run.has_no_storage and check in _NEED_STORAGE:
             continue
         per_node = nodes and len(nodes) > 1 and check in _PER_NODE
-        if problem := _check_nodes(check, nodes) if nodes and per_node else check(run):
+        problem = _check_nodes(check, nodes) if nodes and per_node else check(run)
+        if check is _straggler and nodes and len(nodes) > 1:
+            # Cards of one name are merged, which hides a single slow one among many nodes.
+            problem = _check_nodes(_slow_interface, nodes) or problem
+        if problem:
             warnings.append(RunWarning(code=code, message=problem[0], remedy=problem[1]))
     return warnings

@@ -30,4 +30,5 @@ WARNING_CODES = (
     "client-stall",
     "few-keys",
     "old-versions",
+    "other-interface",
 )

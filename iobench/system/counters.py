@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from iobench import units
 from iobench.system import block_counters
+from iobench.system.cgroups import throttling
 from iobench.system.filesystems import Filesystem
-from iobench.system.machine import read_or_empty, throttling
+from iobench.system.machine import read_or_empty
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from iobench.engine import _core
 from iobench.errors import printable
 from iobench.results.model import System, TargetFacts
-from iobench.system import drives, gpus, kernel, machine, network, routes, sysfs
+from iobench.system import cgroups, drives, gpus, kernel, machine, network, routes, sysfs
 
 
 def _path_of(target: TargetFacts) -> str:
@@ -27,7 +27,8 @@ def _with_drives(target: TargetFacts, root: Path) -> TargetFacts:
 
 def _with_route(target: TargetFacts) -> TargetFacts:
     addresses = target.addresses or routes.addresses_of(target.endpoints)
-    names = {printable(name) for name in map(routes.interface_to, addresses) if name}
+    routed = (printable(name) for name in map(routes.interface_to, addresses) if name)
+    names = set(target.interfaces or routed)
     return replace(target, addresses=addresses, interfaces=sorted(names) or None)
 
 
@@ -40,6 +41,7 @@ def describe_system(targets: list[TargetFacts], root: Path = sysfs.ROOT) -> Syst
     interfaces = [name for target in targets for name in target.interfaces or ()]
     if not targets or not all(target.interfaces for target in targets):
         interfaces += network.physical_interfaces(root)
+    quota = cgroups.tightest_cpu_quota()
     return System(
         host=socket.gethostname(),
         kernel=platform.release(),
@@ -47,6 +49,8 @@ def describe_system(targets: list[TargetFacts], root: Path = sysfs.ROOT) -> Syst
         cpu_model=machine.cpu_model(),
         cpus=machine.usable_cpus(),
         memory_bytes=machine.total_memory_bytes(),
+        cpu_quota=quota.cpus if quota else None,
+        memory_limit_bytes=cgroups.memory_limit_bytes(),
         python=platform.python_version(),
         targets=targets,
         io_uring=kernel.io_uring(root, _core.uring_error()),

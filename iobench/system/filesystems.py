@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from iobench.system.machine import read_or_empty, search_file
 from iobench.units import PAGE_BYTES, SECTOR_BYTES
 
-_IN_MEMORY = {"tmpfs", "ramfs", "devtmpfs", "rootfs"}
+IN_MEMORY = {"tmpfs", "ramfs", "devtmpfs", "rootfs"}
 _ON_DRIVES = {
     *("ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "vfat", "exfat"),
     *("overlay", "block device"),
@@ -22,7 +22,7 @@ _MOST_LINKS = 40
 
 
 def _is_local(kind: str) -> bool:
-    return kind in _ON_DRIVES or kind in _IN_MEMORY
+    return kind in _ON_DRIVES or kind in IN_MEMORY
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Filesystem:
 
     @property
     def in_memory(self) -> bool:
-        return self.kind in _IN_MEMORY
+        return self.kind in IN_MEMORY
 
     @property
     def local(self) -> bool:
