@@ -28,17 +28,28 @@ def devices_of(filesystem: Filesystem) -> Devices:
     return tuple(map(sysfs.resolved, paths)) or (Path(path),)
 
 
+def _stat(device: Path) -> list[int]:
+    return list(map(int, read_or_empty(device / "stat").split()))
+
+
+def _counts_sectors(devices: Devices) -> bool:
+    """Counting can be turned off, and some drivers never count. One path may well be unused."""
+    drives = list(map(_whole_drive, devices))
+    turned_on = all(sysfs.integer(drive / "queue/iostats") for drive in drives)
+    return turned_on and any(any(_stat(drive)) for drive in drives)
+
+
 def read(filesystems: Iterable[Filesystem]) -> dict[str, float]:
     counts: dict[str, float] = {}
-    for device in {device for each in filesystems for device in devices_of(each)}:
-        row = list(map(int, read_or_empty(device / "stat").split()))
-        if len(row) <= _REQUEST_MILLISECONDS:
-            continue
-        counts[f"{device} seconds"] = row[_REQUEST_MILLISECONDS] / 1000
-        # Counting can be turned off, and some drivers never count.
-        if sysfs.integer(_whole_drive(device) / "queue/iostats") and any(row):
-            counts[f"{device} read"] = row[_SECTORS_READ] * SECTOR_BYTES
-            counts[f"{device} written"] = row[_SECTORS_WRITTEN] * SECTOR_BYTES
+    for devices in set(map(devices_of, filesystems)):
+        has_sectors = _counts_sectors(devices)
+        for device in devices:
+            if len(row := _stat(device)) <= _REQUEST_MILLISECONDS:
+                continue
+            counts[f"{device} seconds"] = row[_REQUEST_MILLISECONDS] / 1000
+            if has_sectors:
+                counts[f"{device} read"] = row[_SECTORS_READ] * SECTOR_BYTES
+                counts[f"{device} written"] = row[_SECTORS_WRITTEN] * SECTOR_BYTES
     return counts
 
 

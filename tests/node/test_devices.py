@@ -81,7 +81,8 @@ def test_requests_that_were_submitted_twice_count_once(machine):
 def test_multipath_is_counted_on_the_paths_of_its_own_namespace(machine, partition):
     block = machine.drive("nvme3n1", 0)
     machine.drive("nvme3n1/device/nvme3/nvme3c3n1", 40, depth=5)
-    machine.drive("nvme3n1/device/nvme4/nvme3c4n1", 24, depth=2)
+    unused_so_far = machine.drive("nvme3n1/device/nvme4/nvme3c4n1", 24, depth=2)
+    (unused_so_far / "stat").write_text("0 " * 17)
     machine.drive("nvme3n1/device/nvme4/nvme3c4n11", 1000, depth=100)
     if partition:
         (block := machine.drive("nvme3n1/nvme3n1p2", 0)).joinpath("partition").touch()

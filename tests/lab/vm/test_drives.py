@@ -114,3 +114,7 @@ def test_a_dry_run_gives_the_answer_of_the_run_on_small_requests(guest, files):
         else:
             assert isinstance(outcome, dict), outcome
     assert guest.shell("ls -A /mnt/xfs-4kn") == ""
+
+
+def test_synchronous_direct_reads_reach_their_depth_on_one_thread(guest):
+    assert guest.shell("modprobe fuse; python /lab/synchronous_reads.py") == "8\n"

@@ -30,6 +30,13 @@ def finish(guest):
     return int(guest.shell("cat /root/long/status")), guest.shell("cat /root/long/err")
 
 
+@pytest.fixture(autouse=True)
+def no_leftovers(guest):
+    """What a failed test leaves in the guest would fail the next ones too."""
+    yield
+    guest.shell("cd /root/long; test -e status || kill -KILL $(<pid); rm -rf /mnt/nfs/iobench-*")
+
+
 @pytest.fixture
 def server(guest):
     """Call it with False to drop all the server's packets, and with True to let them pass again."""

@@ -28,6 +28,13 @@ from support.cli import Finished, wait_until
 from support.vm.image import REPOSITORY, image
 
 _HERE = Path(__file__).parent
+# The command leaves its charts empty, since drawing them takes minutes under emulation.
+_PROGRAM = """#!/opt/venv/bin/python
+import sys, types
+sys.modules["iobench.reporting.charts.drawing"] = types.SimpleNamespace(svg=lambda chart: "<svg/>")
+from iobench.__main__ import main
+main()
+"""
 
 
 @dataclass(frozen=True)
@@ -107,14 +114,14 @@ class FinishedInGuest(Finished):
 def _pack_tree(path):
     """Write what the guest unpacks as it starts: the agent, and this tree's iobench."""
     compileall.compile_dir(REPOSITORY / "iobench", quiet=1)
-    program = "#!/opt/venv/bin/python\nfrom iobench.__main__ import main\nmain()\n"
-    texts = {"opt/venv/pyvenv.cfg": "home = /usr/bin\n", "opt/venv/bin/iobench": program}
+    texts = {"opt/venv/pyvenv.cfg": "home = /usr/bin\n", "opt/venv/bin/iobench": _PROGRAM}
     python = tarfile.TarInfo("opt/venv/bin/python")
     python.type, python.linkname = tarfile.SYMTYPE, "/usr/bin/python3"
     packages = "opt/venv/lib/python{}.{}/site-packages".format(*sys.version_info)
     with tarfile.open(path, "w") as tar:
         tar.add(REPOSITORY / "iobench", f"{packages}/iobench")
         tar.add(_HERE, "lab")
+        tar.add(_HERE.parent, f"{packages}/support")
         tar.addfile(python)
         for name, text in texts.items():
             member = tarfile.TarInfo(name)
