@@ -65,7 +65,8 @@ def test_lustre_with_large_pages_gets_whole_pages_or_the_cause_is_named(cli, fs)
     assert not fs.nodes[1].children
 
 
-def test_beegfs_gets_the_whole_depth_on_one_file(cli, stack, disk, engine):
+def test_beegfs_gets_the_whole_depth_on_one_file(cli, stack, disk):
+    kernel.require_engine(engine := "io_uring")  # AIO gives all remote requests a thread anyway
     fs = stack.enter_context(scripted_fs(disk / "beegfs", synchronous=True))
     all_there = threading.Barrier(8, timeout=5)
     fs.script = lambda call: call.on_object and call.name in ("read", "write") and all_there.wait()
