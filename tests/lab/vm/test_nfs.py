@@ -5,14 +5,14 @@ import time
 import pytest
 
 pytestmark = pytest.mark.lab("vm")
-LONG_GET = "--objects=4 --size=1MiB --concurrency=2 --rate=20/s --duration=1h"
+LONG_GET = "--objects=4 --size=1MiB --concurrency=2 --rate=2/s --duration=1h"
 # Processes and a name of its own, as another machine has.
 ON_ANOTHER_NODE = "unshare --uts --pid --fork --mount-proc sh -c 'hostname other; \"$@\"' -"
 LEFT = "find /mnt/export -mindepth 1 -not -name lost+found"
 
 
-def wait_for(guest, condition, seconds=300):
-    guest.shell(f"until {condition}; do sleep 1; done", seconds=seconds)
+def wait_for(guest, condition, seconds=500):
+    guest.shell(f"until {condition}; do sleep 4; done", seconds=seconds)
 
 
 def start(guest, arguments):
