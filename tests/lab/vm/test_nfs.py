@@ -51,9 +51,10 @@ def server(guest):
 
 @pytest.fixture
 def two_nodes(guest):
+    options = "vers=3,nosharecache,nolock,local_lock=all"  # version 4 ignores local_lock
     guest.shell(
         "for node in a b; do mkdir /mnt/$node;"
-        "mount -t nfs4 -o nosharecache,local_lock=all 127.0.0.1:/ /mnt/$node; done"
+        f"mount -t nfs -o {options} 127.0.0.1:/mnt/export /mnt/$node; done"
     )
     yield
     guest.shell("umount --lazy /mnt/a /mnt/b; rmdir /mnt/a /mnt/b")
@@ -78,10 +79,8 @@ def test_a_stall_ends_the_command_and_clean_later_removes_all(guest, server, tim
 
 def test_clean_leaves_a_live_run_whose_locks_it_cannot_see_and_takes_a_dead_one(guest, two_nodes):
     start(guest, f"/mnt/a {LONG_GET}")
-    guest.shell(
-        "cd /mnt/a; manifest=$(echo iobench-*/manifest.json);"
-        "flock -n $manifest true && exit 1; flock -n /mnt/b/$manifest true"
-    )
+    guest.shell("flock -n /mnt/a/iobench-*/manifest.json true", status=1)
+    guest.shell("flock -n /mnt/b/iobench-*/manifest.json true")
     before = guest.shell(LEFT)
     guest.iobench("clean", "/mnt/b", prefix=ON_ANOTHER_NODE)
     assert guest.shell(LEFT) == before
