@@ -47,6 +47,7 @@ def shrunk(command, targets, given, ranks):
         "concurrency": (2,),
         "rate": (None,),
         "workload": workload,
+        "size_spread": False,  # which would clash with the size
         "model": None,
         "gpus": (1,),
         "warmup": 0.0,
@@ -86,7 +87,7 @@ def run(disk, monkeypatch):
     (disk / "data" / "file").write_bytes(b"x" * 8192)
     monkeypatch.chdir(disk)
     monkeypatch.setenv("SLURM_JOB_NODELIST", "c[1-8]")
-    for variable in re.findall(r"sse-c-key env:(\w+)", MANUAL):
+    for variable in re.findall(r"-key[\w-]*[ :]env:(\w+)", MANUAL):
         monkeypatch.setenv(variable, "A" * 43 + "=")
     monkeypatch.setattr(commands, "make_spec", shrunk)
     monkeypatch.setattr(commands, "stop_on_signals", lambda _: None)

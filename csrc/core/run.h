@@ -31,10 +31,13 @@ uint64_t run_oldest_tick_ns(const struct run *run);
 /* Results. For a run that is stuck on its storage, they are what has been counted so far.
  * `directions` has a bit for each direction to be included. */
 void run_counters(const struct run *run, unsigned directions, struct counters *counters);
+void run_size_totals(const struct run *run, unsigned directions, unsigned size_class,
+                     struct size_totals *totals);
 struct io_totals run_target_totals(const struct run *run, unsigned target);
 struct io_totals run_server_totals(const struct run *run, unsigned directions, unsigned server);
 const struct worker *run_worker(const struct run *run, unsigned thread);
 struct io_totals run_thread_totals(const struct run *run, unsigned directions, unsigned thread);
+const struct queue *run_queue(const struct run *run, unsigned target);
 double run_passes_claimed(const struct run *run, unsigned target);
 struct step_counters run_steps(struct run *run);
 struct thread_facts run_thread_facts(struct run *run, unsigned thread);

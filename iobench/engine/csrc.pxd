@@ -1,9 +1,14 @@
 from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
 
-cdef extern from "data/pattern.h" nogil:
-    uint64_t pattern_origin(uint64_t seed, uint64_t index, uint64_t object_bytes)
-    void pattern_make(uint8_t *bytes, size_t length, uint64_t origin, uint64_t offset)
-    size_t pattern_check(const uint8_t *bytes, size_t length, uint64_t origin, uint64_t offset)
+cdef extern from "data/contents.h" nogil:
+    enum:
+        PATTERN_PAGE_BYTES
+    struct reduction:
+        uint64_t random_bytes, window_pages, distinct_pages
+    struct contents:
+        pass
+    void contents_make(const contents *, uint8_t *bytes, size_t length, uint64_t offset)
+    size_t contents_check(const contents *, const uint8_t *bytes, size_t length, uint64_t offset)
 
 cdef extern from "io/io.h" nogil:
     struct io_engine:
@@ -40,6 +45,11 @@ cdef extern from "core/plan.h":
         uint64_t size_bytes
         bint found
         char field[55]
+    struct size_cycle:
+        unsigned length, class_count
+        const uint64_t *sizes
+        const uint64_t *pages_before
+        const uint8_t *classes
     struct object_set:
         bint stat_only
         object_stat *stats
@@ -51,12 +61,16 @@ cdef extern from "core/plan.h":
         uint64_t request_bytes
         uint64_t count, transfers, size_bytes, seed
         uint64_t first, total
+        size_cycle cycle
+        reduction reduction
         double start_passes
         unsigned folders
         const char *names
         const uint64_t *name_starts
         const uint64_t *sizes
         void *location
+    uint64_t object_origin(const object_set *, uint64_t number, uint64_t version)
+    contents object_contents(const object_set *, uint64_t number, uint64_t origin)
     enum check:
         CHECK_LENGTH, CHECK_ENDS, CHECK_EVERY_BYTE
     enum:
@@ -84,6 +98,7 @@ cdef extern from "core/plan.h":
         unsigned set_count, threads, concurrency, slots, retries, servers
         uint64_t slot_bytes, slot_headroom_bytes, duration_ns, timeout_ns, max_errors
         double ns_per_byte, ns_per_request, read_share
+        double zipf_exponent
         check check
         bint consume, buffered, random, keep_open, durable, fresh_passes
         bint check_ends_on_device, register_each_slot, samples_zeros
@@ -94,7 +109,7 @@ cdef extern from "stats/counters.h" nogil:
     enum:
         FAILURES_KEPT, ERROR_KINDS, HISTOGRAM_BUCKETS, TIMELINE_POINTS
     struct histogram:
-        uint64_t min, max
+        uint64_t count, min, max
         double sum
         uint64_t buckets[HISTOGRAM_BUCKETS]
     struct timeline_point:
@@ -124,8 +139,12 @@ cdef extern from "stats/counters.h" nogil:
     struct io_totals:
         uint64_t bytes, requests, objects, first_pass_objects, in_flight_ns, elapsed_ns
         uint64_t retries, block_bytes, sampled_bytes, zero_bytes
+    struct size_totals:
+        uint64_t bytes, objects
+        histogram latency
     struct counters:
         uint64_t opens, throttled, resent, abandoned, errors, skipped, later_pass_bytes, making_ns
+        uint64_t unconfirmed_checksums
         unsigned failure_count, kind_count
         error_count by_kind[ERROR_KINDS]
         failure failures[FAILURES_KEPT]
@@ -134,6 +153,16 @@ cdef extern from "stats/counters.h" nogil:
     const char *failure_name(failure_cause)
     uint64_t histogram_bucket_middle(unsigned bucket)
     uint64_t timeline_interval_ns(const timeline *)
+
+cdef extern from "core/queue.h" nogil:
+    struct popularity:
+        uint64_t counters
+    struct rank_draws:
+        uint64_t rank, draws, stands_for
+    struct queue:
+        popularity popularity
+    rank_draws popularity_read(const popularity *, uint64_t counter)
+    uint64_t queue_bytes_of_rank(const queue *, uint64_t rank)
 
 cdef extern from "core/run.h" nogil:
     enum:
@@ -161,10 +190,12 @@ cdef extern from "core/run.h" nogil:
     bint run_halted(const run *)
     progress run_progress(const run *)
     void run_counters(const run *, unsigned directions, counters *)
+    void run_size_totals(const run *, unsigned directions, unsigned size_class, size_totals *)
     io_totals run_target_totals(const run *, unsigned target)
     io_totals run_server_totals(const run *, unsigned directions, unsigned server)
     io_totals run_thread_totals(const run *, unsigned directions, unsigned thread)
     const worker *run_worker(const run *, unsigned thread)
+    const queue *run_queue(const run *, unsigned target)
     double run_passes_claimed(const run *, unsigned target)
     thread_facts run_thread_facts(run *, unsigned thread)
     uint64_t run_cpu_ns(run *)
@@ -190,6 +221,9 @@ cdef extern from "s3/bucket.h" nogil:
         bint dropped
     enum guard:
         GUARD_BY_HEADER, GUARD_BY_BOTH, GUARD_BY_HEAD
+    enum crc_kind:
+        CRC_NONE, CRC_32C, CRC_64NVME
+    bint crc_best_method()
     struct bucket:
         const char *path
         const char *region
@@ -197,6 +231,7 @@ cdef extern from "s3/bucket.h" nogil:
         const char *token_header
         SSL_CTX *tls
         bint sign_payload
+        crc_kind checksum
         header headers[S3_MAX_USER_HEADERS]
         unsigned headers_always, headers_creating
         const int64_t *marks

@@ -46,6 +46,8 @@ class Options(ConnectionOptions, total=False):
     no_fsync: bool
     dataset: str | None
     working_set: Amount | None
+    compress_ratio: float | str | None
+    dedupe_ratio: float | str | None
     cache_size: Amount | None
     existing: bool
     timeout: Time | None
@@ -55,6 +57,7 @@ class Options(ConnectionOptions, total=False):
     allow_undeletable: bool
     header: str | Sequence[str] | Mapping[str, str] | None
     sign_payload: bool
+    checksum: str | None
     label: str | None
     note: str | Sequence[str] | Mapping[str, object] | None
     require: str | Sequence[str] | None
@@ -78,6 +81,7 @@ class _GpuOptions(Options, total=False):
 
 class TrainOptions(_GpuOptions, total=False):
     batch: Amount | Sequence[Amount] | None
+    size_spread: bool
     step_time: Time | None
     compare_gpus: bool
 

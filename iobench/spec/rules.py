@@ -3,13 +3,13 @@
 import math
 
 from iobench.errors import IobenchError
-from iobench.spec import hosts, s3
+from iobench.spec import hosts, orders, s3
 from iobench.spec.commands import COMMANDS
 from iobench.spec.declaration import flag_name
 from iobench.spec.keywords import ConnectionOptions
 from iobench.spec.model import Spec
 from iobench.spec.names import AUTO, NULL_TARGET
-from iobench.spec.ops import op_named
+from iobench.spec.ops import PUT, op_named
 from iobench.spec.options import MAX_RUNS, OPTIONS
 from iobench.spec.requirements import Requirement
 
@@ -19,10 +19,11 @@ _S3_ONLY = (
     "allow_undeletable",
     "header",
     "sign_payload",
+    "checksum",
 )
 _S3_DESTINATION_ONLY = (
     *("dest_endpoint", "dest_profile", "dest_region", "dest_sse_c_key"),
-    *("create_bucket", "header", "sign_payload"),
+    *("create_bucket", "header", "sign_payload", "checksum"),
 )
 _CURRENCY_CODES = {"$": "USD", "€": "EUR", "£": "GBP", "₹": "INR", "₩": "KRW"}
 
@@ -35,6 +36,11 @@ def _check_command(spec: Spec) -> None:
             raise IobenchError(refusal, f"It is an option of {OPTIONS[name].commands[0]}.")
         if why := command.refuses.get(name):
             raise IobenchError(f"{refusal}: {why[0]}", why[1])
+    if command.name == PUT.name and orders.zipf_exponent(spec.load.order):
+        raise IobenchError(
+            "--order zipf is for reads: put writes every object equally often",
+            "Give --order random, or use get or mixed.",
+        )
     for requirement in spec.results.require:
         _check_requirement(spec, requirement)
     if spec.results.resume and not spec.results.output:
@@ -109,6 +115,8 @@ def _check_kind_of_target(spec: Spec) -> None:
             "--requester-pays needs an account to charge, and --anonymous names none",
             "Leave out one of the two.",
         )
+    if spec.connection.checksum and any("-checksum-" in name for name, _ in spec.connection.header):
+        raise IobenchError("--checksum and a --header both name a checksum", "Give only one.")
     if spec.connection.insecure and spec.connection.ca_bundle:
         raise IobenchError("--insecure would ignore --ca-bundle", "Leave out one of the two.")
 
