@@ -78,7 +78,14 @@ struct object_set {
 
 enum check { CHECK_LENGTH, CHECK_ENDS, CHECK_EVERY_BYTE };
 
-enum kernel { KERNEL_MAKE, KERNEL_CHECK, KERNEL_CHECK_ENDS, KERNEL_CONSUME, KERNEL_COUNT };
+enum kernel {
+    KERNEL_MAKE,
+    KERNEL_CHECK,
+    KERNEL_CHECK_ENDS,
+    KERNEL_CONSUME,
+    KERNEL_FIND_DATA,
+    KERNEL_COUNT
+};
 
 /* The CPUs, GPU, memory, targets and network interfaces that one thread uses. */
 struct thread_placement {
@@ -151,6 +158,7 @@ struct plan {
     double ns_per_byte, ns_per_request; /* pacing; both 0 for none */
 
     enum check check;
+    bool samples_zeros; /* in what is read */
     bool random;
     /* Not 0: reads are drawn with this exponent, from the requests if `random`, and otherwise from
      * the objects, each of which is then read whole. There are as many draws as a pass has of

@@ -80,8 +80,10 @@ static int uring_pin(struct io *io, uint8_t *memory, size_t bytes) {
 }
 
 static void prepare_open(const struct uring *uring, struct ring_entry *entry, struct io_op *op) {
-    /* Files to be written keep a plain descriptor: closing a registered one hides its errors. */
-    op->file->registered = uring->io.registered_files && (op->open_flags & O_ACCMODE) == O_RDONLY;
+    /* Files to be written keep a plain descriptor: closing a registered one hides its errors.
+     * So do those whose transfers go to the pool. */
+    op->file->registered =
+        uring->io.registered_files && !op->synchronous && (op->open_flags & O_ACCMODE) == O_RDONLY;
     *entry = (struct ring_entry){
         .opcode = RING_OPENAT,
         .fd = op->folder_fd,
@@ -165,8 +167,9 @@ static void prepare(const struct uring *uring, struct ring_entry *entry, struct 
     default:
         prepare_socket(entry, op);
     }
-    /* The kernel sees for itself when a read or write would block, but not an open or close. */
-    if (op->may_block && (op->kind == IO_OPEN || op->kind == IO_CLOSE))
+    /* Older kernels, such as 6.1, try a transfer on this thread even if the filesystem cannot
+     * promise not to block. No kernel sees that an open or a close would. */
+    if (op->remote)
         entry->flags |= RING_ENTRY_ASYNC;
     entry->user_data = op->kind == IO_SEND_SILENTLY ? SILENT_SEND : (uintptr_t)op;
 }
@@ -174,7 +177,10 @@ static void prepare(const struct uring *uring, struct ring_entry *entry, struct 
 static void uring_submit(struct io *io, struct io_op *op) {
     struct uring *uring = uring_of(io);
     struct ring_entry *entry;
-    if (op->call || op->kind == IO_AWAIT || op->kind == IO_TRUNCATE || op->kind == IO_SYNC_FOLDER) {
+    /* The kernel's workers would make synchronous writes to a file one at a time. */
+    bool blocks = op->synchronous && (op->kind == IO_READ || op->kind == IO_WRITE);
+    if (op->call || blocks || op->kind == IO_AWAIT || op->kind == IO_TRUNCATE ||
+        op->kind == IO_SYNC_FOLDER) {
         uring->pool_used = true;
         pool_submit(&uring->pool, op);
     } else if ((entry = ring_next_entry(&uring->ring))) {

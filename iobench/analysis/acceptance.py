@@ -66,7 +66,13 @@ def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
     def not_met(detail: str) -> Verdict:
         return Verdict(requirement=requirement.text, met=False, detail=detail)
 
+    if any(run.warns("blank") for run in _in_scope(requirement, runs)):
+        return not_met("the data is blank, so it meets no requirement")
+    if requirement.metric == "gpus":
+        return _judge_gpus(requirement, runs)
     runs = _in_scope(requirement, runs)
+    if requirement.metric not in _ABOUT_ERRORS:
+        runs = [run for run in runs if not is_cached(run)]
     if any(run.has_no_storage for run in runs):
         return not_met(f"{NULL_TARGET} has no storage, so it meets no requirement")
     if requirement.metric == "utilization":
@@ -146,10 +152,7 @@ def judge(
 
     def verdict(requirement: Requirement) -> Verdict:
         judged = unscoped if requirement.scope in ("", "suite") else asked_for
-        if requirement.metric == "gpus":
-            return _judge_gpus(requirement, judged)
-        counts_cached = requirement.metric in _ABOUT_ERRORS
-        return _judge(requirement, [run for run in judged if counts_cached or not is_cached(run)])
+        return _judge(requirement, judged)
 
     return [*map(verdict, requirements), *(_judge_warning(code, unscoped) for code in fail_on)]
 

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from iobench import units
 from iobench.analysis import knee, steadiness, steps
@@ -14,6 +14,7 @@ from iobench.spec import sizes
 from iobench.spec.ops import DELETE, STAT, op_named
 
 SERVED_SHARE = 0.9
+BLANK_SHARE = 2 / 3
 SATURATED = 0.9
 OUT_OF_QUOTA = 0.5  # of its periods
 FILLED_SHARE = 0.5
@@ -39,6 +40,16 @@ def _subject(run: Run) -> str:
     return "client" if run.has_no_storage else "storage"
 
 
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def _of(run: Run, names: Sequence[str]) -> str:
+    """Name some of a run's targets, unless they are all of them."""
+    return f" of {_listed(names)}" if len(names) < len(run.targets) else ""
+
+
 def _cached(run: Run) -> Problem:
     evidence = run.evidence
     if evidence.memory_targets and run.requests:
@@ -52,32 +63,53 @@ def _cached(run: Run) -> Problem:
             "Leave out --no-fsync.",
         )
     buffered = run.memory_path == "pageable" and run.tls is None
-    if buffered and run.requested.existing and evidence.device_bytes is None:
+    counted = {name for device in evidence.per_device for name in device.targets}
+    uncounted = [name for name in run.targets if name not in counted]
+    if buffered and run.requested.existing and uncounted:
         return (
-            "nothing shows how much of these buffered reads this machine's page cache served",
+            f"nothing shows how much of these buffered reads{_of(run, uncounted)} this machine's "
+            "page cache served",
             "Leave out --existing: iobench can drop its own files from the cache.",
         )
-    served, expected = evidence.device_bytes, evidence.device_bytes_expected
-    if served is None or not expected or served >= SERVED_SHARE * expected:
+    counts = [(each.targets, each.bytes, each.bytes_expected) for each in evidence.per_device]
+    counts.append((run.targets, evidence.device_bytes or 0, evidence.device_bytes_expected or 0))
+    if not (short := [each for each in counts if each[1] < SERVED_SHARE * each[2]]):
         return None
+    names, served, expected = short[0]
+    device = f"the device{_of(run, names)}"
     # No counter tells this from a cache, so the run stays in doubt.
     if run.ratios and served * run.ratios.compress * run.ratios.dedupe >= SERVED_SHARE * expected:
         return (
-            f"the device moved {units.size(served)} for {units.size(expected)} of data; the "
+            f"{device} moved {units.size(served)} for {units.size(expected)} of data; the "
             "filesystem either reduced the rest or kept it in memory",
             "Measure without --compress-ratio and --dedupe-ratio to look for a cache.",
         )
     if run.writes:
         return (
-            f"the device received {units.size(served)} of the {units.size(expected)} written",
+            f"{device} received {units.size(served)} of the {units.size(expected)} written",
             "The filesystem kept the rest in memory: measure one that honours O_DIRECT.",
         )
     return (
-        f"the device served {units.size(served)} of the {units.size(expected)} read; "
+        f"{device} served {units.size(served)} of the {units.size(expected)} read; "
         "the rest came from a cache, or from holes or unwritten extents",
         "Use the direct path, or more data than the page cache holds."
         if run.memory_path == "pageable"
         else "Read data that was really written, on a filesystem that honours O_DIRECT.",
+    )
+
+
+def _blank(run: Run) -> Problem:
+    blank = [each for each in run.per_target if (each.zero_bytes or 0) > BLANK_SHARE * each.bytes]
+    if not blank:
+        return None
+    share = sum(each.zero_bytes or 0 for each in blank) / sum(each.bytes for each in blank)
+    # A copy's share has the name of its destination.
+    where = "the source" if run.writes else _listed([each.target for each in blank])
+    return (
+        f"{share:.0%} of what was read from {where} is zeros, which drives and thin volumes "
+        "return without reading",
+        "Read data that was really written. To have some written, name a folder on that storage "
+        "and leave out --existing.",
     )
 
 
@@ -494,6 +526,7 @@ def _other_interface(run: Run) -> Problem:
 
 _CHECKS: dict[str, Callable[[Run], Problem]] = {
     "cached": _cached,
+    "blank": _blank,
     "reread": _reread,
     "small-dataset": _small_dataset,
     "client-bound": _client_bound,
@@ -518,6 +551,7 @@ _CHECKS: dict[str, Callable[[Run], Problem]] = {
 # These rest on one machine's counters, and one node's fault must not vanish in the sum.
 _PER_NODE = (
     _cached,
+    _blank,
     _client_bound,
     _underfilled,
     _slow_tail,
@@ -536,9 +570,7 @@ def _check_nodes(check: Callable[[Run], Problem], nodes: Mapping[str, Run]) -> P
     if not found:
         return None
     names, (message, remedy) = list(found), next(iter(found.values()))
-    where = ", ".join(names[:_MOST_NAMED])
-    where += f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
-    return f"on {'every node' if len(found) == len(nodes) else where}: {message}", remedy
+    return f"on {'every node' if len(found) == len(nodes) else _listed(names)}: {message}", remedy
 
 
 def warnings_for(run: Run, nodes: Mapping[str, Run] | None = None) -> list[RunWarning]:

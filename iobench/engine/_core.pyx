@@ -33,7 +33,8 @@ from iobench.spec.sizes import SizeMix
 
 MAX_SERVERS = 1024
 CUDA_ERROR_BASE, CUFILE_ERROR_BASE = csrc.CUDA_ERROR_BASE, csrc.CUFILE_ERROR_BASE
-S3_SLOT_HEADROOM_BYTES = csrc.SLOT_HEADROOM_BYTES
+# Whole pages, so that the slots of a copy to files stay aligned for direct I/O.
+S3_SLOT_HEADROOM_BYTES = max(csrc.SLOT_HEADROOM_BYTES, os.sysconf("SC_PAGE_SIZE"))
 
 cdef dict CHECKS = {
     "length": csrc.CHECK_LENGTH, "ends": csrc.CHECK_ENDS, "all": csrc.CHECK_EVERY_BYTE
@@ -175,7 +176,7 @@ cdef fill_work(csrc.plan *into, plan):
     into.repeats_failures, into.skips_unreadable = plan.repeats_failures, plan.skips_unreadable
     into.ns_per_byte, into.ns_per_request = plan.ns_per_byte, plan.ns_per_request
     into.check, into.random, into.keep_open = CHECKS[plan.check], plan.random, plan.keep_open
-    into.buffered, into.consume = plan.buffered, plan.consume
+    into.buffered, into.consume, into.samples_zeros = plan.buffered, plan.consume, plan.samples_zeros
     into.check_ends_on_device, into.register_each_slot = plan.check_ends_on_device, plan.register_each_slot
     if plan.by_cufile:
         into.device = &csrc.gpu_direct

@@ -22,7 +22,7 @@ cdef extern from "file/file.h" nogil:
     struct folder:
         int fd
         uint64_t block_bytes, device_block_bytes
-        bint remote, sync_names, buffered
+        bint remote, synchronous, sync_names, buffered
         int partial_fd
         const int64_t *mtimes_ns
     const protocol file_protocol, file_metadata_protocol
@@ -109,7 +109,7 @@ cdef extern from "core/plan.h":
         double zipf_exponent
         check check
         bint consume, buffered, random, keep_open, durable, fresh_passes
-        bint check_ends_on_device, register_each_slot
+        bint check_ends_on_device, register_each_slot, samples_zeros
         bint outwaits_throttling, repeats_failures, skips_unreadable
         int excluded_cpu_clock
 
@@ -146,7 +146,7 @@ cdef extern from "stats/counters.h" nogil:
         char message[400]
     struct io_totals:
         uint64_t bytes, requests, objects, first_pass_objects, in_flight_ns, elapsed_ns
-        uint64_t retries, block_bytes
+        uint64_t retries, block_bytes, sampled_bytes, zero_bytes
     struct size_totals:
         uint64_t bytes, objects
         histogram latency

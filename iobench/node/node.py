@@ -156,6 +156,9 @@ class Node:
         for target in self.targets:
             target.require_writable()
 
+    def new_alignment(self) -> int:
+        return max(target.new_alignment() for target in self.targets)
+
     def list_existing(
         self, limits: Sequence[int | None], wanted: Wanted | None = None
     ) -> ListingSummary:

@@ -145,6 +145,7 @@ class TargetShare:
     seconds: merge.Max[float]
     bytes_per_second: merge.PerSecond[float]
     mean_latency_ns: merge.RequestMean[float | None]
+    zero_bytes: merge.Sum[int | None] = None  # of existing data, estimated from samples
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -258,6 +259,15 @@ class Bottleneck:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DeviceShare:
+    """The targets on one block device of one node, or those whose device is not known."""
+
+    targets: list[str]
+    bytes: int  # the most that the device can have moved for them
+    bytes_expected: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Evidence:
     device_bytes: merge.Sum[int | None]
     device_bytes_expected: merge.Sum[int | None]
@@ -296,6 +306,7 @@ class Evidence:
     checksums_by_table: merge.FromAny[bool | None] = None  # the CPU lacks the instructions
     old_versions_removed: merge.Later[int | None] = None  # while the run went on
     client_cache: merge.FromAny[ClientCache | None] = None  # in a stat or a list of files
+    per_device: merge.Concat[list[DeviceShare]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

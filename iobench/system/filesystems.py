@@ -17,6 +17,8 @@ _ON_DRIVES = {
 # Elsewhere a new file is durable only once its folder has been flushed too.
 _FSYNC_COVERS_NAME = {"ext4", "xfs", "btrfs", "nfs", "nfs4"}
 _HONOUR_FORCE_SYNC = {"nfs", "nfs4", "cifs", "smb3", "ceph", "fuse", "fuseblk", "virtiofs"}
+# Their direct I/O holds the thread that submits it until it ends.
+_SYNCHRONOUS = {"beegfs", "zfs"}
 _MOST_LINKS = 40
 
 
@@ -29,6 +31,7 @@ class Filesystem:
     kind: str
     device_number: int
     block_bytes: int
+    on_one_device: bool = True  # false if its files may be on others than the one that it names
 
     @property
     def in_memory(self) -> bool:
@@ -38,6 +41,15 @@ class Filesystem:
     def local(self) -> bool:
         """Whether it is on this machine. Only then does /proc/self/io count a drive's bytes."""
         return _is_local(self.kind)
+
+    @property
+    def counts_remote_direct_io(self) -> bool:
+        """Whether /proc/self/io is known to count all its direct I/O, although it is remote."""
+        return self.kind in ("nfs", "nfs4")
+
+    @property
+    def synchronous(self) -> bool:
+        return self.kind in _SYNCHRONOUS
 
     @property
     def fsync_covers_name(self) -> bool:
@@ -88,6 +100,7 @@ def filesystem_of(fd: int) -> Filesystem:
     if stat.S_ISBLK(status.st_mode):
         return Filesystem("block device", status.st_rdev, SECTOR_BYTES)
     mount = search_file(f"/proc/self/fdinfo/{fd}", r"mnt_id:\s*(\d+)")
-    kind = mount and search_file("/proc/self/mountinfo", rf"^{mount} .*? - (\S+)")
+    entry = mount and search_file("/proc/self/mountinfo", rf"^{mount} .*? - (.+)")
+    kind, _, options = (entry or "unknown").partition(" ")
     block_bytes = min(os.statvfs(fd).f_frsize or PAGE_BYTES, PAGE_BYTES)
-    return Filesystem(kind or "unknown", status.st_dev, block_bytes)
+    return Filesystem(kind, status.st_dev, block_bytes, kind != "f2fs" and ",rtdev=" not in options)

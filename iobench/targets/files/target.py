@@ -24,7 +24,12 @@ from iobench.targets.files import partials
 from iobench.targets.files.backend import FileBackend
 from iobench.targets.files.dataset import FolderDataset
 from iobench.targets.files.destination import FolderDestination
-from iobench.targets.files.direct import direct_alignment, new_file_alignment, why_no_direct_io
+from iobench.targets.files.direct import (
+    USUAL_ALIGNMENT,
+    direct_alignment,
+    new_file_alignment,
+    why_no_direct_io,
+)
 from iobench.targets.files.leases import LeaseWatcher
 from iobench.targets.files.progress import PathProgress
 from iobench.targets.files.tree import OPEN_FOLDER, folders_in, has_folder, mount_of, opened, walk
@@ -224,6 +229,7 @@ class PathTarget(Target):
             1 if alignment is None else alignment,
             self.filesystem.block_bytes,
             remote=not self.filesystem.local,
+            synchronous=self.filesystem.synchronous,
             no_direct_io=why_no_direct_io(alignment, self.name, self.filesystem),
         )
 
@@ -290,6 +296,10 @@ class PathTarget(Target):
     @watched
     def no_direct_io(self) -> str | None:
         return why_no_direct_io(new_file_alignment(self.fd), self.name, self.filesystem)
+
+    @watched
+    def new_alignment(self) -> int:
+        return new_file_alignment(self.fd) or USUAL_ALIGNMENT
 
     @watched
     def require_writable(self) -> None:
