@@ -15,7 +15,6 @@ from iobench.spec.declaration import Option, option, switch
 from iobench.spec.names import ALL, AUTO, PATH_NAMES, WARNING_CODES
 from iobench.spec.ops import Op
 from iobench.spec.quantities import Price, Rate, size_items
-from iobench.spec.reduction import MAX_COMPRESS_RATIO, MAX_DEDUPE_RATIO
 from iobench.spec.requirements import Requirement
 from iobench.spec.sizes import MAX_SIZE, Size
 
@@ -26,6 +25,7 @@ MAX_CONCURRENCY = 16384
 MAX_PREFETCH = 1024
 MAX_GPUS = 4096
 MAX_RUNS = 2000
+MAX_COMPRESS_RATIO, MAX_DEDUPE_RATIO = 50, 100
 _PER_GPU_HOUR, _PER_TB_MONTH = "(GPU[-/ ])?h(r|our)?", "TB([-/ ]mo(nth)?)?"
 
 Pairs = tuple[tuple[str, str], ...]

@@ -9,7 +9,6 @@ from iobench.spec import sizes
 from iobench.spec.sizes import Size
 from iobench.units import MIB, PAGE_BYTES
 
-MAX_COMPRESS_RATIO, MAX_DEDUPE_RATIO = 50, 100
 # Duplicates lie from this to twice this far apart, which is beyond a compressor's window.
 DUPLICATE_DISTANCE_BYTES = 16 * MIB
 _END_BYTES = 16

@@ -74,7 +74,7 @@ def test_spellings_give_the_same_value(name, spellings, expected):
         ("note", "drives", "KEY=VALUE"),
         ("require", "throughput", "quote it"),
         ("require", "p99<10", "unit of time"),
-        ("fail_on", "cahced", "cached, reread"),
+        ("fail_on", "cahced", "cached, blank, reread"),
         ("verify", "no", "True or False"),
         ("object", 3, "Did you mean objects"),
     ],

@@ -305,7 +305,7 @@ def test_a_failed_part_of_a_suite_stops_no_other(s3, out):
         iobench.suite("s3://bucket", **options)
     failed = iobench.load(out)
     assert [each.part for each in failed.failed_parts] == ["get 4 KiB"] and not failed.complete
-    assert failed.runs[-1].op == "restore" and not s3.objects
+    assert failed.runs[-1].op == "delete" and not s3.objects
     assert "1 part of the suite failed (get 4 KiB)" in (out / "report.md").read_text()
 
     s3.script = lambda _: None
@@ -325,7 +325,7 @@ def test_data_that_a_failed_part_could_not_remove_is_removed_later(s3, out):
     s3.script = script
     with pytest.raises(iobench.IobenchError, match="put 4 KiB failed") as caught:
         iobench.suite("s3://bucket", **SUITE, **s3.options, objects=4)
-    assert caught.value.result.runs[-1].op == "restore" and not s3.objects
+    assert caught.value.result.runs[-1].op == "delete" and not s3.objects
 
 
 @pytest.mark.parametrize("stop", [KeyboardInterrupt(), NodeLost("rank 1: silent")])
@@ -348,8 +348,8 @@ def test_a_suite_on_two_nodes_outlives_a_part_and_resumes_in_the_users_job(cli, 
     s3.on("get", error(403, "AccessDenied"), times=1)
     done = cli(*words, status=1)
     assert "error: get 4 KiB failed" in done.err and "add --resume" in done.err
-    assert iobench.load(out).runs[-1].op == "restore" and not s3.objects
+    assert iobench.load(out).runs[-1].op == "delete" and not s3.objects
     line = [MPIEXEC, "-n", 2, *COMMAND, *words, "--resume"]
     again = subprocess.run(list(map(str, line)), capture_output=True, text=True, timeout=60)
-    assert again.returncode == 0 and "Resuming: 4 of 5" in again.stderr, again.stderr
+    assert again.returncode == 0 and "Resuming: 7 of 8" in again.stderr, again.stderr
     assert iobench.load(out).complete and not s3.objects

@@ -145,6 +145,15 @@ def _respell_truncation(response_dict: dict[str, Any], **_: object) -> None:
     response_dict["body"] = re.sub(other_spelling, b"<IsTruncated>true<", response_dict["body"])
 
 
+def _mark_empty_listing(
+    response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: object
+) -> None:
+    # boto3 gives the same for a listing with no elements as for a web page, which is refused.
+    empty = rb"(<\?xml[^>]*>)?\s*<(List\w+Result)\b[^>]*(/>|>\s*</\2>)"
+    if re.fullmatch(empty, response_dict["body"].strip()):
+        customized_response_dict["IsTruncated"] = False
+
+
 def _parse_time(text: str) -> datetime:
     with suppress(ValueError):
         if text.endswith("Z"):
@@ -242,6 +251,7 @@ class ClientFactory:
         client.meta.events.register("before-call.s3.CreateMultipartUpload", self._add_encryption)
         for listing in ("ListObjectsV2", "ListObjectVersions", "ListMultipartUploads"):
             client.meta.events.register(f"before-parse.s3.{listing}", _respell_truncation)
+            client.meta.events.register(f"before-parse.s3.{listing}", _mark_empty_listing)
         client.meta.events.register("after-call.s3", _note_proxy)
         client.meta.events.register("after-call.s3.HeadObject", _use_stored_length)
         if self._connection.requester_pays:

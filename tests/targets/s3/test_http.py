@@ -259,9 +259,10 @@ def test_a_completion_whose_answer_was_lost_is_checked_with_head(s3):
 
 @pytest.mark.parametrize("kind", ["create", "part", "complete"])
 def test_a_failed_upload_is_aborted_even_if_the_server_will_not_list_it(s3, kind):
+    nothing = Reply(body=b"<ListMultipartUploadsResult/>")
     s3.script = lambda request: (
         error(403, "AccessDenied") if request.kind == kind
-        else Reply(body=b"<Result/>") if "uploads" in request.query and not request.key
+        else nothing if "uploads" in request.query and not request.key
         else None
     )  # fmt: skip
     failing(put, s3, "403 AccessDenied", **MULTIPART)
