@@ -7,7 +7,6 @@
 #include "data/mix.h"
 
 #define BLOCK_BYTES UINT64_C(4096) /* storage leaves out nothing smaller */
-#define BLOCKS_SAMPLED 8
 #define LONGEST_STRIDE UINT64_C(64)
 
 /* Every piece at first, and then ever fewer. Chance picks them, since data may have a period. */
@@ -19,22 +18,29 @@ unsigned zeros_weight(struct request *request) {
     return (uint32_t)mix64(seen) % stride ? 0 : stride;
 }
 
-/* Takes one block from each eighth of the piece. Real data ends this at its first cache line. */
-bool zeros_fill_piece(const struct request *request) {
-    static const uint8_t zeros[BLOCK_BYTES];
-    uint64_t blocks = howmany(request->piece_bytes, BLOCK_BYTES);
-    uint64_t stride = howmany(blocks, BLOCKS_SAMPLED);
-    for (uint64_t first = 0; first < blocks; first += stride) {
-        uint64_t chance = mix64(request->piece_offset + first + 1);
-        uint64_t start = (first + chance % MIN(stride, blocks - first)) * BLOCK_BYTES;
-        if (memcmp(request->piece + start, zeros, MIN(BLOCK_BYTES, request->piece_bytes - start)))
-            return false;
-    }
-    return true;
+/* A whole number of blocks, so the last parts may be short or empty. */
+static uint64_t part_bytes(const struct request *request) {
+    return howmany(request->piece_bytes, ZEROS_PARTS * BLOCK_BYTES) * BLOCK_BYTES;
 }
 
-void zeros_count(struct request *request, unsigned weight, bool blank) {
+/* Takes one block from each part. Real data ends each comparison at its first cache line. */
+struct zeros_findings zeros_examine(const struct request *request) {
+    static const uint8_t zeros[BLOCK_BYTES];
+    struct zeros_findings found = {0};
+    uint64_t length = request->piece_bytes, stride = part_bytes(request);
+    for (uint64_t part = 0, first = 0; first < length; part++, first += stride) {
+        uint64_t choices = howmany(MIN(stride, length - first), BLOCK_BYTES);
+        uint64_t start = first + mix64(request->piece_offset + first + 1) % choices * BLOCK_BYTES;
+        found.has_data[part] =
+            memcmp(request->piece + start, zeros, MIN(BLOCK_BYTES, length - start)) != 0;
+    }
+    return found;
+}
+
+void zeros_count(struct request *request, unsigned weight, struct zeros_findings found) {
     struct io_totals *totals = &request->worker->targets[request->object->target].totals;
-    totals->sampled_bytes += weight * request->piece_bytes;
-    totals->zero_bytes += blank ? weight * request->piece_bytes : 0;
+    uint64_t length = request->piece_bytes, stride = part_bytes(request);
+    totals->sampled_bytes += weight * length;
+    for (uint64_t part = 0, first = 0; first < length; part++, first += stride)
+        totals->zero_bytes += found.has_data[part] ? 0 : weight * MIN(stride, length - first);
 }

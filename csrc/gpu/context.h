@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "core/worker.h"
+#include "core/zeros.h"
 #include "gpu/driver.h"
 #include "gpu/gpu.h"
 
@@ -19,7 +20,8 @@ struct gpu_call {
 
 /* Written by kernels, in host memory. */
 struct check_result {
-    uint64_t wrong_offset_plus_one, scratch, has_data;
+    uint64_t wrong_offset_plus_one, scratch;
+    struct zeros_findings zeros;
 };
 
 struct gpu {

@@ -63,7 +63,7 @@ static void on_finished(struct io_op *op) {
     const struct check_result *found = &gpu_of(request)->check_results[request->number];
     uint64_t wrong = found->wrong_offset_plus_one;
     if (!op->result && call_for(request)->zeros_weight)
-        zeros_count(request, call_for(request)->zeros_weight, !found->has_data);
+        zeros_count(request, call_for(request)->zeros_weight, found->zeros);
     struct failure failure = {.cause = op->result ? FAILED_GPU : FAILED_WRONG_BYTES,
                               .error_number = (int)-op->result,
                               .offset = op->result ? request->piece_offset : wrong - 1};

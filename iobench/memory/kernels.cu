@@ -93,15 +93,16 @@ KERNEL void consume(PIECE) {
         check_result[1] = sum;
 }
 
-/* Takes one block from each eighth of the piece, as zeros_fill_piece does. */
+/* Takes one block from each eighth of the piece, as zeros_examine does. */
 KERNEL void find_data(PIECE) {
     u64 blocks = (length + 4095) / 4096, stride = (blocks + 7) / 8;
-    u32 seen = 0;
-    for (u64 first = 0; first < blocks && !seen; first += stride) {
+    u8 *has_data = (u8 *)&check_result[2];
+    for (u64 part = 0, first = 0; first < blocks; part++, first += stride) {
         u64 choices = stride < blocks - first ? stride : blocks - first;
         u64 start = (first + pattern_word(first + 1, offset) % choices) * 4096;
+        u32 seen = 0;
         FOR_EACH(i, start, start + 4096 < length ? start + 4096 : length) seen |= data[i];
+        if (seen)
+            has_data[part] = 1;
     }
-    if (seen)
-        check_result[2] = 1;
 }

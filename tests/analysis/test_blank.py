@@ -45,6 +45,14 @@ def test_the_share_of_zeros_is_estimated_from_samples(target, share):
     assert ("blank" in codes(run)) == (share == 0.9)
 
 
+@pytest.mark.parametrize("request_size", ["4KiB", "20KiB", "1MiB"])
+def test_the_share_of_zeros_does_not_depend_on_the_request_size(target, request_size):
+    file = written(target / "file", b"x" * (MIB // 8) + bytes(MIB * 7 // 8))
+    (run,) = iobench.get(file, request_size=request_size).runs
+    assert run.per_target[0].zero_bytes / run.bytes == pytest.approx(7 / 8, abs=0.05)
+    assert "blank" in codes(run)
+
+
 def test_data_with_few_bytes_set_is_not_blank(target):
     (run,) = iobench.get(written(target / "mask", (bytes(4095) + b"\1") * 1024)).runs
     assert run.per_target[0].zero_bytes == 0

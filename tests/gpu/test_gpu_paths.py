@@ -343,8 +343,9 @@ def test_our_declarations_agree_with_nvidias_headers(header, macro):
 def test_blank_data_is_found_on_every_path(cli, target, direct_io, gpu):
     (target / "blank").write_bytes(bytes(MIB + 1))
     (target / "real").write_bytes((bytes(4095) + b"\1") * 256)
-    words = ("--device=cuda:0", "--memory-path=all", "--concurrency=2", "--request-size=256K")
-    runs = measured(cli("get", target / "blank", target / "real", *words))
+    (target / "part").write_bytes(b"x" * 2**15 + bytes(7 * 2**15))
+    words = ("--device=cuda:0", "--memory-path=all", "--concurrency=3", "--request-size=256K")
+    runs = measured(cli("get", target / "blank", target / "real", target / "part", *words))
     assert len(runs) >= 3
     for run in runs.values():
-        assert [share["zero_bytes"] for share in run["per_target"]] == [MIB + 1, 0]
+        assert [share["zero_bytes"] for share in run["per_target"]] == [MIB + 1, 0, 7 * 2**15]
