@@ -44,13 +44,19 @@ def _allocation() -> list[str]:
             "needs a Slurm allocation, and SLURM_JOB_NODELIST is not set: run iobench under sbatch "
             "or salloc, or name the hosts"
         )
-    return expand_list([nodes], MAX_NODES, "hosts")
+    try:
+        if all(map(_HOST.fullmatch, names := expand_list([nodes], MAX_NODES, "hosts"))):
+            return names
+        problem = "is not a list of hosts"
+    except ValueError as error:
+        problem = str(error)
+    raise ValueError(f"stands for SLURM_JOB_NODELIST, which {problem}: name the hosts yourself")
 
 
 def hosts(texts: Iterable[str]) -> tuple[str, ...]:
     names = expand_list(texts, MAX_NODES, "hosts")
     if names == ["slurm"]:
-        names = _allocation()
+        return tuple(_allocation())
     if not all(map(_HOST.fullmatch, names)):
         raise ValueError(
             "is not a list of client hosts: write names or IPv4 addresses with no user, port or "

@@ -63,6 +63,13 @@ def test_hosts_slurm_are_those_of_the_allocation(listed, names, monkeypatch):
     assert spec.command_line.endswith("--hosts slurm")
 
 
+@pytest.mark.parametrize("listed", ["c[01-", "c[3-1]", " ", "(null)", "c[1-2000]"])
+def test_a_bad_allocation_is_blamed_on_its_variable(listed, monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_NODELIST", listed)
+    with pytest.raises(iobench.IobenchError, match=r"SLURM_JOB_NODELIST, which .*\n.*Name the"):
+        make_spec("get", ["null:"], {"hosts": "slurm"})
+
+
 def test_hosts_slurm_is_refused_outside_an_allocation(monkeypatch):
     monkeypatch.delenv("SLURM_JOB_NODELIST", raising=False)
     with pytest.raises(iobench.IobenchError, match=r"needs a Slurm allocation.*\n.*sbatch"):
