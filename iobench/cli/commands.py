@@ -14,7 +14,7 @@ from iobench.cli.display import Display, prose_width, say, show, show_json
 from iobench.cluster import job
 from iobench.errors import IobenchError
 from iobench.reporting import doctor as doctor_report
-from iobench.spec.names import NULL_TARGET
+from iobench.spec.names import NULL_TARGET, REPORTS_FOLDER
 from iobench.spec.parse import make_spec, parse_targets
 from iobench.spec.s3 import names_bucket
 from iobench.targets.clean import Cleaned
@@ -80,7 +80,8 @@ def measure(
         # NumPy's idle threads spin for a while, which would count as the load's CPU time.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         if own.size == 1:
-            _supervise(spec.targets, spec.results.output or ".")
+            saves_to = parse_targets([place]) if (place := spec.training.checkpoint_to) else ()
+            _supervise([*(spec.targets or ["."]), *saves_to], spec.results.output or REPORTS_FOLDER)
         stop_on_signals(display)
         measuring.measure(spec, display)
 

@@ -21,6 +21,7 @@ from iobench.reporting.charts.model import Chart
 from iobench.reporting.document import Section
 from iobench.results import files
 from iobench.results.model import Result
+from iobench.spec.names import REPORTS_FOLDER
 from iobench.watchdog import Watchdog, watched
 
 REPORT_NAME = "report.md"
@@ -99,7 +100,7 @@ class ReportFolder:
         hurried: Callable[[], bool] = lambda: False,
     ) -> None:
         self._must_be_new = named is None
-        self.folder = Path(named or f"reports/{datetime.now():%Y%m%d-%H%M%S}-{command}")
+        self.folder = Path(named or f"{REPORTS_FOLDER}/{datetime.now():%Y%m%d-%H%M%S}-{command}")
         self.watchdog = Watchdog(self.folder, printable(self.folder), timeout, hurried)
         self._drawing = Watchdog(Path(), "the current folder", timeout, hurried)
         self._check_writable()

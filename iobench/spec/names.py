@@ -7,6 +7,7 @@ ALL = "all"
 PATHS_IN_ALL = ("direct", "bounce", "pageable", "mapped")
 PATH_NAMES = (*PATHS_IN_ALL, "compat")
 NULL_TARGET = "null:"
+REPORTS_FOLDER = "reports"  # where results go without --output
 TEMPORARY_PREFIX = "tmp-"  # of the datasets that are removed when their command ends
 WARNING_CODES = (
     "cached",

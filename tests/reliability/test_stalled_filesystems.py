@@ -126,12 +126,28 @@ def test_a_stalled_output_folder_costs_neither_the_table_nor_the_clean_up(cli, f
     assert "put" in done.out and not contents(target)
 
 
+def test_the_default_output_folder_may_be_the_only_one_that_stalls(cli, fs, target):
+    (cli.folder / "reports").symlink_to(fs.path)
+    with Stall(fs, at("fsync")):
+        assert "not saved" in cli("put", target, *ONE, TIMEOUT, status=1).err
+
+
 def test_a_save_that_stalls_too_does_not_hide_what_was_left(cli, fs):
     cli.folder = fs.path
     with Stall(fs, at("write", "0000000000")):
         done = cli("put", *ONE, TIMEOUT, status=1)
     assert "error: no answer for 1" in done.err and "Saving failed too" in done.err
     assert f"later with: iobench clean {fs.path}\n" in done.err
+
+
+def test_a_stalled_folder_for_checkpoints_ends_the_command(cli, fs, target):
+    before = fs.contents()
+    saves = ("--checkpoint-size=32K", "--checkpoint-every=100ms", "--checkpoint-to", fs.path)
+    with Stall(fs, at(*PHASES["manifest"])):
+        words = (*ONE, "--batch=1", "--step-time=10ms", "--duration=1s", TIMEOUT)
+        done = cli("train", target, *words, *saves, status=1)
+    assert f"{fs.path} has not answered" in done.err and not contents(target)
+    clean_as_advised(cli, fs, done.err, before)
 
 
 @pytest.mark.parametrize("command", ["clean", "doctor"])
@@ -181,7 +197,7 @@ def test_a_path_is_known_to_be_remote_without_a_call(fs, disk, monkeypatch):
 COMMANDS = {
     "get": ("get", *ONE),
     "aio": ("get", *ONE, "--engine=aio"),
-    "buffered": ("get", *ONE, "--buffered"),
+    "buffered": ("get", *ONE, "--memory-path=pageable"),
     "kept": ("put", *ONE, "--dataset=d"),
     "existing": ("get", "--existing"),
     "saving": ("put", *ONE),
