@@ -48,13 +48,11 @@ def read_counters(filesystems: Iterable[Filesystem]) -> Counters:
 
 def huge_page_bytes(addresses: Sequence[int]) -> int:
     """Return the bytes in huge pages, over the mappings that hold these addresses."""
-    mappings = re.findall(
-        r"^([0-9a-f]+)-([0-9a-f]+) .*?^AnonHugePages:\s+(\d+)",
-        read_or_empty("/proc/self/smaps"),
-        re.MULTILINE | re.DOTALL,
-    )
+    text = "\n" + read_or_empty("/proc/self/smaps")
+    ranges = re.findall(r"\n([0-9a-f]+)-([0-9a-f]+) ", text)
+    kibibytes = re.findall(r"\nAnonHugePages:\s+(\d+)", text)
     return units.KIB * sum(
         int(huge)
-        for start, end, huge in mappings
+        for (start, end), huge in zip(ranges, kibibytes, strict=False)
         if huge != "0" and any(int(start, 16) <= at < int(end, 16) for at in addresses)
     )
