@@ -129,8 +129,12 @@ static void begin_stat(struct metadata_call *call) {
 
 /* List */
 
-static bool is_regular(int folder_fd, const struct folder_entry *entry) {
+/* Leases come and go with other commands, and targets/files/tree.py leaves them out too. */
+static bool is_data_file(int folder_fd, const struct folder_entry *entry) {
+    static const char lease_prefix[] = ".iobench-lease-";
     struct statx facts;
+    if (*entry->name == '.' && !strncmp(entry->name, lease_prefix, sizeof lease_prefix - 1))
+        return false;
     if (entry->type != DT_UNKNOWN)
         return entry->type == DT_REG;
     return !statx(folder_fd, entry->name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT, STATX_TYPE,
@@ -166,7 +170,7 @@ static int64_t read_page(struct io_op *op) {
             return bytes ? -errno : close_folder(op);
         for (long at = 0; at < bytes;) {
             const struct folder_entry *entry = (const void *)(op->buffer + at);
-            call->entries += is_regular(call->folder.fd, entry);
+            call->entries += is_data_file(call->folder.fd, entry);
             at += entry->length;
         }
     }

@@ -17,6 +17,7 @@ from iobench.analysis.comparison import compare
 from iobench.analysis.rounds import rounds_of
 from iobench.reporting import markdown, report, side_by_side, terminal
 from iobench.spec.parsers import requirement_list
+from iobench.targets.files.tree import LEASE_PREFIX
 
 SMALL = {"objects": 12, "concurrency": 3}
 URL = "s3://bucket/a&b <c>"
@@ -111,6 +112,7 @@ def test_existing_files_are_examined_and_listed_and_left_alone(target):
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         (target / name).touch()
     (target / "link").symlink_to("a")
+    (target / f"wide/{LEASE_PREFIX}read-{'0' * 12}-1-{'0' * 8}").touch()
     before = contents(target)
     stat, listed = iobench.metadata(target, existing=True).runs
     assert (stat.objects, stat.requests, listed.objects) == (2502, 2502, 2502)
