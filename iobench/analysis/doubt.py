@@ -15,7 +15,7 @@ ABOUT_STORAGE = (
     "unverified",
     "too few steps",
 )
-ABOUT_MEMORY_PATH = ("unverified", "unpinned")
+ABOUT_MEMORY_PATH = ("unverified", "unpinned", "blank")
 ABOUT_REGRESSION = ("failed", "interrupted", "cached", "blank", "empty")
 ABOUT_SCALING = ("failed", "interrupted", "cached", "blank")
 ABOUT_EPOCH = ("failed", "interrupted", "cached", "blank", "partly read")

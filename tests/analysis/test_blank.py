@@ -27,6 +27,11 @@ def test_blank_data_meets_no_requirement(cli, target):
     assert [verdict["met"] for verdict in done.result["requirements"]] == [False, False]
 
 
+def test_blank_data_gives_no_cost_of_the_bounce(cli, target):
+    done = cli("get", written(target / "blank", bytes(MIB)), "--memory-path", "direct,bounce")
+    assert "was blank, so the cost of the bounce is unknown" in " ".join(done.out.split())
+
+
 def test_a_blank_target_is_named_beside_a_larger_real_one(target, engine):
     real = written(target / "real", os.urandom(8 * MIB))
     blank = written(target / "blank", bytes(MIB))
