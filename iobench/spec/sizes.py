@@ -43,6 +43,8 @@ def _scattered(ascending: list[int]) -> tuple[int, ...]:
 
 
 def _range(text: str) -> _Shape:
+    if "..." in text:  # the third dot would pass for a decimal point
+        raise ValueError("is not a range: write it with two dots, as in 4KiB..64MiB")
     low, high = (_size(part, 1) for part in text.split(_RANGE, 1))
     if low >= high:
         raise ValueError("is not a range: the smaller size comes first, as in 4KiB..64MiB")

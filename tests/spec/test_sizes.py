@@ -66,6 +66,7 @@ def test_a_mix_has_one_spelling_and_can_be_swept():
         ("64MiB..4KiB", "smaller size comes first"),
         ("0..4KiB", "from 1 B"),
         ("4KiB..", "is not a size"),
+        ("4KiB...1MiB", "two dots"),
         ("4KiB-64MiB", "as in 4KiB..64MiB"),
         ("4KiB:70%+1MiB:20%", "add up to 90%"),
         ("4KiB:70%,1MiB:30%", "joined by +"),
