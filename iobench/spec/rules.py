@@ -13,7 +13,7 @@ from iobench.spec.ops import DELETE, GET, METADATA, PUT, STAT, op_named
 from iobench.spec.options import MAX_RUNS, OPTIONS
 from iobench.spec.requirements import Requirement
 
-_S3_ONLY = (
+S3_ONLY = (
     *ConnectionOptions.__annotations__,
     "create_bucket",
     "allow_undeletable",
@@ -71,13 +71,15 @@ def _check_requirement(spec: Spec, requirement: Requirement) -> None:
         raise IobenchError(
             f"{what} feeds no GPUs, so it has no utilisation to require", "Use train."
         )
-    moves_no_bytes = what == METADATA.name or op_named(what).metadata
+    ops = [op for op, _ in spec.load.mix if what == command.name] or [op_named(what)]
+    moves_no_bytes = what == METADATA.name or all(op.metadata for op in ops)
     if moves_no_bytes and (requirement.metric == "throughput" or requirement.of_first_byte):
         raise IobenchError(
-            f"{what} moves no bytes, so it cannot meet '{requirement.text}'",
+            f"{'this mix' if ops[1:] else what} moves no bytes, so it cannot meet "
+            f"'{requirement.text}'",
             "Require a rate or a latency, as in 'objects>=50k/s' or 'p99<=10ms'.",
         )
-    only_writes = op_named(what).writes and not op_named(what).reads
+    only_writes = any(op.writes for op in ops) and not any(op.reads for op in ops)
     only_writes &= bool(scope) or not spec.stage.compare_tiers
     if requirement.of_first_byte and (only_writes or not any(map(s3.names_bucket, spec.targets))):
         raise IobenchError(
@@ -117,7 +119,7 @@ def _check_kind_of_target(spec: Spec) -> None:
             "Leave it out. To load several cards, mount the storage by each, and name every mount.",
         )
     uses_s3 = True in on_s3 or s3.names_bucket(spec.training.checkpoint_to or "")
-    if not uses_s3 and (name := next((n for n in _S3_ONLY if spec.value_of(n)), None)):
+    if not uses_s3 and (name := next((n for n in S3_ONLY if spec.value_of(n)), None)):
         raise IobenchError(
             f"{flag_name(name)} is for S3, but the target is not", "Name it as s3://bucket/prefix."
         )
@@ -263,6 +265,15 @@ def _check_mix(spec: Spec) -> None:
         raise IobenchError("stat and delete have no bytes to pace", "Give --rate as in 50k/s.")
     if orders.zipf_exponent(spec.load.order) and GET not in ops:
         raise IobenchError("--order zipf is for get, which this mix lacks", "Give --order random.")
+    if spec.data.verify and GET not in ops:
+        raise IobenchError(
+            "in a mix --verify checks what get reads, and this one has no get",
+            "Leave it out. To check what is written, use `iobench put --verify`.",
+        )
+    for name in () if ops & {GET, PUT} else sorted(spec.given & {"device", "memory_path"}):
+        raise IobenchError(
+            f"stat and delete move no bytes, so {flag_name(name)} does not apply", "Leave it out."
+        )
     if spec.data.dataset and not ops & {GET, STAT}:
         raise IobenchError(
             "only get and stat use --dataset, and this mix has neither",

@@ -117,6 +117,14 @@ class DatasetSweep(Sweep):
     def _check_removal(self) -> None:
         self.notices += filter(None, (target.check_removal() for target in self.cluster.targets))
 
+    def _describe_markers(self) -> None:
+        self.notices += [
+            f"{target.name} keeps old versions, so a delete only adds a marker. iobench removes "
+            "the versions and the markers afterwards."
+            for target in self.cluster.targets
+            if target.keeps_old_versions()
+        ]
+
     def _describe_growth(self, written: Iterable[Layout]) -> None:
         if not any(map(self._overwrites, written)):
             return

@@ -4,10 +4,12 @@ get and stat go to a dataset that the run never changes. put and delete share a 
 which the engine deletes only what has been written whole.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from iobench import units
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.layout import Layout
 from iobench.coordinator.objects import ShardedObjects
@@ -18,7 +20,7 @@ from iobench.node.shards import Shard
 from iobench.results.model import Run
 from iobench.spec.names import AUTO
 from iobench.spec.ops import DELETE, GET, PUT, STAT, Op
-from iobench.spec.sizes import label
+from iobench.spec.sizes import Size, label
 from iobench.workloads.describe import describe
 from iobench.workloads.mixed import Mixed
 
@@ -67,6 +69,26 @@ class OperationMix(Mixed):
                 "Raise the share of put, or give --objects without --duration, --warmup, "
                 "--working-set and --concurrency auto.",
             )
+        if DELETE in shares:
+            self._describe_markers()
+        if not load.duration:
+            for size in self.layouts:
+                self._require_every_operation(size)
+
+    def _require_every_operation(self, size: Size) -> None:
+        """Refuse a fixed amount of work in which some operation's share rounds to no request."""
+        reads = self.layouts[size].objects if self.load.reads else 0
+        changes = self._written[size].objects if self._written else 0
+        for total, first, second in (reads, GET, STAT), (changes, PUT, DELETE):
+            part = round(total * self._share_of_first(first, second)) if total else 0
+            for op, requests in (first, part), (second, total - part):
+                if op in self._shares and not requests:
+                    least = math.ceil(round(1 / min(self._shares.values()), 6))
+                    raise IobenchError(
+                        f"{units.counted(reads + changes, 'request')} in these shares would "
+                        f"include no {op.name}",
+                        f"Give --objects {least} or more, or a --duration.",
+                    )
 
     def _config(self, point: Point) -> RunConfig:
         return replace(super()._config(point), read_share=None, mix=self.load.mix)
@@ -74,7 +96,10 @@ class OperationMix(Mixed):
     def _describe(self, layout: Layout) -> str:
         planned = self._check_all(layout.size, self.stats[layout.size])
         mix = ", ".join(f"{share * 100:.3g}% {op.name}" for op, share in self._shares.items())
-        what = f"{mix} of whole objects of {label(layout.size)} in {self.where}"
+        facts = [] if self._has_both else [f"{units.size(layout.stored_bytes)} stored"]
+        facts += [f"data that {layout.ratios}"] if layout.ratios else []
+        in_brackets = f" ({'; '.join(facts)})" if facts else ""
+        what = f"{mix} of whole objects of {label(layout.size)}{in_brackets} in {self.where}"
         total = self.load.objects or round(layout.objects / self._stored_share)
         return describe(what, [total], planned)
 
@@ -84,8 +109,10 @@ class OperationMix(Mixed):
             for pair in ((GET, STAT), (PUT, DELETE))
         )
         return (
-            f"There are {read.stored:,} objects for {reading}, which the run never changes, and "
-            f"{written.stored:,} temporary ones for {changing}."
+            f"The mix has {units.counted(read.stored, 'object')} ({units.size(read.stored_bytes)}) "
+            f"for {reading}, which the run never changes, and "
+            f"{units.counted(written.stored, 'temporary object')} "
+            f"({units.size(written.stored_bytes)}) for {changing}."
         )
 
     def _share_of_first(self, first: Op, second: Op) -> float:

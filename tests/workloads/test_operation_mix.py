@@ -107,6 +107,19 @@ def test_a_mix_takes_mixed_sizes_and_gives_its_gets_a_hot_set(place):
     assert [sum(share.objects for share in run.by_size) for run in runs] == [18, 0, 6, 0]
 
 
+def test_the_plan_says_how_much_is_stored(target):
+    result = iobench.mixed(target, mix="get=7,put=1", size="8KiB", objects=8, compress_ratio=2)
+    plan = "\n".join(result.plan)
+    assert "8 KiB (data that compresses 2 to 1) in" in plan
+    assert "7 objects (56 KiB) for get" in plan and "1 temporary object (8 KiB) for put" in plan
+
+
+def test_the_plan_says_that_a_delete_only_adds_a_marker(s3, monkeypatch):
+    monkeypatch.setattr("iobench.targets.s3.target.BucketTarget.keeps_old_versions", lambda _: True)
+    result = iobench.mixed("s3://b", mix="put=1,delete=1", objects=2, **SMALL, **s3.options)
+    assert any("only adds a marker" in line for line in result.plan)
+
+
 def test_a_kept_dataset_is_only_read_and_each_request_is_a_whole_object(target):
     iobench.put(target, dataset="d", size="5MiB", objects=3)
     before = contents(target)
@@ -128,6 +141,11 @@ def test_a_kept_dataset_is_only_read_and_each_request_is_a_whole_object(target):
         ({"mix": "put=1,delete=2", "duration": 1}, "run out of objects"),
         ({"mix": "put=1,delete=1", "dataset": "d"}, "has neither"),
         ({"mix": "get=1,put=1", "require": "stat:p99<=1s"}, "makes no stat runs"),
+        ({"mix": "stat=1,delete=1", "require": "throughput>=1MiB/s"}, "this mix moves no bytes"),
+        ({"mix": "stat=1,delete=1", "memory_path": "all"}, "--memory-path does not apply"),
+        ({"mix": "put=1,delete=1", "verify": True}, "has no get"),
+        ({"objects": 3}, r"include no delete\s+Give --objects 10 "),
+        ({"mix": "get=999,stat=1"}, r"include no stat\s+Give --objects 1000 "),
     ],
 )
 def test_what_cannot_work_is_refused(target, options, words):
