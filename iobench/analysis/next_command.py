@@ -5,13 +5,15 @@ from collections.abc import Mapping
 
 from iobench import units
 from iobench.results.model import Pace, Result, Run
-from iobench.spec import command_lines
+from iobench.spec import command_lines, orders
 from iobench.spec.commands import COMMANDS
 from iobench.spec.declaration import flag_name
 from iobench.spec.keywords import ConnectionOptions
 from iobench.spec.names import AUTO, NULL_TARGET
 from iobench.spec.ops import DELETE
 from iobench.spec.options import DEFAULT_CONCURRENCY, GROUP_OF, MAX_OBJECTS, OPTIONS
+from iobench.spec.rules import S3_ONLY
+from iobench.spec.s3 import names_bucket
 from iobench.spec.sizes import as_option
 
 Changes = Mapping[str, object]  # by option; None leaves one out
@@ -60,6 +62,17 @@ def _of_suite(run: Run) -> dict[str, object]:
     return chosen | ({"duration": f"{asked.duration:g}s"} if asked.duration else {})
 
 
+def _of_kept_data(run: Run) -> dict[str, object]:
+    """Return what a run on temporary objects took from a kept dataset, in place of its name."""
+    ratios = {"compress_ratio": run.ratios.compress, "dedupe_ratio": run.ratios.dedupe}
+    given = {name: f"{ratio:g}" for name, ratio in ratios.items() if ratio > 1}
+    return {"dataset": None, "size": _settings(run)["size"], **given}
+
+
+def _asks_for_zipf(options: Mapping[str, list[str]]) -> bool:
+    return any(orders.ZIPF in order.lower() for order in options.get("order", []))
+
+
 def _command_of(run: Run, typed: str) -> str:
     if run.staging or run.requested.tier:  # a second stage would find nothing to copy
         return "get"
@@ -88,6 +101,9 @@ def _alone(result: Result, run: Run) -> tuple[str, list[str], dict[str, list[str
     typed, targets, options = command_lines.read(result.command)
     command, settings = _command_of(run, typed), _settings(run)
     options = _changed(options, {name: settings[name] for name in options if name in settings})
+    is_temporary = not run.asked_for or (command == "metadata" and run.op == DELETE.name)
+    if is_temporary and "dataset" in options:
+        options = _changed(options, _of_kept_data(run))
     if not run.asked_for:  # it must not replace or fill a kept dataset
         sizes = {"size": settings["size"], "request_size": None}
         options = _changed(options, {"dataset": None, "working_set": None, **sizes})
@@ -95,6 +111,10 @@ def _alone(result: Result, run: Run) -> tuple[str, list[str], dict[str, list[str
         options = _changed(options, _of_suite(run))
     if command == "metadata":
         options = _changed(options, {"ops": run.op})
+    if command in ("put", "metadata") and _asks_for_zipf(options):  # which was for other runs
+        options = _changed(options, {"order": None})
+    if "checkpoint_to" in options and command != "train" and not any(map(names_bucket, targets)):
+        options = _changed(options, dict.fromkeys(S3_ONLY))  # only the saves went to S3
     if run.requested.gpus == AUTO and run.planned_seconds and "duration" not in options:
         # With a count of GPUs in place of auto, --objects would be read only once.
         options = _changed(options, {"duration": f"{run.planned_seconds:g}s"})

@@ -141,11 +141,17 @@ def latencies(runs: Sequence[Run]) -> Table:
     return _by_run(runs, {h: cell(h) for h in ("min", "mean", "p50", "p90", "p99", "p99.9", "max")})
 
 
-def _by_share(shares_by_run: Sequence[Sequence[tuple[str, object]]], *headers: str) -> Table:
+def _by_share(
+    runs: Sequence[Run], shares_by_run: Sequence[Sequence[tuple[str, object]]], *headers: str
+) -> Table:
     """Return a row for each named share, of the runs that have several."""
+
+    def cell(run: Run, share: object, header: str) -> str:
+        return "-" if header == "GiB/s" and run.is_metadata else _SHARE_FIGURES[header](share)
+
     rows = [
-        [str(n), name, *(_SHARE_FIGURES[header](share) for header in headers[1:])]
-        for n, shares in enumerate(shares_by_run, start=1)
+        [str(n), name, *(cell(run, share, header) for header in headers[1:])]
+        for n, (run, shares) in enumerate(zip(runs, shares_by_run, strict=True), start=1)
         for name, share in shares
         if len(shares) > 1
     ]
@@ -154,25 +160,25 @@ def _by_share(shares_by_run: Sequence[Sequence[tuple[str, object]]], *headers: s
 
 def per_node(runs: Sequence[Run]) -> Table:
     shares = [list(run.by_node.items()) for run in runs]
-    return _by_share(shares, "client node", "objects", "time", "GiB/s", "p99")
+    return _by_share(runs, shares, "client node", "objects", "time", "GiB/s", "p99")
 
 
 def per_target(runs: Sequence[Run]) -> Table:
     shares = [[(share.target, share) for share in run.per_target] for run in runs]
-    return _by_share(shares, "target", "objects", "time", "GiB/s", "mean latency")
+    return _by_share(runs, shares, "target", "objects", "time", "GiB/s", "mean latency")
 
 
 def per_endpoint(runs: Sequence[Run]) -> Table:
     shares = [[(share.endpoint, share) for share in run.per_endpoint] for run in runs]
-    return _by_share(shares, "endpoint", "requests", "GiB/s", "mean latency", "retries")
+    return _by_share(runs, shares, "endpoint", "requests", "GiB/s", "mean latency", "retries")
 
 
 def per_interface(runs: Sequence[Run]) -> Table:
     shares = [[(share.interface, share) for share in run.per_interface] for run in runs]
     figures = "requests", "GiB/s", "mean latency", "retries", "confirmed"
-    return _by_share(shares, "interface", *figures)
+    return _by_share(runs, shares, "interface", *figures)
 
 
 def per_gpu(runs: Sequence[Run]) -> Table:
     shares = [[(f"{share.device} {share.name}", share) for share in run.per_gpu] for run in runs]
-    return _by_share(shares, "GPU", "requests", "GiB/s", "mean latency")
+    return _by_share(runs, shares, "GPU", "requests", "GiB/s", "mean latency")

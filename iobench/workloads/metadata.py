@@ -54,12 +54,14 @@ class _EachOperation(Sweep):
         duration = None if config.auto_duration else config.duration
         return replace(config, warmup=0.0, duration=duration, auto_duration=None)
 
-    def _describe_each(self, what: str, planned: Planned, examined: int, stored: int) -> list[str]:
+    def _describe_each(
+        self, what: str, planned: Planned, examined: int, stored: int, listed: str = ""
+    ) -> list[str]:
         lines = []
         for op, runs in grouped(planned, lambda pair: pair[0].op).items():
             batches = list(dict.fromkeys(config.point.delete_batch for config, _ in runs))
             requests = {STAT: [examined], DELETE: [-(-stored // batch) for batch in batches]}
-            lines.append(describe(what, requests.get(op, []), runs))
+            lines.append(describe((op == LIST and listed) or what, requests.get(op, []), runs))
             if batches != [1]:
                 lines[-1] += f", {' / '.join(f'{batch:,}' for batch in batches)} objects a request"
         return lines
@@ -140,19 +142,16 @@ class Metadata(_EachOperation, Get):
         if DELETE not in ops:
             return
         if kept:
+            largest = units.size(max(layout.stored_bytes for layout in self.layouts.values()))
             self.lines.append(
-                f"Dataset {kept} is never deleted: delete acts on temporary objects of its own."
+                f"The deletes never touch dataset {kept}: {largest} of temporary objects are "
+                "written for them."
             )
         if data.dataset:
             cluster.ask(Node.require_writable)
             self._check_removal()
             self._require_room_to_delete()
-        self.notices += [
-            f"{target.name} keeps old versions, so a delete only adds a marker. iobench removes "
-            "the versions and the markers afterwards."
-            for target in cluster.targets
-            if target.keeps_old_versions()
-        ]
+        self._describe_markers()
 
     def _needs(self) -> DatasetNeeds:
         return replace(super()._needs(), default_size=DEFAULT_SIZE)
@@ -170,8 +169,16 @@ class Metadata(_EachOperation, Get):
     def _describe(self, layout: Layout) -> str:
         planned = self._check_all(layout.size, self.stats[layout.size])
         what = f"{layout.stored:,} x {label(layout.size)}"
-        self._lines_of_ops += self._describe_each(what, planned, layout.objects, layout.stored)
-        return f"The objects are {what} ({units.size(layout.stored_bytes)}) in {self.where}."
+        listed = ""
+        if layout not in self.to_write:  # a listing has all of a kept set, whatever --objects says
+            records = (manifest and manifest.find(layout.size) for manifest in self._kept_manifests)
+            listed = f"{sum(each.objects for each in records if each):,} x {label(layout.size)}"
+        self._lines_of_ops += self._describe_each(
+            what, planned, layout.objects, layout.stored, listed
+        )
+        amount = units.size(layout.stored_bytes)
+        amount += f"; data that {layout.ratios}" if layout.ratios else ""
+        return f"The objects are {what} ({amount}) in {self.where}."
 
     def _folders_of(self, node: int, shards: Sequence[Shard], nodes: int) -> list[Listing]:
         return [

@@ -14,8 +14,10 @@ from support.scripted_s3 import HANG_UP, Reply, error, xml
 import iobench
 from iobench.analysis import acceptance
 from iobench.analysis.comparison import compare
+from iobench.analysis.next_command import again
 from iobench.analysis.rounds import rounds_of
 from iobench.reporting import markdown, report, side_by_side, terminal
+from iobench.reporting.tables import per_target
 from iobench.spec.parsers import requirement_list
 
 SMALL = {"objects": 12, "concurrency": 3}
@@ -93,6 +95,26 @@ def test_a_kept_dataset_is_never_deleted(target):
     assert counts(result) == [("stat", 12, 12), ("list", 12, 1), ("delete", 12, 12)]
     assert counts(iobench.metadata(target, dataset="d", ops="delete", **SMALL))[0][1] == 12
     assert contents(target) == before
+
+
+def test_the_plan_and_the_next_commands_know_the_kept_dataset(target):
+    iobench.put(target, dataset="d", size="8KiB", compress_ratio=2, **SMALL)
+    result = iobench.metadata(target, dataset="d", objects=5)
+    plan = "\n".join(result.plan)
+    assert "stat 5 x 8 KiB" in plan and "list 12 x 8 KiB" in plan
+    assert "40 KiB of temporary objects" in plan and "data that compresses 2 to 1" in plan
+    for run in result.runs[2:]:  # the deletes, and the run that wrote their objects
+        command = again(result, run, {})
+        assert "--size 8KiB" in command and "--compress-ratio 2" in command
+        assert "--dataset" not in command
+
+
+def test_a_target_shows_no_throughput_for_metadata(target):
+    for name in "ab":
+        (target / name).mkdir()
+    result = iobench.metadata(target / "a", target / "b", ops="stat", **SMALL)
+    table = per_target(result.runs)
+    assert [row[table.headers.index("GiB/s")] == "-" for row in table.rows] == [0, 0, 1, 1]
 
 
 def test_a_kept_dataset_that_has_changed_fails_its_checks(target):
