@@ -16,6 +16,7 @@ from iobench.node.node import ListingSummary, Node
 from iobench.node.shards import Shard, own_portions, split_listed
 from iobench.spec.ops import GET
 from iobench.spec.options import DataSpec, LoadSpec
+from iobench.spec.s3 import names_bucket
 from iobench.targets.backend import ObjectStats
 from iobench.targets.base import Wanted
 from iobench.targets.links import Duplicates, LinkedFiles, duplicates_among
@@ -130,14 +131,19 @@ class GetExisting(Sweep):
 
     def _check_options(self) -> None:
         cluster, load, data = self.cluster, self.load, self.data
+        checksum, saves_to = cluster.spec.connection.checksum, cluster.spec.training.checkpoint_to
+        unwritten = "Leave it out: " + (
+            "it does not change the saves either." if saves_to else "nothing is written."
+        )
+        for_size = "For the size of each read, use --request-size."
         for flag, given, remedy in [
-            ("--size", load.size, "For the size of each read, use --request-size."),
+            ("--size", load.size, unwritten if self.op.metadata else for_size),
             ("--working-set", data.working_set, "To read less, use --objects or --duration."),
             ("--dataset", data.dataset, "To reuse a kept dataset, name its folder's parent alone."),
-            ("--compress-ratio", data.compress_ratio, "Leave it out: nothing is written."),
-            ("--dedupe-ratio", data.dedupe_ratio, "Leave it out: nothing is written."),
-            ("--checksum", cluster.spec.connection.checksum, "Leave it out: nothing is written."),
-            ("--no-fsync", data.no_fsync, "Leave it out: nothing is written."),
+            ("--compress-ratio", data.compress_ratio, unwritten),
+            ("--dedupe-ratio", data.dedupe_ratio, unwritten),
+            ("--checksum", checksum and not names_bucket(saves_to or ""), unwritten),
+            ("--no-fsync", data.no_fsync, unwritten),
         ]:
             if given:
                 raise IobenchError(f"{flag} does not apply to data that already exists", remedy)

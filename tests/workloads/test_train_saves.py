@@ -11,6 +11,7 @@ from support.results import report_of
 from support.scripted_s3 import error
 
 import iobench
+from iobench.analysis.next_command import again
 from iobench.reporting.sections import saves, training
 from iobench.results.model import RunWarning
 
@@ -83,6 +84,17 @@ def test_existing_data_gets_no_saves_beside_it_unasked(target, s3):
         "manifest" in request.key for request in puts[: puts.index(next(filter(is_save, puts)))]
     )
     assert contents(target) == before and not s3.objects
+
+
+@pytest.mark.parametrize("existing", [False, True])
+def test_options_for_s3_belong_to_the_saves_if_only_those_go_there(target, s3, existing):
+    (target / "sample").write_bytes(b"x" * 4096)
+    options = JOB | SAVES | {"existing": True} if existing else OWN
+    result = iobench.train(
+        target, **options, checkpoint_to="s3://b", checksum="crc32c", **s3.options
+    )
+    assert result.runs[-1].checksum == "crc32c"
+    assert ("--endpoint" in again(result, result.runs[0], {})) == existing
 
 
 def test_a_kept_dataset_stays_and_its_saves_do_not(target):
