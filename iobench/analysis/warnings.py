@@ -119,7 +119,10 @@ def _reduced(run: Run, size_bytes: int) -> float:
 
 
 def _reduces_to(run: Run, size_bytes: int) -> str:
-    return f" ({units.size(round(_reduced(run, size_bytes)))} once reduced)" if run.ratios else ""
+    # A part of a dataset holds fewer of the duplicates than the whole does.
+    bound = "as little as " if run.ratios.dedupe > 1 else ""
+    reduced = units.size(round(_reduced(run, size_bytes)))
+    return f" ({bound}{reduced} once reduced)" if run.ratios else ""
 
 
 def _hot_set_fits(run: Run) -> Problem:

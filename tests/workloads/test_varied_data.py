@@ -13,6 +13,7 @@ import iobench
 from iobench import IobenchError
 from iobench.analysis import acceptance
 from iobench.analysis.comparison import compare
+from iobench.analysis.next_command import again
 from iobench.analysis.warnings import warnings_for
 from iobench.reporting import terminal
 from iobench.results.model import HotSet
@@ -138,6 +139,11 @@ def blocks_in(objects):
     return [each[at : at + 4096] for each in objects for at in range(0, len(each), 4096)]
 
 
+def test_zipf_is_not_passed_on_to_a_command_that_refuses_it(target):
+    result = iobench.get(target, size="4KiB", objects=4, order="zipf")
+    assert ["zipf" in again(result, run, {}) for run in result.runs] == [False, True]
+
+
 def test_a_kept_dataset_remembers_how_it_reduces(target):
     iobench.put(target, dataset="d", size="64KiB", objects=12, compress_ratio="2:1", dedupe_ratio=3)
     blocks = blocks_in(path.read_bytes() for path in target.glob("iobench-d/size-*/*/*"))
@@ -146,7 +152,7 @@ def test_a_kept_dataset_remembers_how_it_reduces(target):
     result = iobench.get(target, dataset="d", verify=True, cache_size="200KiB")
     [run] = result.runs
     assert (run.requested.compress_ratio, run.requested.dedupe_ratio) == (2, 3)
-    assert "768 KiB of data (128 KiB once reduced)" in results.report_of(result)
+    assert "768 KiB of data (as little as 128 KiB once reduced)" in results.report_of(result)
     with pytest.raises(IobenchError, match="whose data compresses 2 to 1 and deduplicates 3 to 1"):
         iobench.get(target, dataset="d", compress_ratio=1)
     reads, writes = iobench.mixed(target, dataset="d").runs
