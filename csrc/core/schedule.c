@@ -208,8 +208,10 @@ bool schedule_after_buffer_is_free(struct request *request) {
     struct worker *worker = request->worker;
     struct steps *steps = &worker->shared->steps;
     bool over = steps->over;
-    uint64_t free_ns, step = steps_awaited_by(steps, request->training_step, request->sample_units);
-    bool known = steps_buffer_free_time(steps, step, &free_ns);
+    uint64_t step = steps_awaited_by(steps, request->training_step, request->sample_units);
+    uint64_t free_ns = 0;
+    /* An empty object in a stream needs no buffer, and no step waits for it. */
+    bool known = !request->sample_units || steps_buffer_free_time(steps, step, &free_ns);
     if (known)
         request->due_ns = MAX(request->due_ns, worker->start_ns + free_ns);
     if (over && (!known || MAX(request->due_ns, worker->now_ns) >=

@@ -52,6 +52,7 @@ uint64_t steps_awaited_by(const struct steps *steps, uint64_t step, uint64_t sam
 bool steps_buffer_free_time(const struct steps *steps, uint64_t step, uint64_t *free_ns) {
     if (!buffer_is_known(steps, step))
         return false;
+    assert(step >= steps->timed);
     *free_ns = buffer_of(steps, step)->free_ns;
     return true;
 }

@@ -131,6 +131,14 @@ def test_streams_read_each_byte_of_an_epoch_once(place, kind, engine, step_bytes
     assert counts.training.steps == counts.training.samples_read == training.steps
 
 
+def test_empty_objects_in_streams_wait_for_no_step(place):
+    sizes = {f"{number}": 0 if number % 4 else 16 * KIB for number in range(64)}
+    training = streamed(16 * KIB, count=4, ahead_bytes=16 * KIB, steps=4000, step_ns=1)
+    counts = run(plan_of(place("file").listed(sizes), threads=4, training=training))
+    assert (counts.errors, counts.training.steps) == (0, 4000)
+    assert total(counts, "bytes") == 4000 * 16 * KIB
+
+
 def test_streams_take_turns_and_each_is_read_in_order(place):
     data = place("s3")
     training = streamed(16 * KIB, count=3, steps=48)
