@@ -17,13 +17,7 @@ static void read_next_page(struct request *request, uint64_t entries, uint64_t d
     worker->targets[request->object->target].totals.objects += entries;
     request->served_by = request->server;
     request_count(request);
-    request->retries = 0;
-    request->due_ns = due_ns;
-    request->issued_ns = MAX(due_ns, worker->now_ns);
-    if (due_ns > worker->now_ns)
-        request_back_off(request, due_ns);
-    else
-        request_begin_step(request, STEP_TRANSFER);
+    request_follow_up(request, due_ns);
 }
 
 void metadata_page_done(struct request *request, uint64_t entries, bool has_more) {
@@ -45,7 +39,7 @@ void metadata_page_done(struct request *request, uint64_t entries, bool has_more
     } else if (!has_more || worker_halted(worker) || worker->now_ns >= worker->deadline_ns) {
         end_listing(request, entries);
     } else {
-        uint64_t due_ns = schedule_page(worker);
+        uint64_t due_ns = schedule_follow_up(worker, 0);
         if (due_ns > worker->deadline_ns)
             end_listing(request, entries);
         else

@@ -245,6 +245,16 @@ void request_close_object(struct request *request, struct object *object) {
     leave_object(request);
 }
 
+void request_follow_up(struct request *request, uint64_t due_ns) {
+    request->retries = 0;
+    request->due_ns = due_ns;
+    request->issued_ns = MAX(due_ns, request->worker->now_ns);
+    if (due_ns > request->worker->now_ns)
+        request_back_off(request, due_ns);
+    else
+        request_begin_step(request, STEP_TRANSFER);
+}
+
 static bool has_more_of_replacement(const struct request *request) {
     const struct object *object = request->object;
     return object->is_replacement && !request->worker->plan->training->packed &&
@@ -261,10 +271,9 @@ RARE static void read_next_part(struct request *request) {
     }
     request->offset += request->length;
     request->length = MIN(object->set->request_bytes, object->size_bytes - request->offset);
-    request->due_ns = request->issued_ns = request->worker->now_ns;
-    request->retries = 0;
     payload_seek(request, request->offset);
-    request_begin_step(request, STEP_TRANSFER);
+    uint64_t due_ns = schedule_follow_up(request->worker, request->length);
+    request_follow_up(request, MAX(due_ns, request->worker->now_ns));
 }
 
 void request_step_done(struct request *request) {

@@ -18,13 +18,15 @@ static void reserve_rate(struct worker *worker, uint64_t requests, uint64_t byte
 }
 
 /* A request is due once the rate allows all of it, so a run never shows more than was offered. */
+static uint64_t time_allowing(const struct worker *worker, uint64_t units) {
+    double paid_ns = (double)units * (worker->plan->ns_per_byte + worker->plan->ns_per_request);
+    return worker->start_ns + (uint64_t)MIN(paid_ns, 0x1p62);
+}
+
 static uint64_t due_time(struct worker *worker, uint64_t bytes) {
-    const struct plan *plan = worker->plan;
     if (!worker->paced)
         return worker->now_ns;
-    worker->paid_units += paced_units(plan, 1, bytes);
-    double paid_ns = (double)worker->paid_units * (plan->ns_per_byte + plan->ns_per_request);
-    return worker->start_ns + (uint64_t)MIN(paid_ns, 0x1p62);
+    return time_allowing(worker, worker->paid_units += paced_units(worker->plan, 1, bytes));
 }
 
 static struct request *prepare(struct worker *worker, unsigned target,
@@ -183,9 +185,12 @@ struct request *schedule_next(struct worker *worker) {
     return request;
 }
 
-uint64_t schedule_page(struct worker *worker) {
-    reserve_rate(worker, 1, 0);
-    return due_time(worker, 0);
+/* Leaves paid_units alone: the thread may be part way through a claim that it has reserved. */
+uint64_t schedule_follow_up(struct worker *worker, uint64_t bytes) {
+    if (!worker->paced)
+        return worker->now_ns;
+    uint64_t units = paced_units(worker->plan, 1, bytes);
+    return time_allowing(worker, atomic_fetch_add(&worker->shared->paced_units, units) + units);
 }
 
 static void on_buffer_known(struct io_op *op) {

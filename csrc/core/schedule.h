@@ -7,8 +7,8 @@
 /* Prepares one of the thread's idle requests. Returns NULL when there is no more work. */
 struct request *schedule_next(struct worker *worker);
 
-/* For a listing: returns when its next page is due. */
-uint64_t schedule_page(struct worker *worker);
+/* Returns when the next page of a listing, or the next part of a replacement sample, is due. */
+uint64_t schedule_follow_up(struct worker *worker, uint64_t bytes);
 
 /* For training: reads another sample for a step whose own has failed, as a loader does. It takes an
  * idle request. */

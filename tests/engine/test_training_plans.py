@@ -116,6 +116,16 @@ def test_a_failure_frees_the_threads_that_wait_for_its_step(place, engine):
     assert [fault.status for fault in counts.faults] == [403] and counts.training.steps == 0
 
 
+def test_a_sample_that_replaces_a_failed_one_keeps_to_the_rate(place):
+    data = place("s3")
+    data.s3.on("get", error(403, "AccessDenied"), times=1)
+    training = TrainingPlan(gpus=1, batch=1, step_ns=1, prefetch=0, steps=2)
+    plan = plan_of(data.generated(4, 128 * KIB), training=training, max_errors=1)
+    counts = run(replace(plan, ns_per_request=10 * MS))
+    assert (counts.errors, counts.training.steps) == (1, 2) and total(counts, "requests") > 16
+    assert total(counts, "requests") * 10 * MS <= total(counts, "elapsed_ns")
+
+
 def streamed(step_bytes, count=2, ahead_bytes=32 * KIB, epochs=0, **changes):
     fields = {"gpus": 1, "batch": 1, "step_ns": 1000, "prefetch": 0} | changes
     return TrainingPlan(**fields, streams=Streams(count, step_bytes, ahead_bytes, epochs))
