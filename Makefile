@@ -27,7 +27,7 @@ test: lint .venv/servers
 # What is too slow or too large for CI: make lab LAB=ceph. tests/support/lab.py lists the parts.
 LAB ?= all
 lab: .venv/built-strictly .venv/servers $(if $(filter all slurm,$(LAB)),build/open-mpi-5)
-	$(call PYTEST_PART,lab) $(LAB:%=--lab=%)
+	$(call PYTEST_PART,lab) -o time_limit=1800 $(LAB:%=--lab=%)
 	@PYTHONPATH=tests $(BIN)/python -m support.needs build/junit/lab.xml
 
 # make bench BENCH=--benchmark-save=before
