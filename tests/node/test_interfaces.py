@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from support.cards import BOTH, CARDS, run, two_cards
-from support.cli import codes
+from support.cli import codes, wait_until
 from support.scripted_s3 import HANG_UP, scripted_s3
 
 import iobench
@@ -23,7 +23,8 @@ from iobench.spec.parse import make_spec
 from iobench.system import pci
 
 BUCKET = "s3://bucket/x"
-SMALL = {"objects": 32, "size": "64KiB", "concurrency": 8, "interfaces": BOTH}
+# Of several threads, one can finish so little work before another starts, and leave its card idle.
+SMALL = {"objects": 32, "size": "64KiB", "concurrency": 8, "threads": 1, "interfaces": BOTH}
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ def cards():
 def serve(cards, stack):
     """Start one store on these addresses, which counts the engine's requests by their ends."""
 
-    def start(addresses):
+    def start(addresses, awaits_both_cards=False):
         servers, ends = [], Counter()
         with cards.on_server():
             for address in addresses:
@@ -46,6 +47,8 @@ def serve(cards, stack):
         def count(request):
             if request.from_engine:
                 ends[request.kind, request.connection.getpeername()[0], request.address] += 1
+                if awaits_both_cards and request.kind in ("get", "put"):
+                    wait_until(lambda: len({e[1] for e in list(ends) if e[0] == request.kind}) == 2)
 
         for server in servers:
             server.script = count
@@ -76,9 +79,9 @@ def test_the_total_is_the_sum_of_unequal_links_and_the_slow_one_is_named(cards, 
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_each_card_is_credited_with_what_the_server_saw_by_it(cards, serve, engine, threads):
-    store = serve(cards.on_one_subnet())
+    store = serve(cards.on_one_subnet(), awaits_both_cards=True)
     options = {"endpoint": store.endpoint, "threads": threads, "engine": engine}
-    result = iobench.get(BUCKET, **SMALL, **options)
+    result = iobench.get(BUCKET, **SMALL | options)
     for each in result.runs:
         seen = [store.ends[each.op, f"198.18.0.{n}", "198.18.0.1"] for n in (2, 3)]
         assert [share.requests for share in each.per_interface] == seen and all(seen)
@@ -94,7 +97,7 @@ def test_each_card_meets_each_server_that_it_reaches(cards, serve):
     with cards.on_server():
         run("ip address add 198.18.0.9/24 dev switch")
     store = serve([*addresses, "198.18.0.9"])
-    iobench.put(BUCKET, endpoint=store.endpoint, **SMALL | {"concurrency": 4, "threads": 1})
+    iobench.put(BUCKET, endpoint=store.endpoint, **SMALL | {"concurrency": 4})
     assert len(store.ends) == 4
 
 
@@ -196,7 +199,7 @@ def test_ceilings_and_comparisons_count_only_the_cards_that_were_used(cards, ser
 
 
 def test_mixed_stage_and_reader_use_every_card(cards, serve, target):
-    store = serve(cards.on_one_subnet())
+    store = serve(cards.on_one_subnet(), awaits_both_cards=True)
     where = {"endpoint": store.endpoint, "interfaces": BOTH}
     runs = iobench.mixed(BUCKET, reads="50%", **SMALL | where).runs
     store.first.objects |= {f"x/{n}": bytes([n]) * 65536 for n in range(32)}
