@@ -138,7 +138,7 @@ void request_close_object(struct request *request, struct object *object);
 void request_begin_step(struct request *request, enum request_step step);
 void request_count(struct request *request);
 
-/* Sends a request that has been counted once more, for its next page or part, when that is due. */
+/* Sends a request again, for its next page or part, at `due_ns`. Count the last one first. */
 void request_follow_up(struct request *request, uint64_t due_ns);
 
 /* For failures. */

@@ -23,8 +23,7 @@ from iobench.spec.parse import make_spec
 from iobench.system import pci
 
 BUCKET = "s3://bucket/x"
-# Of several threads, one can finish so little work before another starts, and leave its card idle.
-SMALL = {"objects": 32, "size": "64KiB", "concurrency": 8, "threads": 1, "interfaces": BOTH}
+SMALL = {"objects": 32, "size": "64KiB", "concurrency": 8, "interfaces": BOTH}
 
 
 @pytest.fixture
@@ -35,7 +34,11 @@ def cards():
 
 @pytest.fixture
 def serve(cards, stack):
-    """Start one store on these addresses, which counts the engine's requests by their ends."""
+    """Start one store on these addresses, which counts the engine's requests by their ends.
+
+    One thread can finish a small run before another starts, and so leave a card idle. With
+    `awaits_both_cards`, the store answers no transfer until each card has sent one.
+    """
 
     def start(addresses, awaits_both_cards=False):
         servers, ends = [], Counter()
@@ -97,13 +100,13 @@ def test_each_card_meets_each_server_that_it_reaches(cards, serve):
     with cards.on_server():
         run("ip address add 198.18.0.9/24 dev switch")
     store = serve([*addresses, "198.18.0.9"])
-    iobench.put(BUCKET, endpoint=store.endpoint, **SMALL | {"concurrency": 4})
+    iobench.put(BUCKET, endpoint=store.endpoint, **SMALL | {"concurrency": 4, "threads": 1})
     assert len(store.ends) == 4
 
 
 def test_cards_on_separate_subnets_keep_to_their_own_servers(cards, serve, monkeypatch):
     monkeypatch.setattr("iobench.targets.s3.addresses._PROBE_SECONDS", 0.3)
-    store = serve(cards.on_separate_subnets())
+    store = serve(cards.on_separate_subnets(), awaits_both_cards=True)
     result = iobench.put(BUCKET, endpoint=store.endpoint, **SMALL)
     assert set(store.ends) == {("put", f"198.18.{n}.2", f"198.18.{n}.1") for n in (1, 2)}
     assert "198.18.1.1 by card1, 198.18.2.1 by card0" in "\n".join(result.plan)
@@ -123,7 +126,7 @@ def test_traffic_that_went_another_way_is_not_silently_credited(cards, stack):
 def test_a_failed_connection_names_its_card(cards, serve):
     store = serve(cards.on_one_subnet())
     store.first.on("put", lambda r: r.connection.getpeername()[0] == "198.18.0.3" and HANG_UP)
-    assert "by card1 failed" in refusal(endpoint=store.endpoint, retries=0)
+    assert "by card1 failed" in refusal(endpoint=store.endpoint, retries=0, threads=1)
     assert not store.first.objects
 
 
@@ -147,7 +150,7 @@ def test_what_is_no_name_of_an_interface_is_refused(name):
 
 
 def test_a_card_may_have_a_routing_table_of_its_own(cards, serve):
-    store = serve(cards.behind_gateways())
+    store = serve(cards.behind_gateways(), awaits_both_cards=True)
     [put] = iobench.put(BUCKET, endpoint=store.endpoint, **SMALL).runs
     assert len(store.ends) == 2
     assert all(0 < share.confirmed_bytes == share.bytes for share in put.per_interface)
@@ -183,7 +186,7 @@ def test_files_are_refused_with_what_applies_to_them(target):
 
 def test_ceilings_and_comparisons_count_only_the_cards_that_were_used(cards, serve):
     store = serve(cards.on_one_subnet())
-    options = SMALL | {"endpoint": store.endpoint, "objects": 8}
+    options = SMALL | {"endpoint": store.endpoint, "objects": 8, "threads": 1}
     result = iobench.put(BUCKET, **options | {"concurrency": [1, 8]})
     links = [
         replace(link, bits_per_second=bits)
