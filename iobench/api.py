@@ -22,7 +22,9 @@ from iobench.results.model import Result as Result
 from iobench.results.model import Run as Run
 from iobench.spec.keywords import (
     CheckpointOptions,
+    ColdStartOptions,
     ConnectionOptions,
+    KvCacheOptions,
     MetadataOptions,
     MixedOptions,
     Options,
@@ -76,6 +78,18 @@ def checkpoint(
 ) -> Result:
     """Time a checkpoint of a `model`, or of `size`, as a save run and a restore run."""
     return _measure("checkpoint", targets, options)
+
+
+def coldstart(
+    *targets: PathName | Sequence[PathName], **options: Unpack[ColdStartOptions]
+) -> Result:
+    """Read a model's weights on every node at once. A run's `seconds` is the time to ready."""
+    return _measure("coldstart", targets, options)
+
+
+def kvcache(*targets: PathName | Sequence[PathName], **options: Unpack[KvCacheOptions]) -> Result:
+    """Restore and store the contexts of a KV cache. Its runs have `kvcache`."""
+    return _measure("kvcache", targets, options)
 
 
 def stage(source: PathName, dest: PathName, **options: Unpack[StageOptions]) -> Result:

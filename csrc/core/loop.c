@@ -26,6 +26,8 @@ static uint64_t issue_due(struct worker *worker) {
             request = schedule_next(worker);
             if (!request && worker->awaits_stock)
                 return worker->now_ns + STOCK_POLL_NS;
+            if (!request && worker->session_thread && worker->session_thread->is_waiting)
+                return UINT64_MAX;
             if (!request && worker->plan->batch && worker->in_flight)
                 return UINT64_MAX; /* a request in flight may show that its source is larger */
         }
@@ -131,8 +133,8 @@ int worker_run(struct worker *worker, uint64_t start_ns) {
     const struct plan *plan = worker->plan;
     uint64_t tick_ns = start_ns + TICK_NS;
     worker->start_ns = start_ns;
-    /* The step clock decides when training ends. */
-    bool timed = plan->duration_ns && !plan->training;
+    /* The step clock decides when training ends, and each session decides for itself. */
+    bool timed = plan->duration_ns && !plan->training && !plan->kv_cache;
     worker->deadline_ns = timed ? start_ns + plan->duration_ns : NEVER_DUE - 1;
     worker->issuing = true;
     struct io_list completed = {0};

@@ -123,11 +123,26 @@ struct training {
     uint64_t epochs;      /* that the steps may take; 0 for any number */
 };
 
+/* Sessions that restore and store contexts: see sessions.h. The plan is timed, and repeats failed
+ * requests. For each target it has a set that is read, perhaps the same objects again for their
+ * stats, and a set that is written. The sets of one direction follow each other. */
+struct kv_cache {
+    unsigned sessions;
+    uint64_t chunks;          /* in a context */
+    uint64_t stored_contexts; /* that the sets which are read have room for; 0 without hits */
+    uint64_t hits_per_million;
+    double zipf_exponent; /* with which a hit draws its context; at 0 all are alike */
+};
+
 struct plan {
     const struct io_engine *engine;
     const struct object_set *sets;
     unsigned set_count;
     const struct training *training; /* NULL for none */
+    const struct kv_cache *kv_cache; /* NULL for none */
+    /* Above 1, the requests of each set are cut into this many equal ranges, and thread n reads
+     * only range n modulo this. It is for one pass in order, and divides the number of threads. */
+    unsigned partitions;
     struct batch *batch; /* if set, it has the work, and the only set just gives the location */
     /* With sets of several directions: the fraction of the requests that each has. Each thread
      * keeps to them within a request or so, for as long as it has work of every kind. */

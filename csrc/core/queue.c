@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "core/aligned.h"
 #include "data/shuffle.h"
 
 /* Long enough that claims and opens are rare, short enough that threads stay near each other. */
@@ -60,6 +61,17 @@ static int prepare_draws(struct queue *queue) {
     return popularity_init(&queue->popularity, ranks);
 }
 
+static int cut_into_partitions(struct queue *queue) {
+    unsigned count = queue->plan->partitions;
+    if (!(queue->partitions = allocate_cache_aligned(count * sizeof *queue->partitions)))
+        return -ENOMEM;
+    for (unsigned i = 0; i < count; i++) {
+        queue->partitions[i].cursor = queue->end * i / count;
+        queue->partitions[i].end = queue->end * (i + 1) / count;
+    }
+    return 0;
+}
+
 int queue_init(struct queue *queue, const struct plan *plan, const struct object_set *set) {
     *queue = (struct queue){.plan = plan, .set = set};
     if (!set->count)
@@ -92,6 +104,8 @@ int queue_init(struct queue *queue, const struct plan *plan, const struct object
     if (queue->parts_done && plan->max_errors &&
         !(queue->failed = calloc(set->count, sizeof *queue->failed)))
         return -ENOMEM;
+    if (plan->partitions > 1)
+        return cut_into_partitions(queue);
     return plan_draws(plan, set) ? prepare_draws(queue) : 0;
 }
 
@@ -101,6 +115,7 @@ void queue_destroy(struct queue *queue) {
     free(queue->parts_done);
     free(queue->versions);
     free(queue->failed);
+    free(queue->partitions);
     popularity_destroy(&queue->popularity);
 }
 
@@ -152,7 +167,7 @@ inline uint64_t queue_find_request(const struct queue *queue, uint64_t request,
     return request - firsts[object];
 }
 
-static uint64_t claim_length(const struct queue *queue, uint64_t start) {
+static uint64_t claim_length(const struct queue *queue, uint64_t start, uint64_t end) {
     const struct plan *plan = queue->plan;
     struct extent extent;
     if (queue->set->direction == PLAN_WRITE) { /* one thread creates, fills and flushes an object */
@@ -162,8 +177,9 @@ static uint64_t claim_length(const struct queue *queue, uint64_t start) {
     if (queue->popularity.ranks && !plan->random)
         return 1;
     /* Claims shrink towards the end, so that the threads finish together. */
-    uint64_t left = MIN(queue->end - start, queue->requests_per_pass);
-    uint64_t fair = plan->threads == 1 ? left : MAX(1, left / (2 * plan->threads));
+    uint64_t left = MIN(end - start, queue->requests_per_pass);
+    uint64_t threads = queue->partitions ? plan->threads / plan->partitions : plan->threads;
+    uint64_t fair = threads == 1 ? left : MAX(1, left / (2 * threads));
     if (queue->set->direction > PLAN_STAT) /* a listing or a deletion is work enough */
         return 1;
     if (plan->random || queue->set->direction == PLAN_STAT)
@@ -173,13 +189,17 @@ static uint64_t claim_length(const struct queue *queue, uint64_t start) {
 }
 
 static bool claim_next(struct queue *queue, struct queue_claim *claim) {
-    uint64_t start = atomic_load_explicit(&queue->cursor, memory_order_relaxed), end;
+    struct partition *own = queue->partitions ? &queue->partitions[claim->partition] : NULL;
+    _Atomic uint64_t *cursor = own ? &own->cursor : &queue->cursor;
+    uint64_t start = atomic_load_explicit(cursor, memory_order_relaxed), end;
+    uint64_t limit = own ? own->end : queue->end;
     do {
-        if (start >= queue->end)
+        if (start >= limit)
             return false;
-        end = start + claim_length(queue, start);
-    } while (!atomic_compare_exchange_weak(&queue->cursor, &start, end));
-    *claim = (struct queue_claim){.start = start, .next = start, .end = end};
+        end = start + claim_length(queue, start, limit);
+    } while (!atomic_compare_exchange_weak(cursor, &start, end));
+    claim->start = claim->next = start;
+    claim->end = end;
     return true;
 }
 

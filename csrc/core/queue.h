@@ -15,6 +15,12 @@ struct failed_reads {
     _Atomic uint64_t passes;    /* that lack a part, and that queue_credit has yet to leave out */
 };
 
+/* One of the plan's `partitions` of a queue. */
+struct partition {
+    alignas(64) _Atomic uint64_t cursor;
+    uint64_t end;
+};
+
 struct queue {
     const struct plan *plan;
     const struct object_set *set;
@@ -29,6 +35,7 @@ struct queue {
     /* In a Zipf order the cursor and the end count draws. `popularity.ranks` is 0 in any other. */
     struct zipf zipf;
     struct popularity popularity;
+    struct partition *partitions; /* if there are several, threads claim from these instead */
     alignas(64) _Atomic uint64_t cursor;
 };
 
@@ -36,6 +43,7 @@ struct queue {
 struct queue_claim {
     uint64_t start, next, end;
     uint64_t rank; /* that was last drawn, in a Zipf order */
+    unsigned partition;
 };
 
 /* The part of an object that one request covers. */

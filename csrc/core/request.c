@@ -95,7 +95,7 @@ static void finish(struct request *request) {
 
 /* Whether no other thread, and no later open, reads any part of it. */
 static bool is_read_at_one_go(const struct plan *plan, const struct object *object) {
-    return object->parts == 1 || object->is_replacement ||
+    return object->parts == 1 || object->is_replacement || object->session ||
            (plan_draws(plan, object->set) && !plan->random);
 }
 
@@ -125,6 +125,8 @@ static void finish_object(struct request *request) {
     count_object(request->worker, object);
     if (object->size_totals)
         object->size_totals->objects += *counted - before;
+    if (object->session)
+        sessions_note_chunk(request->worker, object);
     finish(request);
     worker_release_object(request->worker, request->object);
 }

@@ -7,6 +7,7 @@
 #include "io/io.h"
 #include "stats/counters.h"
 
+struct session;
 struct worker;
 
 /* An object that is written has failed if it could not be created, or its source not be read. */
@@ -26,6 +27,7 @@ struct object {
     uint64_t listed, empty_pages;    /* of a listing: its entries so far, and such pages in a row */
     struct size_totals *size_totals; /* of its class, where sizes vary; else NULL */
     uint64_t version;                /* the source of a copy: as first seen; 0 until then */
+    struct session *session;         /* whose chunk it is; or NULL */
     struct error_kind open_error;
     struct request *first_waiting, *last_waiting;
     struct object *next_unused;

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 
+#include "core/aligned.h"
 #include "core/device.h"
 #include "stats/clock.h"
 #include "stats/stalls.h"
@@ -157,15 +158,12 @@ static int start_threads(struct run *run) {
     return error ? -error : run->setup_error;
 }
 
-static void *allocate_cache_aligned(size_t bytes) {
-    void *memory = aligned_alloc(64, bytes);
-    return memory ? memset(memory, 0, bytes) : NULL;
-}
-
 static int init_shared_work(struct shared *shared, const struct plan *plan) {
     int error = 0;
     for (unsigned i = 0; !error && i < plan->set_count; i++)
         error = queue_init(&shared->queues[i], plan, &plan->sets[i]);
+    if (!error && plan->kv_cache)
+        return sessions_init(&shared->sessions, plan);
     if (error || !plan->training)
         return error;
     struct samples *samples = &shared->samples;
@@ -301,7 +299,13 @@ const struct queue *run_queue(const struct run *run, unsigned target) {
     return &run->shared.queues[target];
 }
 
+const struct sessions *run_sessions(const struct run *run) {
+    return &run->shared.sessions;
+}
+
 double run_passes_claimed(const struct run *run, unsigned target) {
+    if (run->plan->kv_cache && run->plan->sets[target].direction == PLAN_READ)
+        return sessions_passes_claimed(&run->shared.sessions);
     if (run->plan->training && run->plan->training->streams)
         return stream_order_epochs_claimed(&run->shared.stream_order);
     return run->plan->training ? samples_epochs_claimed(&run->shared.samples)
@@ -354,6 +358,7 @@ bool run_destroy(struct run *run) {
         pthread_join(run->threads[i].id, NULL);
     for (unsigned i = 0; run->shared.queues && i < run->plan->set_count; i++)
         queue_destroy(&run->shared.queues[i]);
+    sessions_destroy(&run->shared.sessions);
     samples_destroy(&run->shared.samples);
     steps_destroy(&run->shared.steps);
     free(run->shared.queues);

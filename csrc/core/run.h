@@ -38,6 +38,7 @@ struct io_totals run_server_totals(const struct run *run, unsigned directions, u
 const struct worker *run_worker(const struct run *run, unsigned thread);
 struct io_totals run_thread_totals(const struct run *run, unsigned directions, unsigned thread);
 const struct queue *run_queue(const struct run *run, unsigned target);
+const struct sessions *run_sessions(const struct run *run);
 double run_passes_claimed(const struct run *run, unsigned target);
 struct step_counters run_steps(struct run *run);
 /* Another thread may call these two as well, and run_steps, run_progress and run_halt. */

@@ -174,8 +174,21 @@ void schedule_replacement(struct worker *worker, uint64_t step, uint64_t sample_
     request_issue(request);
 }
 
+/* A rate is a limit on the sessions, which ask for a chunk only when its turn has come. */
+static struct request *next_of_sessions(struct worker *worker) {
+    struct request *request = sessions_next(worker);
+    if (request) {
+        reserve_rate(worker, 1, request->length);
+        request->due_ns = due_time(worker, request->length);
+        request->due_ns = MAX(request->due_ns, worker->now_ns);
+    }
+    return request;
+}
+
 struct request *schedule_next(struct worker *worker) {
     const struct plan *plan = worker->plan;
+    if (plan->kv_cache)
+        return next_of_sessions(worker);
     struct request *request = plan->training  ? next_of_samples(worker)
                               : plan->batch   ? batch_next(worker)
                               : worker->mixes ? next_of_mix(worker)

@@ -112,6 +112,8 @@ int worker_init(struct worker *worker, unsigned thread) {
     worker->first_request = plan_portions_before(plan->concurrency, thread, plan->threads);
     if (!(worker->targets = calloc(plan->set_count, sizeof *worker->targets)))
         return -ENOMEM;
+    if (plan->kv_cache)
+        worker->session_thread = &worker->shared->sessions.threads[thread];
     if (plan->training)
         worker->stream_count = plan_portion(plan->training->streams, thread, plan->threads);
     if (worker->stream_count &&
@@ -132,6 +134,7 @@ int worker_init(struct worker *worker, unsigned thread) {
         worker->mixes |= !plan_copies(plan) && plan->sets[i].direction != plan->sets->direction;
         bool is_source = plan_copies(plan) && !plan->sets[i].source;
         worker->targets[i].exhausted = is_source || !worker->placement->serves[i];
+        worker->targets[i].claim.partition = plan->partitions > 1 ? thread % plan->partitions : 0;
         worker->protocols[plan->sets[i].protocol->kind] = plan->sets[i].protocol;
     }
     /* A device's own library needs a descriptor that it can use, and so does fstat in a copy. */

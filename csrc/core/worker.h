@@ -6,6 +6,7 @@
 #include "core/failure.h"
 #include "core/request.h"
 #include "core/samples.h"
+#include "core/sessions.h"
 #include "core/slots.h"
 #include "core/steps.h"
 #include "core/streams.h"
@@ -16,7 +17,8 @@ struct shared {
     atomic_bool halted; /* by a signal or a failure: nothing more is asked of the storage */
     alignas(64) _Atomic uint64_t errors;      /* those that count against the plan's max_errors */
     alignas(64) _Atomic uint64_t paced_units; /* bytes or requests given a due time so far */
-    alignas(64) struct samples samples;       /* the rest is for training */
+    struct sessions sessions;
+    alignas(64) struct samples samples; /* the rest is for training */
     struct steps steps;
     struct stream_order stream_order;
 };
@@ -65,6 +67,8 @@ struct worker {
     bool awaits_stock;       /* the request whose turn it is needs an object that another one has */
     double owed[DIRECTIONS]; /* how far the requests so far lag behind the plan's shares */
     uint64_t paid_units;     /* where the last request stood among the shared paced_units */
+
+    struct session_thread *session_thread; /* NULL without a KV cache */
 
     unsigned gpu_group; /* these are for training */
     struct sample_claim claim;

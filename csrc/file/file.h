@@ -10,10 +10,11 @@ struct folder {
     int fd;
     uint64_t block_bytes; /* the last request of a file is padded to a multiple of this */
     uint64_t device_block_bytes;
-    bool remote;      /* opening waits for a server, and direct I/O may be synchronous */
-    bool synchronous; /* direct I/O is known to be synchronous */
-    bool sync_names;  /* flushing a new file does not make its name durable here */
-    bool buffered;    /* through the page cache */
+    bool remote;        /* opening waits for a server, and direct I/O may be synchronous */
+    bool synchronous;   /* direct I/O is known to be synchronous */
+    bool sync_names;    /* flushing a new file does not make its name durable here */
+    bool buffered;      /* through the page cache */
+    bool follows_links; /* only ever for reading */
 
     /* For a sink: the folder, on the same mount, where copies are until they are whole. */
     int partial_fd;

@@ -63,6 +63,8 @@ void file_open(struct request *request) {
     int access = request_writes(request) ? O_WRONLY | O_CREAT | (cycles ? 0 : O_EXCL)
                                          : O_RDONLY | files_of(request)->keep_atime;
     call->op.open_flags = access | (folder_of(request)->buffered ? 0 : O_DIRECT) | O_NOFOLLOW;
+    if (folder_of(request)->follows_links && !request_writes(request))
+        call->op.open_flags &= ~O_NOFOLLOW;
     if (device_files(request)) /* cuFile refuses files that were opened with these */
         call->op.open_flags &= ~(O_NOATIME | O_NOFOLLOW);
     call->op.folder_fd = set->source ? folder_of(request)->partial_fd : folder_of(request)->fd;

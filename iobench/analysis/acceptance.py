@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from iobench import units
-from iobench.analysis import latency, steps
+from iobench.analysis import inference, latency, steps
 from iobench.analysis.completion import INCOMPLETE
 from iobench.analysis.doubt import doubt_of, is_cached
 from iobench.analysis.measurements import trusted
@@ -54,7 +54,8 @@ def _hidden_by_errors(requirement: Requirement, runs: Sequence[Run]) -> str | No
     for run in runs:
         if run.errors and not run.requests:
             return f"every request of a {run.title} failed"
-        if requirement.metric == "time" and run.errors and not (run.checkpoint or run.staging):
+        repeats_failures = run.checkpoint or run.staging or run.coldstart
+        if requirement.metric == "time" and run.errors and not repeats_failures:
             return f"{units.counted(run.errors, 'request')} failed, so not all the work was done"
         if run.error_share > _TAILS.get(requirement.metric, 1):
             share = f"{run.error_share * 100:.3g}%"
@@ -92,10 +93,16 @@ def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
         )
     worst, shown, title = min(values) if requirement.comparison.startswith(">") else max(values)
     shown += f" in a {title}" if any(other != title for *_, other in values) else ""
+    shown += f", the worst of {len(values)} runs" if values[1:] else ""
+    if all(run.coldstart and inference.may_be_warm(run) for run in runs):
+        shown += "; the storage's cache may have been warm"
+    if requirement.of_restores and any(run.warns("few-contexts") for run in runs):
+        fewest = min(run.kvcache.hits for run in runs if run.kvcache)
+        shown += f", from as few as {units.counted(fewest, 'restore')}"
     return Verdict(
         requirement=requirement.text,
         met=_COMPARE[requirement.comparison](worst, requirement.limit),
-        detail=f"measured {shown}" + (f", the worst of {len(values)} runs" if values[1:] else ""),
+        detail=f"measured {shown}",
     )
 
 
@@ -119,7 +126,7 @@ def _judge_gpus(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
 
 
 def _in_scope(requirement: Requirement, runs: Sequence[Run]) -> list[Run]:
-    """Return the runs to judge. For `ttfb-`, the time to the first byte replaces their latency."""
+    """Return the runs to judge. After `ttfb-` or `restore-`, that latency replaces their own."""
     groups = {
         "mixed": lambda run: run.mix,
         "checkpoint": lambda run: run.checkpoint,
@@ -131,6 +138,12 @@ def _in_scope(requirement: Requirement, runs: Sequence[Run]) -> list[Run]:
         runs = [run for run in runs if not run.is_metadata]
     if requirement.of_first_byte:
         return [replace(run, latency_ns=run.ttfb_ns) for run in runs if run.ttfb_ns]
+    if requirement.of_restores:  # a failed request was made again, within its restore's time
+        return [
+            replace(run, latency_ns=run.kvcache.restore_ns, errors=0)
+            for run in runs
+            if run.kvcache and run.kvcache.hits
+        ]
     return list(runs)
 
 
@@ -151,7 +164,8 @@ def judge(
     unscoped = [run for run in asked_for if not needs_scope(run)]
 
     def verdict(requirement: Requirement) -> Verdict:
-        judged = unscoped if requirement.scope in ("", "suite") else asked_for
+        is_scoped = requirement.scope not in ("", "suite") or requirement.of_restores
+        judged = asked_for if is_scoped else unscoped
         return _judge(requirement, judged)
 
     return [*map(verdict, requirements), *(_judge_warning(code, unscoped) for code in fail_on)]
@@ -159,10 +173,11 @@ def judge(
 
 def _is_later_part_of_suite(result: Result, run: Run) -> bool:
     """Return whether the first release's suite lacked this run, so that its tests never met it."""
-    if not (run.requested.size_mix or run.is_metadata):
+    is_new_kind = bool(run.is_metadata or run.coldstart or run.kvcache)
+    if not (run.requested.size_mix or is_new_kind):
         return False
     command, _, options = command_lines.read(result.command)
-    return command == "suite" and (run.is_metadata or "size" not in options)
+    return command == "suite" and (is_new_kind or "size" not in options)
 
 
 def verdicts_on(

@@ -83,6 +83,10 @@ class _Inquiry:
             run.training.prefetch + 1
         ):
             changes["prefetch"] = min(batches, MAX_PREFETCH)
+        if run.coldstart:  # each rank needs a request
+            changes["concurrency"] = _depths(
+                *(max(d, run.coldstart.tensor_parallel) for d in depths)
+            )
         return changes
 
     def _speed(self, load: Load) -> str:
@@ -215,6 +219,11 @@ class _Inquiry:
         if self._saturating(own, with_room):  # even these few were more than enough
             return None
         reason = f"On average only {units.number(in_flight)} of {run.concurrency:,} requests were "
+        if run.kvcache:
+            reason += (
+                f"in flight, as {units.counted(run.kvcache.sessions, 'session')} asked for no more."
+            )
+            return self._found("concurrency", reason, **self._more_sessions())
         if not run.training:
             reason += "in flight: it ran out of work."
             if not run.planned_seconds:
@@ -281,7 +290,13 @@ class _Inquiry:
     def _more_in_flight(self) -> dict[str, object]:
         run = self._run
         changes = self._at_depths(4 * run.concurrency, 16 * run.concurrency)
-        return changes if run.training else changes | {"concurrency": AUTO}
+        has_no_search = run.training or run.coldstart or run.kvcache
+        return changes if has_no_search else changes | {"concurrency": AUTO}
+
+    def _more_sessions(self) -> dict[str, object]:
+        assert self._run.kvcache
+        counts = (min(times * self._run.kvcache.sessions, MAX_GPUS) for times in (1, 4, 16))
+        return {"sessions": ",".join(map(str, dict.fromkeys(counts)))}
 
     def _never_queued(self) -> Bottleneck | None:
         run, latency = self._run, self._run.latency_ns

@@ -25,7 +25,14 @@ def path_name(path: str) -> str:
     return "cuFile compat" if path == "compat" else path
 
 
+def tokens(count: int) -> str:
+    """Write a count of tokens as people do, where 32k is 32,768."""
+    return f"{count:,}" if count % 1024 else f"{count // 1024:,}k"
+
+
 def size_name(run: Run) -> str:
+    if run.coldstart:
+        return units.size(run.coldstart.model_bytes)
     return "mixed" if run.object_size is None else sizes.label(run.object_size)
 
 
@@ -46,6 +53,9 @@ _OTHER_SETTINGS: Columns = {
     "GPUs": lambda run: f"{run.gpus:,}" if run.gpus else "",
     "batch": lambda run: f"{run.training.batch:,}" if run.training else "",
     "prefetch": lambda run: str(run.training.prefetch) if run.training else "",
+    "ranks": lambda run: f"{run.coldstart.tensor_parallel:,}" if run.coldstart else "",
+    "context": lambda run: tokens(run.kvcache.context_tokens) if run.kvcache else "",
+    "sessions": lambda run: f"{run.kvcache.sessions:,}" if run.kvcache else "",
     "delete batch": lambda run: f"{n:,}" if (n := run.requested.delete_batch) else "",
 }
 
@@ -74,7 +84,16 @@ def conditions(run: Run, *, show_auto: bool = False) -> str:
     """Describe a run's load. With `show_auto`, what iobench searched for is given as "auto"."""
     size = run.object_size
     parts = ["objects of mixed sizes" if size is None else f"{sizes.label(size)} objects"]
-    if (batch := run.requested.delete_batch or 1) > 1:
+    if start := run.coldstart:
+        ranks = units.counted(start.tensor_parallel, "rank")
+        parts = [f"{units.size(start.model_bytes)} of weights", ranks]
+    elif cache := run.kvcache:
+        sessions = AUTO if show_auto and run.requested.sessions == AUTO else f"{cache.sessions:,}"
+        parts = [
+            f"contexts of {tokens(cache.context_tokens)} tokens in {size_name(run)} chunks",
+            f"{sessions} session{'s' * (sessions != '1')}",
+        ]
+    elif (batch := run.requested.delete_batch or 1) > 1:
         parts[0] += f" in batches of {batch:,}"
     elif not run.is_metadata and (size is None or run.request_size < sizes.largest(size)):
         parts[0] += f" in {units.size(run.request_size)} requests"
@@ -109,7 +128,7 @@ def _requested_text(key: str, value: Any) -> str:
         return " ".join(_requested_text(*item) for item in value.items() if item[1] is not None)
     if isinstance(value, str):
         return path_name(value) if key == "memory_path" else value
-    if key == "reads":
+    if key in ("reads", "hit_rate"):
         return f"{100 * value:.10g}%"
     if key.endswith(("size", "working_set", "bytes_per_second")):
         return units.size(value) + ("/s" if key == "bytes_per_second" else "")

@@ -57,7 +57,8 @@ def _is_evidence(run: Run) -> bool:
 
 
 def _load_key(run: Run) -> Hashable:
-    return workload_key(run, "concurrency", "threads", "gpus", "prefetch"), run.memory_path
+    loading = "concurrency", "threads", "gpus", "prefetch", "sessions", "tensor_parallel"
+    return workload_key(run, *loading), run.memory_path
 
 
 def _path_key(run: Run) -> Hashable:
@@ -95,7 +96,8 @@ class Neighbours:
         """Return a run's own load, the other loads, and those of them that left the client room."""
 
         def setting(each: Run) -> Hashable:
-            return each.concurrency, each.threads, each.gpus, each.requested.prefetch
+            sessions, asked = each.kvcache and each.kvcache.sessions, each.requested
+            return each.concurrency, each.threads, each.gpus, asked.prefetch, sessions
 
         repeats = grouped(self._by_load.get(_load_key(run), []), setting)
         own = _load_of(repeats.pop(setting(run), [run]))

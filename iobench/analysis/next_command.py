@@ -44,6 +44,9 @@ def _settings(run: Run) -> dict[str, object]:
         "batch": asked.batch,
         "prefetch": asked.prefetch,
         "delete_batch": asked.delete_batch,
+        "tensor_parallel": asked.tensor_parallel,
+        "context": asked.context,
+        "sessions": run.kvcache and run.kvcache.sessions,
     }
 
 
@@ -55,6 +58,11 @@ def _of_suite(run: Run) -> dict[str, object]:
     chosen |= {"concurrency": None if run.concurrency == DEFAULT_CONCURRENCY else run.concurrency}
     if run.training:
         chosen |= {"workload": asked.workload, "size": None, "request_size": None, "objects": None}
+    elif run.coldstart:
+        chosen |= {"model": asked.model, "size": settings["size"], "request_size": None}
+    elif run.kvcache:
+        chosen |= {"model": asked.model, "request_size": None}
+        chosen |= {name: settings[name] for name in ("context", "sessions")}
     elif run.is_metadata:
         chosen |= {"size": None, "objects": run.working_set // (run.size or 1)}
     else:
@@ -168,6 +176,8 @@ def again(result: Result, run: Run, changes: Changes) -> str:
 def without_storage(run: Run) -> str:
     """Return the command that shows the most that the client can do with this run's requests."""
     settings = _settings(run) | {"size": run.object_size and as_option(run.object_size)}
+    if run.coldstart:
+        settings["size"] = units.exact_size(run.coldstart.model_bytes // run.coldstart.shards)
     settings |= {"request_size": run.request_size and units.exact_size(run.request_size)}
     if run.memory_path in ("direct", "compat"):  # cuFile needs a real file
         settings |= {"device": None, "memory_path": None}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from iobench import units
 from iobench.analysis.completion import INCOMPLETE, why_incomplete
 from iobench.analysis.doubt import is_cached
+from iobench.analysis.inference import Restores
 from iobench.analysis.matching import match_settings
 from iobench.analysis.measurements import Measurement, grouped
 from iobench.errors import IobenchError
@@ -21,7 +22,9 @@ class Rounds:
 def _time(runs: Sequence[Run]) -> tuple[str, float]:
     """Return the name and value of a round's time, choosing one that the options do not fix."""
     asked, requests = runs[0].requested, sum(run.requests for run in runs)
-    if asked.rate:
+    if (cache := runs[0].kvcache) and cache.restore_ns.p50:
+        return "median restore", cache.restore_ns.p50 / 1e9
+    if asked.rate and not runs[0].coldstart:
         waited_ns = sum((run.latency_ns.mean or 0) * run.requests for run in runs)
         return "mean latency", waited_ns / requests / 1e9
     # The runs of a mix took the same seconds.
@@ -35,9 +38,16 @@ def _time(runs: Sequence[Run]) -> tuple[str, float]:
     return "seconds per request", seconds / requests
 
 
+def _restore_figures(restores: Restores) -> dict[str, float | None]:
+    slow = restores.seconds_to("restore", "p99")
+    return {"restore_p99_ms": slow and 1e3 * slow, "tokens_per_second": restores.tokens_per_second}
+
+
 def _figures(measured: Measurement) -> dict[str, float | None]:
     busy = measured.median(lambda run: run.gpu_utilization)
+    restores = Restores(measured.runs, measured.numbers) if measured.example.kvcache else None
     return {
+        **(_restore_figures(restores) if restores else {}),
         **({} if busy is None else {"gpu_utilization": busy}),
         "gib_per_second": measured.bytes_per_second / units.GIB,
         **({"objects_per_second": measured.speed} if measured.example.is_metadata else {}),

@@ -58,8 +58,8 @@ def steady_rate(nodes: Sequence[Run], *, of_requests: bool = False) -> float | N
 def lost_to_tail(run: Run) -> float | None:
     """Return the share by which a run's last few requests lowered its mean, if over a tenth."""
     # Paced reads, and those that wait for GPUs, are not meant to keep the full load on.
-    # Nor are saves that follow one another.
-    pauses = run.rate or run.training or run.requested.checkpoint_size
+    # Nor are saves that follow one another, or sessions that finish their last contexts.
+    pauses = run.rate or run.training or run.kvcache or run.requested.checkpoint_size
     if pauses or not (steady := steady_rate([run], of_requests=not run.bytes)):
         return None
     points, end = run.timeline.bytes if run.bytes else run.timeline.requests, _full_load_end(run)

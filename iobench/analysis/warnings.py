@@ -8,6 +8,7 @@ from iobench import units
 from iobench.analysis import knee, steadiness, steps
 from iobench.analysis.figures import reread_share
 from iobench.analysis.stragglers import SHORTEST_LOAD_SECONDS, lagging, lagging_interface
+from iobench.results.inference import KvCache
 from iobench.results.model import Run, RunWarning
 from iobench.results.workloads import Training
 from iobench.spec import sizes
@@ -22,6 +23,7 @@ DEVICE_FILLED_SHARE = 0.1
 RESENT_SHARE = 0.02  # a server may close a connection after a hundred requests
 TRUSTED_SECONDS = 3.0
 TRUSTED_STEPS = 8
+TRUSTED_RESTORES = 100  # of fewer, the 99th percentile is simply the slowest
 TRUSTED_DATASET = 5  # times the cache
 UNSTEADY = 0.25
 STALL_SECONDS = 0.25
@@ -29,9 +31,14 @@ KEY_WRITES_PER_SECOND = 1.0  # the limit of Google Cloud Storage and of Cloudfla
 WINDOW_SECONDS = 0.5
 WINDOW_REQUESTS = 32
 WINDOW_STEPS = 16  # training reads come in bursts, and the first has the prefetched batches too
+WINDOW_CONTEXTS = 4
 FEWEST_WINDOWS, MOST_WINDOWS = 4, 12
 
 _LAGGING_REMEDY = "Measure it alone, and check its drives, its link and what else uses it."
+_FOR_A_COLD_CACHE = (
+    "Keep the model with --dataset, empty the storage's caches, and start once more. Or state "
+    "their size with --cache-size."
+)
 
 Problem = tuple[str, str] | None  # the message and the remedy
 
@@ -135,7 +142,10 @@ def _hot_set_fits(run: Run) -> Problem:
                 f"{percent}% of the reads went to {units.size(size_bytes)} of data"
                 f"{_reduces_to(run, size_bytes)}, which would fit in a "
                 f"{units.size(run.evidence.cache_size)} cache on the storage side",
-                "That is what --order zipf is for. To measure what lies behind the cache, use "
+                "Popular contexts are meant to be reused. To measure what lies behind the cache, "
+                "give --order random and a larger --working-set."
+                if run.kvcache
+                else "That is what --order zipf is for. To measure what lies behind the cache, use "
                 "--order random.",
             )
     return None
@@ -148,11 +158,31 @@ def _reread(run: Run) -> Problem:
     # To a cache that deduplicates, reading a duplicate is reading its original again.
     if times is None or times * run.ratios.dedupe <= 1 or _reduced(run, run.working_set) >= cache:
         return None
+    if run.coldstart:
+        return (
+            f"this was start {times:,.0f} from the same {units.size(run.working_set)}, which would "
+            f"fit in a {units.size(cache)} cache on the storage side, so it may not have been cold",
+            _FOR_A_COLD_CACHE,
+        )
     return (
         f"{units.size(run.working_set)} of data{_reduces_to(run, run.working_set)} was read "
         f"{units.number(times)} times in all, and would fit in a {units.size(cache)} cache on "
         f"the storage side{', which may serve duplicates too' * (run.ratios.dedupe > 1)}",
         "Use more data than the storage can cache, or state its cache with --cache-size.",
+    )
+
+
+def _just_written(run: Run) -> Problem:
+    if not (run.coldstart and run.coldstart.just_written) or _reread(run):
+        return None
+    # A drive of this machine has shown by its own counters that it served the reads.
+    if run.evidence.per_device or _reduced(run, run.working_set) >= run.evidence.cache_size:
+        return None
+    return (
+        f"the model had just been written, and would fit in a "
+        f"{units.size(run.evidence.cache_size)} cache on the storage side, so the start may not "
+        "have been cold",
+        _FOR_A_COLD_CACHE,
     )
 
 
@@ -209,6 +239,8 @@ def _more_work(run: Run) -> str:
         return "a larger --checkpoint-size"
     if op_named(run.op).checkpoint:
         return "a larger --model, or `iobench checkpoint --size`"
+    if run.coldstart:
+        return "a larger model"
     if run.op == DELETE.name and not run.mix:
         return "a higher --objects" + (" and a longer --duration" if run.planned_seconds else "")
     if run.planned_seconds:
@@ -223,6 +255,8 @@ def _underfilled(run: Run) -> Problem:
         return None
     if run.op == STAT.name and run.evidence.client_cache == "answered" and not run.mix:
         return None  # each thread makes such calls one after another, and none has to wait
+    if run.kvcache:  # its sessions ask for no more
+        return None
     ours, devices = run.evidence.mean_in_flight, run.evidence.device_mean_in_flight
     # GPUs that are fed ask for no more.
     if run.training and (run.per_node[0].gpu_utilization or 1) >= run.training.threshold:
@@ -268,7 +302,8 @@ def _slow_interface(run: Run) -> Problem:
 
 
 def _short_run(run: Run) -> Problem:
-    if run.status != "ok" and not run.requests:
+    # A cold start takes as long as it takes, and claims nothing that is sustained.
+    if (run.status != "ok" and not run.requests) or run.coldstart:
         return None
     seconds, count = run.seconds, TRUSTED_STEPS
     if training := run.training:  # its last steps come after the last read
@@ -293,6 +328,13 @@ def _training_windows(training: Training, nodes: int) -> int:
     return training.steps // nodes // max(WINDOW_STEPS, burst)
 
 
+def _context_windows(cache: KvCache, nodes: int) -> int:
+    """Hits and misses move bytes at different speeds, so a window needs several of each."""
+    if not (cache.hits and cache.misses):
+        return MOST_WINDOWS
+    return min(cache.hits, cache.misses) // max(WINDOW_CONTEXTS, cache.sessions * nodes)
+
+
 def _window_rates(run: Run) -> list[float]:
     """Return the rate in equal windows, each long enough that chance does not move it much."""
     timeline = run.timeline
@@ -311,6 +353,7 @@ def _window_rates(run: Run) -> list[float]:
         int(span / WINDOW_SECONDS),
         run.requests // max(WINDOW_REQUESTS, 2 * run.concurrency * run.nodes),
         _training_windows(run.training, run.nodes) if run.training else MOST_WINDOWS,
+        _context_windows(run.kvcache, run.nodes) if run.kvcache else MOST_WINDOWS,
     )
     if windows < FEWEST_WINDOWS:
         return []
@@ -327,6 +370,16 @@ def _too_few_steps(run: Run) -> Problem:
         f"feeds the first {ahead:,}",
         f"Run at least {least:,} steps, with "
         f"{_more_work(run)}{', or lower --request-size' if run.training.shards else ''}.",
+    )
+
+
+def _few_contexts(run: Run) -> Problem:
+    if not run.kvcache or not 0 < run.kvcache.hits < TRUSTED_RESTORES:
+        return None
+    seconds = math.ceil(1.1 * run.seconds * TRUSTED_RESTORES / run.kvcache.hits)
+    return (
+        f"with only {units.counted(run.kvcache.hits, 'restore')}, p99 is just the slowest of them",
+        f"Give --duration {seconds}s, for {TRUSTED_RESTORES} or more.",
     )
 
 
@@ -374,7 +427,7 @@ def _unsteady(run: Run) -> Problem:
     if abs(late - early) > UNSTEADY * mean:
         remedy = (
             f"Let the {_subject(run)} settle with --warmup, and run for longer."
-            if run.is_plain or run.training or run.mix
+            if run.is_plain or run.training or run.mix or run.kvcache
             else f"See where it settles with {_more_work(run)}."
         )
         return (
@@ -531,6 +584,7 @@ _CHECKS: dict[str, Callable[[Run], Problem]] = {
     "cached": _cached,
     "blank": _blank,
     "reread": _reread,
+    "just-written": _just_written,
     "small-dataset": _small_dataset,
     "client-bound": _client_bound,
     "underfilled": _underfilled,
@@ -538,6 +592,7 @@ _CHECKS: dict[str, Callable[[Run], Problem]] = {
     "straggler": _straggler,
     "short-run": _short_run,
     "too-few-steps": _too_few_steps,
+    "few-contexts": _few_contexts,
     "unsteady": _unsteady,
     "slow-tail": _slow_tail,
     "no-knee": _no_knee,
@@ -564,7 +619,7 @@ _PER_NODE = (
     _other_interface,
 )
 # These say that the figure may not be the storage's, so `null:` is spared them.
-_NEED_STORAGE = (_cached, _reread, _small_dataset, _client_bound, _underfilled)
+_NEED_STORAGE = (_cached, _reread, _just_written, _small_dataset, _client_bound, _underfilled)
 _MOST_NAMED = 3
 
 

@@ -65,6 +65,7 @@ class Remedies:
     less_data: str = ", or lower --size"
     smaller_objects: str = ", or lower --size"
     fewer_objects: str = ", or lower --objects"
+    can_cycle: bool = True  # over a smaller --working-set
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +78,7 @@ class DatasetNeeds:
     ratios: Ratios | None = None  # in place of those that the options give
     is_read: bool = False  # so a kept dataset is reused, and all its sizes are stored at once
     grows: bool = False  # a kept dataset that is smaller than the working set is written anew
+    whole_on_each: bool = False  # each target has one cycle of sizes, which nodes do not divide
     goal: SizeGoal | None = None
     remedies: Remedies = Remedies()
 
@@ -88,7 +90,7 @@ class LayoutPlanner:
         self._needs, self._targets, self._remedies = needs, targets, needs.remedies
         self._backend, self._targets_named = cluster.backend, bool(cluster.spec.targets)
         self._concurrency, self._nodes = load.concurrency, load.nodes[-1]
-        self._fewest = cluster.fewest_objects(self._nodes)
+        self._fewest = len(targets) if needs.whole_on_each else cluster.fewest_objects(self._nodes)
         self._kept, self._pools = [target.kept for target in targets], space.pools_of(targets)
         # A get reads the sizes in turn, again and again; a put is done with each before the next.
         self._side_by_side = needs.is_read or needs.kept_name is not None
@@ -147,6 +149,8 @@ class LayoutPlanner:
         )
 
     def _objects(self, size: Size, layouts: int) -> int:
+        if self._needs.whole_on_each:
+            return len(sizes.cycle_of(size)) * len(self._targets)
         if self._needs.goal:
             return self._count_for_goal(self._needs.goal, size, layouts)
         filling = self._room_for(size, self._needs.working_set or 0, layouts) if size else 0
@@ -217,7 +221,7 @@ class LayoutPlanner:
             layouts.append(self._layout(size, objects, objects))
         if needs.working_set:
             layouts = self._within(needs.working_set, layouts)
-        elif not self._targets_named:
+        elif not self._targets_named and not needs.whole_on_each:
             layouts = self._fit_to_current_folder(layouts)
         for layout in layouts:
             self._refuse_to_shrink(layout)
@@ -326,7 +330,7 @@ class LayoutPlanner:
         if size_bytes > USABLE_SHARE * pool.space.free_bytes:
             working_set = space.roomy_bytes(self._targets)
             remedy = f"{pool.space.remedy}{self._remedies.less_data}."
-            if all(
+            if self._remedies.can_cycle and all(
                 self._room_for(layout.size, working_set, len(layouts)) >= self._fewest
                 for layout in layouts
             ):

@@ -11,6 +11,7 @@ from iobench.analysis import latency
 from iobench.results.model import Latency, Run, Timeline
 from iobench.results.staging import Staging
 from iobench.results.workloads import SaveCost
+from iobench.spec.ops import KVCACHE
 from iobench.units import per
 
 _FAILURES_KEPT = 8
@@ -26,6 +27,39 @@ def merge_nodes(
     merged: Run = _Merger(runs, machines, cpu_pools).merge(runs)
     failures = sorted(merged.failures, key=lambda failure: failure.tolerated)
     return replace(merged, failures=failures[:_FAILURES_KEPT])
+
+
+def merge_sessions(runs: Sequence[Run]) -> Run:
+    """Return a node's KV-cache run, given the runs of its reads, its lookups and its writes.
+
+    The lookups are not among its requests. The evidence on caches is that of the reads.
+    """
+    transfers = [run for run in runs if not run.is_metadata]
+    first, last = transfers[0], transfers[-1]
+    whole: Run = _Merger(runs, [""] * len(runs), ()).merge(runs)
+    moved: Run = _Merger(transfers, [""] * len(transfers), ()).merge(transfers)
+    gpus = zip(*(run.per_gpu for run in transfers), strict=True)
+    node = replace(
+        first.per_node[0],
+        bytes=moved.bytes,
+        objects=moved.objects,
+        requests=moved.requests,
+        mean_latency_ns=moved.latency_ns.mean,
+        p99_ns=moved.latency_ns.p99,
+    )
+    counted = {name: getattr(whole.evidence, name) for name in ("opens", "throttled", "resent")}
+    return replace(
+        moved,
+        op=KVCACHE.name,
+        nodes=1,
+        per_node=[node],
+        per_gpu=list(map(_Merger((), (), ()).merge, gpus)),
+        evidence=replace(first.evidence, **counted),
+        kvcache=next((run for run in runs if run.is_metadata), first).kvcache,
+        **{name: getattr(first, name) for name in ("cpu_seconds", "working_set", "passes")},
+        **{name: getattr(last, name) for name in ("fsync", "signed_payload", "checksum")},
+        **{n: getattr(whole, n) for n in ("errors", "errors_by_cause", "retries", "failures")},
+    )
 
 
 def _labelled(run: Run, label: str) -> Run:

@@ -11,7 +11,7 @@ from iobench.analysis.scaling import efficiency_of
 from iobench.analysis.warnings import warnings_for
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.error_watch import ErrorWatch
-from iobench.coordinator.merge import merge_nodes
+from iobench.coordinator.merge import merge_nodes, merge_sessions
 from iobench.coordinator.objects import ShardedObjects
 from iobench.engine.locations import PendingUploads
 from iobench.errors import IobenchError
@@ -22,7 +22,7 @@ from iobench.node.node import NodeResult
 from iobench.node.shards import Shard
 from iobench.results.model import Failure, Run
 from iobench.spec import sizes
-from iobench.spec.ops import DELETE
+from iobench.spec.ops import DELETE, PUT
 from iobench.targets.base import OldVersions
 from iobench.targets.manifest import SetRecord
 
@@ -33,6 +33,8 @@ def _title(config: RunConfig, several_nodes: bool) -> str:
     point, phase = config.point, config.phase
     size = "" if point.size is None else f" {sizes.label(point.size)}"
     tried = units.counted(config.gpus, "GPU") if config.job else f"concurrency {config.concurrency}"
+    if config.kv_cache:
+        size, tried = f" {point.context:,} tokens", units.counted(config.sessions, "session")
     detail = {
         "measure": f" #{config.repeat}" if config.repeats > 1 else "",
         "search": f" (trying {tried})",
@@ -61,6 +63,7 @@ class Runner:
         The run joins the result, unless it is a warm-up or a trial that ended well.
         A mix has objects for each of its operations. It keeps a run of each, and returns the first.
         So does training with its saves, whose targets are those of `written_on`.
+        A KV cache has objects for each operation too, but they make one run.
         The two functions add to a run what only its workload knows.
         """
         cluster, by_op = self._cluster, [side.shards(config.point.nodes) for side in sides]
@@ -76,6 +79,8 @@ class Runner:
             self._hand_over_pending_uploads(written_on or cluster, shards[0][-1], answers)
         if not results:
             raise cluster.name_nodes_in(errors)
+        if config.kv_cache:
+            sides, results = sides[:1], {rank: [_as_one(own)] for rank, own in results.items()}
         by_side = [{rank: own[i] for rank, own in results.items()} for i in range(len(sides))]
         merged = [self._merge(config, *each, errors) for each in zip(sides, by_side, strict=True)]
         past_limit, runs = watch.is_past_limit(merged), []
@@ -166,7 +171,7 @@ class Runner:
         machines, cpu_pools = [node.machine for node in nodes], [node.cpu_pool for node in nodes]
         run = merge_nodes(self._by_label(results), machines, cpu_pools)
         run = steadiness.with_figures(run, [result.run for result in results.values()])
-        if run.writes:
+        if run.writes or list(config.shares) == [PUT]:
             objects.note_written(list(results.values()))
         else:
             times_read = objects.note_read(list(results.values()))
@@ -189,6 +194,10 @@ class Runner:
             errors_by_cause=run.errors_by_cause | {"node": len(lost)},
             failures=lost + run.failures,
         )
+
+
+def _as_one(of_sessions: Sequence[NodeResult]) -> NodeResult:
+    return replace(of_sessions[0], run=merge_sessions([each.run for each in of_sessions]))
 
 
 def _as_failure(error: IobenchError) -> Failure:

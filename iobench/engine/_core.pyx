@@ -26,7 +26,7 @@ from iobench.engine.loading import Item
 from iobench.engine.locations import Folder, Null
 from iobench.engine.plan import (
     Counts, Delete, ErrorKind, Fault, LatencyCounts, List, Listing, ObjectStat, OpenUpload, IoTotals,
-    EquallyRead, SizeTotals, StepClock, Steps, ThreadFacts,
+    ContextLatencies, EquallyRead, SizeTotals, StepClock, Steps, ThreadFacts,
 )
 from iobench.errors import IobenchError, printable
 from iobench.spec.sizes import SizeMix
@@ -164,11 +164,33 @@ cdef require_sound_streams(plan, streams):
         raise ValueError("empty objects feed no step")
 
 
+cdef fill_kv_cache(csrc.kv_cache *into, plan):
+    cache = plan.kv_cache
+    into.sessions, into.chunks, into.zipf_exponent = cache.sessions, cache.chunks, cache.zipf_exponent
+    into.hits_per_million = round(cache.hit_share * 1e6)
+    counts = {action: [objects.count for objects in plan.only(action).sets] for action in plan.actions}
+    reads, writes = counts.get("read", [0]), counts.get("write", [0])
+    into.stored_contexts = min(reads) * len(reads) // cache.chunks
+    if not (plan.duration_ns and plan.repeats_failures) or plan.random or plan.zipf_exponent or plan.keep_open:
+        raise ValueError("sessions are timed, repeat what fails, and choose their own order")
+    if len(set(map(len, counts.values()))) > 1 or counts.get("stat", reads) != reads:
+        raise ValueError("each direction needs a set for each target, and lookups those that are read")
+    if (into.hits_per_million and not into.stored_contexts) or (cache.hit_share < 1 and not min(writes)):
+        raise ValueError("hits need a whole context to read, and misses need objects to write")
+
+
+cdef require_sound_partitions(plan):
+    if plan.threads % plan.partitions or plan.duration_ns or plan.random or plan.actions != ["read"]:
+        raise ValueError("partitions are of one pass of reads in order, and have equal threads")
+    if not all([all(placement.serves) for placement in plan.placements]):
+        raise ValueError("a partition's threads serve every target")
+
+
 cdef fill_work(csrc.plan *into, plan):
     into.engine = engine_named(plan.engine)
     for action in plan.actions:
         into.shares[<int>DIRECTIONS[action]] = plan.shares.get(action, 1 / len(plan.actions))
-    into.zipf_exponent = plan.zipf_exponent
+    into.zipf_exponent, into.partitions = plan.zipf_exponent, plan.partitions
     into.threads, into.concurrency = plan.threads, plan.concurrency
     into.slot_bytes, into.slots = plan.slot_bytes, plan.slots
     into.duration_ns, into.timeout_ns, into.retries = plan.duration_ns, plan.timeout_ns, plan.retries
@@ -194,6 +216,7 @@ cdef class Load:
     cdef csrc.run *run
     cdef csrc.plan plan
     cdef csrc.training training
+    cdef csrc.kv_cache kv_cache
     cdef csrc.object_set *sets
     cdef object source  # owns the listings that `sets` point into
     cdef csrc.thread_placement *placements
@@ -230,6 +253,11 @@ cdef class Load:
                 require_sound_streams(plan, plan.training.streams)
             fill_training(&self.training, plan.training)
             self.plan.training = &self.training
+        if plan.kv_cache:
+            fill_kv_cache(&self.kv_cache, plan)
+            self.plan.kv_cache = &self.kv_cache
+        if plan.partitions > 1:
+            require_sound_partitions(plan)
         with nogil:
             error = csrc.run_create(&self.run, &self.plan)
         check(error)

@@ -82,20 +82,34 @@ cdef size_totals_of(csrc.run *run, const csrc.plan *plan, list sets, unsigned di
     return found
 
 
-cdef by_reads_of(csrc.run *run, list sets):
+cdef by_reads_of(csrc.run *run, const csrc.plan *plan, list sets):
     cdef const csrc.queue *queue
+    cdef const csrc.popularity *popularity
     cdef csrc.rank_draws drawn
     cdef uint64_t counter
     cdef dict counts = {}, sizes = {}
-    for i in sets:
+    for i in sets[:1] if plan.kv_cache else sets:  # contexts are drawn over all the targets
         queue = csrc.run_queue(run, i)
-        for counter in range(queue.popularity.counters):
-            drawn = csrc.popularity_read(&queue.popularity, counter)
-            if drawn.draws:
-                size_bytes = drawn.stands_for * csrc.queue_bytes_of_rank(queue, drawn.rank)
-                counts[drawn.draws] = counts.get(drawn.draws, 0) + drawn.stands_for
-                sizes[drawn.draws] = sizes.get(drawn.draws, 0) + size_bytes
+        popularity = &csrc.run_sessions(run).popularity if plan.kv_cache else &queue.popularity
+        for counter in range(popularity.counters):
+            drawn = csrc.popularity_read(popularity, counter)
+            if not drawn.draws:
+                continue
+            if plan.kv_cache:
+                size_bytes = plan.kv_cache.chunks * plan.sets[i].size_bytes
+            else:
+                size_bytes = csrc.queue_bytes_of_rank(queue, drawn.rank)
+            counts[drawn.draws] = counts.get(drawn.draws, 0) + drawn.stands_for
+            sizes[drawn.draws] = sizes.get(drawn.draws, 0) + drawn.stands_for * size_bytes
     return {reads: EquallyRead(counts[reads], sizes[reads]) for reads in counts}
+
+
+cdef context_latencies_of(csrc.run *run, const csrc.plan *plan):
+    cdef csrc.context_latencies found
+    if not plan.kv_cache:
+        return None
+    csrc.sessions_latencies(csrc.run_sessions(run), &found)
+    return ContextLatencies(histogram_of(&found.lookup), histogram_of(&found.restore), histogram_of(&found.store))
 
 
 cdef counts_of(csrc.run *run, const csrc.plan *plan, list sets, list servers, set reached):
@@ -119,7 +133,8 @@ cdef counts_of(csrc.run *run, const csrc.plan *plan, list sets, list servers, se
             if server in reached
         },
         target_totals=target_totals,
-        by_reads=by_reads_of(run, sets),
+        by_reads=by_reads_of(run, plan, sets),
+        contexts=context_latencies_of(run, plan),
         by_size=size_totals_of(run, plan, sets, directions),
         training=steps_of(run, plan, target_totals),
         cpu_ns=csrc.run_cpu_ns(run),

@@ -22,7 +22,7 @@ cdef extern from "file/file.h" nogil:
     struct folder:
         int fd
         uint64_t block_bytes, device_block_bytes
-        bint remote, synchronous, sync_names, buffered
+        bint remote, synchronous, sync_names, buffered, follows_links
         int partial_fd
         const int64_t *mtimes_ns
     const protocol file_protocol, file_metadata_protocol
@@ -96,7 +96,13 @@ cdef extern from "core/plan.h":
         unsigned gpus, batch, prefetch, streams
         uint64_t step_ns, steps, step_bytes, ahead_bytes, epochs, first_pause
         bint packed
+    struct kv_cache:
+        unsigned sessions
+        uint64_t chunks, stored_contexts, hits_per_million
+        double zipf_exponent
     struct plan:
+        const kv_cache *kv_cache
+        unsigned partitions
         const training *training
         const thread_placement *placements
         const device *device
@@ -172,6 +178,13 @@ cdef extern from "core/queue.h" nogil:
     rank_draws popularity_read(const popularity *, uint64_t counter)
     uint64_t queue_bytes_of_rank(const queue *, uint64_t rank)
 
+cdef extern from "core/sessions.h" nogil:
+    struct sessions:
+        popularity popularity
+    struct context_latencies:
+        histogram lookup, restore, store
+    void sessions_latencies(const sessions *, context_latencies *)
+
 cdef extern from "core/run.h" nogil:
     enum:
         SLOT_HEADROOM_BYTES
@@ -206,6 +219,7 @@ cdef extern from "core/run.h" nogil:
     io_totals run_thread_totals(const run *, unsigned directions, unsigned thread)
     const worker *run_worker(const run *, unsigned thread)
     const queue *run_queue(const run *, unsigned target)
+    const sessions *run_sessions(const run *)
     double run_passes_claimed(const run *, unsigned target)
     thread_facts run_thread_facts(run *, unsigned thread)
     uint64_t run_cpu_ns(run *)

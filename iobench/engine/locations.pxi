@@ -29,6 +29,7 @@ cdef class FolderLocation(Location):
         self.folder.block_bytes, self.folder.device_block_bytes = folder.alignment, folder.block_bytes
         self.folder.remote, self.folder.sync_names = folder.remote, folder.sync_names
         self.folder.buffered, self.folder.synchronous = buffered, folder.synchronous
+        self.folder.follows_links = folder.follows_links
         if buffered:
             self.folder.block_bytes = 1
 

@@ -28,6 +28,7 @@ class Folder:
     no_direct_io: str | None  # why not
     sync_names: bool = False
     synchronous: bool = False  # direct I/O holds the thread that submits it
+    follows_links: bool = False  # in reading
 
 
 @dataclass(frozen=True)

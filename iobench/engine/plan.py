@@ -269,6 +269,14 @@ class TrainingPlan:
 
 
 @dataclass(frozen=True)
+class KvCachePlan:
+    sessions: int
+    chunks: int  # in a context
+    hit_share: float
+    zipf_exponent: float
+
+
+@dataclass(frozen=True)
 class Plan:
     protocol: str
     engine: str
@@ -303,6 +311,8 @@ class Plan:
     register_each_slot: bool = False
     excluded_cpu_clock: int = 0
     training: TrainingPlan | None = None
+    kv_cache: KvCachePlan | None = None
+    partitions: int = 1
     shares: Mapping[Action, float] = field(default_factory=dict)  # of a mix's requests; or equal
 
     def action_on(self, objects: ObjectSet) -> Action:
@@ -421,6 +431,14 @@ class LatencyCounts:
     counts: dict[int, int]  # by the middle of the bucket, ascending
 
 
+class ContextLatencies(NamedTuple):
+    """The time until all of a context's chunks were looked up, read, or written."""
+
+    lookup: LatencyCounts
+    restore: LatencyCounts  # which includes the lookups
+    store: LatencyCounts
+
+
 @dataclass(frozen=True)
 class SizeTotals:
     bytes: int
@@ -483,6 +501,7 @@ class Counts:
     interval_requests: list[int]
     interval_errors: list[int]
     training: Steps | None = None
+    contexts: ContextLatencies | None = None
     unconfirmed_checksums: int = 0
     by_reads: dict[int, EquallyRead] = field(default_factory=dict)  # in a Zipf order
     by_size: list[SizeTotals] = field(default_factory=list)  # for each class of a mix of sizes

@@ -5,9 +5,11 @@ from typing import Literal
 
 from iobench.catalogue.estimates import StepTime
 from iobench.catalogue.gpus import GpuModel
+from iobench.catalogue.models import KvGeometry
+from iobench.results.inference import SessionProbe
 from iobench.results.model import AutoDuration, Phase, Probe
 from iobench.results.workloads import GpuProbe
-from iobench.spec.ops import GET, PUT, SAVE, Op
+from iobench.spec.ops import GET, PUT, SAVE, STAT, Op
 from iobench.spec.options import CountOrAuto, DataSpec, TrainingSpec
 from iobench.spec.quantities import Rate
 from iobench.spec.sizes import Size
@@ -34,6 +36,9 @@ class Point:
     compared: frozenset[str] = frozenset()  # the memory paths that run side by side with this one
     op: Op | None = None  # where a sweep has several
     delete_batch: int = 1
+    tensor_parallel: int | None = None
+    context: int | None = None  # in tokens
+    sessions: CountOrAuto | None = None
 
     def concurrency_or(self, in_place_of_auto: int) -> int:
         return self.concurrency if isinstance(self.concurrency, int) else in_place_of_auto
@@ -68,6 +73,36 @@ class SaveJob:
     buffered: bool
 
 
+@dataclass(frozen=True)
+class Weights:
+    """The model that every node reads in a cold start."""
+
+    model: str | None  # in the catalogue
+    total_bytes: int
+    shards: int
+
+
+@dataclass(frozen=True)
+class KvCacheJob:
+    model: str | None  # in the catalogue
+    geometry: KvGeometry
+    chunk_tokens: int
+    hit_share: float
+    looks_up: bool  # which needs storage
+    prefill_rate: float | None
+
+    @property
+    def chunk_bytes(self) -> int:
+        return self.chunk_tokens * self.geometry.bytes_per_token
+
+    @property
+    def shares(self) -> dict[Op, float]:
+        """Return the operations that it has, each with its share of the contexts."""
+        hits = self.hit_share
+        shares = {GET: hits, STAT: hits * self.looks_up, PUT: 1 - hits}
+        return {op: share for op, share in shares.items() if share}
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunConfig:
     op: Op
@@ -91,17 +126,23 @@ class RunConfig:
 
     read_share: float | None = None  # of the requests of a mix
     mix: tuple[tuple[Op, float], ...] = ()  # in its place; each request is then a whole object
-    model: str | None = None  # whose checkpoint this is
+    model: str | None = None  # in the catalogue
     tier: Tier | None = None  # that `stage --compare-tiers` reads
     job: TrainingJob | None = None
     saves: SaveJob | None = None
     gpus: int = 1  # emulated, on each node
     gpu_search: tuple[GpuProbe, ...] = ()
-    on_trial: bool = False  # if its GPUs starve, it counts as a part of that search
+    weights: Weights | None = None
+    kv_cache: KvCacheJob | None = None
+    sessions: int = 1  # on each node
+    session_search: tuple[SessionProbe, ...] = ()
+    on_trial: bool = False  # if it falls short, it counts as a part of one of those searches
 
     @property
     def shares(self) -> dict[Op, float]:
         """Return the operations that run at once, each with its share of the requests."""
+        if self.kv_cache:
+            return self.kv_cache.shares
         if self.read_share:
             return {GET: self.read_share, PUT: 1 - self.read_share}
         return dict(self.mix) or {self.op: 1.0}
@@ -110,7 +151,8 @@ class RunConfig:
     def needs_every_byte(self) -> bool:
         """Return whether the data is used later, or the run means nothing without all of it."""
         is_read_later = self.op.writes and not self.fresh_passes
-        return bool(is_read_later or self.op.checkpoint or self.tier or self.phase == "read-back")
+        is_timed_whole = self.op.checkpoint or self.tier or self.weights or self.kv_cache
+        return bool(is_read_later or is_timed_whole or self.phase == "read-back")
 
     def lasting(self, seconds: float, phase: Phase) -> "RunConfig":
         """Return this configuration as a warm-up or a trial of the given length."""

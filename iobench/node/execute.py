@@ -115,7 +115,7 @@ class Execution:
         """Return one outcome, or for a mix one for each of its actions."""
         load, plan, filesystems = self.load, self.plan, self._filesystems
         sides: dict[Action | None, Plan] = {None: plan}
-        if plan.actions[1:]:
+        if plan.actions[1:] or plan.kv_cache:
             sides = {action: plan.only(action) for action in plan.actions}
         try:
             started = datetime.now(timezone.utc)

@@ -17,11 +17,12 @@ def _bytes_that_took(share: float, by_reads: Mapping[int, EquallyRead]) -> int:
 
 
 def hot_set_of(outcome: Outcome) -> HotSet | None:
-    if outcome.plan.actions != ["read"] or not outcome.plan.zipf_exponent:
+    plan = outcome.plan
+    if plan.actions != ["read"] or not (plan.kv_cache or plan).zipf_exponent:
         return None
     by_reads = outcome.counts.by_reads
     return HotSet(
-        unit="block" if outcome.plan.random else "object",
+        unit="block" if plan.random else "object",
         bytes_10=_bytes_that_took(0.1, by_reads),
         bytes_50=_bytes_that_took(0.5, by_reads),
         bytes_90=_bytes_that_took(0.9, by_reads),

@@ -35,7 +35,7 @@ from iobench.spec.ops import DELETE, LIST, SAVE, Op
 from iobench.system import cgroups, machine
 from iobench.system.facts import describe_system
 from iobench.system.round_trips import RoundTrips
-from iobench.targets import shard_formats
+from iobench.targets import model_files, shard_formats
 from iobench.targets.backend import ObjectStats
 from iobench.targets.backends import stats_of
 from iobench.targets.base import Dataset, Target, TargetState, Wanted
@@ -169,6 +169,11 @@ class Node:
         folders = [each.folders for each in found]
         return ListingSummary(counts, stats_of(self.listed), skipped, linked, folders)
 
+    def list_model(self, check: bool) -> ListingSummary:
+        """List the safetensors files of the only target, and with `check` read their headers."""
+        self.listed = [files := model_files.find(self.targets[0], check=check)]
+        return ListingSummary([files.count], stats_of([files]), 0, [LinkedFiles()], [Listing()])
+
     def survey_shards(self) -> list[shard_formats.Survey]:
         return list(map(shard_formats.survey, self.listed))
 
@@ -256,7 +261,9 @@ class Node:
             self._child.call(Node.open, self._spec, self._devices)
             if self.saver:
                 self._child.call(Node.on_saver, Node.open, self.saver._spec, ("cpu",))
-            if self.listed:
+            if self.listed and config.weights:
+                self._child.call(Node.list_model, False)
+            elif self.listed:
                 self._child.call(Node.list_existing, [1] * len(self.targets))
         listed = [
             replace(shard, source=self._listing(target, shard)) if shard.source is None else shard
@@ -295,6 +302,8 @@ class Node:
             replace(each, serves=b"\1" if stager else each.serves * (len(sets) // len(targets)))
             for each in self._topology.place(resources)
         )
+        if config.weights or config.kv_cache:  # each thread has a fixed part of every target
+            placements = tuple(replace(each, serves=b"\1" * len(sets)) for each in placements)
         plan = make_plan(config, self._spec.connection, resources, sets, placements)
         plan = replace(plan, excluded_cpu_clock=self._excluded_cpu_clock)
         if plan.buffered and config.op.reads:

@@ -10,6 +10,7 @@ from iobench.analysis.steps import fewest_steps
 from iobench.engine.plan import (
     Action,
     Generated,
+    KvCachePlan,
     ObjectSet,
     Plan,
     Streams,
@@ -122,6 +123,13 @@ def _training(
     )
 
 
+def _kv_cache(config: RunConfig) -> KvCachePlan | None:
+    if not (job := config.kv_cache):
+        return None
+    chunks = (config.point.context or 0) // job.chunk_tokens
+    return KvCachePlan(config.sessions, chunks, job.hit_share, orders.zipf_exponent(config.order))
+
+
 def make_plan(
     config: RunConfig,
     connection: ConnectionSpec,
@@ -132,8 +140,9 @@ def make_plan(
     rate, write, path = config.point.rate, config.op.writes and not config.op.reads, resources.path
     request_bytes = max(1, resources.request_bytes)
     training = _training(config, resources, sets)
-    random = config.order == orders.RANDOM and not training
-    if zipf_exponent := orders.zipf_exponent(config.order):
+    order = orders.SEQUENTIAL if config.kv_cache else config.order  # sessions draw for themselves
+    random = order == orders.RANDOM and not training
+    if zipf_exponent := orders.zipf_exponent(order):
         # One file or device has no hot objects, so there the hot set is of blocks.
         is_single = all((objects.total or objects.count) == 1 for objects in sets)
         random = bool(config.point.request_size) or is_single
@@ -176,5 +185,7 @@ def make_plan(
         durable=not config.data.no_fsync,
         fresh_passes=config.fresh_passes,
         training=training,
+        kv_cache=_kv_cache(config),
+        partitions=config.point.tensor_parallel or 1,
         shares={_ACTIONS[op]: share for op, share in config.shares.items() if share < 1},
     )

@@ -23,6 +23,7 @@ from iobench.node.shares import (
     mean_latency_ns,
     target_share,
 )
+from iobench.results.inference import KvCache
 from iobench.results.model import Latency, NodeShare, Pace, Requested, Run, SizeShare, Timeline
 from iobench.results.workloads import ShardReading, Training
 from iobench.spec import orders
@@ -75,6 +76,19 @@ def _requested(config: RunConfig, connection: ConnectionSpec, plan: Plan) -> Req
         compress_ratio=ratios.compress,
         dedupe_ratio=ratios.dedupe,
     )
+    if weights := config.weights:
+        is_sized = not (weights.model or data.existing)
+        size = weights.total_bytes if is_sized else None
+        return replace(common, size=size, size_mix=None, tensor_parallel=point.tensor_parallel)
+    if cache := config.kv_cache:
+        return replace(
+            common,
+            fsync=not data.no_fsync if cache.hit_share < 1 else None,
+            context=point.context,
+            chunk_tokens=cache.chunk_tokens,
+            sessions=point.sessions,
+            hit_rate=cache.hit_share,
+        )
     if not (job := config.job):
         return common
     return replace(
@@ -123,6 +137,35 @@ def _training(config: RunConfig, requested: Requested, outcome: Outcome) -> Trai
     )
 
 
+def _kv_cache(config: RunConfig, outcome: Outcome) -> KvCache | None:
+    """Return the figures of the sessions, which are the same in the outcome of each action."""
+    job, plan, latencies = config.kv_cache, outcome.plan, outcome.counts.contexts
+    if not (job and plan.kv_cache and latencies):
+        return None
+    chunks, looks_up = plan.kv_cache.chunks, plan.actions == ["stat"]
+    hits, misses = (sum(each.counts.values()) for each in (latencies.restore, latencies.store))
+    stored = min(objects.count for objects in plan.sets) * len(plan.sets) // chunks
+    lookups = outcome.counts.latency if looks_up else LatencyCounts(0, 0, 0, {})
+    return KvCache(
+        model=job.model,
+        bytes_per_token=job.geometry.bytes_per_token,
+        context_tokens=chunks * job.chunk_tokens,
+        chunk_tokens=job.chunk_tokens,
+        sessions=config.sessions,
+        stored_contexts=0 if plan.write else stored,
+        contexts=hits + misses,
+        hits=hits,
+        misses=misses,
+        restore_ns=_latency(latencies.restore),
+        lookup_ns=_latency(latencies.lookup),
+        store_ns=_latency(latencies.store),
+        lookups=sum(lookups.counts.values()),
+        chunk_lookup_ns=_latency(lookups),
+        prefill_rate=job.prefill_rate,
+        session_search=list(config.session_search),
+    )
+
+
 def _latency(histogram: LatencyCounts) -> Latency:
     return latency.summarise(histogram.counts, histogram.min, histogram.max, histogram.sum)
 
@@ -157,7 +200,9 @@ def _unsent(
     rate, duration, plan = config.point.rate, config.duration, outcome.plan
     if not rate or not duration or outcome.interrupted or outcome.failed:
         return None
-    if plan.training:  # whose rate is a limit on supply, not a load that is offered
+    if (
+        plan.training or plan.kv_cache
+    ):  # whose rate is a limit on supply, not a load that is offered
         return None
     due = rate.requests(duration, per(size_bytes, requests) or plan.request_bytes)
     if config.op == DELETE:  # which ends when its objects run out
@@ -286,6 +331,7 @@ def record(
         auto_duration=config.auto_duration,
         gpus=config.gpus if training else None,
         training=training,
+        kvcache=_kv_cache(config, outcome),
         evidence=evidence_of(outcome, resources, targets, proof),
     )
 

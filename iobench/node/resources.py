@@ -43,14 +43,19 @@ def choose_engine(requested: str) -> tuple[str, str | None]:
 
 
 def _threads(point: Point, concurrency: int, path: MemoryPath, most: int) -> int:
-    """Return the number of threads, which is a multiple of the GPUs and no more than `most`."""
-    gpus = len(path.gpus) or 1
+    """Return the number of threads: a multiple of the GPUs or ranks, up to `most`."""
+    gpus = point.tensor_parallel or len(path.gpus) or 1
     default = min(
         math.ceil(machine.usable_cpus()),
         math.ceil(concurrency / _LEAST_DEFAULT_DEPTH),
         _MOST_DEFAULT_THREADS,
     )
     threads = min(point.threads or max(default, gpus), concurrency, most)
+    if threads < gpus and point.tensor_parallel:
+        raise IobenchError(
+            f"{gpus} ranks need a thread and a request each",
+            "Raise --threads or --concurrency, or lower --tensor-parallel.",
+        )
     if threads < gpus:
         raise IobenchError(
             f"{gpus} GPUs need a thread, a request and an object each",

@@ -16,6 +16,9 @@ from iobench.results.hardware import (
     RdmaPort,
     Volume,
 )
+from iobench.results.inference import ColdStart, KvCache
+from iobench.results.latency import Histogram as Histogram
+from iobench.results.latency import Latency as Latency
 from iobench.results.resuming import FailedPart, ResumeState, Resumption
 from iobench.results.staging import Staging
 from iobench.results.workloads import Checkpointing, Training
@@ -92,26 +95,11 @@ class Requested:
     dedupe_ratio: float = 1.0
     delete_batch: int | None = None
     mix: dict[str, float] | None = None  # each operation's share, for `mixed --mix`
-
-
-@dataclass(frozen=True, kw_only=True)
-class Histogram:
-    values: list[int]  # the middle of each bucket that is not empty
-    counts: list[int]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Latency:
-    """Latencies are in nanoseconds. All are None when no request succeeded."""
-
-    min: int | None = None
-    mean: float | None = None
-    p50: int | None = None
-    p90: int | None = None
-    p99: int | None = None
-    p999: int | None = None
-    max: int | None = None
-    histogram: Histogram
+    tensor_parallel: int | None = None
+    context: int | None = None  # this and the next are in tokens
+    chunk_tokens: int | None = None
+    sessions: int | Literal["auto"] | None = None
+    hit_rate: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -206,13 +194,13 @@ class InterfaceShare:
 
 @dataclass(frozen=True, kw_only=True)
 class GpuShare:
-    device: str
-    name: str
-    requests: int
-    bytes: int
-    seconds: float
-    bytes_per_second: float
-    mean_latency_ns: float | None
+    device: merge.Same[str]
+    name: merge.Same[str]
+    requests: merge.Sum[int]
+    bytes: merge.Sum[int]
+    seconds: merge.Max[float]
+    bytes_per_second: merge.PerSecond[float]
+    mean_latency_ns: merge.RequestMean[float | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -386,6 +374,8 @@ class Run:
     samples_per_second: merge.Later[float | None] = None
     training: merge.Nested[Training | None] = None
     checkpoint: merge.Later[Checkpointing | None] = None
+    coldstart: merge.Later[ColdStart | None] = None
+    kvcache: merge.Nested[KvCache | None] = None
     staging: merge.Custom[Staging | None] = None
     evidence: merge.Nested[Evidence]
     warnings: merge.Later[list[RunWarning]] = field(default_factory=list)

@@ -31,6 +31,7 @@ _PRIVATE_OPTIONS = {
     "--profile": "profile",
     "--dest-profile": "profile",
     "--ca-bundle": "file",
+    "--model-config": "file",
     "--dataset": "dataset",
 }
 _REST = r"""(?:[^\s,;'"`()]*[^\s,;'"`().:])"""  # of a path, short of the sentence's punctuation

@@ -25,6 +25,7 @@ _WRITES_ITS_OWN = {
     )
 }
 _METADATA_SCOPES = ("stat", "list", "delete")
+_SERVED_MODELS = "Llama 3.1 as 8b, 70b or 405b, or deepseek-v3."
 _COMMANDS = [
     Command(
         "get",
@@ -119,6 +120,62 @@ _COMMANDS = [
         scopes=("save", "restore"),
     ),
     Command(
+        "coldstart",
+        "Time how long new replicas wait for their weights.",
+        "Every node reads the whole model at once. Give --model, the weights' --size, or "
+        "--existing with a Hugging Face folder or prefix.",
+        (
+            "/mnt/shared --model 70b --tensor-parallel 8 --hosts 'c[01-32]' --nodes 1,8,32",
+            "s3://models/llama-8b --existing --require 'time<=60s'",
+        ),
+        refuses={
+            **dict.fromkeys(
+                ["objects", "working_set"], ("each node reads the whole model", "Give --size.")
+            ),
+            **dict.fromkeys(
+                ["duration", "warmup"],
+                ("it times one whole start", "For more of them, use --repeat."),
+            ),
+            "order": ("each rank reads its part from start to end", _LEAVE_OUT),
+        },
+        own_help={
+            "model": _SERVED_MODELS,
+            "size": "Bytes of all the weights, in shards of up to 5GB.",
+            "existing": "Read the safetensors files of the model that is under the target.",
+            "repeat": "Start N times. Only the first start can be sure of a cold cache.",
+            "concurrency": "Requests in flight (queue depth) per node. Default: 32, or 16 for each "
+            "rank if that is more.",
+            "request_size": "Bytes per request. Default: 4MiB on files, 8MiB on S3.",
+            "rate": "Limit each node's supply: 2GiB/s, or 50k/s for requests.",
+        },
+    ),
+    Command(
+        "kvcache",
+        "Time restoring contexts from an offloaded KV cache.",
+        "Sessions restore stored contexts, and store new ones. Give --model or --model-config, and "
+        "--prefill-rate to set restoring against recomputing.",
+        (
+            "/mnt/nvme --model 70b --context 1k,8k,32k --prefill-rate 12k",
+            "s3://bucket --model 8b --sessions auto --require 'restore-p99<=500ms'",
+        ),
+        refuses={
+            "existing": ("it writes contexts of its own", "To reuse them, give --dataset."),
+            "size": ("the model sets the size of a chunk", "Give --chunk-tokens."),
+            "objects": ("its sessions run for a time", "Give --duration or --working-set."),
+        },
+        own_help={
+            "model": _SERVED_MODELS,
+            "duration": "Begin contexts for this long, or with auto until throughput is steady. "
+            "Default: 30s.",
+            "working_set": "The most to store, for hits and misses together. Default: 32 of the "
+            "longest contexts for each node, if there is room.",
+            "order": "How hits choose a context: zipf[:S], or random. Default: zipf:1.2.",
+            "concurrency": "Requests in flight (queue depth) per node, which its sessions share. "
+            "Default: 32.",
+            "rate": "Limit each node's supply: 2GiB/s, or 50k/s for requests.",
+        },
+    ),
+    Command(
         "stage",
         "Copy data to a hot tier, and time it.",
         "The copy stays. The source is never changed, nothing is overwritten, and a second run "
@@ -140,8 +197,8 @@ _COMMANDS = [
         "suite",
         "Qualify a storage system, in one report.",
         "It measures PUT and GET by size and of mixed sizes, the concurrency knee, memory paths, "
-        "node counts, mixed, metadata, train and checkpoint. Options override its choices, and "
-        "--dry-run shows them.",
+        "node counts, mixed, metadata, train and checkpoint, and without --quick also coldstart "
+        "and kvcache. Options override its choices, and --dry-run shows them.",
         ('/mnt/nvme --label "Acme X1" --quick',),
         refuses={**_WRITES_ITS_OWN, "dataset": ("its datasets are always removed", _LEAVE_OUT)},
         own_help={
@@ -156,7 +213,7 @@ _COMMANDS = [
         feeds_gpus=True,
         scopes=(
             *("get", "put", "mixed", "train", "checkpoint", "save", "restore"),
-            *("metadata", *_METADATA_SCOPES),
+            *("metadata", *_METADATA_SCOPES, "coldstart", "kvcache"),
         ),
     ),
 ]

@@ -109,6 +109,23 @@ class CheckpointOptions(_ModelOptions, total=False):
     ranks: Amount | None
 
 
+class ColdStartOptions(Options, total=False):
+    model: str | None
+    tensor_parallel: Amount | Sequence[Amount] | None
+    gpu_price: float | str | None
+
+
+class KvCacheOptions(Options, total=False):
+    model: str | None
+    model_config: PathName | None
+    kv_cache_dtype: str | None
+    context: Amount | Sequence[Amount] | None
+    chunk_tokens: Amount | None
+    sessions: Amount | Sequence[Amount] | None
+    hit_rate: float | str | None
+    prefill_rate: float | str | None
+
+
 class StageOptions(Options, total=False):
     dest_endpoint: str | Sequence[str] | None
     dest_profile: str | None

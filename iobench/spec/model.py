@@ -18,6 +18,7 @@ class Spec:
     metadata: options.MetadataSpec
     training: options.TrainingSpec
     checkpoint: options.CheckpointSpec
+    inference: options.InferenceSpec
     stage: options.StageSpec
     suite: options.SuiteSpec
     data: options.DataSpec

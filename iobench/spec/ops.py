@@ -27,6 +27,8 @@ TRAIN = Op("train", reads=True, verb="train on")
 SAVE = Op("save", writes=True, checkpoint=True)
 RESTORE = Op("restore", reads=True, checkpoint=True)
 STAGE = Op("stage", writes=True)
+COLDSTART = Op("coldstart", reads=True, verb="load")
+KVCACHE = Op("kvcache", reads=True, verb="run")  # its misses write too
 METADATA = Op("metadata", reads=True)  # recorded as one run for each of the next three
 STAT = Op("stat", metadata=True)
 LIST = Op("list", metadata=True)
@@ -34,7 +36,10 @@ DELETE = Op("delete", metadata=True)
 
 METADATA_OPS: tuple[Op, ...] = (STAT, LIST, DELETE)
 MIX_OPS = (GET, STAT, PUT, DELETE)
-_BY_NAME = {op.name: op for op in (GET, PUT, MIXED, TRAIN, SAVE, RESTORE, STAGE, *METADATA_OPS)}
+_BY_NAME = {
+    op.name: op
+    for op in (GET, PUT, MIXED, TRAIN, SAVE, RESTORE, STAGE, COLDSTART, KVCACHE, *METADATA_OPS)
+}
 
 
 def op_named(name: str) -> Op:

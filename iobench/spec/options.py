@@ -8,8 +8,9 @@ from dataclasses import dataclass, fields
 from typing import Literal
 
 from iobench.catalogue.gpus import GpuModel, find_gpu
-from iobench.catalogue.workloads import Checkpoint, TrainingWorkload, find_checkpoint, find_workload
-from iobench.spec import error_limit, s3
+from iobench.catalogue.models import KvGeometry, model_name
+from iobench.catalogue.workloads import TrainingWorkload, find_workload
+from iobench.spec import error_limit, kv_geometry, s3
 from iobench.spec import parsers as p
 from iobench.spec.declaration import Option, option, switch
 from iobench.spec.names import ALL, AUTO, PATH_NAMES, WARNING_CODES
@@ -24,6 +25,8 @@ MAX_OBJECTS = 10**9
 MAX_CONCURRENCY = 16384
 MAX_PREFETCH = 1024
 MAX_GPUS = 4096
+MAX_RANKS = 256
+MAX_TOKENS = 2**27
 MAX_RUNS = 2000
 MAX_COMPRESS_RATIO, MAX_DEDUPE_RATIO = 50, 100
 _PER_GPU_HOUR, _PER_TB_MONTH = "(GPU[-/ ])?h(r|our)?", "TB([-/ ]mo(nth)?)?"
@@ -193,7 +196,7 @@ class TrainingSpec:
     gpu_price: Price | None = option(
         "PRICE", p.price(_PER_GPU_HOUR),
         "The price of a GPU-hour, rented or amortised, to put a cost on waiting.",
-        commands="train suite stage",
+        commands="train suite stage coldstart",
     )
     compare_gpus: bool = switch(
         "Project the result onto every GPU of the catalogue.",
@@ -205,9 +208,10 @@ class TrainingSpec:
 class CheckpointSpec:
     """The model to save and restore."""
 
-    model: Checkpoint | None = option(
-        "NAME", lambda name: find_checkpoint(str(name)),
-        "The model to save: 8b, 70b, 405b or 1t.", commands="checkpoint suite",
+    model: str | None = option(
+        "NAME", lambda name: model_name(str(name)),
+        "The model to save: 8b, 70b, 405b or 1t.", commands="checkpoint suite coldstart kvcache",
+        more="`coldstart` and `kvcache` serve 8b, 70b, 405b or deepseek-v3.",
     )
     ranks: int | None = option(
         "N", p.count(1, MAX_OBJECTS), "Save the checkpoint as this many equal shards.",
@@ -216,6 +220,48 @@ class CheckpointSpec:
     every: float | None = option(
         "TIME", p.time(0.001), "The training time between two saves, to give what saving costs.",
         commands="checkpoint suite",
+    )
+
+
+@dataclass(frozen=True)
+class InferenceSpec:
+    """How a model is loaded, and how its KV cache is used."""
+
+    tensor_parallel: tuple[int | None, ...] = option(
+        "N*", p.list_of(p.count(1, MAX_RANKS)), "Divide the model among this many ranks per node.",
+        unset=(None,), otherwise="the GPUs in --device, or 1", commands="coldstart",
+        more="See [inference](inference.md).",
+    )
+    model_config: KvGeometry | None = option(
+        "FILE", kv_geometry.parse, "In place of --model, any model's config.json.",
+        commands="kvcache",
+    )
+    kv_cache_dtype: int | None = option(
+        "TYPE", kv_geometry.value_bytes, "The type of the cache's values: fp8, fp16 or fp32.",
+        otherwise="what config.json says, or else fp16", commands="kvcache",
+    )
+    context: tuple[int, ...] = option(
+        "TOKENS*", p.list_of(p.tokens(MAX_TOKENS)), "The length of a context. 32k is 32,768.",
+        default="8k", commands="kvcache",
+    )
+    chunk_tokens: int = option(
+        "TOKENS", p.tokens(MAX_TOKENS), "Tokens in each chunk, which is one object.",
+        default="256", commands="kvcache",
+    )
+    sessions: tuple[CountOrAuto, ...] = option(
+        "N*", p.list_of(p.or_auto(p.count(1, MAX_GPUS))),
+        "Contexts under way at once per node, or auto for the most that keep to a --require such "
+        "as 'restore-p99<=500ms'.",
+        default="1", commands="kvcache",
+    )
+    hit_rate: float = option(
+        "SHARE", p.hit_rate, "The share of the contexts that are restored. The others are stored.",
+        default="80%", commands="kvcache",
+    )
+    prefill_rate: float | None = option(
+        "RATE", p.token_rate,
+        "Tokens per second at which your GPUs compute a context, to compare restoring with.",
+        commands="kvcache", more="As in every rate, `k` is 1,000.",
     )
 
 
@@ -409,6 +455,7 @@ GROUPS: dict[str, type] = {
     "metadata": MetadataSpec,
     "training": TrainingSpec,
     "checkpoint": CheckpointSpec,
+    "inference": InferenceSpec,
     "stage": StageSpec,
     "suite": SuiteSpec,
     "data": DataSpec,

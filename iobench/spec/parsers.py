@@ -32,6 +32,14 @@ def count(low: int, high: int) -> Parser[int]:
     return _between(quantities.count, low, high, "{:,}".format)
 
 
+def tokens(high: int) -> Parser[int]:
+    return _between(quantities.tokens, 1, high, "{:,}".format)
+
+
+def token_rate(value: object) -> float:
+    return float(_between(quantities.tokens_per_second, 1, 10**12, "{:,}".format)(value))
+
+
 def or_auto(parser: Parser[T]) -> Parser[T | str]:
     return lambda value: AUTO if str(value).strip().lower() == AUTO else parser(value)
 
@@ -116,6 +124,14 @@ def read_share(value: object) -> float:
     if not 0 < (share := quantities.share(value)) < 1:
         raise ValueError("is not between 0% and 100%: for one direction alone, use get or put")
     return share
+
+
+def hit_rate(value: object) -> float:
+    # A rate is often written as a fraction, and only a bare 1 might be a percentage.
+    is_one = value == 1 or re.fullmatch(r"1\.0+", str(value).strip())
+    if (share := 1.0 if is_one else quantities.share(value)) > 1:
+        raise ValueError("is not between 0% and 100%")
+    return round(share, 6)
 
 
 def mix(value: object) -> tuple[tuple[ops.Op, float], ...]:

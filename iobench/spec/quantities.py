@@ -1,7 +1,7 @@
 """Reads sizes, times, rates and the like as people type them. A ValueError says what is wrong."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from fractions import Fraction
@@ -17,6 +17,7 @@ _SIZE_UNITS = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
     for suffix, base in [("", 1024), ("i", 1024), ("ib", 1024), ("b", 1000)]
 }
 _COUNT_UNITS = {"": 1, "k": 1000, "m": 1_000_000}
+_TOKENS, _TOKEN_UNITS = "tok(en)?s?", {"": 1, "k": 2**10, "m": 2**20}
 _SECONDS = {
     name: scale
     for names, scale in [
@@ -83,12 +84,29 @@ def size(value: object) -> int:
     return round(amount * scale)
 
 
-def count(value: object) -> int:
-    expected = "a whole number such as 32, 10000 or 10k"
+def _whole_number(value: object, scales: Mapping[str, int], expected: str) -> int:
     amount, unit = _amount(_ungrouped(value), expected)
-    if not (scale := _COUNT_UNITS.get(unit.lower())) or (amount * scale).denominator != 1:
+    if not (scale := scales.get(unit.lower())) or (amount * scale).denominator != 1:
         raise ValueError(f"is not {expected}")
     return int(amount * scale)
+
+
+def count(value: object) -> int:
+    return _whole_number(value, _COUNT_UNITS, "a whole number such as 32, 10000 or 10k")
+
+
+def tokens(value: object) -> int:
+    text = re.sub(rf"(?i)\s*{_TOKENS}$", "", str(value).strip())
+    return _whole_number(text, _TOKEN_UNITS, "a number of tokens such as 4096 or 32k")
+
+
+def tokens_per_second(value: object) -> float:
+    expected = "a rate such as 12000 or 12k/s"
+    text = re.sub(rf"(?i)\s*(({_TOKENS}|t)?\s*/\s*s(ec)?|{_TOKENS}|tps)$", "", str(value).strip())
+    amount, unit = _amount(text if isinstance(value, float) else _ungrouped(text), expected)
+    if unit.lower() not in _COUNT_UNITS:
+        raise ValueError(f"is not {expected}")
+    return float(amount * _COUNT_UNITS[unit.lower()])
 
 
 def seconds(value: object) -> float:

@@ -17,15 +17,18 @@ class Requirement:
     limit: float  # bytes, requests or objects per second, nanoseconds, a share or a count
     scope: str = ""  # an operation or a command, whose runs alone are judged
     of_first_byte: bool = False  # the latency is the time to the reply's first byte
+    of_restores: bool = False  # the latency is that of whole contexts
 
 
 def parse(value: object) -> Requirement:
     text = str(value).strip().replace("≥", ">=").replace("≤", "<=")
-    scope, first_byte, rest = re.findall(r"(?is)^(?:([a-z]+)\s*:\s*)?(ttfb[-_])?(.*)", text)[0]
-    parsed = _parse_limit(rest)
-    if first_byte and parsed.metric not in _LATENCIES:
-        raise ValueError(f"{_FORM}; after ttfb- comes one of {', '.join(_LATENCIES)}")
-    return replace(parsed, text=text, scope=scope.lower(), of_first_byte=bool(first_byte))
+    parts = re.findall(r"(?is)^(?:([a-z]+)\s*:\s*)?(?:(ttfb|restore)[-_])?(.*)", text)[0]
+    scope, of, parsed = parts[0].lower(), parts[1].lower(), _parse_limit(parts[2])
+    if of and parsed.metric not in _LATENCIES:
+        raise ValueError(f"{_FORM}; after {of}- comes one of {', '.join(_LATENCIES)}")
+    return replace(
+        parsed, text=text, scope=scope, of_first_byte=of == "ttfb", of_restores=of == "restore"
+    )
 
 
 def _parse_limit(text: str) -> Requirement:

@@ -3,13 +3,13 @@
 import math
 
 from iobench.errors import IobenchError
-from iobench.spec import hosts, orders, s3
+from iobench.spec import hosts, inference_rules, orders, s3
 from iobench.spec.commands import COMMANDS
 from iobench.spec.declaration import flag_name
 from iobench.spec.keywords import ConnectionOptions
 from iobench.spec.model import Spec
 from iobench.spec.names import AUTO, NULL_TARGET
-from iobench.spec.ops import DELETE, GET, METADATA, PUT, STAT, op_named
+from iobench.spec.ops import COLDSTART, DELETE, GET, KVCACHE, METADATA, PUT, STAT, op_named
 from iobench.spec.options import MAX_RUNS, OPTIONS
 from iobench.spec.requirements import Requirement
 
@@ -65,6 +65,8 @@ def _check_requirement(spec: Spec, requirement: Requirement) -> None:
             f"this {command.name} makes no {scope} runs, so it cannot meet '{requirement.text}'",
             f"Leave out the scope, or choose from: {', '.join(scopes)}.",
         )
+    if requirement.of_restores:
+        inference_rules.check_restore_requirement(spec, requirement)
     what = scope or command.name
     feeds_gpus = what in COMMANDS and COMMANDS[what].feeds_gpus
     if requirement.metric in ("utilization", "gpus") and not feeds_gpus:
@@ -329,6 +331,10 @@ def check(spec: Spec, job_ranks: int) -> None:
         _check_metadata(spec)
     if spec.load.mix:
         _check_mix(spec)
+    if spec.checkpoint.model:
+        inference_rules.check_model(spec)
+    if spec.command.name in (COLDSTART.name, KVCACHE.name):
+        inference_rules.check(spec)
     _check_saves(spec)
     _check_nodes(spec, job_ranks)
     _check_kind_of_target(spec)

@@ -6,7 +6,7 @@ A mix is a cycle of sizes that repeats. Its arithmetic is a stored format: see d
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Context
 from fractions import Fraction
@@ -22,6 +22,7 @@ _MOST_LISTED = 32
 # Neighbouring Fibonacci numbers, so that any stretch of the cycle samples all of it evenly.
 _STEPS, _STRIDE = 987, 610
 _RANGE, _SPREAD, _SHARE = "..", "+-", ":"
+_SHARDS = "shards="
 
 
 class _Shape(NamedTuple):
@@ -105,8 +106,20 @@ def _listed(text: str) -> _Shape:
     )
 
 
+def _shards(text: str) -> _Shape:
+    sizes = tuple(_size(part, 1) for part in text.removeprefix(_SHARDS).split("+"))
+    return _Shape(
+        _SHARDS + "+".join(map(str, sizes)),
+        f"{units.size(sum(sizes))} in {units.counted(len(sizes), 'shard')}",
+        sizes,
+        (min(sizes), max(sizes) + 1),
+    )
+
+
 @lru_cache(maxsize=256)
 def _shape(text: str) -> _Shape:
+    if text.startswith(_SHARDS):
+        return _shards(text)
     return (_listed if _SHARE in text else _spread if _SPREAD in text else _range)(text)
 
 
@@ -124,6 +137,11 @@ class SizeMix:
     @classmethod
     def around(cls, mean: int, deviation: int) -> "SizeMix":
         return cls(f"{mean}B{_SPREAD}{deviation}B")
+
+    @classmethod
+    def of_shards(cls, sizes: Iterable[int]) -> "SizeMix":
+        """Return exactly these sizes, in this order."""
+        return cls(_SHARDS + "+".join(map(str, sizes)))
 
     @property
     def cycle(self) -> tuple[int, ...]:
@@ -150,7 +168,7 @@ Size = int | SizeMix
 
 
 def names_mix(text: str) -> bool:
-    return any(mark in text for mark in (_RANGE, _SPREAD, _SHARE))
+    return any(mark in text for mark in (_RANGE, _SPREAD, _SHARE, _SHARDS))
 
 
 def from_stored(value: int | str) -> Size:

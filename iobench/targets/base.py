@@ -259,6 +259,21 @@ class Target(ABC):
     def existing(self, limit: int | None, wanted: Wanted | None = None) -> ExistingObjects:
         """List up to `limit` of the objects that are here. One that is named alone is wanted."""
 
+    def names_object(self) -> bool:
+        """Return whether the target is one object, and not a folder or a prefix."""
+        return not self.holds_datasets
+
+    @abstractmethod
+    def files_in(self, folder: bytes) -> dict[bytes, int]:
+        """Return the size of each object right in a subfolder, by its path from the target.
+
+        `folder` is empty or ends in a slash. Links to files are followed.
+        """
+
+    def location_through_links(self, names: Listing) -> Folder | Bucket:
+        """Return the location from which to read these objects, which `files_in` has given."""
+        return self.location_of(names)
+
     @abstractmethod
     def read_range(self, location: Location, name: bytes, offset: int, size_bytes: int) -> bytes:
         """Read a little of an existing object, outside any run."""

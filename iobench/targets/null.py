@@ -66,7 +66,7 @@ class NullTarget(Target):
             "Name a folder or a bucket, or leave out --existing.",
         )
 
-    existing = read_range = source_objects = copy_destination = location_of = _refuse
+    existing = files_in = read_range = source_objects = copy_destination = location_of = _refuse
 
     def facts(self) -> TargetFacts:
         return TargetFacts(target=self.name)

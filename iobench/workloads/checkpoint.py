@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from iobench import units
-from iobench.catalogue.workloads import all_checkpoints
+from iobench.catalogue.models import all_checkpoints, model_named
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.layout import DatasetNeeds, Layout, Remedies
 from iobench.errors import IobenchError
@@ -19,7 +19,7 @@ RANKS_PER_NODE = 8
 
 def _load_of_shards(cluster: Cluster, load: LoadSpec) -> LoadSpec:
     """Turn the size of the whole checkpoint into a number of objects and their size."""
-    model, nodes = cluster.spec.checkpoint.model, load.nodes[-1]
+    model, nodes = model_named(cluster.spec.checkpoint.model, all_checkpoints()), load.nodes[-1]
     if bool(model) == bool(load.size):
         names = ", ".join(each.name for each in all_checkpoints())
         raise IobenchError(
@@ -64,8 +64,7 @@ class SaveAndRestore(Put):
         return replace(super()._needs(), remedies=Remedies(smaller, shards, smaller))
 
     def _config(self, point: Point) -> RunConfig:
-        model = self._asked.model
-        return replace(super()._config(point), model=model.name if model else None)
+        return replace(super()._config(point), model=self._asked.model)
 
     def _read_back(self, config: RunConfig, layout: Layout) -> RunConfig:
         return replace(config, op=RESTORE, concurrency_search=())

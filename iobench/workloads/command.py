@@ -13,7 +13,9 @@ from iobench.results.model import Result
 from iobench.spec.model import Spec
 from iobench.workloads import (
     checkpoint,
+    coldstart,
     get,
+    kvcache,
     metadata,
     operation_mix,
     put,
@@ -31,6 +33,8 @@ _WORKLOADS: dict[str, Callable[[Cluster], Workload]] = {
     "metadata": metadata.make_workload,
     "train": train.make_workload,
     "checkpoint": checkpoint.make_workload,
+    "coldstart": coldstart.make_workload,
+    "kvcache": kvcache.make_workload,
     "stage": stage.Stage,
     "suite": suite.Suite,
 }

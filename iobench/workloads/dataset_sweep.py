@@ -54,7 +54,7 @@ class DatasetSweep(Sweep):
     ) -> None:
         super().__init__(cluster, load, data, points)
         self._aligned: set[Size] = set()
-        self._node_counts = node_counts = load.nodes if cluster.local else load.nodes[:1]
+        self._node_counts = node_counts = self._storing_node_counts()
         if data.dataset and node_counts[1:]:
             raise IobenchError(
                 "a dataset that is kept in local folders fits only one node count",
@@ -105,6 +105,10 @@ class DatasetSweep(Sweep):
             self._check_removal()
         if not self.op.reads:
             self._describe_growth(chosen)
+
+    def _storing_node_counts(self) -> tuple[int, ...]:
+        """Return each count of nodes for which the objects are laid out anew."""
+        return self.load.nodes if self.cluster.local else self.load.nodes[:1]
 
     def _overwrites(self, layout: Layout) -> bool:
         return bool(self.load.duration or self.load.warmup or layout.stored < layout.objects)

@@ -41,7 +41,7 @@ def describe(what: str, requests: Sequence[int], planned: Planned) -> str:
     if first.auto_duration:
         amount = f"until steady, for at most {units.long_time(sum(LENGTHS_SECONDS))},"
     request_sizes = _each(units.size(resources.request_bytes) for resources in chosen)
-    up_to = "up to " if isinstance(first.point.size, SizeMix) else ""
+    up_to = "up to " if isinstance(first.point.size, SizeMix) and not first.weights else ""
     parts = [
         f"{amount} {first.order} requests of {up_to}{request_sizes}",
         f"{_each(point.concurrency for point in points)} in flight on {threads} "
@@ -50,6 +50,8 @@ def describe(what: str, requests: Sequence[int], planned: Planned) -> str:
         f"{'at least ' if any(point.concurrency == AUTO for point in points) else ''}"
         f"{units.size(max(resources.buffers.total_bytes for resources in chosen))} of buffers",
     ]
+    if first.kv_cache:
+        parts[0] = f"{amount} requests of {request_sizes}, with contexts in the order {first.order}"
     if first.op.metadata:
         amount = f"at most {amount}" if first.op == DELETE and first.duration else amount
         kind = "paged" if first.op == LIST else first.order
@@ -61,7 +63,8 @@ def describe(what: str, requests: Sequence[int], planned: Planned) -> str:
         parts[-1] += f" on {_each(point.device for point in points)}"
     if first.point.rate:
         rates = _each(point.rate for point in points)
-        parts.append(f"limited to {rates}" if first.job else f"offering {rates}")
+        is_limit = first.job or first.weights or first.kv_cache
+        parts.append(f"limited to {rates}" if is_limit else f"offering {rates}")
     if (runs := len(planned) * first.repeats) > 1:
         parts.append(f"{runs} runs")
     return f"{'mix' if first.mix else first.op.verb or first.op.name} {what}: {', '.join(parts)}"

@@ -42,15 +42,10 @@ class GetExisting(Sweep):
         super().__init__(cluster, load, replace(data, existing=True))
         self._check_options()
         self._listings = listings = self._list()
-        first, most_nodes = listings[0].stats, load.nodes[-1]
+        first = listings[0].stats
         self._stats = replace(first, objects=sum(each.stats.objects for each in listings))
         self.stats = {None: self._stats}
-        if self._stats.objects < most_nodes:
-            raise IobenchError(
-                f"{self.where} has {units.counted(self._stats.objects, 'object')}, and "
-                f"{most_nodes:,} client nodes need one each",
-                "Name a place with more objects, or lower --nodes.",
-            )
+        self._require_objects_for(load.nodes[-1])
         self._fit_to_data(self._stats)
         self._choose_paths(self._stats.path_obstacles)
         planned, sets = self._check_all(None, self._stats), cluster.first.listed
@@ -63,6 +58,14 @@ class GetExisting(Sweep):
         self._describe_links()
         if data.verify:
             self.lines.append("--verify cannot know existing data, and checks only its length.")
+
+    def _require_objects_for(self, nodes: int) -> None:
+        if self._stats.objects < nodes:
+            raise IobenchError(
+                f"{self.where} has {units.counted(self._stats.objects, 'object')}, and "
+                f"{nodes:,} client nodes need one each",
+                "Name a place with more objects, or lower --nodes.",
+            )
 
     def _describe(self, what: str, planned: Planned) -> list[str]:
         sets = self.cluster.first.listed

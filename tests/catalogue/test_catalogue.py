@@ -2,7 +2,8 @@ import pytest
 
 from iobench.catalogue import estimates
 from iobench.catalogue.gpus import all_gpus, find_gpu
-from iobench.catalogue.workloads import all_checkpoints, all_workloads, find_checkpoint
+from iobench.catalogue.models import all_checkpoints, all_served_models, model_name
+from iobench.catalogue.workloads import all_workloads
 from iobench.catalogue.workloads import find_workload as workload
 from iobench.cli.options import parameters_of
 from iobench.spec.parse import parse_option
@@ -26,11 +27,11 @@ def test_a_gpu_is_found_as_people_type_it(typed, name):
 
 def test_every_row_has_its_source_and_is_named_in_the_help():
     helps = " ".join(getattr(p.default, "help", "") for p in parameters_of("suite"))
-    rows = [*all_gpus(), *all_workloads(), *all_checkpoints()]
+    rows = [*all_gpus(), *all_workloads(), *all_checkpoints(), *all_served_models()]
     assert len(all_gpus()) == 9
     assert all(row.source and row.name.replace(" ", "-") in helps for row in rows)
     assert [gpu.name for gpu in all_gpus() if gpu.unified] == ["GH200", "DGX Spark"]
-    assert find_checkpoint("Llama-3-70B").ranks == 64
+    assert model_name("Llama-3-70B") == model_name("meta-llama/Llama-3.1-70B-Instruct") == "70b"
 
 
 def test_a_published_step_is_no_estimate():

@@ -185,8 +185,37 @@ class PathTarget(Target):
         return ExistingObjects(objects, skipped, linked, Listing.of(folders))
 
     @watched
+    def files_in(self, folder: bytes) -> dict[bytes, int]:
+        sizes, path = {}, os.path.join(os.fsencode(self._path), folder)
+        with explained(f"list {printable(path)}"):
+            for name in os.listdir(path) if os.path.isdir(path) else ():
+                self.watchdog.tick()
+                if os.path.isfile(path + name):
+                    sizes[folder + name] = os.path.getsize(path + name)
+        return sizes
+
+    @watched
+    def location_through_links(self, names: Listing) -> Folder:
+        paths = [self._path / os.fsdecode(names.name(n)) for n in range(len(names.sizes))]
+        for path in paths:
+            with (
+                explained(f"open {printable(path)}"),
+                opened(bytes(path), os.O_PATH, self.fd) as fd,
+            ):
+                is_here = filesystem_of(fd) == self.filesystem
+            if not is_here:
+                raise IobenchError(
+                    f"{printable(path)} leads to another filesystem, so reading it would not "
+                    f"measure that of {self.name}",
+                    "Name a folder on the filesystem that holds the files themselves.",
+                )
+        alignment = direct_alignment(self.fd, os.path.realpath(paths[0]), printable(paths[0]))
+        return replace(self.folder(alignment), follows_links=True)
+
+    @watched
     def read_range(self, location: Location, name: bytes, offset: int, size_bytes: int) -> bytes:
-        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        assert isinstance(location, Folder)
+        flags = os.O_RDONLY | os.O_NONBLOCK | (0 if location.follows_links else os.O_NOFOLLOW)
         with explained(f"read {os.path.join(self._folder_name, printable(name))}"):
             try:
                 fd = os.open(name, flags | os.O_NOATIME, dir_fd=self.fd)

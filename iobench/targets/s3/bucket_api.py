@@ -169,6 +169,10 @@ class BucketApi:
         for page in self.pages(operation, prefix, MaxKeys=page_size):
             yield from _entries_in(page)
 
+    def entries_right_under(self, prefix: str) -> Iterator[Entry]:
+        for page in self.pages("list_objects_v2", prefix, Delimiter="/"):
+            yield from _entries_in(page)
+
     def entries_to_read(self, prefix: str, page_size: int) -> Iterator[Entry]:
         """Yield the objects, of which one that has been restored does not count as archived."""
         # AWS says so in a listing. Others may refuse that question, and are asked of each object.

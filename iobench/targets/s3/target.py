@@ -142,6 +142,13 @@ class BucketTarget(Target):
             counts = joined
         return Listing.of(counts)
 
+    def names_object(self) -> bool:
+        return not self._prefix_has_data() and self._find_single_object() is not None
+
+    def files_in(self, folder: bytes) -> dict[bytes, int]:
+        entries = self._api.entries_right_under(self._prefix + folder.decode())
+        return {entry.key.removeprefix(self._prefix).encode(): entry.size for entry in entries}
+
     def read_range(self, location: Location, name: bytes, offset: int, size_bytes: int) -> bytes:
         prefix = location.path.removeprefix(f"s3://{self._session.bucket}/")
         return self._api.read_range(prefix + name.decode(), offset, size_bytes)
@@ -153,7 +160,7 @@ class BucketTarget(Target):
     def _prefix_has_data(self) -> bool:
         return any(map(_has_data, self._entries(lambda count=1: None, 1)))
 
-    def _names_object(self) -> bool:
+    def _has_key_of_its_name(self) -> bool:
         if not (key := self._prefix[:-1]):
             return False
         with suppress(Refused):  # as when the object needs a customer's key
@@ -163,7 +170,7 @@ class BucketTarget(Target):
 
     def _describe_key_and_prefix(self) -> Iterator[str]:
         with suppress(Refused):  # the keys may have rights only under the prefix
-            if not (self._names_object() and self._api.has_any(self._prefix)):
+            if not (self._has_key_of_its_name() and self._api.has_any(self._prefix)):
                 return
             yield f"{self.name} is both an object and a prefix. " + (
                 "iobench takes the objects under the prefix, and leaves out the object itself."

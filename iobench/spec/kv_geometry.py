@@ -1,0 +1,125 @@
+"""Finds the size of a model's KV cache in its Hugging Face config.json."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from iobench import units
+from iobench.catalogue.models import KvGeometry
+from iobench.spec import parsers
+
+_MOST_BYTES = 16 * units.MIB
+_NESTED = ("text_config", "llm_config", "language_config")
+# Each key, followed by the names that GPT-2, Falcon and MPT have for it.
+_LAYERS = ("num_hidden_layers", "n_layer", "n_layers")
+_HEADS = ("num_attention_heads", "n_head", "n_heads")
+_KV_HEADS = ("num_key_value_heads", "num_kv_heads")
+_HIDDEN_SIZE = ("hidden_size", "n_embd", "d_model")
+_DEFAULT_VALUE_BYTES = 2
+
+Config = Mapping[str, Any]
+
+
+def value_bytes(dtype: object) -> int:
+    """Return the size of one value of a type such as bf16, float8_e4m3fn or torch.float32."""
+    name = str(dtype).strip().lower().removeprefix("torch.")
+    bits = {"half": "16", "float": "32"}.get(name) or re.sub(
+        r"^(b?float|bf|fp|f|u?int)?(8|16|32)(_?e\dm\d\w*|[- ]?bits?)?$", r"\2", name
+    )
+    if bits not in ("8", "16", "32"):
+        raise ValueError("is not one of: fp8, int8, fp16, bf16, fp32")
+    return int(bits) // 8
+
+
+def _optional(config: Config, *names: str) -> int | None:
+    name = next((name for name in names if config.get(name) is not None), None)
+    if name and (type(config[name]) is not int or config[name] < 1):
+        raise ValueError(f"has a {name} that is not a positive whole number: correct it")
+    return int(config[name]) if name else None
+
+
+def _required(config: Config, *names: str) -> int:
+    if not (value := _optional(config, *names)):
+        raise ValueError(f"lacks the key {names[0]}: add it, from the model's documentation")
+    return value
+
+
+def _table(config: Config, name: str) -> Config:
+    return found if isinstance(found := config.get(name), dict) else {}
+
+
+def _attention_layers(config: Config) -> int:
+    """Leave out the layers of a hybrid model that keep no keys and values for each token."""
+    layers = _required(config, *_LAYERS)
+    kinds = kinds if isinstance(kinds := config.get("layer_types"), list) else []
+    if (
+        layers := layers - sum(kind in ("linear_attention", "mamba", "conv") for kind in kinds)
+    ) < 1:
+        raise ValueError("has no attention layers, and so no KV cache")
+    return layers
+
+
+def _values_per_layer(config: Config) -> int:
+    if latent := _optional(config, "kv_lora_rank"):
+        return latent + _required(config, "qk_rope_head_dim")
+    head_size = _optional(config, "head_dim")
+    head_size = head_size or _required(config, *_HIDDEN_SIZE) // _required(config, *_HEADS) or 1
+    if config.get("multi_query") and not config.get("new_decoder_architecture"):
+        return 2 * head_size
+    return 2 * (_optional(config, *_KV_HEADS) or _required(config, *_HEADS)) * head_size
+
+
+def _value_bytes(config: Config) -> int:
+    """Return the size of the cache's type, or else the model's. Quantised weights set neither."""
+    quantised = _table(config, "quantization_config")
+    named = {
+        "kv_cache_dtype": config.get("kv_cache_dtype"),
+        "kv_cache_scheme": _table(quantised, "kv_cache_scheme").get("num_bits"),
+        "kv_cache_quant_algo": (_table(quantised, "quantization") or quantised).get(
+            "kv_cache_quant_algo"
+        ),
+        "dtype": config.get("dtype"),
+        "torch_dtype": config.get("torch_dtype"),
+    }
+    for key, dtype in named.items():
+        try:
+            if dtype not in (None, "auto"):
+                return value_bytes(dtype)
+        except ValueError:
+            raise ValueError(
+                f"has a {key} that is not of 8, 16 or 32 bits: leave that key out of a copy"
+            ) from None
+    return _DEFAULT_VALUE_BYTES
+
+
+def _read(path: Path) -> Config:
+    try:
+        path = path / "config.json" if path.is_dir() else path
+        with path.open("rb") as file:
+            content = file.read(_MOST_BYTES + 1)
+    except OSError as error:
+        raise ValueError(
+            f"cannot be read ({error.strerror}): name a model's config.json, or its folder"
+        ) from None
+    if len(content) > _MOST_BYTES:
+        raise ValueError(f"is larger than {units.size(_MOST_BYTES)}: name the model's config.json")
+    try:
+        config = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        where = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+        raise ValueError(f"is not valid JSON{where}: name the model's config.json") from None
+    if not isinstance(config, dict):
+        raise ValueError("is not a JSON object: name the model's config.json")
+    return config
+
+
+def parse(value: object) -> KvGeometry:
+    whole = _read(Path(parsers.path(value)))
+    # The outer keys of a multimodal model may be those of its vision tower.
+    text = next(filter(None, (_table(whole, name) for name in _NESTED)), whole)
+    stated = {key: each for key, each in text.items() if each is not None}
+    return KvGeometry(
+        _attention_layers(text), _values_per_layer(text), _value_bytes({**whole, **stated})
+    )
