@@ -50,6 +50,8 @@ def throughput(bytes_per_second: float) -> str:
 
 def money(amount: float, currency: str) -> str:
     text = f"{amount:,.0f}" if abs(amount) >= 100 else f"{amount:,.2f}"
+    if 0 < amount < 0.1:  # which cents would round away
+        text = f"{amount:.{1 - math.floor(math.log10(amount))}f}"
     return f"{text} {currency}" if currency.isalpha() else currency + text
 
 

@@ -7,7 +7,6 @@ from functools import partial
 from itertools import pairwise
 from typing import Literal
 
-from iobench.analysis import gpu_search
 from iobench.analysis.measurements import Measurement, grouped, measurements, workload_key
 from iobench.results.inference import ColdStart, KvCache
 from iobench.results.model import Run
@@ -110,9 +109,9 @@ class Restores(Measurement):
         return min((count for count in missed if count > self.cache.sessions), default=None)
 
     @property
-    def is_closely_bounded(self) -> bool:
-        missed = self.fewest_sessions_that_missed
-        return bool(missed and gpu_search.are_close(self.cache.sessions, missed))
+    def kept_to_the_limit(self) -> bool:
+        """Whether every repeat met the requirement that `--sessions auto` searched by."""
+        return all((run.kvcache.share_of_limit or 0) <= 1 for run in self.runs if run.kvcache)
 
 
 def restores(runs: Sequence[Run]) -> list[Restores]:

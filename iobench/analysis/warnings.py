@@ -24,6 +24,7 @@ RESENT_SHARE = 0.02  # a server may close a connection after a hundred requests
 TRUSTED_SECONDS = 3.0
 TRUSTED_STEPS = 8
 TRUSTED_RESTORES = 100  # of fewer, the 99th percentile is simply the slowest
+TRUSTED_ROUNDS = 5  # contexts for each session
 TRUSTED_DATASET = 5  # times the cache
 UNSTEADY = 0.25
 STALL_SECONDS = 0.25
@@ -374,12 +375,17 @@ def _too_few_steps(run: Run) -> Problem:
 
 
 def _few_contexts(run: Run) -> Problem:
-    if not run.kvcache or not 0 < run.kvcache.hits < TRUSTED_RESTORES:
+    if not (cache := run.kvcache) or not cache.hits:
         return None
-    seconds = math.ceil(1.1 * run.seconds * TRUSTED_RESTORES / run.kvcache.hits)
+    rounds = cache.contexts / (cache.sessions * run.nodes)
+    if (times := max(TRUSTED_RESTORES / cache.hits, TRUSTED_ROUNDS / rounds)) <= 1:
+        return None
     return (
-        f"with only {units.counted(run.kvcache.hits, 'restore')}, p99 is just the slowest of them",
-        f"Give --duration {seconds}s, for {TRUSTED_RESTORES} or more.",
+        f"with only {units.counted(cache.hits, 'restore')}, p99 is just the slowest of them"
+        if cache.hits < TRUSTED_RESTORES
+        else f"each session had only about {rounds:.2g} contexts, and its first and last met "
+        "another load than a lasting one",
+        f"Give --duration {math.ceil(1.1 * times * run.seconds)}s.",
     )
 
 

@@ -49,6 +49,7 @@ class KvCache:
     tokens_per_second: merge.Later[float] = 0.0  # that were restored
     stored_tokens_per_second: merge.Later[float] = 0.0
     prefill_rate: merge.Same[float | None] = None  # as the user gave it, in tokens per second
+    share_of_limit: merge.Later[float | None] = None  # as in a SessionProbe, after a search
     session_search: merge.Same[list[SessionProbe]] = field(default_factory=list)
 
     @property

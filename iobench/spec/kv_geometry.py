@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -71,19 +71,19 @@ def _values_per_layer(config: Config) -> int:
     return 2 * (_optional(config, *_KV_HEADS) or _required(config, *_HEADS)) * head_size
 
 
-def _value_bytes(config: Config) -> int:
-    """Return the size of the cache's type, or else the model's. Quantised weights set neither."""
+def _cache_types(config: Config) -> Iterator[tuple[str, object]]:
     quantised = _table(config, "quantization_config")
-    named = {
-        "kv_cache_dtype": config.get("kv_cache_dtype"),
-        "kv_cache_scheme": _table(quantised, "kv_cache_scheme").get("num_bits"),
-        "kv_cache_quant_algo": (_table(quantised, "quantization") or quantised).get(
-            "kv_cache_quant_algo"
-        ),
-        "dtype": config.get("dtype"),
-        "torch_dtype": config.get("torch_dtype"),
-    }
-    for key, dtype in named.items():
+    by_algorithm = _table(quantised, "quantization") or quantised
+    yield "kv_cache_dtype", config.get("kv_cache_dtype")
+    yield "kv_cache_scheme", _table(quantised, "kv_cache_scheme").get("num_bits")
+    yield "kv_cache_quant_algo", by_algorithm.get("kv_cache_quant_algo")
+
+
+def _value_bytes(*configs: Config) -> int:
+    """Go by the cache's own type, or else by the model's. Quantised weights set neither."""
+    named = [pair for config in configs for pair in _cache_types(config)]
+    named += [(key, config.get(key)) for config in configs for key in ("dtype", "torch_dtype")]
+    for key, dtype in named:
         try:
             if dtype not in (None, "auto"):
                 return value_bytes(dtype)
@@ -119,7 +119,4 @@ def parse(value: object) -> KvGeometry:
     whole = _read(Path(parsers.path(value)))
     # The outer keys of a multimodal model may be those of its vision tower.
     text = next(filter(None, (_table(whole, name) for name in _NESTED)), whole)
-    stated = {key: each for key, each in text.items() if each is not None}
-    return KvGeometry(
-        _attention_layers(text), _values_per_layer(text), _value_bytes({**whole, **stated})
-    )
+    return KvGeometry(_attention_layers(text), _values_per_layer(text), _value_bytes(text, whole))

@@ -109,9 +109,9 @@ def _find(target: Target) -> tuple[Listing, Tensors]:
     for subfolder in {name[: name.rfind(b"/") + 1] for name in tensors} - {folder}:
         sizes |= target.files_in(subfolder)
     if missing := sorted(tensors.keys() - sizes.keys()):
-        others = f", and {units.counted(len(missing) - 1, 'other file')}," if missing[1:] else ""
+        others = f" and {units.counted(len(missing) - 1, 'other file')}" if missing[1:] else ""
         raise IobenchError(
-            f"the index names {_path(target, missing[0])}{others} which cannot be found",
+            f"the index names {_path(target, missing[0])}{others}, which cannot be found",
             "Finish the download. A link to a file that is gone counts as missing.",
         )
     return Listing.of({name: sizes[name] for name in sorted(tensors)}), tensors

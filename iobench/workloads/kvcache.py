@@ -232,7 +232,9 @@ class KvCacheSweep(Get):
             tokens_per_second=run.kvcache.hits * per_context,
             stored_tokens_per_second=run.kvcache.misses * per_context,
         )
-        missed = config.on_trial and run.status == "ok" and self._probe(run).share_of_limit > 1
+        if config.point.sessions == AUTO and cache.hits:
+            cache = replace(cache, share_of_limit=self._probe(run).share_of_limit)
+        missed = config.on_trial and run.status == "ok" and (cache.share_of_limit or 0) > 1
         return replace(run, kvcache=cache, phase="search" if missed else run.phase)
 
     def run(self, runner: Runner) -> None:

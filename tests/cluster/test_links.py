@@ -3,6 +3,8 @@
 import pytest
 from support import servers
 from support.hosts import HUB, hosts_on_a_hub
+from support.models import tiny_config
+from support.results import report_of
 from support.scripted_s3 import scripted_s3
 
 import iobench
@@ -95,3 +97,29 @@ def test_a_shaped_link_is_not_taken_for_slow_storage(minio, hosts):
         hosts.limit(index, 40)
     runs = get(minio, hosts, nodes=1, concurrency="4,16", duration=1).runs[1:]
     assert [run.bottleneck.kind for run in runs] == ["network", "network"]
+
+
+@pytest.mark.alone
+def test_a_cold_start_takes_what_the_links_imply_on_one_node_and_on_three(minio, hosts):
+    (link,) = {hosts.limit(index, 40) for index in range(3)}
+    cap, size = hosts.limit("hub", 80), 5 * 2**20
+    options = {"endpoint": minio.endpoint, "hosts": str(hosts), "request_size": "256KiB"}
+    result = iobench.coldstart("s3://ready/x", size=size, nodes="1,3", concurrency=4, **options)
+    one, three = result.runs[1:]
+    assert one.seconds == pytest.approx(size / link, rel=0.05)
+    assert three.seconds == pytest.approx(3 * size / cap, rel=0.05)
+    assert [node.bytes for node in three.per_node] == [size] * 3 and three.working_set == size
+    assert three.seconds == max(node.seconds for node in three.per_node)
+    assert "When 3 start at once, the last is ready in" in report_of(result)
+    assert minio.keys("ready") == []
+
+
+@pytest.mark.alone
+def test_restores_take_what_the_links_imply_on_one_node_and_on_three(minio, hosts, disk):
+    (link,) = {hosts.limit(index, 40) for index in range(3)}
+    options = {"endpoint": minio.endpoint, "hosts": str(hosts), "working_set": "6MiB"}
+    options |= {"model_config": tiny_config(disk), "context": "4k", "hit_rate": 1, "duration": 1.5}
+    runs = iobench.kvcache("s3://ready/x", nodes="1,3", sessions=2, concurrency=4, **options).runs
+    for nodes, run in zip([1, 3], runs[1:], strict=True):
+        assert run.kvcache.restore_ns.p50 / 1e9 == pytest.approx(2 * 2**20 / link, rel=0.05)
+        assert run.kvcache.tokens_per_second == pytest.approx(nodes * link / 256, rel=0.05)

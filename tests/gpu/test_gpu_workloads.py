@@ -14,6 +14,7 @@ def test_workloads_run_on_every_path_to_a_gpu(cli, target, direct_io, no_compat)
         (("train", "--size=20000", "--objects=8", "--batch=2", "--step-time=1ms"), {160_000}),
         (("mixed", "--size=20000", "--objects=10"), {140_000, 60_000}),
         (("checkpoint", "--size=160000"), {160_000}),
+        (("coldstart", "--size=160000", "--tensor-parallel=2", "--request-size=16K"), {160_000}),
     ]:
         runs = [run for run in cli(*words, *common).result["runs"] if run["phase"] == "measure"]
         assert {run["bytes"] for run in runs} == moved

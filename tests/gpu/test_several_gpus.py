@@ -4,6 +4,7 @@ import json
 
 import pytest
 from gpu.programs import SMALL
+from support import models
 
 SUITE = ("--size=16K", "--working-set=12M", "--duration=0.02", "--gpus=1")
 
@@ -65,3 +66,29 @@ def test_a_suite_takes_no_more_gpus_than_its_concurrency_can_feed(cli, target, s
     stand_in("gpus=3 foreign_gpu=2")
     plan = cli("suite", target, "--quick", *SUITE, "--concurrency=2", "--dry-run").out
     assert "Using 2 of the 3 GPUs" in plan and "cuda:0-1" in plan
+
+
+def test_each_gpu_gets_its_ranks_part_of_a_model_on_every_path(cli, target, stand_in):
+    stand_in("gpus=2")
+    snapshot = models.save_in_hub_cache(target, files := models.sharded_model(values=65_000))
+    words = ("--existing", "--device=cuda", "--request-size=64KiB", "--memory-path=all,compat")
+    runs = cli("coldstart", snapshot, *words).result["runs"]
+    assert {run["memory_path"] for run in runs} >= {"bounce", "mapped", "compat"}
+    for run in runs:
+        assert (run["bytes"], run["coldstart"]["tensor_parallel"]) == (
+            models.weight_bytes(files),
+            2,
+        )
+        assert [gpu["requests"] for gpu in run["per_gpu"]] == [6, 6]
+    assert "among 2 GPUs" in cli("coldstart", snapshot, *words, "--tensor-parallel=3", status=2).err
+
+
+def test_every_gpu_has_its_part_of_a_context_on_every_path(cli, target, stand_in):
+    stand_in("gpus=2")
+    job = ("--model=8b", "--context=4", "--chunk-tokens=1", "--working-set=2MiB", "--hit-rate=50")
+    words = ("--duration=20ms", "--sessions=2", "--verify", "--device=cuda", "--concurrency=4")
+    runs = cli("kvcache", target, *job, *words, "--memory-path=all,compat").result["runs"][1:]
+    assert {run["memory_path"] for run in runs} >= {"bounce", "mapped", "compat"}
+    for run in runs:
+        assert run["kvcache"]["hits"] and run["kvcache"]["misses"]
+        assert [gpu["bytes"] for gpu in run["per_gpu"]] == [run["bytes"] / 2] * 2

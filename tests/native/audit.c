@@ -226,6 +226,39 @@ static void audit_mix(const struct run *run) {
     }
 }
 
+/* A context counts only once all its chunks are done, and a finished run has no others. */
+static void audit_sessions(const struct run *run, bool finished) {
+    static struct context_latencies latencies;
+    const struct kv_cache *cache = &world.kv_cache;
+    sessions_latencies(run_sessions(run), &latencies);
+    uint64_t hits = latencies.restore.count, misses = latencies.store.count;
+    uint64_t contexts[DIRECTIONS] = {
+        [PLAN_READ] = hits, [PLAN_WRITE] = misses, [PLAN_STAT] = latencies.lookup.count};
+    uint64_t chunks[DIRECTIONS] = {0};
+    for (unsigned i = 0; i < world.plan.set_count; i++)
+        chunks[world.sets[i].direction] += run_target_totals(run, i).objects;
+    for (unsigned i = 0; i < DIRECTIONS; i++)
+        EXPECT(finished ? chunks[i] == contexts[i] * cache->chunks
+                        : chunks[i] >= contexts[i] * cache->chunks);
+    if (!finished)
+        return;
+    EXPECT(hits + misses >= cache->sessions &&
+           hits == howmany((hits + misses) * cache->hits_per_million, 1000000));
+    EXPECT(latencies.lookup.count == (plan_has(&world.plan, PLAN_STAT) ? hits : 0));
+    /* Every session was in some context from the start until the deadline. */
+    EXPECT(latencies.restore.sum + latencies.store.sum >=
+           (double)(cache->sessions * world.plan.duration_ns));
+}
+
+static void audit_partitions(const struct run *run) {
+    for (unsigned i = 0; i < world.plan.set_count; i++)
+        for (unsigned thread = 0; thread < world.plan.threads; thread++) {
+            uint64_t requests = run_worker(run, thread)->targets[i].totals.requests;
+            uint64_t fewest = run_target_totals(run, i).requests / world.plan.threads;
+            EXPECT(requests == fewest || requests == fewest + 1);
+        }
+}
+
 uint64_t audit_run(struct run *run) {
     static struct counters counters;
     run_counters(run, ALL_DIRECTIONS, &counters);
@@ -260,6 +293,10 @@ uint64_t audit_run(struct run *run) {
         audit_steps(run, finished);
     if (world.workload == MIXED && world.plan.duration_ns && finished && !has_holes())
         audit_mix(run);
+    if (world.plan.kv_cache)
+        audit_sessions(run, finished);
+    if (world.plan.partitions && finished && !has_holes())
+        audit_partitions(run);
 
     unsigned sockets = 0;
     for (size_t i = 0; i < LENGTH(world.descriptors); i++) {

@@ -21,7 +21,8 @@ void errors_draw(void) {
     lasting->of_closes = world.workload != COPY && one_in(3);
     plan->max_errors = one_in(4) ? 1 + below(6) : UINT64_MAX;
     plan->skips_unreadable = true;
-    plan->repeats_failures = world.workload == COPY || (world.workload != TRAINING && one_in(3));
+    plan->repeats_failures =
+        world.workload == COPY || plan->kv_cache || (world.workload != TRAINING && one_in(3));
     if (plan->repeats_failures) { /* so few that no request fails for a whole timeout */
         lasting->left = MIN(lasting->left, 3);
         lasting->of_closes = false;

@@ -157,6 +157,30 @@ static void draw_deleting_mix(unsigned targets) {
     plan->duration_ns = one_in(2) ? 1 + below(15 * NS_PER_MS) : 0;
 }
 
+static void draw_sessions(unsigned targets) {
+    struct plan *plan = &world.plan;
+    uint64_t fewest = MOST_ITEMS;
+    for (unsigned i = 0; i < targets; i++) {
+        uint64_t count = add_store(PLAN_READ, false, NULL)->count;
+        fewest = MIN(fewest, count);
+    }
+    if (targets == 1)
+        add_metadata_store(PLAN_STAT, world.stores);
+    for (unsigned i = 0; i < targets; i++)
+        add_store(PLAN_WRITE, false, NULL);
+    uint64_t chunks = 1 + below(fewest * targets);
+    world.kv_cache = (struct kv_cache){
+        .sessions = 1 + (unsigned)below(4),
+        .chunks = chunks,
+        .stored_contexts = fewest * targets / chunks,
+        .hits_per_million = (uint64_t)ONE_OF(0, 300000, 800000, 1000000),
+        .zipf_exponent = one_in(2) ? 1.2 : 0,
+    };
+    plan->kv_cache = &world.kv_cache;
+    plan->check = CHECK_EVERY_BYTE;
+    plan->duration_ns = 1 + below(15 * NS_PER_MS);
+}
+
 static void draw_streams(void) {
     const struct plan *plan = &world.plan;
     if (!world.stores->sizes[0]) /* some object must have bytes */
@@ -173,8 +197,8 @@ static void draw_work(void) {
         (world.workload == COPY ? draw_copy : draw_metadata)(targets);
         return;
     }
-    if (world.workload == DELETING_MIX) {
-        draw_deleting_mix(targets);
+    if (world.workload == DELETING_MIX || world.workload == KV_CACHE) {
+        (world.workload == KV_CACHE ? draw_sessions : draw_deleting_mix)(targets);
         return;
     }
     bool listed = one_in(3);
@@ -188,6 +212,8 @@ static void draw_work(void) {
     plan->random = one_in(3);
     plan->keep_open = plan->random && one_in(2);
     plan->duration_ns = one_in(3) ? 1 + below(15 * NS_PER_MS) : 0;
+    if (world.workload == GET && !plan->random && !plan->duration_ns && one_in(2))
+        plan->partitions = plan->threads;
     if (world.workload != TRAINING)
         return;
     plan->training = &world.training;
@@ -205,8 +231,9 @@ static void draw_work(void) {
 
 static void draw_placements(void) {
     const struct plan *plan = &world.plan;
-    bool apart =
-        plan->threads > 1 && world.workload != MIXED && world.workload != DELETING_MIX && one_in(4);
+    bool serve_all = world.workload == MIXED || world.workload == DELETING_MIX || plan->kv_cache ||
+                     plan->partitions;
+    bool apart = plan->threads > 1 && !serve_all && one_in(4);
     bool has_destination = world.workload != COPY && one_in(4);
     for (unsigned i = 0; i < plan->threads; i++) {
         struct thread_placement *placement = &world.placements[i];

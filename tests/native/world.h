@@ -111,7 +111,7 @@ struct storm {
     uint64_t start_ns, length_ns, refusals;
 };
 
-enum workload { GET, PUT, MIXED, TRAINING, COPY, METADATA, DELETING_MIX, WORKLOADS };
+enum workload { GET, PUT, MIXED, TRAINING, COPY, METADATA, DELETING_MIX, KV_CACHE, WORKLOADS };
 
 extern struct world {
     uint64_t seed, chance, now_ns;
@@ -119,6 +119,7 @@ extern struct world {
     enum workload workload;
     struct plan plan;
     struct training training;
+    struct kv_cache kv_cache;
     struct object_set sets[MOST_STORES];
     struct store stores[MOST_STORES];
     struct thread_placement placements[MOST_THREADS];

@@ -24,6 +24,9 @@ SAMPLED_COMMANDS = 3  # on each store, `make test` kills this many commands, onc
 SMALL = {"objects": 2, "size": 4096, "concurrency": 1}
 PARTS = {"request_size": "5MiB", "concurrency": 1}
 TRAINING = {"gpus": 1, "batch": 1, "step_time": "1ms"}
+# However brief the run, its two sessions have one hit and one miss.
+KV_CACHE = {"model": "8b", "context": 1, "chunk_tokens": 1, "working_set": "256KiB", "sessions": 2}
+KV_CACHE |= {"hit_rate": 0.5, "duration": 0.001, "concurrency": 1}
 SUITE = {"quick": True, "size": "64KiB", "working_set": "1MiB", "duration": 0.02, "concurrency": 2}
 
 
@@ -45,6 +48,8 @@ COMMANDS = {
     "metadata": Command("metadata", SMALL | {"objects": 3, "delete_batch": [1, 2]}),
     "train": Command("train", SMALL | TRAINING),
     "checkpoint": Command("checkpoint", {"ranks": 2, "size": 4096, "concurrency": 1}),
+    "coldstart": Command("coldstart", {"size": 4096, "concurrency": 1}),
+    "kvcache": Command("kvcache", KV_CACHE),
     "suite": Command("suite", SUITE | {"gpus": 1, "memory_path": "direct"}),
     "stage": Command("stage", PARTS, ("{url}/lake", "{url}/bench/hot")),
     "stage-up": Command("stage", PARTS, ("{disk}/lake", "{url}/bench/hot")),

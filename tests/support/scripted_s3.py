@@ -199,6 +199,11 @@ class ScriptedS3(socketserver.ThreadingTCPServer):
                 re.match(re.escape(prefix) + "[^/]*/|", key)[0] for key in list(self.objects)
             }
             items = [xml("CommonPrefixes", Prefix=folder) for folder in folders if folder]
+            items += [
+                xml("Contents", Key=escape(key), Size=len(data))
+                for key, data in sorted(self.objects.copy().items())
+                if re.fullmatch(re.escape(prefix) + "[^/]*", key)
+            ]
         else:
             items = [
                 xml(

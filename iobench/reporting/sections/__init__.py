@@ -2,6 +2,8 @@
 
 from iobench.reporting.sections import (
     checkpoints,
+    cold_starts,
+    kv_caches,
     metadata,
     mixes,
     paths,
@@ -16,7 +18,7 @@ from iobench.reporting.sections.model import AnalysisSection
 from iobench.results.model import Result
 
 TRAINING, SCALING, MEMORY_PATHS = "Training", "Scaling", "Memory paths"
-PROJECTIONS = "Other GPUs"
+PROJECTIONS, COLD_START, KV_CACHE = "Other GPUs", "Cold start", "KV cache"
 
 
 def of(result: Result) -> dict[str, list[AnalysisSection]]:
@@ -26,6 +28,8 @@ def of(result: Result) -> dict[str, list[AnalysisSection]]:
         TRAINING: training.sections(runs),
         PROJECTIONS: projections.sections(runs) if result.compare_gpus else [],
         "Checkpoints": [*checkpoints.sections(runs), *saves.sections(runs)],
+        COLD_START: cold_starts.sections(runs),
+        KV_CACHE: kv_caches.sections(runs),
         "Staging": staging.sections(runs),
         "Reads and writes at once": mixes.sections(runs),
         "Mixed sizes": size_mixes.sections(runs),
