@@ -38,6 +38,13 @@ def disk():
     shutil.rmtree(folder)
 
 
+@pytest.fixture(scope="module")
+def module_disk():
+    folder = tempfile.mkdtemp(prefix="test-", dir=os.environ.get("IOBENCH_TEST_DIR", "/var/tmp"))
+    yield Path(folder).resolve()
+    shutil.rmtree(folder)
+
+
 @pytest.fixture
 def target(disk):
     (disk / "target").mkdir()

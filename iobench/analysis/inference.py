@@ -45,7 +45,8 @@ class Start(Measurement):
     @property
     def coldest(self) -> Run:
         """The run that stands for a cold start: the median one, unless a cache sped up repeats."""
-        return self.runs[0] if self.later_starts_were_warm else self.example
+        median = sorted(self.runs, key=lambda run: run.seconds)[len(self.runs) // 2]
+        return self.runs[0] if self.later_starts_were_warm else median
 
 
 def starts(runs: Sequence[Run]) -> list[Start]:

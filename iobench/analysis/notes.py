@@ -50,7 +50,7 @@ def _notes_on(run: Run) -> Iterator[str]:
         yield "CPU time includes the CUDA driver's spinning while a blocking copy waits"
     if run.is_metadata:
         yield from _notes_on_metadata(run)
-    elif run.passes > 1 and not run.planned_seconds and not run.hot_set:
+    elif run.passes > 1 and not (run.planned_seconds or run.hot_set or run.coldstart):
         chosen = "" if run.requested.working_set else ", which iobench chose to fit the disk"
         if run.requested.existing:
             chosen = ", since hard links lead to the same files"

@@ -100,7 +100,9 @@ def efficiency_of(run: Run, earlier: Sequence[Run]) -> float | None:
 
 def curves(runs: Sequence[Run]) -> list[Curve]:
     """Return a curve for each workload that was measured on several counts of nodes."""
-    return [Curve(dict(sorted(levels.items()))) for levels in varied_in("nodes", runs, _is_usable)]
+    # Cold starts are judged by their time, in a section of their own.
+    found = varied_in("nodes", runs, lambda run: _is_usable(run) and not run.coldstart)
+    return [Curve(dict(sorted(levels.items()))) for levels in found]
 
 
 def fastest_curves(among: Sequence[Curve]) -> list[Curve]:

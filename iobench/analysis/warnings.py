@@ -268,6 +268,8 @@ def _underfilled(run: Run) -> Problem:
         message = f"on average {units.number(ours)} of {run.concurrency:,} requests were in flight"
         if run.training:
             return message, "The GPUs waited on latency, not on bandwidth: raise --prefetch."
+        if not run.asked_for:
+            return message, f"To measure this, run `iobench {run.op}` with more objects."
         # Time does not help where too few objects are stored to keep the requests busy.
         more = "more --objects" if run.planned_seconds else _more_work(run)
         return message, f"Give the run more work with {more}, or lower --concurrency."

@@ -22,7 +22,7 @@ def hot_set_of(outcome: Outcome) -> HotSet | None:
         return None
     by_reads = outcome.counts.by_reads
     return HotSet(
-        unit="block" if plan.random else "object",
+        unit="context" if plan.kv_cache else "block" if plan.random else "object",
         bytes_10=_bytes_that_took(0.1, by_reads),
         bytes_50=_bytes_that_took(0.5, by_reads),
         bytes_90=_bytes_that_took(0.9, by_reads),

@@ -152,7 +152,7 @@ class SizeShare:
 class HotSet:
     """The least data that took 10%, 50% and 90% of the reads of a Zipf order."""
 
-    unit: merge.First[Literal["object", "block"]]  # that each read drew
+    unit: merge.First[Literal["object", "block", "context"]]  # that each read drew
     bytes_10: merge.Sum[int]
     bytes_50: merge.Sum[int]
     bytes_90: merge.Sum[int]

@@ -1,4 +1,4 @@
-"""Sets iobench beside fio, wrk, s5cmd, boto3, obstore and the AWS CRT, and prints a table.
+"""Sets iobench beside fio, wrk, s5cmd, the AWS SDKs and model loaders, and prints a table.
 
 Each client runs on one CPU, and the servers, which it starts on loopback, on the others.
 """
@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import data, files, loading, metadata, paths, s3
+from benchmarks import data, files, loading, metadata, models, paths, s3
 from benchmarks.interleave import Table, on_cpus
 from support import servers
 
@@ -28,6 +28,8 @@ GROUPS = {
     "data": (data.cases, None),
     "load-files": (loading.file_cases, None),
     "load-s3": (loading.s3_cases, "nginx"),
+    "model-files": (models.file_cases, None),
+    "model-s3": (models.s3_cases, "nginx"),
     "metadata-files": (metadata.file_cases, None),
     "metadata-s3": (metadata.s3_cases, "nginx"),
 }
@@ -63,6 +65,7 @@ def not_installed(options):
     found = {name: shutil.which(name) for name in ("fio", "wrk", "s5cmd", "nginx")} | {
         "AWS CRT": importlib.machinery.PathFinder.find_spec("awscrt", places),
         "obstore": importlib.machinery.PathFinder.find_spec("obstore"),
+        "Model Streamer": importlib.machinery.PathFinder.find_spec("runai_model_streamer"),
         "MinIO": (servers.PROGRAMS / "minio").exists(),
     }
     return [name for name, present in found.items() if not present]

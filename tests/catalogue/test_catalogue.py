@@ -26,7 +26,8 @@ def test_a_gpu_is_found_as_people_type_it(typed, name):
 
 
 def test_every_row_has_its_source_and_is_named_in_the_help():
-    helps = " ".join(getattr(p.default, "help", "") for p in parameters_of("suite"))
+    parameters = [*parameters_of("suite"), *parameters_of("kvcache")]
+    helps = " ".join(getattr(each.default, "help", "") for each in parameters)
     rows = [*all_gpus(), *all_workloads(), *all_checkpoints(), *all_served_models()]
     assert len(all_gpus()) == 9
     assert all(row.source and row.name.replace(" ", "-") in helps for row in rows)

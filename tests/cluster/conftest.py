@@ -1,8 +1,3 @@
-import os
-import shutil
-import tempfile
-from pathlib import Path
-
 import pytest
 from support.hosts import OPEN_MPI, Job, hosts_on_a_hub, require_open_mpi
 
@@ -27,10 +22,3 @@ def hosts(stack, disk, set_variables):
     made = stack.enter_context(hosts_on_a_hub(disk / "hosts", 3))
     set_variables(made.environment)
     return made
-
-
-@pytest.fixture(scope="module")
-def module_disk():
-    folder = tempfile.mkdtemp(prefix="test-", dir=os.environ.get("IOBENCH_TEST_DIR", "/var/tmp"))
-    yield Path(folder).resolve()
-    shutil.rmtree(folder)

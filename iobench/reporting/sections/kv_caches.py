@@ -104,6 +104,12 @@ def _sentences(series: Sequence[Restores], which: str) -> Iterator[str]:
         f"{p99} at p99, and {_count(longest.tokens_per_second)} tokens/s are restored in all"
     )
     yield _against_prefill(series)
+    if (count := longest.cache.sessions) > 1:
+        shared = units.number(count * (longest.prefill_rate_beaten("p50") or 0))
+        yield (
+            f"That gives each session a prefill of its own. If all {count:,} share one, restoring "
+            f"{_lengths([longest])} wins below {shared} tokens/s"
+        )
     if longest.example.requested.sessions == AUTO:
         yield from map(_about_search, series)
 
