@@ -5,6 +5,9 @@ import msgspec
 from iobench.results.model import Result, Run
 from iobench.results.resuming import FailedPart
 
+# The upper bounds of a Sample's buckets, from 10 us to 50 s. One more bucket holds the rest.
+LATENCY_BOUNDS_NS = tuple(step * 10**power for power in range(3, 10) for step in (10, 25, 50))
+
 
 class Message(msgspec.Struct, array_like=True, tag=str.lower):
     """What one process sends to another. As JSON, it is `[name, *fields]`."""
@@ -41,6 +44,7 @@ class Activity(Message):
     requests: int | None
     seconds: float | None
     size_bytes: int | None = None  # of all its requests
+    phase: str = "measure"
 
 
 class Advanced(Message):
@@ -54,6 +58,21 @@ class Advanced(Message):
             self.requests + other.requests,
             self.errors + other.errors,
         )
+
+
+class Buckets(msgspec.Struct, array_like=True):
+    counts: list[int]
+    sum_ns: float
+
+
+class Sample(Message):
+    """What one node has counted of one operation since its last Sample. Only --metrics asks."""
+
+    op: str
+    counts: dict[str, int]
+    latency: Buckets
+    first_byte: Buckets
+    rank: int = 0
 
 
 class ActivityEnded(Message): ...
@@ -72,7 +91,7 @@ class CountEnded(Message): ...
 
 
 ResultEvent = ResultOpened | PlanExtended | RunKept | DatasetNamed | PartFailed
-Event = ResultEvent | Noted | Activity | Advanced | ActivityEnded | Counted | CountEnded
+Event = ResultEvent | Noted | Activity | Advanced | ActivityEnded | Counted | CountEnded | Sample
 
 
 class Listener:

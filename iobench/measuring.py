@@ -1,7 +1,7 @@
 """Runs a measuring command on its nodes, and saves the result."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 
 from iobench.analysis import acceptance
@@ -30,10 +30,20 @@ from iobench.workloads.command import Task, run_command
 def measure(spec: Spec, listener: Listener) -> Result:
     """Start or join the nodes, run the command on them, and return the result."""
     ranks, timeout = spec.load.nodes[-1], spec.connection.timeout
+    serving: AbstractContextManager[None] = nullcontext()
+    if spec.results.metrics and job.membership().rank == 0:
+        from iobench.metrics.feed import MetricsFeed
+
+        listener = feed = MetricsFeed(spec, listener)
+        serving = feed.serving()
+
+    def record(command: Callable[[Task, Listener], None]) -> Result:
+        with serving:
+            task = Task(spec, resuming.earlier_result(spec, listener))
+            return _Recorder(spec, listener).record(partial(command, task))
 
     def lead(rpc: Rpc[Node]) -> Result:
-        task = Task(spec, resuming.earlier_result(spec, listener))
-        return _Recorder(spec, listener).record(partial(run_command, task, rpc))
+        return record(lambda task, recorder: run_command(task, rpc, recorder))
 
     def launch(task: Task, recorder: Listener) -> None:
         Launch("iobench.rank", ranks, spec.load.hosts, timeout, spec.folder).run(task, recorder)
@@ -41,8 +51,7 @@ def measure(spec: Spec, listener: Listener) -> Result:
     if job.membership().size > 1:  # the user's mpiexec or srun has started this on every node
         return roles.run_in_job(Node, lead, listener, timeout)
     if spec.load.hosts or ranks > 1:
-        task = Task(spec, resuming.earlier_result(spec, listener))
-        return _Recorder(spec, listener).record(partial(launch, task))
+        return record(launch)
     return roles.run_alone(Node, lead, listener)
 
 

@@ -60,6 +60,7 @@ def shrunk(command, targets, given, ranks):
         "device": ("cpu",),
         "require": (),
         "fail_on": (),
+        "metrics": None,  # the manual's port may be taken here
         "dest_profile": None,
         "dry_run": command == "suite",  # which has tests of its own, and is slow even when small
     }

@@ -11,7 +11,7 @@ from iobench.cluster.messages import Finish, code_version
 from iobench.cluster.rpc import Arguments, Rpc, never
 from iobench.cluster.transport import HEARTBEAT_SECONDS, MpiTransport
 from iobench.errors import IobenchError, NodeLost, printable
-from iobench.listener import Advanced, Counted, CountEnded, Listener, Noted
+from iobench.listener import Advanced, Counted, CountEnded, Listener, Noted, Sample
 from iobench.system.calls import Answer, Call, Halt
 
 N = TypeVar("N")
@@ -168,6 +168,9 @@ class Leader(Rpc[N]):
                 self._counting_rank = rank
                 title = f"{self.label(rank)}: {title}"
                 self._listener.handle(Counted(title, objects, total, seconds))
+            case Sample():
+                message.rank = rank
+                self._listener.handle(message)
             case Noted(text):
                 self._listener.noted(f"{self.label(rank)}: {text}")
             case Answer(value):

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from iobench import __version__
-from iobench.listener import Advanced, Counted, Event, Message, Noted
+from iobench.listener import Advanced, Counted, Event, Message, Noted, Sample
 from iobench.system.calls import Answer, Call, Halt
 
 VERSION_REMEDY = "Install the same version on every host."
@@ -30,7 +30,7 @@ class Finish(Message):
 
 
 ToWorker = Call | Halt | Finish
-ToLeader = Answer | Advanced | Counted | Noted
+ToLeader = Answer | Advanced | Counted | Noted | Sample
 
 # From launched ranks to their launcher, each message is a line of JSON after this mark. The forms
 # of Started and Ended stay the same in every version, so that a rank can refuse another version.

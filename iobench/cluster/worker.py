@@ -9,7 +9,7 @@ from iobench.cluster.job import host_name
 from iobench.cluster.messages import Finish, ToLeader, ToWorker, code_version
 from iobench.cluster.transport import HEARTBEAT_SECONDS, MpiTransport
 from iobench.errors import IobenchError, NodeLost
-from iobench.listener import Advanced, Counted, Event, Listener, Noted
+from iobench.listener import Advanced, Counted, Event, Listener, Noted, Sample
 from iobench.system.calls import Call
 
 
@@ -38,7 +38,7 @@ class Worker(Listener):
         return transport.interrupted or not transport.received.empty() or bool(transport.silent())
 
     def handle(self, event: Event) -> None:
-        if isinstance(event, Noted):
+        if isinstance(event, Noted | Sample):
             self._send(event)
         progress_is_due = time.monotonic() - self._progress_sent_at >= HEARTBEAT_SECONDS / 2
         if isinstance(event, Advanced | Counted) and progress_is_due:

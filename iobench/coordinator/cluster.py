@@ -130,7 +130,9 @@ class Cluster:
         work = sum(self.ask_each(Node.prepare, [(config, own) for own in shards]), Advanced(0, 0))
         requests = None if config.duration else work.requests
         self.raise_if_stopped()
-        self.listener.began(Activity(title, requests, config.duration, work.size_bytes))
+        self.listener.began(
+            Activity(title, requests, config.duration, work.size_bytes, config.phase)
+        )
         errors.begin(requests)
         self._own_listener.watch(errors)
         try:

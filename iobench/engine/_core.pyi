@@ -9,6 +9,7 @@ from iobench.engine.plan import (
     Counts,
     Fault,
     Generated,
+    LatencyCounts,
     ObjectStat,
     Plan,
     StepClock,
@@ -33,6 +34,12 @@ class Load:
     def halted(self) -> bool: ...
     def progress(self) -> tuple[int, int]:
         """Bytes and requests so far."""
+
+    def counts_so_far(self, action: Action) -> tuple[dict[str, int], LatencyCounts, LatencyCounts]:
+        """Return an action's counts by name, its latencies and its times to the first byte.
+
+        Unlike `counts`, it may be called while the load runs. A figure may then lag the others.
+        """
 
     def errors(self) -> int:
         """Return the errors so far that count against the plan's max_errors."""

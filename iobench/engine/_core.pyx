@@ -363,6 +363,9 @@ cdef class Load:
         cdef csrc.progress progress = csrc.run_progress(self.live())
         return progress.bytes, progress.requests
 
+    def counts_so_far(self, action):
+        return counts_so_far(self.live(), &self.plan, DIRECTIONS[action])
+
     def errors(self):
         return csrc.run_progress(self.live()).errors
 

@@ -147,6 +147,28 @@ cdef counts_of(csrc.run *run, const csrc.plan *plan, list sets, list servers, se
     )
 
 
+cdef counts_so_far(csrc.run *run, const csrc.plan *plan, unsigned direction):
+    """It takes no lock, so it reads only aligned words that never fall, and follows no pointer
+    that the threads change."""
+    cdef csrc.histogram latency, first_byte
+    cdef csrc.io_totals totals
+    cdef const csrc.counters *counters
+    memset(&latency, 0, sizeof(latency))
+    memset(&first_byte, 0, sizeof(first_byte))
+    counts = dict.fromkeys(["bytes", "requests", "objects", "errors", "retries"], 0)
+    for thread in range(plan.threads):
+        counters = &csrc.run_worker(run, thread).counters[direction]
+        csrc.histogram_merge(&latency, &counters.latency)
+        csrc.histogram_merge(&first_byte, &counters.first_byte)
+        totals = csrc.run_thread_totals(run, 1 << direction, thread)
+        counts["bytes"] += totals.bytes
+        counts["requests"] += totals.requests
+        counts["objects"] += totals.objects
+        counts["retries"] += totals.retries
+        counts["errors"] += counters.errors
+    return counts, histogram_of(&latency), histogram_of(&first_byte)
+
+
 cdef list regrouped(list counts, step, points):
     return [sum(counts[point * step : (point + 1) * step]) for point in range(points)]
 

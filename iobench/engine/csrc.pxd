@@ -159,6 +159,7 @@ cdef extern from "stats/counters.h" nogil:
         histogram latency, first_byte
         timeline timeline
     const char *failure_name(failure_cause)
+    void histogram_merge(histogram *, const histogram *)
     uint64_t histogram_bucket_middle(unsigned bucket)
     uint64_t timeline_interval_ns(const timeline *)
 
@@ -176,7 +177,7 @@ cdef extern from "core/run.h" nogil:
     enum:
         SLOT_HEADROOM_BYTES
     struct worker:
-        pass
+        counters *counters
     struct run:
         pass
     struct progress:

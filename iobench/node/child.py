@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection, Pipe
 from typing import TypeVar, cast
 
 from iobench.errors import IobenchError, NodeLost
-from iobench.listener import Advanced, Event, Listener
+from iobench.listener import Advanced, Event, Listener, Sample
 from iobench.system import children
 from iobench.system.calls import Answer, Call, Halt
 
@@ -63,10 +63,13 @@ class Child:
                     give_up_at = time.monotonic() + _STOP_SECONDS
                     self._connection.send(Halt())
                 if self._connection.poll(_POLL_SECONDS):
-                    message: Answer | Advanced = self._connection.recv()
+                    message: Answer | Advanced | Sample = self._connection.recv()
                     if isinstance(message, Answer):
                         return message.value, interrupted
-                    self._listener.advanced(message)
+                    if isinstance(message, Sample):
+                        self._listener.handle(message)
+                    else:
+                        self._listener.advanced(message)
             except KeyboardInterrupt:
                 interrupted = True
         children.kill(self._process)
@@ -91,7 +94,7 @@ class _ToParent(Listener):
         return self._connection.poll()
 
     def handle(self, event: Event) -> None:
-        if isinstance(event, Advanced):
+        if isinstance(event, Advanced | Sample):
             with suppress(OSError):
                 self._connection.send(event)
 

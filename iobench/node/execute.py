@@ -15,6 +15,7 @@ from iobench.errors import IobenchError, remedy_for
 from iobench.listener import Advanced, Listener
 from iobench.memory import cufile
 from iobench.memory.gpu_errors import explain_gpu_error
+from iobench.node.sampling import Sampler
 from iobench.system import counters, machine, network
 from iobench.system.filesystems import Filesystem
 
@@ -72,7 +73,9 @@ def _create_load(plan: Plan) -> _core.Load:
         raise IobenchError(f"cannot {action}: {error.strerror or error}", remedy) from error
 
 
-def _follow(load: _core.Load, listener: Listener, timeout: float) -> tuple[bool, bool, bool]:
+def _follow(
+    load: _core.Load, listener: Listener, timeout: float, sampler: Sampler | None
+) -> tuple[bool, bool, bool]:
     """Wait for the load. Return whether it finished, was interrupted, and had a thread blocked."""
     interrupted, blocked, give_up_at = False, False, math.inf
     tick_ns, polls = 0, 0  # polls are counted, so that a pause of this process is not
@@ -92,6 +95,8 @@ def _follow(load: _core.Load, listener: Listener, timeout: float) -> tuple[bool,
                 load.halt()
             if not (interrupted := interrupted or listener.stop_requested):
                 listener.advanced(Advanced(*load.progress(), load.errors()))
+            if sampler:
+                sampler.report_if_due(listener)
         except KeyboardInterrupt:
             interrupted = True
 
@@ -99,9 +104,12 @@ def _follow(load: _core.Load, listener: Listener, timeout: float) -> tuple[bool,
 class Execution:
     """A Plan whose threads and buffers are ready, and only wait for `run`."""
 
-    def __init__(self, plan: Plan, filesystems: Sequence[Filesystem]) -> None:
+    def __init__(
+        self, plan: Plan, filesystems: Sequence[Filesystem], *, sampled: bool = False
+    ) -> None:
         self.plan, self._filesystems = plan, filesystems
         self.load = _create_load(plan)
+        self._sampler = Sampler(self.load, plan) if sampled else None
         addresses = [thread.buffer_address for thread in self.load.threads()]
         self._huge_bytes = counters.huge_page_bytes(addresses)
 
@@ -122,7 +130,9 @@ class Execution:
             before = {key: _read_counters(side, filesystems) for key, side in sides.items()}
             start = time.monotonic()
             load.start()
-            finished, interrupted, blocked = _follow(load, listener, plan.timeout_ns / 1e9)
+            finished, interrupted, blocked = _follow(
+                load, listener, plan.timeout_ns / 1e9, self._sampler
+            )
             waited = time.monotonic() - start
             if not finished:
                 watchdog.note_stall()
@@ -130,6 +140,8 @@ class Execution:
         finally:
             load.halt()
             load.wait(_POLL_SECONDS)
+        if self._sampler:
+            self._sampler.report(listener)
         counts = {key: load.counts(key) for key in sides}
         if plan.copies and not counts[None].servers:
             counts[None] = replace(counts[None], servers=load.counts("read").servers)

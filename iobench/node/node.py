@@ -301,7 +301,8 @@ class Node:
             for target, objects in zip(targets, plan.sets, strict=False):
                 target.drop_from_cache(objects)
         filesystems = [target.filesystem for target in targets if target.filesystem]
-        execution = self._prepared.enter_context(Execution(plan, filesystems))
+        sampled = bool(self._spec.results.metrics)
+        execution = self._prepared.enter_context(Execution(plan, filesystems, sampled=sampled))
         self._ready = config, resources, execution, _round_trips_of(plan)
         if config.saves and self.saver:
             self._saves = self.saver._prepare_saves(config, to_save, execution, self._prepared)
@@ -325,7 +326,8 @@ class Node:
         filesystems = [target.filesystem for target in self.targets if target.filesystem]
 
         def prepare(plan: Plan) -> Execution:
-            return Execution(replace(plan, placements=self._topology.place(resources)), filesystems)
+            placed = replace(plan, placements=self._topology.place(resources))
+            return Execution(placed, filesystems, sampled=bool(self._spec.results.metrics))
 
         saves = stack.enter_context(closing(Saves(training.saves, whole, reads, prepare)))
         saves.prepare()

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from iobench.analysis.saves import Cycle, Reading
 from iobench.engine.plan import Counts, Plan
-from iobench.listener import Advanced, Event, Listener
+from iobench.listener import Advanced, Event, Listener, Sample
 from iobench.node.config import SaveJob
 from iobench.node.consecutive import joined, part_of
 from iobench.node.execute import Execution, Outcome
@@ -25,6 +25,7 @@ class _SavesListener(Listener):
     def __init__(self) -> None:
         self.stop = threading.Event()
         self.finished = self.progress = Advanced(0, 0)
+        self.samples: deque[Sample] = deque()
 
     @property
     def stop_requested(self) -> bool:
@@ -33,6 +34,12 @@ class _SavesListener(Listener):
     def handle(self, event: Event) -> None:
         if isinstance(event, Advanced):
             self.progress = self.finished + event
+        elif isinstance(event, Sample):
+            self.samples.append(event)
+
+    def pass_samples_to(self, listener: Listener) -> None:
+        while self.samples:
+            listener.handle(self.samples.popleft())
 
 
 class _ReadsListener(Listener):
@@ -49,6 +56,9 @@ class _ReadsListener(Listener):
         if isinstance(event, Advanced):
             self.progress = event
             self._listener.advanced(event + self._saves.progress)
+            self._saves.pass_samples_to(self._listener)
+        else:
+            self._listener.handle(event)
 
 
 class Saves:
@@ -168,6 +178,7 @@ class Saves:
             finally:
                 stop.set()
         saving.result()
+        self._listener.pass_samples_to(listener)
         if not self._outcomes:  # a load that is halted counts nothing
             (unused := self._prepared[0].result()).load.halt()
             self._outcomes += unused.run(self._listener)

@@ -62,6 +62,7 @@ class Options(ConnectionOptions, total=False):
     note: str | Sequence[str] | Mapping[str, object] | None
     require: str | Sequence[str] | None
     fail_on: str | Sequence[str] | None
+    metrics: int | str | None
     dry_run: bool
     output: PathName | None
     resume: bool

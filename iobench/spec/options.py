@@ -387,6 +387,11 @@ class ResultsSpec:
         "Exit 1 if a measured run has one of these warnings.",
         unset=(), more="See [warnings](warnings.md).",
     )
+    metrics: tuple[str, int] | None = option(
+        "[ADDRESS:]PORT", p.listening_address,
+        "Serve live Prometheus metrics of all nodes, on 127.0.0.1 unless an address is given.",
+        more="See [metrics](metrics.md).",
+    )
     dry_run: bool = switch(
         "Print the plan and stop.", more="It cannot try S3's permissions to write."
     )

@@ -83,7 +83,7 @@ def parse_targets(targets: TargetNames) -> tuple[str, ...]:
 def _command_line(command: str, targets: Sequence[str], options: Mapping[str, object]) -> str:
     words = ["iobench", command, *(f"./{path}" if path[0] == "-" else path for path in targets)]
     for name in OPTIONS:
-        if name in ("output", "resume") or (value := options.get(name, False)) is False:
+        if name in ("output", "resume", "metrics") or (value := options.get(name, False)) is False:
             continue
         if value is True:
             words.append(flag_name(name))

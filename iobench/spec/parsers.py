@@ -106,6 +106,17 @@ def label(value: object) -> str:
     return printable(text(value))
 
 
+def listening_address(value: object) -> tuple[str, int]:
+    pattern = r"(?:(?:\[([0-9A-Fa-f:.]+)\]|([\w-]{1,63}(?:\.[\w-]{1,63})*))?:)?(\d{1,5})"
+    match = re.fullmatch(pattern, text(value), re.ASCII)
+    if not match or not 0 < int(match[3]) < 2**16:
+        raise ValueError(
+            "is not a port, or an address and a port: write 9464, 0.0.0.0:9464 or [::1]:9464, "
+            "with a port from 1 to 65535"
+        )
+    return match[1] or match[2] or "127.0.0.1", int(match[3])
+
+
 def path(value: object) -> str:
     if not isinstance(value, str | os.PathLike) or not (name := os.fsdecode(value)) or "\0" in name:
         raise ValueError("is not a path")

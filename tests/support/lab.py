@@ -2,7 +2,17 @@
 
 from collections import Counter, defaultdict
 
-PARTS = ("ceph", "containers", "cpus", "kubernetes", "slurm", "stalls", "stores", "vm")
+PARTS = (
+    "ceph",
+    "containers",
+    "cpus",
+    "kubernetes",
+    "prometheus",
+    "slurm",
+    "stalls",
+    "stores",
+    "vm",
+)
 WORDS = {"passed": "passed", "skipped": "skipped", "error": "FAILED", "failed": "FAILED"}
 
 

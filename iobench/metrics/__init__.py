@@ -1,0 +1,1 @@
+"""Live Prometheus metrics, for `--metrics`. docs/metrics.md lists them."""
