@@ -82,5 +82,11 @@ def explained(action: str, remedy: str = "") -> Iterator[None]:
 
 def printable(text: str | bytes | os.PathLike[str]) -> str:
     """Return untrusted text, escaping whatever could break a line, a terminal or JSON."""
-    decoded = os.fsencode(text).decode(errors="backslashreplace")
+    # Not os.fsencode, which in an ASCII locale refuses text that was read from a result.
+    raw = (
+        name
+        if isinstance(name := os.fspath(text), bytes)
+        else name.encode(errors="surrogateescape")
+    )
+    decoded = raw.decode(errors="backslashreplace")
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in decoded)
