@@ -71,7 +71,7 @@ def _supervise(targets: Sequence[str], *others: str) -> None:
 def measure(
     command: str, targets: Sequence[str], options: Mapping[str, object], *, as_json: bool
 ) -> None:
-    display = Display(as_json=as_json, dry_run=bool(options["dry_run"]))
+    display = Display(as_json=as_json, dry_run=bool(options["dry_run"]), command=command)
     with exit_on_error(display):
         own = job.membership()
         display.muted = own.rank > 0  # every rank would print the same refusal

@@ -24,6 +24,7 @@ from iobench.listener import (
     ResultOpened,
 )
 from iobench.reporting import terminal
+from iobench.reporting.output import saved_files
 from iobench.results import files
 from iobench.results.model import Result
 
@@ -71,8 +72,8 @@ class Display(Listener):
     always_saves = True
     stop_requested = False  # a signal sets it
 
-    def __init__(self, *, as_json: bool, dry_run: bool) -> None:
-        self._as_json, self._dry_run = as_json, dry_run
+    def __init__(self, *, as_json: bool, dry_run: bool, command: str = "") -> None:
+        self._as_json, self._dry_run, self._command = as_json, dry_run, command
         self._meter: Meter | None = None
         self._count_line = CountLine(say)
         self.has_plan = False
@@ -113,6 +114,7 @@ class Display(Listener):
         if warnings := terminal.warnings(result, width):
             say(f"\n{warnings}")
         if folder:
-            say(f"\nsaved result.json and report.md in {folder}")
+            *others, last = saved_files(self._command)
+            say(f"\nsaved {', '.join(others)} and {last} in {folder}")
             if not result.complete:
                 say("It is incomplete. To measure the rest, add --resume, with that --output.")

@@ -12,7 +12,8 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _WORD_COLUMNS = {
     *("run", "target", "client node", "endpoint", "path", "device", "GPU", "engine", "order"),
     *("data", "item", "value", "ceiling", "clients", "notes", "system", "warnings", "workload"),
-    *("basis", "verdict", "limit", "evidence"),
+    *("basis", "verdict", "limit", "evidence", "figure", "result", "spread", "measured with"),
+    *("limited by", "scope", "tier reached"),
 }
 
 
@@ -51,6 +52,11 @@ class Table:
     @classmethod
     def of(cls, items: Iterable[_Item], columns: Mapping[str, Callable[[_Item], str]]) -> "Table":
         return cls(list(columns), [[cell(item) for cell in columns.values()] for item in items])
+
+    @property
+    def has_headers(self) -> bool:
+        """False for a list of items and their values, which needs no row of headers."""
+        return list(self.headers) != ["item", "value"]
 
     @property
     def alignment(self) -> list[str]:

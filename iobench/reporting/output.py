@@ -24,7 +24,7 @@ from iobench.results.model import Result
 from iobench.spec.names import REPORTS_FOLDER
 from iobench.watchdog import Watchdog, watched
 
-REPORT_NAME = "report.md"
+REPORT_NAME, HTML_NAME = "report.md", "report.html"
 _REMEDY = "Choose another folder with --output."
 _LONGEST_SAVE_SECONDS = 60
 _LARGEST_CHART_BYTES = 8 * units.MIB
@@ -48,7 +48,7 @@ def _replace(path: Path, content: bytes) -> None:
 
 
 def _with_checksum(body: str, name: str = "") -> str:
-    """Add a checksum to markdown or SVG. A copy under another `name` counts as edited."""
+    """Add a checksum to markdown, HTML or SVG. A copy under another `name` counts as edited."""
     digest = hashlib.sha256((name + body).encode()).hexdigest()[:12]
     note = "a later run may replace this file unless it is edited"
     return f"{body}<!-- iobench {digest}: {note} -->\n"
@@ -62,8 +62,8 @@ def _is_unedited(path: Path, name: str = "") -> bool:
 def _is_ours(path: Path) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
-    if path.name == REPORT_NAME:
-        return _is_unedited(path)
+    if path.name in (REPORT_NAME, HTML_NAME):
+        return os.access(path, os.R_OK) and _is_unedited(path)
     if path.suffix == ".svg":
         readable = os.access(path, os.R_OK) and path.stat().st_size < _LARGEST_CHART_BYTES
         return readable and _is_unedited(path, path.name)
@@ -147,12 +147,15 @@ class ReportFolder:
             self._create()
             _replace(self.folder / name, content)
 
-    def _draw(self, chart: Chart) -> str:
-        def draw() -> str:
-            with _matplotlib_cache_in(self.folder):
-                from iobench.reporting.charts.drawing import svg
+    def _draw(self, chart: Chart) -> tuple[list[str], str]:
+        """Return a chart's panels for HTML, and its own file."""
 
-            return svg(chart)
+        def draw() -> tuple[list[str], str]:
+            with _matplotlib_cache_in(self.folder):
+                from iobench.reporting.charts import drawing
+
+            panels = drawing.panels(chart)
+            return panels, drawing.svg(chart, panels)
 
         # Matplotlib looks for its settings in the current folder.
         return self._drawing.call(draw, may_be_slow=True)
@@ -172,7 +175,19 @@ class ReportFolder:
             stale.unlink()
             self.watchdog.tick()
 
-    def write_report(self, document: Section) -> None:
+    def _write_html(self, document: Section, draw: Callable[[Chart], list[str]]) -> None:
+        from iobench.reporting import html  # only this format needs Jinja2
+
+        self.write(HTML_NAME, _with_checksum(html.render(document, draw)).encode())
+
+    def write_html(self, document: Section) -> None:
+        """Save a report as one HTML file, unless that would replace a file of the user's."""
+        self.check_replaceable(HTML_NAME)
+        with self.saving():
+            self._create()  # Matplotlib may need a place for its cache
+            self._write_html(document, lambda chart: self._draw(chart)[0])
+
+    def write_report(self, document: Section, *, with_html: bool = False) -> None:
         """Save a report and its charts, in an order that never leaves a link without its chart."""
 
         def write_markdown(chart_files: dict[str, str]) -> None:
@@ -182,8 +197,20 @@ class ReportFolder:
         with self.saving():
             write_markdown({})
             self._remove_charts()
-            if drawn := {c.name: self._write_chart(c, self._draw(c)) for c in document.charts()}:
-                write_markdown(drawn)
+            panels, chart_files = {}, {}
+            for chart in document.charts():
+                panels[chart.name], svg = self._draw(chart)
+                chart_files[chart.name] = self._write_chart(chart, svg)
+            if chart_files:
+                write_markdown(chart_files)
+            if with_html:
+                self.check_replaceable(HTML_NAME)
+                self._write_html(document, lambda chart: panels[chart.name])
+
+
+def saved_files(command: str) -> list[str]:
+    """Return the names of the files that a measuring command saves, apart from its charts."""
+    return [files.RESULT_NAME, REPORT_NAME, *[HTML_NAME] * (command == "suite")]
 
 
 class Output(ReportFolder):
@@ -197,12 +224,22 @@ class Output(ReportFolder):
         hurried: Callable[[], bool] = lambda: False,
     ) -> None:
         super().__init__(named, command, timeout, hurried)
-        self.check_replaceable(files.RESULT_NAME)
-        self.check_replaceable(REPORT_NAME)
+        self._names = saved_files(command)
+        for name in self._names:
+            self.check_replaceable(name)
         self.watchdog.advice = "The result is not saved there, or only in part."
+
+    @watched
+    def _remove_html(self) -> None:
+        """Remove the page of an earlier result, which would pass for that of the new one."""
+        with self.saving():
+            if self.holds(HTML_NAME) and _is_ours(path := self.folder / HTML_NAME):
+                path.unlink()
 
     def save(self, result: Result, *, final: bool = False) -> None:
         """Save a result and its report. Charts are slow, so only the `final` save has them."""
         self.watchdog.recover()
         self.write(files.RESULT_NAME, files.to_json(result))
-        self.write_report(report.document(result, charts_of(result.runs) if final else []))
+        self._remove_html()
+        document = report.document(result, charts_of(result.runs) if final else [])
+        self.write_report(document, with_html=final and HTML_NAME in self._names)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 RESULTS = "Results"
-Scale = Literal["linear", "log", "bytes", "doubling", "counts", "nanoseconds"]
+Scale = Literal["linear", "log", "bytes", "bytes/s", "doubling", "counts", "nanoseconds"]
+Range = tuple[float, float]  # the lowest and the highest value
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,8 @@ class Line:
     style: Literal["measured", "trace", "ideal"] = "measured"
     doubt: str | None = None
     tags: list[str] = field(default_factory=list)  # a text to put beside each point
+    x_ranges: Sequence[Range | None] = ()  # of each point, over its repeats
+    y_ranges: Sequence[Range | None] = ()
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class ChartBar:
     colour: int
     value: float
     doubt: str | None = None
+    range: Range | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,7 @@ class Chart:
     title: str
     heading: str  # the section of the report that shows it
     panels: Sequence[LinePlot | BarPlot]
+    note: str = ""  # what else a reader needs who sees the chart alone
 
 
 def charts_under(heading: str, charts: Sequence[Chart]) -> list[Chart]:
