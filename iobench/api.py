@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,11 +32,14 @@ from iobench.spec.keywords import (
     Time,
     TrainOptions,
 )
-from iobench.spec.parse import TargetNames, make_spec
+from iobench.spec.parse import TargetNames, make_spec, parse_option
 from iobench.targets.clean import Cleaned
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+    from iobench.analysis.comparison import Comparison
+    from iobench.results.sources import Source
 
 _CONNECTION_NAMES = frozenset(ConnectionOptions.__annotations__)
 
@@ -145,6 +148,59 @@ def doctor(
 def load(path: str | os.PathLike[str]) -> Result:
     """Read a saved result.json, given its path or its folder."""
     return files.read_result(Path(path))
+
+
+def compare(
+    *results: Source | Iterable[Source],
+    threshold: float | str | None = None,
+    latency_threshold: float | str | None = None,
+    cpu_threshold: float | str | None = None,
+    ignore: str | Iterable[str] = (),
+    redact: bool = False,
+) -> Comparison:
+    """Judge the last result against the others, as `iobench compare` does.
+
+    Each is a Result or the path of one. A threshold is a percentage, such as 5 or "5%". A
+    regression raises nothing: `outcome` is "pass", "fail" or "cannot tell". The comparison has the
+    keys of `--json` as attributes, and shows as a table.
+    """
+    from iobench.comparing import compare_results
+
+    return compare_results(
+        results,
+        {"throughput": threshold, "p99": latency_threshold, "cpu": cpu_threshold},
+        ignore=ignore or (),
+        redact=redact,
+    )
+
+
+def report(
+    *results: Source | Iterable[Source],
+    format: str = "markdown",
+    output: PathName | None = None,
+    trend: bool = False,
+    ignore: str | Iterable[str] = (),
+    redact: bool = False,
+    compare_gpus: bool = False,
+) -> str:
+    """Return the report that `iobench report` makes, as "markdown", "html" or "csv".
+
+    Each result is a Result or the path of one. Nothing is saved unless `output` names a folder,
+    which is also where the charts of a markdown report go.
+    """
+    from iobench.reporting import publish
+    from iobench.reporting.output import ReportFolder
+
+    folder = None if output is None else ReportFolder(parse_option("output", output), "report")
+    made = publish.prepare(
+        results,
+        format=format,
+        trend=trend,
+        ignore=ignore or (),
+        redact=redact,
+        compare_gpus=compare_gpus,
+    )
+    return made.save(folder) if folder else made.text()
 
 
 def _measure(command: str, targets: TargetNames, options: Mapping[str, object]) -> Result:

@@ -29,8 +29,13 @@ def exact_size(size_bytes: int) -> str:
     return f"{size_bytes // scale}{unit}" if size_bytes else "0B"
 
 
+def time_unit(ns: float) -> tuple[str, float]:
+    """Return the unit that suits this time, and its length in nanoseconds."""
+    return next((pair for pair in _TIME_UNITS if ns >= pair[1] * 0.9995), ("ns", 1.0))
+
+
 def duration(ns: float) -> str:
-    unit, scale = next((pair for pair in _TIME_UNITS if ns >= pair[1] * 0.9995), ("ns", 1.0))
+    unit, scale = time_unit(ns)
     return f"{number(ns / scale)} {unit}"
 
 

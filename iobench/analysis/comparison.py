@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, Literal
@@ -14,7 +14,7 @@ from iobench.analysis import differences, noise
 from iobench.analysis.completion import why_incomplete
 from iobench.analysis.doubt import ABOUT_COMPLETION, ABOUT_REGRESSION, doubt_of
 from iobench.analysis.figures import warning_counts
-from iobench.analysis.matching import Match, match_settings
+from iobench.analysis.matching import Match, match_settings, why_not_ignored
 from iobench.results.model import Result, Run
 from iobench.spec.ops import op_named
 
@@ -56,8 +56,10 @@ class Exclusion:
     text: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Comparison:
+    """How a result stands against its baselines. It has the keys of `iobench compare --json`."""
+
     outcome: ComparisonOutcome
     baselines: int
     confidence: float
@@ -78,26 +80,36 @@ class Comparison:
         worst = [-c.interval[0] for c in changes if c.interval and not c.past_threshold]
         return [loss for loss in worst if loss > self.thresholds["throughput"]]
 
+    def __repr__(self) -> str:
+        from iobench.reporting.comparison import describe
 
-def _doubt(run: Run) -> str | None:
+        return describe(self)
+
+    def _repr_html_(self) -> str:
+        from iobench.reporting.comparison import for_notebook
+
+        return for_notebook(self)
+
+
+def doubt_about_change(run: Run) -> str | None:
     return doubt_of(run, about=ABOUT_REGRESSION)
 
 
-def _unit(run: Run) -> Unit:
+def unit_of(run: Run) -> Unit:
     """Empty objects have no bytes, and a request for metadata may cover many objects."""
     return "object" if run.is_metadata else "byte" if run.bytes else "request"
 
 
-def _figure(run: Run, metric: Metric) -> float | None:
+def figure_of(run: Run, metric: Metric) -> float | None:
     if metric == "throughput":
         return run.speed or run.requests_per_second
     if metric == "cpu":
-        return units.per(run.cpu_seconds, getattr(run, f"{_unit(run)}s"))
+        return units.per(run.cpu_seconds, getattr(run, f"{unit_of(run)}s"))
     return None if run.left_a_backlog else run.latency_ns.p99
 
 
-def _samples(trusted: Sequence[Sequence[Run]], metric: Metric) -> noise.Samples | None:
-    figures = ([_figure(run, metric) for run in runs] for runs in trusted)
+def samples_of(trusted: Sequence[Sequence[Run]], metric: Metric) -> noise.Samples | None:
+    figures = ([figure_of(run, metric) for run in runs] for runs in trusted)
     *old, new = ([math.log(x) for x in each if x and 0 < x < math.inf] for each in figures)
     return noise.Samples(list(filter(None, old)), new) if new and any(old) else None
 
@@ -181,9 +193,9 @@ def _left_out(old: Sequence[Run], new: Sequence[Run]) -> Iterator[str]:
     if not old:
         yield "no baseline has this setting"
     for side, runs in ("old", old), ("new", new):
-        for doubt, count in Counter(filter(None, map(_doubt, runs))).items():
+        for doubt, count in Counter(filter(None, map(doubt_about_change, runs))).items():
             yield units.counted(count, f"{doubt} {side} run")
-        if behind := sum(run.left_a_backlog and not _doubt(run) for run in runs):
+        if behind := sum(run.left_a_backlog and not doubt_about_change(run) for run in runs):
             yield f"the latency of {units.counted(behind, f'{side} run')} that fell behind --rate"
 
 
@@ -199,9 +211,12 @@ def _lacks_baseline_runs(old: Sequence[Result], settings: Sequence[Match]) -> bo
 
 
 def compare(
-    old: Sequence[Result], new: Result, thresholds: Mapping[Metric, float] = THRESHOLDS
+    old: Sequence[Result],
+    new: Result,
+    thresholds: Mapping[Metric, float] = THRESHOLDS,
+    ignored: Collection[str] = (),
 ) -> Comparison:
-    settings = match_settings([*old, new])
+    settings = match_settings([*old, new], ignored)
     samples: dict[Metric, dict[int, noise.Samples]] = {metric: {} for metric in THRESHOLDS}
     compared: list[ComparedSetting] = []
     unlike = differences.between_systems(old, new)
@@ -212,19 +227,21 @@ def compare(
         by_result = [setting.runs_of(index) for index in range(len(old) + 1)]
         reasons = _left_out(list(chain(*by_result[:-1])), by_result[-1])
         left_out += [Exclusion(setting.title, reason) for reason in reasons]
-        trusted = [[run for run in runs if not _doubt(run)] for runs in by_result]
+        if setting.swept and not (any(by_result[:-1]) and by_result[-1]):
+            left_out.append(Exclusion(setting.title, why_not_ignored(setting)))
+        trusted = [[run for run in runs if not doubt_about_change(run)] for runs in by_result]
         before, after = list(chain(*trusted[:-1])), trusted[-1]
         if not before or not after:
             continue
         for metric in samples:
-            if found := _samples(trusted, metric):
+            if found := samples_of(trusted, metric):
                 samples[metric][len(compared)] = found
         compared.append(
             ComparedSetting(
                 title=setting.title,
                 op=setting.example.op,
                 requested=msgspec.to_builtins(setting.example.requested),
-                unit=_unit(after[0]),
+                unit=unit_of(after[0]),
                 old_runs=len(before),
                 new_runs=len(after),
             )

@@ -1,13 +1,16 @@
 """What differs between the systems behind several results."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 
 from iobench import units
+from iobench.analysis.labels import requested_text
+from iobench.analysis.measurements import grouped
 from iobench.results.model import Result, Run
+from iobench.spec.s3 import header_to_show
 
 # These move by themselves on a system that nobody has touched.
 _VOLATILE_KEYS = {"celsius", "free_bytes", "slowest_link", "slowest_link_at"}
@@ -22,6 +25,8 @@ _CHOSEN_KEYS = (
     "working_set",
     "gpus",
 )
+# Runs match although these differ.
+NEVER_MATCHED = ("headers", "tls", "checksum")
 _NAME_KEYS = ("name", "device", "port")
 _SUMMARY_KEYS = ("host", "target", "model", "driver", "firmware")
 
@@ -31,6 +36,9 @@ class Difference:
     item: str
     old: list[str]  # each value that a baseline has
     new: str
+
+    def __str__(self) -> str:
+        return f"{self.item}: {' or '.join(self.old)} -> {self.new}"
 
 
 def _text(key: str, value: Any) -> str:
@@ -90,11 +98,41 @@ def between_systems(old: Sequence[Result], new: Result) -> list[Difference]:
     return list(_walk((), [_facts(result) for result in (*old, new)]))
 
 
+def _asked(key: str, run: Run) -> str:
+    value = getattr(run.requested, key)
+    if key == "headers":
+        return ", ".join(sorted(map(header_to_show, value))) or "none"
+    return requested_text(key, msgspec.to_builtins(value))
+
+
+def _used(key: str, run: Run) -> str:
+    value = getattr(run, key)
+    return "none" if key == "checksum" and not value else _text(key, value)
+
+
+def settings_of(runs: Sequence[Run], keys: Collection[str] = ()) -> dict[str, list[str]]:
+    """Return the values of each setting, or of `keys`. Secret values of headers are masked.
+
+    Where iobench may choose a setting, that is the value that was used.
+    """
+    return {
+        key: sorted({(_used if key in _CHOSEN_KEYS else _asked)(key, run) for run in runs})
+        for key in keys or dict.fromkeys([*_CHOSEN_KEYS, *vars(runs[0].requested)])
+    }
+
+
 def between_runs(title: str, old: Sequence[Run], new: Sequence[Run]) -> Iterator[Difference]:
     """Yield the settings that differ although the runs match, such as those that iobench chose."""
-    for key in _CHOSEN_KEYS:
-        before, after = (
-            sorted({_text(key, getattr(run, key)) for run in runs}) for runs in (old, new)
-        )
-        if before != after:
-            yield Difference(f"{title}: {key}", before, ", ".join(after))
+    before, after = settings_of(old), settings_of(new)
+    for key, values in before.items():
+        if values != after[key]:
+            yield Difference(f"{title}: {key}", values, ", ".join(after[key]))
+
+
+def condensed(differences: Sequence[Difference]) -> dict[str, Difference]:
+    """Return one difference for the same change to many drives, nodes or settings, by its item."""
+    alike = grouped(differences, lambda d: (d.item.split()[-1], tuple(d.old), d.new))
+    return {
+        first.item: replace(first, item=first.item + f" (and {len(others):,} more)" * bool(others))
+        for first, *others in alike.values()
+    }

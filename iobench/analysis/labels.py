@@ -96,7 +96,7 @@ def conditions(run: Run, *, show_auto: bool = False) -> str:
     return ", ".join(parts)
 
 
-def _requested_text(key: str, value: Any) -> str:
+def requested_text(key: str, value: Any) -> str:
     if value is None:
         return "default"
     if isinstance(value, bool):
@@ -106,7 +106,7 @@ def _requested_text(key: str, value: Any) -> str:
     if key == "mix":
         return ",".join(f"{op}={100 * share:.3g}" for op, share in value.items())
     if isinstance(value, dict):
-        return " ".join(_requested_text(*item) for item in value.items() if item[1] is not None)
+        return " ".join(requested_text(*item) for item in value.items() if item[1] is not None)
     if isinstance(value, str):
         return path_name(value) if key == "memory_path" else value
     if key == "reads":
@@ -119,7 +119,7 @@ def _requested_text(key: str, value: Any) -> str:
 def requested_differently(run: Run, others: Sequence[Run]) -> list[str]:
     """Return the name and value of each requested setting in which another run differs."""
     return [
-        f"{key.replace('_', ' ')} {_requested_text(key, value)}"
+        f"{key.replace('_', ' ')} {requested_text(key, value)}"
         for key, value in msgspec.to_builtins(run.requested).items()
         if any(getattr(other.requested, key) != getattr(run.requested, key) for other in others)
     ]

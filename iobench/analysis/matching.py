@@ -1,15 +1,19 @@
 """Which runs of several results measured the same thing."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import msgspec
 
 from iobench.analysis import labels
-from iobench.analysis.measurements import Measurement, fastest, grouped, measurements, workload_key
+from iobench.analysis.measurements import Measurement, fastest, grouped, measurements
 from iobench.results.model import Result, Run
 
 # These say how much work a run does, which is fitted to each system.
 _AMOUNTS = ("objects", "duration", "auto_duration", "warmup", "working_set")
+_MOST_VALUES = 3
 
 
 @dataclass
@@ -18,6 +22,7 @@ class Match:
 
     by_result: dict[int, Measurement]  # by index, without the results that lack it
     title: str = ""
+    swept: list[str] = field(default_factory=list)  # settings that could not be ignored
 
     @property
     def example(self) -> Run:
@@ -27,11 +32,6 @@ class Match:
     def amounts_differ(self) -> bool:
         runs = [measured.example for measured in self.by_result.values()]
         return len({(run.working_set, run.planned_seconds) for run in runs}) > 1
-
-    @property
-    def checksums(self) -> dict[int, str | None]:
-        """The checksum that each result's uploads had, which never keeps runs apart."""
-        return {index: measured.example.checksum for index, measured in self.by_result.items()}
 
     def runs_of(self, index: int) -> list[Run]:
         return self.by_result[index].runs if index in self.by_result else []
@@ -44,44 +44,120 @@ class Match:
         return other.speed / first.speed
 
 
+def _hashable(value: object) -> Hashable:
+    return frozenset(value.items()) if isinstance(value, dict) else value
+
+
 def _matches(
-    results: Sequence[Result], key: Callable[[Run], Hashable], *, split_by_doubt: bool
+    results: Sequence[Result],
+    settings_of: Callable[[Run], dict[str, Any]],
+    ignored: Collection[str],
+    *,
+    split_by_doubt: bool,
 ) -> list[Match]:
-    found: dict[Hashable, dict[int, Measurement]] = defaultdict(dict)
+    """Match runs by their operation and `settings_of`, apart from the headers and `ignored`."""
+    ignored = sorted(ignored)
+    swept: dict[Hashable, set[str]] = defaultdict(set)
+
+    def parts_of(run: Run) -> tuple[Hashable, dict[str, Hashable]]:
+        settings = settings_of(run)
+        del settings["headers"]
+        loose = {name: _hashable(settings.pop(name)) for name in ignored}
+        return (run.op, *map(_hashable, settings.values())), loose
+
+    # Runs of one result that differ in an ignored setting are not repeats of one another.
+    for result in results if ignored else ():
+        first: dict[Hashable, dict[str, Hashable]] = {}
+        for common, loose in (parts_of(run) for run in result.runs if run.asked_for):
+            seen = first.setdefault(common, loose)
+            swept[common] |= {name for name in ignored if loose[name] != seen[name]}
+
+    def key(run: Run) -> tuple[Hashable, ...]:
+        common, loose = parts_of(run)
+        return common, *(loose[name] for name in ignored if name in swept[common])
+
+    found: dict[tuple[Hashable, ...], dict[int, Measurement]] = defaultdict(dict)
     for index, result in enumerate(results):
         measured = measurements(result.runs, key, split_by_doubt=split_by_doubt)
-        for workload, group in grouped(measured, lambda m: key(m.example)).items():
-            found[workload][index] = fastest(group)
-    return list(map(Match, found.values()))
+        for workload, group in grouped(measured, lambda m: key(m.runs[0])).items():
+            found[workload][index] = fastest(group) if group[1:] else group[0]
+    return [Match(by, swept=sorted(swept[workload[0]])) for workload, by in found.items()]
 
 
-def match_settings(results: Sequence[Result]) -> list[Match]:
+def _without(run: Run, settings: Collection[str]) -> Run:
+    blanks: dict[str, Any] = dict.fromkeys(settings)
+    return replace(run, requested=replace(run.requested, **blanks))
+
+
+def _details(alike: Sequence[Match], ignored: Collection[str]) -> Iterator[list[str]]:
+    """Yield, for each of the matches, the settings that tell it from the others."""
+    unmatched = {*ignored, "headers"}.difference(*(match.swept for match in alike))
+    runs = [_without(match.example, unmatched) for match in alike]
+    return (labels.requested_differently(run, runs) for run in runs)
+
+
+def _unlike(match: Match, ignored: Collection[str]) -> Iterator[str]:
+    """Yield text such as "concurrency 32 or 64", for each ignored setting that does differ."""
+    asked = [measured.runs[0].requested for measured in match.by_result.values()]
+    for name in sorted(ignored):
+        stored = (msgspec.to_builtins(getattr(each, name)) for each in asked)
+        values = list(dict.fromkeys(labels.requested_text(name, value) for value in stored))
+        if values[1:]:
+            text = "varies" if values[_MOST_VALUES:] else " or ".join(values)
+            yield f"{name.replace('_', ' ')} {text}"
+
+
+def _bracketed(parts: Iterable[str]) -> str:
+    return f" ({text})" if (text := ", ".join(parts)) else ""
+
+
+def match_settings(results: Sequence[Result], ignored: Collection[str] = ()) -> list[Match]:
     """Match the runs whose requested settings are equal, including those in doubt."""
-    matches = _matches(results, lambda run: (run.title, workload_key(run)), split_by_doubt=False)
+
+    def settings_of(run: Run) -> dict[str, Any]:
+        return {**vars(run.requested), "title": run.title}
+
+    matches = _matches(results, settings_of, ignored, split_by_doubt=False)
     for title, alike in grouped(matches, lambda match: match.example.title).items():
-        runs = [match.example for match in alike]
-        for match in alike:
-            details = ", ".join(labels.requested_differently(match.example, runs))
-            match.title = title + (f" ({details})" if details else "")
+        for match, details in zip(alike, _details(alike, ignored), strict=True):
+            match.title = title + _bracketed([*details, *_unlike(match, ignored)])
     return matches
 
 
-def match_workloads(results: Sequence[Result]) -> list[Match]:
-    """Match the runs that differ at most in their amount of work, and keep each result's best."""
-
-    def key(run: Run) -> Hashable:
-        return workload_key(run, *_AMOUNTS, "memory_path"), run.memory_path
+def _described(matches: Sequence[Match], ignored: Collection[str]) -> list[Match]:
+    """Give each match a title that describes its whole load."""
 
     def describe(run: Run) -> str:
         parts = run.title, run.requested.workload, labels.conditions(run, show_auto=True)
         return ", ".join(filter(None, parts))
 
-    matches = _matches(results, key, split_by_doubt=True)
     for title, alike in grouped(matches, lambda match: describe(match.example)).items():
-        runs = [match.example for match in alike]
-        for match in alike:
-            match.title = ", ".join([title, *labels.requested_differently(match.example, runs)])
+        for match, details in zip(alike, _details(alike, ignored), strict=True):
+            match.title = ", ".join([title, *details]) + _bracketed(_unlike(match, ignored))
     return sorted(matches, key=lambda match: match.example.op)
+
+
+def match_workloads(results: Sequence[Result], ignored: Collection[str] = ()) -> list[Match]:
+    """Match the runs that differ at most in their amount of work, and keep each result's best."""
+
+    def settings_of(run: Run) -> dict[str, Any]:
+        return vars(run.requested) | dict.fromkeys(_AMOUNTS) | {"memory_path": run.memory_path}
+
+    return _described(_matches(results, settings_of, ignored, split_by_doubt=True), ignored)
+
+
+def match_over_time(results: Sequence[Result], ignored: Collection[str] = ()) -> list[Match]:
+    """Match as `match_workloads` does, but keep every run, whichever path iobench chose for it."""
+
+    def settings_of(run: Run) -> dict[str, Any]:
+        return vars(run.requested) | dict.fromkeys(_AMOUNTS) | {"title": run.title}
+
+    return _described(_matches(results, settings_of, ignored, split_by_doubt=False), ignored)
+
+
+def why_not_ignored(match: Match) -> str:
+    names = " and ".join(name.replace("_", " ") for name in match.swept)
+    return f"it is still matched by {names}, of which one result has several values"
 
 
 def fastest_and_smallest(matches: Sequence[Match]) -> list[Match]:

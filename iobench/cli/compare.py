@@ -1,7 +1,5 @@
 """`iobench compare`: differences between saved results."""
 
-import re
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -9,49 +7,42 @@ import typer
 from iobench.errors import IobenchError, printable
 
 if TYPE_CHECKING:
-    from iobench.analysis.comparison import Metric
-    from iobench.results.model import Result
+    from iobench.analysis.comparison import Comparison
 
+IGNORE = typer.Option(
+    "--ignore",
+    metavar="SETTING,...",
+    help="Match runs although these settings differ, as in concurrency,engine. Headers, TLS and "
+    "checksums never keep runs apart.",
+    show_default=False,
+)
 _EXIT_STATUS = {"pass": 0, "fail": 1, "cannot tell": 3}
-_OPTIONS: "dict[Metric, str]" = {
-    "throughput": "--threshold",
-    "p99": "--latency-threshold",
-    "cpu": "--cpu-threshold",
-}
-_PERCENTAGE = re.compile(r"(\d{1,6}(?:\.\d{0,9}|,\d\d?)?|\.\d{1,9})\s*(%|per ?cent)?", re.I)
+_FORMATS = {name: name for name in ("text", "markdown", "junit", "json")} | {"md": "markdown"}
 
 
-def _threshold(metric: "Metric", text: str) -> float:
-    given = f"{_OPTIONS[metric]} '{printable(text)}'"
-    if not (match := _PERCENTAGE.fullmatch(text.strip())):
-        raise IobenchError(f"{given} is not a percentage", "Give the loss to allow, as in 5%.")
-    percent = float(match[1].replace(",", "."))
-    if 0 < percent < 1 and not match[2]:
-        raise IobenchError(f"{given} is ambiguous", f"Write {percent * 100:g}% or {percent:g}%.")
-    if metric == "throughput" and percent >= 100:
-        raise IobenchError(f"{given} allows any loss", "Give less than 100%.")
-    return percent / 100
-
-
-def _read(paths: list[Path]) -> "tuple[list[Result], Result]":
-    from iobench.cli.display import say
-    from iobench.results.files import read_result
-
-    if len(paths) < 2:
+def _format(typed: str | None, *, json: bool) -> str:
+    if typed is None:
+        return "json" if json else "text"
+    if not (chosen := _FORMATS.get(typed.strip().lower())):
         raise IobenchError(
-            "compare needs a baseline and a new result", "Run: iobench compare OLD... NEW"
+            f"--format {printable(typed)} is unknown", "Give text, markdown, junit or json."
         )
-    *baselines, new = map(read_result, paths)
-    old: list[Result] = []
-    for path, baseline in zip(paths, baselines, strict=False):
-        if not any(run.asked_for for run in baseline.runs):
-            raise IobenchError(f"{printable(path)} has no measured run", "Give another baseline.")
-        # A pattern such as reports/* easily names one twice, which would hide noise or a loss.
-        if baseline in old or (baseline == new and any(each != new for each in baselines)):
-            say(f"{printable(path)} is given twice, and counts once")
-        else:
-            old.append(baseline)
-    return old, new
+    if json and chosen != "json":
+        raise IobenchError(f"--json and --format {chosen} both name a format", "Give only one.")
+    return chosen
+
+
+def _show(comparison: "Comparison", chosen: str) -> None:
+    from iobench.cli.display import prose_width, show, show_json
+    from iobench.reporting.comparison import describe, to_markdown
+    from iobench.reporting.junit import to_junit
+
+    if chosen == "json":
+        show_json(comparison)
+    elif chosen == "text":
+        show(describe(comparison, prose_width()))
+    else:
+        show(to_junit(comparison) if chosen == "junit" else to_markdown(comparison))
 
 
 def _option(text: str, *names: str) -> Any:
@@ -60,46 +51,58 @@ def _option(text: str, *names: str) -> Any:
 
 def _compare(
     results: Annotated[
-        list[Path],
+        list[str],
         typer.Argument(
             metavar="OLD... NEW",
             help="Saved results, or their folders. The last is judged against the others.",
             show_default=False,
-            readable=False,
         ),
     ],
     throughput: Annotated[
         str | None,
         _option(
             "The loss of throughput to allow. Default: 5%.",
-            _OPTIONS["throughput"],
+            "--threshold",
             "--throughput-threshold",
         ),
     ] = None,
     p99: Annotated[
-        str | None, _option("The rise in p99 latency to allow. Default: 20%.", _OPTIONS["p99"])
+        str | None,
+        _option("The rise in p99 latency to allow. Default: 20%.", "--latency-threshold"),
     ] = None,
     cpu: Annotated[
-        str | None, _option("The rise in CPU per byte to allow. Default: 10%.", _OPTIONS["cpu"])
+        str | None, _option("The rise in CPU per byte to allow. Default: 10%.", "--cpu-threshold")
+    ] = None,
+    ignore: Annotated[list[str] | None, IGNORE] = None,
+    form: Annotated[
+        str | None,
+        typer.Option(
+            "--format",
+            metavar="NAME",
+            help="text (the default), markdown for a pull request, junit for a CI's test view, or "
+            "json.",
+            show_default=False,
+        ),
     ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the comparison as JSON.")] = False,
+    redact: Annotated[
+        bool, typer.Option("--redact", help="Replace host names, addresses, buckets and paths.")
+    ] = False,
 ) -> None:
-    from iobench.analysis.comparison import THRESHOLDS, compare
     from iobench.cli.commands import exit_on_error
-    from iobench.cli.display import prose_width, show, show_json
-    from iobench.reporting.comparison import describe
+    from iobench.cli.display import say
+    from iobench.comparing import compare_results
 
-    given: dict[Metric, str | None] = {"throughput": throughput, "p99": p99, "cpu": cpu}
     with exit_on_error():
-        thresholds = {
-            metric: THRESHOLDS[metric] if text is None else _threshold(metric, text)
-            for metric, text in given.items()
-        }
-        comparison = compare(*_read(results), thresholds)
-        if json:
-            show_json(comparison)
-        else:
-            show(describe(comparison, prose_width()))
+        chosen = _format(form, json=json)
+        comparison = compare_results(
+            results,
+            {"throughput": throughput, "p99": p99, "cpu": cpu},
+            ignore=ignore or (),
+            redact=redact,
+            note=say,
+        )
+        _show(comparison, chosen)
     raise typer.Exit(_EXIT_STATUS[comparison.outcome])
 
 

@@ -1,52 +1,31 @@
-"""`iobench report`: markdown, charts and CSV from saved results."""
+"""`iobench report`: markdown with charts, HTML or CSV, from saved results."""
 
-from pathlib import Path
-from typing import Annotated
+import sys
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-_FORMATS = {"markdown": "markdown", "md": "markdown", "csv": "csv"}
+from iobench.cli.compare import IGNORE
+
+if TYPE_CHECKING:
+    from iobench.reporting.publish import Report
 
 
-def _report(
-    paths: list[str], output: str | None, form: str, *, redact: bool, compare_gpus: bool
-) -> None:
-    from iobench.analysis.projections import projections
+def _deliver(report: "Report", output: str | None) -> None:
     from iobench.cli.display import say, show
-    from iobench.errors import IobenchError, printable
-    from iobench.reporting import publish, spreadsheet
-    from iobench.reporting.output import REPORT_NAME, ReportFolder
-    from iobench.results import files, redaction
+    from iobench.errors import printable
+    from iobench.reporting.output import ReportFolder
 
-    if not (chosen := _FORMATS.get(form.strip().lower())):
-        raise IobenchError(f"--format {printable(form)} is unknown", "Give markdown or csv.")
-    if "" in (output, *paths):
-        raise IobenchError("a path is empty", "Check that the variable that names it is set.")
-    results = [files.read_result(Path(path)) for path in paths]
-    if compare_gpus:
-        if results[1:] or chosen == "csv" or not projections(results[0].runs):
-            raise IobenchError(
-                "--compare-gpus needs the markdown report of one result, with a trusted train run "
-                "for a known GPU",
-                "Measure one with `iobench train --workload NAME --gpus auto`.",
-            )
-        results[0].compare_gpus = True
-    results = redaction.redact(results) if redact else results
-    if chosen == "csv" and not output:
-        show(spreadsheet.to_csv(results).rstrip("\n"))
-        return
-    folder = ReportFolder(output, "report")
-    if chosen == "csv":
-        publish.save_csv(results, folder, with_results=redact)
-        saved = spreadsheet.CSV_NAME
+    if report.format == "csv" and not output:
+        show(report.text().rstrip("\n"))
     else:
-        text = publish.save_markdown(results, folder, with_results=redact)
-        saved = REPORT_NAME
-        if not output:
+        text = report.save(folder := ReportFolder(output, "report"))
+        is_for_browser = report.format == "html" and sys.stdout and sys.stdout.isatty()
+        if not output and not is_for_browser:
             show(text.rstrip())
-    also = f" and the redacted result{'s' if results[1:] else ''}" if redact else ""
-    say(f"saved {saved}{also} in {printable(folder.folder)}")
-    if redact and any(result.label or result.notes for result in results):
+        also = f" and the redacted result{'s' if report.results[1:] else ''}" * report.saves_results
+        say(f"saved {report.file_name}{also} in {printable(folder.folder)}")
+    if report.is_redacted and any(result.label or result.notes for result in report.results):
         say("Read the label and notes before you publish: they may name what iobench cannot know.")
 
 
@@ -68,10 +47,20 @@ def _command(
         typer.Option(
             "--format",
             metavar="NAME",
-            help="markdown (the default), or csv for a row per run.",
+            help="markdown (the default), html for one file with its charts, "
+            "or csv for a row per run.",
             show_default=False,
         ),
     ] = "markdown",
+    trend: Annotated[
+        bool,
+        typer.Option(
+            "--trend",
+            help="Follow one system through any number of results, by date, and mark where a "
+            "level changed. A RESULT may then be a folder of results' folders.",
+        ),
+    ] = False,
+    ignore: Annotated[list[str] | None, IGNORE] = None,
     redact: Annotated[
         bool,
         typer.Option(
@@ -87,14 +76,28 @@ def _command(
     ] = False,
 ) -> None:
     from iobench.cli.commands import exit_on_error
+    from iobench.cli.display import say
+    from iobench.reporting import publish
+    from iobench.spec.parse import parse_option
 
     with exit_on_error():
-        _report(results, output, form, redact=redact, compare_gpus=compare_gpus)
+        output = None if output is None else parse_option("output", output)
+        report = publish.prepare(
+            results,
+            format=form,
+            trend=trend,
+            ignore=ignore or (),
+            redact=redact,
+            compare_gpus=compare_gpus,
+            note=say,
+        )
+        _deliver(report, output)
 
 
 def register(app: typer.Typer) -> None:
     app.command(
         "report",
         short_help="Make a report from saved results.",
-        help="Make markdown and charts, or CSV, from saved results. Several are set side by side.",
+        help="Make markdown and charts, HTML or CSV from saved results. Those with one label are "
+        "joined, and others are set side by side, with each change from the first.",
     )(_command)

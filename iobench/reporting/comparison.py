@@ -1,52 +1,69 @@
-"""What `iobench compare` prints."""
+"""What `iobench compare` prints, and how other reports write a change."""
 
 from collections.abc import Iterator, Sequence
 
 from iobench import units
-from iobench.analysis.comparison import Change, ComparedSetting, Comparison, Exclusion, Metric
-from iobench.analysis.differences import Difference
-from iobench.analysis.measurements import grouped
+from iobench.analysis.comparison import Change, ComparedSetting, Comparison, Exclusion, Metric, Unit
+from iobench.analysis.differences import Difference, condensed
 from iobench.errors import printable
-from iobench.reporting import plain_text
+from iobench.reporting import markdown, notebook, plain_text
 from iobench.reporting.document import Block, Bullets, Paragraph, Section, Table
+from iobench.reporting.phrases import bandwidth_unit
 
-_NAMES: dict[Metric, str] = {"throughput": "throughput", "p99": "p99 latency", "cpu": "CPU cost"}
+METRIC_NAMES: dict[Metric, str] = {
+    "throughput": "throughput",
+    "p99": "p99 latency",
+    "cpu": "CPU cost",
+}
+_MOST_OPEN_ROWS = 10
+_WIDTH = 100
 
 
-def _value(metric: Metric, unit: str, value: float) -> str:
-    if metric == "p99":
-        return units.duration(value)
-    if unit == "object":
-        is_rate = metric == "throughput"
-        return f"{units.number(value)} objects/s" if is_rate else f"{units.seconds(value)}/object"
+def unit_for(metric: Metric, unit: Unit, like: float) -> tuple[str, float]:
+    """Return the unit in which a figure of about this size is shown, and the unit's size."""
     if metric == "throughput":
-        return units.throughput(value) if unit == "byte" else f"{units.number(value)} req/s"
+        per_second = {"object": ("objects/s", 1), "request": ("req/s", 1)}
+        return per_second.get(unit) or bandwidth_unit(like)
+    if metric == "p99":
+        return units.time_unit(like)
     if unit == "byte":
-        return f"{units.number(value * units.GIB)} s/GiB"
-    return f"{units.duration(value * 1e9)}/req"
+        return "s/GiB", 1 / units.GIB
+    name, ns = units.time_unit(like * 1e9)
+    return f"{name}/{'req' if unit == 'request' else unit}", ns / 1e9
 
 
-def _percent(fraction: float) -> str:
+def figure_text(metric: Metric, unit: Unit, value: float, like: float | None = None) -> str:
+    name, scale = unit_for(metric, unit, like or value)
+    return f"{units.number(value / scale)} {name}"
+
+
+def percent(fraction: float) -> str:
     if fraction >= 9:
         return f"{units.number(1 + fraction)}x" if fraction < 999 else "over 1,000x"
     return f"{round(fraction, 3) + 0.0:+.1%}"
+
+
+def cells(metric: Metric, unit: Unit, change: Change) -> list[str]:
+    """Return the old figure, the new one, the change and its interval."""
+    return [
+        *(figure_text(metric, unit, each, like=change.old) for each in (change.old, change.new)),
+        percent(change.change),
+        " to ".join(map(percent, change.interval)) if change.interval else "no spread",
+    ]
 
 
 def _row(setting: ComparedSetting, metric: Metric, change: Change) -> list[str]:
     return [
         setting.title,
         f"{setting.old_runs}, {setting.new_runs}",
-        _value(metric, setting.unit, change.old),
-        _value(metric, setting.unit, change.new),
-        _percent(change.change),
-        " to ".join(map(_percent, change.interval)) if change.interval else "no spread",
+        *cells(metric, setting.unit, change),
         change.verdict.upper() if change.past_threshold else change.verdict,
     ]
 
 
 def _tables(comparison: Comparison) -> Iterator[Table]:
     interval = f"{comparison.confidence:.0%} interval"
-    for metric, name in _NAMES.items():
+    for metric, name in METRIC_NAMES.items():
         rows = [
             _row(setting, metric, setting.changes[metric])
             for setting in comparison.settings
@@ -64,12 +81,7 @@ def _excluded(heading: str, exclusions: Sequence[Exclusion]) -> Section:
 def _differences(differences: Sequence[Difference]) -> Block:
     if not differences:
         return Paragraph("Nothing that the results record differs between the systems.")
-    # The same change to many drives, nodes or settings is one line.
-    alike = grouped(differences, lambda d: (d.item.split()[-1], " or ".join(d.old), d.new))
-    lines = []
-    for (_, old, new), (first, *others) in alike.items():
-        more = f" (and {len(others):,} more)" if others else ""
-        lines.append(f"{first.item}{more}: {old} -> {new}")
+    lines = list(map(str, condensed(differences).values()))
     return Section("What differs, old -> new", Bullets(lines))
 
 
@@ -93,9 +105,9 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
         yield "One baseline cannot show how results vary from day to day. Several can."
 
 
-def _conclusion(comparison: Comparison) -> str:
+def conclusion(comparison: Comparison) -> str:
     losses = [
-        (change.verdict, f"{_NAMES[metric]} of {setting.title} {_percent(change.change)}")
+        (change.verdict, f"{METRIC_NAMES[metric]} of {setting.title} {percent(change.change)}")
         for setting in comparison.settings
         for metric, change in setting.changes.items()
         if change.past_threshold
@@ -125,14 +137,37 @@ def _conclusion(comparison: Comparison) -> str:
     )
 
 
-def describe(comparison: Comparison, width: int) -> str:
-    document = Section(
-        "Comparison",
-        *_tables(comparison),
+def _details(comparison: Comparison) -> list[Block]:
+    return [
         _differences(comparison.differences),
         _excluded("Left out", comparison.left_out),
         _excluded("Failed or missing", comparison.failures),
-        Bullets(list(_cautions(comparison))),
-        Paragraph(_conclusion(comparison)),
-    )
-    return plain_text.render(document, width, escape=printable)
+    ]
+
+
+def describe(comparison: Comparison, width: int = _WIDTH) -> str:
+    """Return the text for a terminal, where the conclusion is seen best at the end."""
+    ending = Bullets(list(_cautions(comparison))), Paragraph(conclusion(comparison))
+    blocks = *_tables(comparison), *_details(comparison), *ending
+    return plain_text.render(Section("Comparison", *blocks), width, escape=printable)
+
+
+def _page(comparison: Comparison) -> Section:
+    """Return a page that starts with the conclusion, and folds long tables that show no loss."""
+    tables: list[Block] = []
+    for metric, table in zip(METRIC_NAMES, _tables(comparison), strict=True):
+        changes = filter(None, (setting.changes.get(metric) for setting in comparison.settings))
+        folded = len(table.rows) > _MOST_OPEN_ROWS and not any(c.past_threshold for c in changes)
+        title = f"{METRIC_NAMES[metric]}: no loss past the threshold"
+        tables.append(Section(title, table, folded=True) if folded else table)
+    cautions = Bullets(list(_cautions(comparison)))
+    lead = Paragraph(conclusion(comparison))
+    return Section("iobench compare", lead, cautions, *tables, *_details(comparison))
+
+
+def to_markdown(comparison: Comparison) -> str:
+    return markdown.render(_page(comparison), level=2)
+
+
+def for_notebook(comparison: Comparison) -> str:
+    return notebook.render(_page(comparison))

@@ -1,14 +1,15 @@
 """The report on several results, each of which is a system, as a document."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from string import ascii_uppercase as letters
 
-from iobench.analysis.matching import Match, match_workloads
+from iobench.analysis.contrast import against_first
+from iobench.analysis.matching import Match, match_workloads, why_not_ignored
 from iobench.errors import IobenchError
-from iobench.reporting import findings, report, sections, systems, tables
+from iobench.reporting import contrast, findings, report, sections, systems, tables
 from iobench.reporting.charts.choose import charts_of_systems
 from iobench.reporting.charts.model import RESULTS, charts_under
-from iobench.reporting.document import Block, Bullets, Paragraph, Section, Styled, Table
+from iobench.reporting.document import Block, Bullets, Paragraph, Section, Table
 from iobench.reporting.phrases import number, unit_of, with_doubt
 from iobench.results.model import Result
 
@@ -17,24 +18,26 @@ _FIGURES = tables.MEDIANS | {"objects/s": lambda measured: number(measured.speed
 
 def _caveats(results: Sequence[Result], shared: Sequence[Match]) -> Iterator[str]:
     if not shared:
-        yield "No workload was measured on more than one of these systems."
+        yield "No workload was measured on more than one of these systems. If their settings differ on purpose, name those in --ignore."
     if len(set(map(systems.clients_in_brief, results))) > 1:
         yield "The clients differ, which may account for some of the differences."
     if any(match.amounts_differ for match in shared):
         yield "Some workloads ran for different times, or on different amounts of data."
-    if unlike := [match.checksums for match in shared if len(set(match.checksums.values())) > 1]:
-        each = ", ".join(f"{name or 'none'} in {letters[n]}" for n, name in unlike[0].items())
-        yield f"The uploads' checksums differ: {each}."
     if shared:
         yield "Figures are medians over repeats."
 
 
-def _findings(named: Mapping[str, Result], shared: Sequence[Match]) -> Iterator[Block]:
-    caveats: list[str | Styled] = [" ".join(_caveats(list(named.values()), shared))]
-    if shared:
-        command = Styled("iobench compare", "code")
-        caveats += [" ", command, " tells whether a difference is more than noise."]
-    yield Paragraph(caveats)
+def _unmatched(matches: Sequence[Match]) -> Iterator[str]:
+    for match in matches:
+        if match.swept and len(match.by_result) == 1:
+            yield f"{match.title}: {why_not_ignored(match)}."
+
+
+def _findings(
+    named: Mapping[str, Result], shared: Sequence[Match], remarks: Sequence[str]
+) -> Iterator[Block]:
+    yield Paragraph(" ".join(_caveats(list(named.values()), shared)))
+    yield Bullets(remarks)
     for name, result in named.items():
         lines = findings.in_brief(result)
         yield Section(name, Bullets(lines) if lines else Paragraph(findings.NOTHING))
@@ -85,15 +88,24 @@ def _name(letter: str, result: Result) -> str:
     return f"{letter}: {result.label or targets}"
 
 
-def document(results: Sequence[Result]) -> Section:
+def document(
+    results: Sequence[Result], ignored: Collection[str] = (), remarks: Sequence[str] = ()
+) -> Section:
     if len(results) > len(letters):
         raise IobenchError(
             f"{len(results)} results are too many to set side by side",
-            f"Give at most {len(letters)}, or use --format csv.",
+            f"Give at most {len(letters)}, or use --trend or --format csv.",
         )
     named = {_name(letters[index], result): result for index, result in enumerate(results)}
-    matches = match_workloads(results)
+    matches = match_workloads(results, ignored)
     shared = [match for match in matches if len(match.by_result) > 1]
+    contrasts = against_first(shared)
+    remarks = [
+        *remarks,
+        *contrast.settings_in_words(shared, ignored),
+        *_unmatched(matches),
+        *contrast.changes_in_words(contrasts),
+    ]
     charts = charts_of_systems(named, shared)
     details: dict[str, list[Section]] = {}
     for name, result in named.items():
@@ -101,8 +113,9 @@ def document(results: Sequence[Result]) -> Section:
             details.setdefault(heading, []).append(Section(name, block))
     return Section(
         "Storage systems side by side",
-        Section("Findings", *_findings(named, shared)),
-        Section("Systems", _systems(named)),
+        Section("Findings", *_findings(named, shared, remarks)),
+        Section("Systems", _systems(named), *contrast.differences(results, shared)),
+        Section("Changes from A", *contrast.changes(contrasts, len(results))),
         Section(RESULTS, *charts_under(RESULTS, charts), *_figures(matches, len(results))),
         *(Section(h, *charts_under(h, charts), *of_each) for h, of_each in details.items()),
     )

@@ -2,13 +2,16 @@
 
 import csv
 import io
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
 
 from iobench.analysis.doubt import doubt_of
 from iobench.analysis.figures import hot_share
+from iobench.reporting import systems
 from iobench.reporting.document import one_line
 from iobench.results.model import Result, Run
+from iobench.results.sources import started_at
 
 CSV_NAME = "runs.csv"
 _RUN_KEYS = (
@@ -57,7 +60,7 @@ _COLUMNS: _Columns = {
     **_nested("evidence", ("client_cache",)),
     "mix_share": lambda run: run.mix.get(run.op),
 }
-_HEADERS = ["result", "label", "host", "targets", "run", *_COLUMNS, "complete"]
+_HEADERS = ["result", "label", "host", "targets", "run", *_COLUMNS, "complete", "date", "notes"]
 
 
 def _cell(value: object) -> object:
@@ -70,14 +73,36 @@ def _cell(value: object) -> object:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def to_csv(results: Sequence[Result]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerow(_HEADERS)
-    # Text is always quoted, so that a spreadsheet that splits at semicolons keeps it whole.
-    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+def table(
+    results: Sequence[Result], *, with_each_note: bool = False
+) -> tuple[list[str], list[list[object]]]:
+    """Return the headers and the rows. Unless `with_each_note`, any results have the same columns."""
+    keys = sorted({key for result in results for key in result.notes}) if with_each_note else []
+    rows: list[list[object]] = []
     for index, result in enumerate(results, start=1):
+        date = (moment := started_at(result)) and moment.date().isoformat()
+        notes = "; ".join(f"{key}={text}" for key, text in systems.notes(result))
+        ending = [result.complete, date, notes, *map(result.notes.get, keys)]
         for number, run in enumerate(result.runs, start=1):
             source = [index, result.label, result.system.host, " ".join(run.targets), number]
-            cells = (cell(run) for cell in _COLUMNS.values())
-            writer.writerow(map(_cell, [*source, *cells, result.complete]))
+            rows.append([*source, *(cell(run) for cell in _COLUMNS.values()), *ending])
+    return [*_HEADERS, *(f"note_{key}" for key in keys)], rows
+
+
+def to_csv(
+    results: Sequence[Result], level_changes: Mapping[tuple[int, int], str] | None = None
+) -> str:
+    """Return the CSV. That of a trend has `level_changes`, by the numbers of a result and a run."""
+    headers, rows = table(results, with_each_note=level_changes is not None)
+    if level_changes is not None:
+        headers.insert(len(_HEADERS), "level_change")
+        numbers = ((n, m + 1) for n, each in enumerate(results, 1) for m in range(len(each.runs)))
+        for row, key in zip(rows, numbers, strict=True):
+            row.insert(len(_HEADERS), level_changes.get(key))
+    text = io.StringIO()
+    # The key of a note may hold anything, so only letters and digits reach a header.
+    csv.writer(text, lineterminator="\n").writerow(re.sub(r"\W", "_", each) for each in headers)
+    # Text is always quoted, so that a spreadsheet that splits at semicolons keeps it whole.
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows(map(_cell, row) for row in rows)
     return text.getvalue()

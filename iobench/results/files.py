@@ -1,6 +1,7 @@
 """A Result as JSON, and back."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ _REMEDY = f"Give the {RESULT_NAME} that a run saved, or its folder."
 MAX_RESULT_BYTES = 256 * units.MIB
 # Nothing measured lies outside these, and within them no ratio overflows.
 _SMALLEST, _LARGEST = 1e-100, 2**64
+# The lists of histograms and timelines, which are most of a file. In a string, quotes are escaped.
+_DETAIL = re.compile(rb'("(?:values|counts|bytes|requests|errors)": ?\[)[\d\s,]+(?=\])')
 
 
 def to_json(result: Result) -> bytes:
@@ -38,7 +41,7 @@ def _number(text: str) -> float:
 
 def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
-    for key, value in pairs:
+    for key, value in pairs if len(found) < len(pairs) else ():
         if found[key] != value:
             raise _DamagedError(f"the key {key!a} is given twice, with different values")
     return found
@@ -91,7 +94,8 @@ def _parse(content: bytes, name: str) -> Result:
     return result
 
 
-def read_result(path: Path) -> Result:
+def read_result(path: Path, *, in_detail: bool = True) -> Result:
+    """Read a result. Unless `in_detail`, its histograms and timelines may be left empty."""
     with explained(f"read {printable(path)}", _REMEDY):
         path = path / RESULT_NAME if path.is_dir() else path
     name = printable(path)
@@ -102,6 +106,6 @@ def read_result(path: Path) -> Result:
         limit = units.size(MAX_RESULT_BYTES)
         raise IobenchError(f"{name} is larger than a result can be ({limit})", _REMEDY)
     try:
-        return _parse(content, name)
+        return _parse(content if in_detail else _DETAIL.sub(rb"\1", content), name)
     except (_DamagedError, msgspec.ValidationError, UnicodeEncodeError) as problem:
         raise IobenchError(f"{name} is damaged: {printable(str(problem))}", _REMEDY) from None

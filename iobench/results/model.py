@@ -1,7 +1,7 @@
 """result.json, format 1. docs/results.md describes each key."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from iobench.results import merge_rules as merge
 from iobench.results.hardware import (
@@ -23,6 +23,9 @@ from iobench.spec.names import NULL_TARGET
 from iobench.spec.ops import op_named
 from iobench.spec.reduction import Ratios
 from iobench.spec.sizes import Size, SizeMix
+
+if TYPE_CHECKING:
+    import pandas
 
 FORMAT = 1
 Status = Literal["ok", "failed", "interrupted"]
@@ -521,7 +524,7 @@ class Verdict:
     detail: str
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, repr=False)
 class Result:
     """All that one command measured."""
 
@@ -545,3 +548,22 @@ class Result:
     failed_parts: list[FailedPart] = field(default_factory=list)
     resumed: list[Resumption] = field(default_factory=list)
     resume_state: ResumeState | None = None
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """Return a row for each run, with the columns of `iobench report --format csv`.
+
+        Those with the `phase` "measure" are the runs that were asked for. It needs pandas.
+        """
+        from iobench.reporting import frames
+
+        return frames.to_dataframe(self)
+
+    def __repr__(self) -> str:
+        from iobench.reporting import frames
+
+        return frames.as_text(self)
+
+    def _repr_html_(self) -> str:
+        from iobench.reporting import frames
+
+        return frames.as_html(self)

@@ -17,7 +17,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from iobench import units
-from iobench.reporting.charts.model import Axis, BarPlot, Chart, Line, LinePlot
+from iobench.reporting.charts import dates
+from iobench.reporting.charts.model import Axis, BarPlot, Chart, DatePlot, Line, LinePlot
 from iobench.reporting.document import one_line
 from iobench.reporting.phrases import with_doubt
 
@@ -237,7 +238,9 @@ def _legend(figure: Figure, axes: Axes) -> int:
     return math.ceil(sum(1 + label.count("\n") for label in keys) / across)
 
 
-def _figure(panel: LinePlot | BarPlot, title: Sequence[str]) -> Figure:
+def _figure(panel: LinePlot | BarPlot | DatePlot, title: Sequence[str]) -> Figure:
+    if isinstance(panel, DatePlot):
+        return dates.figure(panel, _PANEL_POINTS, _COLOURS, _plain)
     figure = Figure(layout="constrained")
     axes = figure.add_subplot()
     if title:

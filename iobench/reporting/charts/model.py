@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from datetime import datetime
+from typing import Literal, NamedTuple
 
 RESULTS = "Results"
 Scale = Literal["linear", "log", "bytes", "bytes/s", "doubling", "counts", "nanoseconds"]
@@ -52,12 +53,34 @@ class BarPlot:
     bars: list[ChartBar]
 
 
+class DatePoint(NamedTuple):
+    date: datetime
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class LevelMark:
+    dates: tuple[datetime, datetime, datetime]  # the old level's start, the change, the new's end
+    levels: tuple[float, float]
+    text: str
+
+
+@dataclass(frozen=True)
+class DatePlot:
+    title: str
+    y: Axis
+    points: Sequence[DatePoint]
+    marks: Sequence[LevelMark]
+
+
 @dataclass(frozen=True)
 class Chart:
     name: str  # its file's name, without the suffix
     title: str
     heading: str  # the section of the report that shows it
-    panels: Sequence[LinePlot | BarPlot]
+    panels: Sequence[LinePlot | BarPlot | DatePlot]
     note: str = ""  # what else a reader needs who sees the chart alone
 
 
