@@ -71,8 +71,19 @@ class Counted(Message):
 class CountEnded(Message): ...
 
 
+class SuiteProgress(Message):
+    """Which part a suite is in, and the time that all the rest of it is expected to take."""
+
+    number: int
+    parts: int
+    name: str
+    seconds_left: float
+
+
 ResultEvent = ResultOpened | PlanExtended | RunKept | DatasetNamed | PartFailed
-Event = ResultEvent | Noted | Activity | Advanced | ActivityEnded | Counted | CountEnded
+Event = (
+    ResultEvent | SuiteProgress | Noted | Activity | Advanced | ActivityEnded | Counted | CountEnded
+)
 
 
 class Listener:

@@ -50,6 +50,8 @@ def throughput(bytes_per_second: float) -> str:
 
 def money(amount: float, currency: str) -> str:
     text = f"{amount:,.0f}" if abs(amount) >= 100 else f"{amount:,.2f}"
+    if not currency:
+        return f"{text} (currency not given)"
     return f"{text} {currency}" if currency.isalpha() else currency + text
 
 

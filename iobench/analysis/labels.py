@@ -1,7 +1,7 @@
 """Names for runs, made of the settings that tell them apart."""
 
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -9,10 +9,39 @@ from iobench import units
 from iobench.results.model import Pace, Run
 from iobench.spec import sizes
 from iobench.spec.names import AUTO
+from iobench.spec.s3 import names_bucket
 
 Columns = dict[str, Callable[[Run], str]]  # each header, with the function that writes its cell
 _UNITS = dict.fromkeys(["duration", "step_time", "warmup", "checkpoint_every"], " s")
 _UNITS["requests_per_second"] = " requests/s"
+_FILE_WORDS = {"request": "block size", "in flight": "queue depth", "req/s": "IOPS"}
+_Cell = TypeVar("_Cell")
+
+
+def is_on_files(*runs: Run) -> bool:
+    """Return whether to use the words of block and file storage, such as IOPS and queue depth."""
+    return not any(names_bucket(target) for run in runs for target in run.targets)
+
+
+def in_field_words(columns: Mapping[str, _Cell], runs: Sequence[Run]) -> dict[str, _Cell]:
+    """Return the columns under the headers that people use for this kind of storage."""
+    words = _FILE_WORDS if is_on_files(*runs) else {}
+    return {words.get(header, header): cell for header, cell in columns.items()}
+
+
+def rate_unit(*runs: Run) -> str:
+    return "IOPS" if is_on_files(*runs) else "requests/s"
+
+
+def depth(run: Run, count: int | str) -> str:
+    """Return words for so many requests in flight on each node."""
+    count = count if isinstance(count, str) else f"{count:,}"
+    return f"queue depth {count}" if is_on_files(run) else f"{count} in flight"
+
+
+def requests_of(run: Run) -> str:
+    """Return text such as "4 MiB blocks"."""
+    return f"{units.size(run.request_size)} {'blocks' if is_on_files(run) else 'requests'}"
 
 
 def pace(rate: Pace | None) -> str:
@@ -51,11 +80,12 @@ _OTHER_SETTINGS: Columns = {
 
 
 def varying_settings(runs: Sequence[Run], without: Collection[str] = ()) -> Columns:
-    return {
+    varying = {
         name: text_of
         for name, text_of in (SETTINGS | _OTHER_SETTINGS).items()
         if name not in without and len(set(map(text_of, runs)) - {""}) > 1
     }
+    return in_field_words(varying, runs)
 
 
 def in_brackets(run: Run, settings: Columns) -> str:
@@ -70,20 +100,26 @@ def titles(runs: Sequence[Run]) -> list[str]:
     return [run.title + in_brackets(run, varying) for run in runs]
 
 
+def objects_of(run: Run) -> str:
+    """Return text such as "64 MiB files in 4 MiB blocks"."""
+    size, noun = run.object_size, "files" if is_on_files(run) else "objects"
+    text = f"{noun} of mixed sizes" if size is None else f"{sizes.label(size)} {noun}"
+    if (batch := run.requested.delete_batch or 1) > 1:
+        return f"{text} in batches of {batch:,}"
+    if not run.is_metadata and (size is None or run.request_size < sizes.largest(size)):
+        return f"{text} in {requests_of(run)}"
+    return text
+
+
 def conditions(run: Run, *, show_auto: bool = False) -> str:
     """Describe a run's load. With `show_auto`, what iobench searched for is given as "auto"."""
-    size = run.object_size
-    parts = ["objects of mixed sizes" if size is None else f"{sizes.label(size)} objects"]
-    if (batch := run.requested.delete_batch or 1) > 1:
-        parts[0] += f" in batches of {batch:,}"
-    elif not run.is_metadata and (size is None or run.request_size < sizes.largest(size)):
-        parts[0] += f" in {units.size(run.request_size)} requests"
+    parts = [objects_of(run)]
     if run.hot_set:
         parts.append(f"order {run.order}")
     if run.ratios:
         parts.append(f"data that {run.ratios}")
-    depth = AUTO if show_auto and run.requested.concurrency == AUTO else f"{run.concurrency:,}"
-    parts.append(f"{depth} in flight")
+    searched = show_auto and run.requested.concurrency == AUTO
+    parts.append(depth(run, AUTO if searched else run.concurrency))
     if run.nodes > 1:
         parts[-1] += f" on each of {run.nodes:,} client nodes"
     if (run.device, run.memory_path) != ("cpu", "direct"):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from iobench import units
 from iobench.analysis import knee
 from iobench.analysis.figures import hot_share, reread_share, share_of_rate
-from iobench.analysis.labels import pace
+from iobench.analysis.labels import depth, pace
 from iobench.results.model import Run, RunWarning
 from iobench.spec.ops import DELETE, LIST
 from iobench.spec.reduction import DUPLICATE_DISTANCE_BYTES
@@ -105,7 +105,7 @@ def _notes_on(run: Run) -> Iterator[str]:
     if run.concurrency_search and (why := knee.why_none(run.concurrency_search)) != "noisy":
         tried = run.concurrency_search[-1].concurrency
         flat = "had not stopped" if why else "stopped"
-        yield f"throughput {flat} growing at {run.concurrency} in flight (tried up to {tried})"
+        yield f"throughput {flat} growing at {depth(run, run.concurrency)} (tried up to {tried})"
     if (length := run.auto_duration) and run.status == "ok":
         took = units.long_time(length.earlier_seconds + length.seconds)
         outcome = "was steady" if length.steady else "was still not steady at the limit,"

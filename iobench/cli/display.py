@@ -11,7 +11,7 @@ from typing import TextIO
 import msgspec
 
 from iobench.cli.counts import CountLine
-from iobench.cli.progress import Meter, open_meter
+from iobench.cli.progress import Meter, Overall, open_meter
 from iobench.errors import IobenchError
 from iobench.listener import (
     Activity,
@@ -22,11 +22,13 @@ from iobench.listener import (
     Listener,
     Noted,
     ResultOpened,
+    SuiteProgress,
 )
 from iobench.reporting import terminal
 from iobench.reporting.output import saved_files
 from iobench.results import files
 from iobench.results.model import Result
+from iobench.spec.s3 import names_bucket
 
 _WIDEST_PROSE = 100
 
@@ -75,6 +77,7 @@ class Display(Listener):
     def __init__(self, *, as_json: bool, dry_run: bool, command: str = "") -> None:
         self._as_json, self._dry_run, self._command = as_json, dry_run, command
         self._meter: Meter | None = None
+        self._overall = Overall()
         self._count_line = CountLine(say)
         self.has_plan = False
 
@@ -87,7 +90,12 @@ class Display(Listener):
                 self._count_line.update(Counted(title, objects, total, seconds))
             case ResultOpened(result):
                 self.has_plan = True
+                if not any(names_bucket(target.target) for target in result.system.targets):
+                    self._overall.request_unit = "IOPS"
                 (show if self._dry_run and not self._as_json else say)("\n".join(result.plan))
+            case SuiteProgress():
+                if line := self._overall.update(event):
+                    say(line)
             case Noted(text):
                 say(text)
             case _:
@@ -97,7 +105,7 @@ class Display(Listener):
     def _show_progress(self, event: Event) -> None:
         match event:
             case Activity():
-                self._meter = open_meter(event, say)
+                self._meter = open_meter(event, self._overall, say)
             case Advanced() if self._meter:
                 self._meter.update(event)
             case ActivityEnded() if meter := self._meter:

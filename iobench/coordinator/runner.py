@@ -47,6 +47,7 @@ class Runner:
     def __init__(self, cluster: Cluster, earlier: Sequence[Run] = ()) -> None:
         self._cluster = cluster
         self._kept = list(earlier)
+        self.after_run: Callable[[Run], None] = lambda run: None  # trials and warm-ups included
 
     def run(
         self,
@@ -91,6 +92,7 @@ class Runner:
         if config.may_lengthen and (length := runs[0].auto_duration) and not length.steady:
             runs = [replace(run, phase="warm-up") if run.status == "ok" else run for run in runs]
         self._keep(config, runs, title)
+        self.after_run(runs[0])
         if errors:
             raise cluster.name_nodes_in(errors)
         self._raise_unless_ok(runs, past_limit=past_limit)

@@ -22,7 +22,9 @@ def _sentence(numbers: list[int], found: Bottleneck) -> str:
 
 
 def sentences(runs: Sequence[Run]) -> list[str]:
-    return [_sentence(numbers, found) for found, numbers in _leading(runs).items()]
+    """Return a sentence for each leading run whose limit is known."""
+    leading = _leading(runs).items()
+    return [_sentence(numbers, found) for found, numbers in leading if found.kind != "unknown"]
 
 
 def with_commands(runs: Sequence[Run]) -> list[Block]:

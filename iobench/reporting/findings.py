@@ -1,9 +1,10 @@
-"""The summary of a result, which is a few sentences however many runs it has."""
+"""The conclusions from a result, which are a few sentences however many runs it has."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from iobench import units
-from iobench.analysis import best, completion, knee
+from iobench.analysis import best, completion, knee, labels
+from iobench.analysis.caveats import CAVEATS
 from iobench.analysis.ceilings import CeilingUse, likely_limit
 from iobench.analysis.doubt import ABOUT_COMPLETION
 from iobench.analysis.figures import warning_counts
@@ -25,36 +26,12 @@ _DOUBT_PHRASES = {
     "no storage": "the client alone, with no storage",
     "unverified": "not proved to be direct",
 }
-_WARNING_PHRASES = {
-    "cached": "memory served some runs, which say nothing of the storage",
-    "blank": "the data is zeros, which storage can return without reading",
-    "reread": "a cache on the storage side may have served reads",
-    "small-dataset": "caches could serve more of the dataset than of a real one",
-    "client-bound": "the clients were at their limit, so the storage may be faster",
-    "underfilled": "fewer requests were in flight than asked for",
-    "shared-host": "client nodes shared a machine",
-    "straggler": "one part lagged the others",
-    "short-run": "too brief to show what is sustained",
-    "too-few-steps": "training ended before it reached a steady state",
-    "slow-tail": "the last few requests lowered the mean",
-    "no-knee": "no concurrency was found at which throughput stops growing",
-    "unsteady": "throughput drifted or swung",
-    "fallback-engine": "io_uring was refused",
-    "unpinned": "buffers could not be pinned",
-    "unverified-direct": "the direct path to the GPU is not proved",
-    "retries": "requests had to be repeated",
-    "errors": "requests failed, and the figures are those of the others",
-    "client-stall": "the client did not run for a while",
-    "few-keys": "the same keys were overwritten faster than some stores allow",
-    "old-versions": "old versions were being removed meanwhile",
-    "other-interface": "traffic may not have gone by the interface that it is credited to",
-}
 
 
 def _headline(title: str, measured: Measurement) -> str:
     shown = measured.without_cached()
     speeds, requests = shown.throughput, units.number(shown.requests_per_second)
-    parts = [f"{title}: {gib_and_gb(speeds.median)}, {requests} requests/s"]
+    parts = [f"{title}: {gib_and_gb(speeds.median)}, {requests} {labels.rate_unit(shown.example)}"]
     if shown.runs[1:]:
         parts.append(
             f"median of {len(shown.runs)}, from {gib(speeds.low)} to {gib(speeds.high)} GiB/s"
@@ -75,8 +52,8 @@ def _best(measured: Measurement) -> str:
     run, op = measured.example, op_named(measured.example.op).title
     if best.has_small_requests(run):
         p50, p99 = (units.duration(measured.latency_ns(name) or 0) for name in ("p50", "p99"))
-        rate = units.number(measured.requests_per_second)
-        figure = f"Best small {op}: {rate} requests/s at a p50 of {p50} and a p99 of {p99}"
+        rate = f"{units.number(measured.requests_per_second)} {labels.rate_unit(run)}"
+        figure = f"Best small {op}: {rate} at a p50 of {p50} and a p99 of {p99}"
     else:
         figure = f"Best {op}: {gib_and_gb(measured.bytes_per_second)}"
     parts = [f"{figure}, with {conditions(run)}"]
@@ -91,28 +68,32 @@ def _best(measured: Measurement) -> str:
     return "; ".join(parts) + "."
 
 
+def few_speeds(runs: Sequence[Run]) -> list[str]:
+    """Return a sentence for each setting of a plain GET or PUT, unless they are too many."""
+    if len(headlines := best.headlines(runs)) > _MOST_HEADLINES:
+        return []
+    return [_headline(title, measured) for title, measured in headlines.items()]
+
+
 def speeds(runs: Sequence[Run]) -> list[str]:
     """Return a sentence for each setting where they are few, and otherwise for the best."""
-    if len(headlines := best.headlines(runs)) <= _MOST_HEADLINES:
-        return [_headline(title, measured) for title, measured in headlines.items()]
-    return list(map(_best, best.transfers(runs)))
+    return few_speeds(runs) or list(map(_best, best.transfers(runs)))
 
 
 def _conclusions(
     runs: Sequence[Run], analyses: Mapping[str, list[AnalysisSection]]
 ) -> Iterator[str]:
-    yield from speeds(runs)
     for measured in best.concurrency_searches(runs):
         run, speed = measured.example, speed_of(measured.example, measured.speed)
-        requests = "" if run.is_metadata else f" in {units.size(run.request_size)} requests"
         if (why := knee.why_none(run.concurrency_search)) == "noisy":
             continue
-        yield (
-            f"{run.title}{requests} "
-            f"{'had not stopped' if why else 'stops'} growing at "
-            f"{run.concurrency:,} in flight per node, with {speed} "
-            f"(tried up to {run.concurrency_search[-1].concurrency:,})."
-        )
+        what = run.title + ("" if run.is_metadata else f" in {labels.requests_of(run)}")
+        depth = labels.depth(run, run.concurrency) + " per node" * (run.nodes > 1)
+        if why:
+            yield f"{what} reaches {speed} with {depth}, the most tried, and was still growing."
+        else:
+            most = run.concurrency_search[-1].concurrency
+            yield f"{what} needs only {depth} to reach {speed}. Up to {most:,} gave no more."
     for found in analyses.values():
         ranked = sorted((s for s in found if s.rank is not None), key=lambda s: s.rank or 0)
         yield from (section.in_brief() for section in ranked[:_MOST_PER_HEADING])
@@ -132,7 +113,7 @@ def completeness(result: Result) -> Iterator[Text]:
     yield from completion.about_resuming(result)
 
 
-def _verdicts(result: Result, not_met: str | Styled) -> Iterator[Text]:
+def verdicts(result: Result, not_met: str | Styled) -> Iterator[Text]:
     for verdict in result.requirements:
         yield ["Met" if verdict.met else not_met, f": {verdict.requirement} ({verdict.detail})"]
 
@@ -142,19 +123,26 @@ def _caveat(runs: Sequence[Run]) -> Iterator[str]:
     notes = []
     for code, count in warning_counts(asked_for).items():
         share = f"{count} of {len(asked_for)} runs" if asked_for[1:] else ""
-        details = filter(None, (share, _WARNING_PHRASES.get(code)))
+        details = filter(None, (share, CAVEATS[code].text if code in CAVEATS else ""))
         notes.append(f"{code} ({text})" if (text := ": ".join(details)) else code)
     if notes:
         yield f"Read these figures with their warnings: {'; '.join(notes)}."
 
 
-def in_full(
-    result: Result, analyses: Mapping[str, list[AnalysisSection]], uses: Sequence[CeilingUse]
-) -> Iterator[Text]:
-    """Yield the findings that open the report on one result."""
+def shortfalls(result: Result) -> Iterator[Text]:
+    """Yield what was not measured to its end, which a report says before anything else."""
+    if not result.runs:
+        yield NOTHING
     yield from completeness(result)
     for what in _unfinished(result.runs):
         yield [Styled(what), ". Such a run's figures cover only what was done until then."]
+
+
+def in_full(
+    result: Result, analyses: Mapping[str, list[AnalysisSection]], uses: Sequence[CeilingUse]
+) -> Iterator[Text]:
+    """Yield the findings that follow the first page of the report on one result."""
+    yield from few_speeds(result.runs)
     yield from _conclusions(result.runs, analyses)
     yield from (limits := bottlenecks.sentences(result.runs))
     if not limits and (use := likely_limit(uses)) and use.best:
@@ -162,8 +150,7 @@ def in_full(
             f"{use.best.example.title} with {conditions(use.best.example)} reached "
             f"{use.share:.0%} of a ceiling ({use.ceiling.name}), which may be what limited it."
         )
-    yield from _verdicts(result, Styled("Not met"))
-    yield from _caveat(result.runs) if result.runs else [NOTHING]
+    yield from _caveat(result.runs)
 
 
 def in_brief(result: Result) -> list[Text]:
@@ -171,7 +158,8 @@ def in_brief(result: Result) -> list[Text]:
     return [
         *completeness(result),
         *(f"{what}." for what in _unfinished(result.runs)),
+        *speeds(result.runs),
         *_conclusions(result.runs, sections.of(result)),
-        *_verdicts(result, "Not met"),
+        *verdicts(result, "Not met"),
         *_caveat(result.runs),
     ]

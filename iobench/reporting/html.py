@@ -2,20 +2,20 @@
 
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import jinja2
 
 from iobench.reporting.charts.model import Chart
 from iobench.reporting.document import Section, one_line
 
-Draw = Callable[[Chart], Sequence[str]]  # returns an `svg` element for each panel
+_PANEL = re.compile(r"<svg width=.*?</svg>", re.DOTALL)  # as a chart's file nests them
 
 
-def _draw(chart: Chart) -> Sequence[str]:
+def _draw(chart: Chart) -> str:
     from iobench.reporting.charts import drawing  # Matplotlib takes a second to import
 
-    return drawing.panels(chart)
+    return drawing.svg(chart)
 
 
 def _anchors(document: Section) -> dict[Section, str]:
@@ -28,7 +28,7 @@ def _anchors(document: Section) -> dict[Section, str]:
     return anchors
 
 
-def render(document: Section, draw: Draw = _draw) -> str:
+def render(document: Section, draw: Callable[[Chart], str] = _draw) -> str:
     """Return the page, with its charts inline. All text is escaped."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("iobench.reporting", "templates"),
@@ -40,4 +40,8 @@ def render(document: Section, draw: Draw = _draw) -> str:
     )
     environment.filters |= {"line": one_line, "kind": lambda block: type(block).__name__}
     page = environment.get_template("report.html")
-    return page.render(document=document, anchors=_anchors(document), draw=draw)
+    return page.render(
+        document=document,
+        anchors=_anchors(document),
+        panels=lambda chart: _PANEL.findall(draw(chart)),
+    )

@@ -147,15 +147,12 @@ class ReportFolder:
             self._create()
             _replace(self.folder / name, content)
 
-    def _draw(self, chart: Chart) -> tuple[list[str], str]:
-        """Return a chart's panels for HTML, and its own file."""
-
-        def draw() -> tuple[list[str], str]:
+    def _draw(self, chart: Chart) -> str:
+        def draw() -> str:
             with _matplotlib_cache_in(self.folder):
-                from iobench.reporting.charts import drawing
+                from iobench.reporting.charts.drawing import svg
 
-            panels = drawing.panels(chart)
-            return panels, drawing.svg(chart, panels)
+            return svg(chart)
 
         # Matplotlib looks for its settings in the current folder.
         return self._drawing.call(draw, may_be_slow=True)
@@ -175,7 +172,7 @@ class ReportFolder:
             stale.unlink()
             self.watchdog.tick()
 
-    def _write_html(self, document: Section, draw: Callable[[Chart], list[str]]) -> None:
+    def _write_html(self, document: Section, draw: Callable[[Chart], str]) -> None:
         from iobench.reporting import html  # only this format needs Jinja2
 
         self.write(HTML_NAME, _with_checksum(html.render(document, draw)).encode())
@@ -185,7 +182,7 @@ class ReportFolder:
         self.check_replaceable(HTML_NAME)
         with self.saving():
             self._create()  # Matplotlib may need a place for its cache
-            self._write_html(document, lambda chart: self._draw(chart)[0])
+            self._write_html(document, self._draw)
 
     def write_report(self, document: Section, *, with_html: bool = False) -> None:
         """Save a report and its charts, in an order that never leaves a link without its chart."""
@@ -197,15 +194,14 @@ class ReportFolder:
         with self.saving():
             write_markdown({})
             self._remove_charts()
-            panels, chart_files = {}, {}
-            for chart in document.charts():
-                panels[chart.name], svg = self._draw(chart)
-                chart_files[chart.name] = self._write_chart(chart, svg)
-            if chart_files:
-                write_markdown(chart_files)
+            svgs = {chart.name: self._draw(chart) for chart in document.charts()}
+            if svgs:
+                write_markdown(
+                    {c.name: self._write_chart(c, svgs[c.name]) for c in document.charts()}
+                )
             if with_html:
                 self.check_replaceable(HTML_NAME)
-                self._write_html(document, lambda chart: panels[chart.name])
+                self._write_html(document, lambda chart: svgs[chart.name])
 
 
 def saved_files(command: str) -> list[str]:

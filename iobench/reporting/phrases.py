@@ -18,6 +18,19 @@ def gib_and_gb(bytes_per_second: float) -> str:
     return f"{units.throughput(bytes_per_second)} ({units.number(bytes_per_second / 1e9)} GB/s)"
 
 
+def bandwidth_unit(bytes_per_second: float) -> tuple[str, int]:
+    """Return the unit in which so much is easiest to read, and its size."""
+    return ("MiB/s", units.MIB) if bytes_per_second < units.GIB / 10 else ("GiB/s", units.GIB)
+
+
+def bandwidth(bytes_per_second: float, like: float | None = None, *, decimal: bool = False) -> str:
+    """Write a bandwidth in the unit that suits it, or that suits the one it should be `like`."""
+    unit, scale = bandwidth_unit(bytes_per_second if like is None else like)
+    if decimal:
+        unit, scale = ("MB/s", 10**6) if scale == units.MIB else ("GB/s", 10**9)
+    return f"{units.number(bytes_per_second / scale)} {unit}"
+
+
 def unit_of(run: Run) -> tuple[str, int]:
     """Return the unit in which the speeds of runs like this one are shown, and its size."""
     return ("objects/s", 1) if run.is_metadata else ("GiB/s", units.GIB)

@@ -2,9 +2,9 @@
 
 import textwrap
 from collections.abc import Callable
+from dataclasses import replace
 
-from tabulate import tabulate
-
+from iobench.reporting import text_tables
 from iobench.reporting.document import Block, Bullets, Code, Paragraph, Section, Table, Text
 
 
@@ -40,9 +40,7 @@ def render(document: Section, width: int, escape: Callable[[str], str] = str) ->
                 return "\n".join(map(escape, text.split("\n")))
             case Table():
                 rows = [list(map(escape, row)) for row in block.rows]
-                return tabulate(
-                    rows, block.headers, colalign=block.alignment, disable_numparse=True
-                )
+                return text_tables.fitted(replace(block, rows=rows), width)
         return ""
 
     return body(document, "")

@@ -1,9 +1,10 @@
 """The report on one result, as a document."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from iobench.analysis import ceilings, notes
-from iobench.reporting import bottlenecks, findings, sections, systems, tables
+from iobench.reporting import bottlenecks, findings, first_page, sections, systems, tables
 from iobench.reporting.charts.model import RESULTS, Chart, charts_under
 from iobench.reporting.document import Block, Bullets, Code, Paragraph, Section, Styled, Text
 from iobench.reporting.phrases import named_runs
@@ -14,8 +15,10 @@ _METHOD = (
     "Throughput is the payload that arrived, over the time from the first request to the last "
     "completion. Latency is per request, over all its attempts, and counts from when the request "
     "was due where a rate is offered. The column +/- is the margin of the throughput at 95%. "
-    "Requests in flight and threads are per client node. CPU time "
-    "is the clients'. A GiB is 1,073,741,824 bytes, and a GB is 1,000,000,000."
+    "The queue depth is the number of requests in flight. It and the threads are per client node, "
+    "while throughput and IOPS are totals. IOPS count reads or writes, and their time includes "
+    "opening and closing the files. CPU time is the clients'. A GiB is 1,073,741,824 bytes, "
+    "and a GB is 1,000,000,000."
 )
 
 
@@ -76,18 +79,23 @@ def appendices(result: Result) -> dict[str, Block]:
 def document(result: Result, charts: Sequence[Chart] = ()) -> Section:
     analyses, uses = sections.of(result), ceilings.ceiling_uses(result)
     about_ceilings = Paragraph(" ".join(systems.about_ceilings(uses)))
+    *problems, to_reproduce = appendices(result).items()
+    if result.label:  # a chart's file may be passed on alone
+        charts = [replace(chart, note=f"{result.label}. {chart.note}") for chart in charts]
     return Section(
         result.label or "Storage benchmark",
+        first_page.section(result),
         Section("Findings", Bullets([*findings.in_full(result, analyses, uses)])),
-        Section("Clients", systems.clients_table(result)),
-        Section("System under test", systems.storage_table(result)),
-        Section("Ceilings", systems.ceilings_table(uses), about_ceilings),
-        Section("Method", *_method(result)),
         Section(RESULTS, *_results(result.runs, charts_under(RESULTS, charts))),
-        bottlenecks.section(result.runs),
         *(
             Section(heading, *charts_under(heading, charts), *(each.in_full() for each in found))
             for heading, found in analyses.items()
         ),
-        *(Section(heading, block) for heading, block in appendices(result).items()),
+        bottlenecks.section(result.runs),
+        Section("Ceilings", systems.ceilings_table(uses), about_ceilings),
+        *(Section(heading, block) for heading, block in problems),
+        Section("System under test", systems.storage_table(result)),
+        Section("Clients", systems.clients_table(result)),
+        Section("Method", *_method(result)),
+        Section(*to_reproduce),
     )

@@ -14,6 +14,7 @@ from iobench.spec.names import NULL_TARGET
 from iobench.spec.ops import op_named
 
 _MOST_NAMES = 4
+_NOUNS = {"Memory": " of memory", "Network": " network"}
 
 
 def _some(names: Iterable[str]) -> str:
@@ -62,7 +63,11 @@ def clients_table(result: Result) -> Table:
 def clients_in_brief(result: Result) -> str:
     return "; ".join(
         f"{units.counted(len(group), 'node')}: "
-        + ", ".join(value for item, value in _hardware(group[0]) if value and item != "Kernel")
+        + ", ".join(
+            value + _NOUNS.get(item, "")
+            for item, value in _hardware(group[0])
+            if value and item != "Kernel"
+        )
         for group in _alike_clients(result)
     )
 
@@ -83,6 +88,15 @@ def target_in_brief(target: TargetFacts) -> str:
     return target.target + (f" ({under})" if under else "")
 
 
+def targets_in_brief(result: Result) -> str:
+    return _some(map(target_in_brief, result.system.targets))
+
+
+def server_is_on_the_client(result: Result) -> bool:
+    loopback = {link.name for link in result.system.network or () if link.loopback}
+    return any(loopback.intersection(target.interfaces or ()) for target in result.system.targets)
+
+
 def _drive(drive: Drive) -> str:
     size = drive.size_bytes and units.size(drive.size_bytes)
     firmware = drive.firmware and f"firmware {drive.firmware}"
@@ -95,8 +109,7 @@ def storage_table(result: Result) -> Table:
     rows += [["Target", target_in_brief(target)] for target in system.targets]
     if drives := {drive.name: drive for target in system.targets for drive in target.drives or ()}:
         rows.append(["Drives", _tally(map(_drive, drives.values()))])
-    loopback = {link.name for link in system.network or () if link.loopback}
-    if any(loopback.intersection(target.interfaces or ()) for target in system.targets):
+    if server_is_on_the_client(result):
         rows.append(["Route", "loopback: the server shares the client's machine"])
     return Table(["item", "value"], rows)
 

@@ -1,12 +1,12 @@
 """The tables of a result's runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from iobench import units
 from iobench.analysis.doubt import doubts_of
 from iobench.analysis.figures import cpu_seconds_per_gib, with_cpu_divided
-from iobench.analysis.labels import SETTINGS, Columns, varying_settings
+from iobench.analysis.labels import SETTINGS, Columns, in_field_words, varying_settings
 from iobench.analysis.measurements import Measurement, measurements
 from iobench.reporting.document import Table
 from iobench.reporting.phrases import gib, latency, listed, number, ranges
@@ -75,6 +75,7 @@ def _run_name(run: Run) -> str:
 
 
 def _by_run(runs: Sequence[Run], columns: Columns) -> Table:
+    columns = in_field_words(columns, runs)
     rows = [
         [str(n), _run_name(run), *(cell(run) or "-" for cell in columns.values())]
         for n, run in enumerate(runs, start=1)
@@ -92,14 +93,20 @@ def every_run(runs: Sequence[Run]) -> Table:
     return _by_run(with_cpu_divided(runs), varying_settings(runs) | figures)
 
 
-def medians(runs: Sequence[Run]) -> Table:
+def medians(
+    runs: Sequence[Run],
+    where: Callable[[Run], object] = lambda run: True,
+    without: Collection[str] = (),
+) -> Table:
     """Return a row for each setting, without runs such as those that wrote the dataset."""
-    measured = sorted(measurements(runs), key=lambda m: m.example.op)
+    measured = sorted(measurements(runs, where=where), key=lambda m: m.example.op)
     whole_objects = all(
         m.example.size == m.example.request_size or m.example.is_metadata for m in measured
     )
-    varying = varying_settings([m.example for m in measured], ["request"] * whole_objects)
-    figures = dict(MEDIANS)
+    varying = varying_settings(
+        [m.example for m in measured], [*without, *["request"] * whole_objects]
+    )
+    figures = in_field_words({h: cell for h, cell in MEDIANS.items() if h not in without}, runs)
     if not any(m.runs[1:] for m in measured):
         del figures["range"]
     rows = [
@@ -109,6 +116,14 @@ def medians(runs: Sequence[Run]) -> Table:
         for m in measured
     ]
     return Table(["#", "run", *varying, *figures], rows)
+
+
+def plain_medians(runs: Sequence[Run]) -> Table:
+    """Return the medians of the plain GETs and PUTs, in the few columns that a terminal has."""
+    without = ["warnings", "CPU s/GiB"]
+    if len({run.requested.threads for run in runs}) == 1:  # they then follow from the rest
+        without.append("threads")
+    return medians(runs, where=lambda run: run.is_plain, without=without)
 
 
 def _data_handling(run: Run) -> str:

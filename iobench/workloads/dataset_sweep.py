@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 from iobench import units
 from iobench.coordinator import space
@@ -142,6 +143,12 @@ class DatasetSweep(Sweep):
     @property
     def configs(self) -> list[RunConfig]:
         return [config for size in self.layouts for config in self._configs(size)]
+
+    def unfinished_configs(self) -> list[RunConfig]:
+        """Return one for each measurement that is still to be made, in the order of the runs."""
+        by_nodes = sorted(self.configs, key=lambda config: config.point.nodes)
+        repeats = product(range(1, self.load.repeat + 1), by_nodes)
+        return [each for n, each in repeats if (each.setting_id, n) not in self._finished]
 
     @property
     def runs(self) -> int:

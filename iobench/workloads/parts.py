@@ -1,14 +1,19 @@
 """Runs the parts of a suite, so that one that fails does not stop the others."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.dataset import remove_abandoned
 from iobench.coordinator.runner import Runner
 from iobench.errors import IobenchError
+from iobench.listener import SuiteProgress
+from iobench.results.model import Run
 from iobench.results.resuming import FailedPart
 from iobench.spec import sizes
 from iobench.workloads.dataset_sweep import DatasetSweep
+from iobench.workloads.forecast import forecast_of
 
 
 def _name(part: DatasetSweep) -> str:
@@ -29,10 +34,29 @@ def _remove_what_is_left(cluster: Cluster) -> None:
             raise
 
 
+def _with_progress(
+    cluster: Cluster, parts: Sequence[DatasetSweep], runner: Runner
+) -> Iterator[DatasetSweep]:
+    """Yield each part. The listener hears of the time left as it begins, and after each run."""
+    forecast = forecast_of(parts)
+
+    def report(number: int, run: Run | None = None) -> None:
+        if run:
+            forecast.run_ended(run)
+        name = _name(parts[number - 1])
+        cluster.listener.handle(SuiteProgress(number, len(parts), name, forecast.seconds_left()))
+
+    for number, part in enumerate(parts, start=1):
+        start, runner.after_run = time.monotonic(), partial(report, number)
+        report(number)
+        yield part
+        forecast.part_ended(time.monotonic() - start)
+
+
 def run_parts(cluster: Cluster, parts: Sequence[DatasetSweep], runner: Runner) -> None:
     """Run every part, and then raise if any failed. Ctrl-C and a lost node stop it at once."""
     failed: list[FailedPart] = []
-    for part in parts:
+    for part in _with_progress(cluster, parts, runner):
         try:
             if failed:
                 cluster.raise_if_stopped()

@@ -25,7 +25,7 @@ from iobench.workloads.base import Workload
 from iobench.workloads.checkpoint import SaveAndRestore
 from iobench.workloads.dataset_sweep import DatasetSweep
 from iobench.workloads.earlier_runs import EarlierRuns
-from iobench.workloads.forecast import forecast
+from iobench.workloads.forecast import plan_lines
 from iobench.workloads.get import Get
 from iobench.workloads.metadata import DEFAULT_SIZE as METADATA_SIZE
 from iobench.workloads.metadata import Metadata
@@ -160,7 +160,7 @@ class Suite(Workload):
         self._parts = parts = [*parts, *self._training(SizeGoal(wanted)), self._checkpoint()]
         parts += self._metadata()
         require_few_runs(sum(part.runs for part in parts))
-        self.lines = [*forecast(parts), *(line for part in parts for line in part.lines)]
+        self.lines = [*plan_lines(parts), *(line for part in parts for line in part.lines)]
         self.notices = [line for part in parts for line in part.notices]
         self.skipped += dict.fromkeys(line for part in parts for line in part.skipped)
 

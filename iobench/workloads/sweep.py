@@ -60,6 +60,7 @@ class Sweep(Workload):
         self.cluster, self.load, self.data, self._chosen_points = cluster, load, data, points
         self.where = ", ".join(target.name for target in cluster.targets)
         self.where += "" if cluster.backend.stores_data else " (no storage)"
+        self.request_bytes: dict[Point, int] = {}  # as planned, on the first node
         self._searches: dict[Point, list[Probe]] = {}
         self._finished: dict[tuple[str | None, int], Run] = {}  # by setting and repeat
         self._paths: dict[str, list[str]] = {}  # what `all` stands for, by device
@@ -158,6 +159,7 @@ class Sweep(Workload):
         planned = list(zip(configs, of_first_node, strict=True))
         for config, resources in planned:
             self._check(config, resources, stats)
+            self.request_bytes[config.point] = resources.request_bytes
         return planned
 
     def _measure_all(self, measure: Measure) -> None:

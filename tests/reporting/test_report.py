@@ -187,7 +187,7 @@ def test_charts_wait_for_the_final_save_and_replace_only_their_own(tmp_path, mon
     def present():
         return {path.name for path in tmp_path.glob("*.svg")}
 
-    monkeypatch.setattr(drawing, "panels", lambda chart: [f'<svg height="9">{chart.name}</svg>'])
+    monkeypatch.setattr(drawing, "svg", lambda chart: f"<svg>{chart.name}</svg>\n")
     (tmp_path / "scaling.svg").write_text("mine")
     output = Output(str(tmp_path), "suite")
     output.save(suite())

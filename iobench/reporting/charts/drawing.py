@@ -270,7 +270,7 @@ def _element(figure: Figure, name: str) -> str:
     return f"<svg {size}>{body}"
 
 
-def panels(chart: Chart) -> list[str]:
+def _panels(chart: Chart) -> list[str]:
     """Return an `svg` element for each panel. Neither the chart's title nor its note is in them."""
     titles = [_wrapped(panel.title, _PANEL_POINTS - 2 * _MARGIN_POINTS) for panel in chart.panels]
     lines = max(map(len, titles))  # all get as many, so that their axes line up
@@ -283,9 +283,9 @@ def panels(chart: Chart) -> list[str]:
         ]
 
 
-def svg(chart: Chart, drawn: Sequence[str] = ()) -> str:
-    """Return a file with the title, the note and the panels, which may have been `drawn` before."""
-    drawn = drawn or panels(chart)
+def svg(chart: Chart) -> str:
+    """Return a file with the title, the note, and a nested `svg` element for each panel."""
+    drawn = _panels(chart)
     columns = min(2, len(drawn))
     width, top, parts = columns * _PANEL_POINTS, 6.0, []
     for text, size, colour in ((chart.title, 12, "#000000"), (chart.note, 8, "#555555")):

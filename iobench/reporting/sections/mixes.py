@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from iobench import units
 from iobench.analysis import best
-from iobench.analysis.labels import in_brackets, size_name, varying_settings
+from iobench.analysis.labels import in_brackets, rate_unit, size_name, varying_settings
 from iobench.analysis.measurements import Measurement, grouped, measurements
 from iobench.reporting.phrases import gib
 from iobench.reporting.sections.model import AnalysisSection, measurements_table
@@ -21,7 +21,7 @@ _FIGURES: dict[str, Callable[[Measurement], str]] = {
 
 def _speed(measured: Measurement) -> str:
     run, p99 = measured.example, _FIGURES["p99"](measured)
-    requests = f"{units.number(measured.requests_per_second)} requests/s"
+    requests = f"{units.number(measured.requests_per_second)} {rate_unit(run)}"
     if run.is_metadata:
         return f"{run.op} reaches {requests} (p99 {p99})"
     subject = (

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from iobench.analysis.labels import varying_settings
+from iobench.analysis.labels import in_field_words, varying_settings
 from iobench.analysis.measurements import Measurement
 from iobench.reporting.document import Paragraph, Section, Table
 from iobench.reporting.phrases import ranges, with_doubt
@@ -36,6 +36,7 @@ def measurements_table(
     """Return a table of the settings that vary, and of the figures that any row has."""
     settings = varying_settings([m.example for m in measured], {*figures, *without})
     shown = {header: cell for header, cell in figures.items() if any(map(cell, measured))}
+    shown = in_field_words(shown, [m.example for m in measured])
     rows = [
         [with_doubt(ranges(m.numbers), m.doubt)]
         + [cell(m.example) for cell in settings.values()]

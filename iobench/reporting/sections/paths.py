@@ -54,6 +54,7 @@ def _cpu_cost(extra: Spread) -> str:
 
 def _effect_on_throughput(ratio: Spread) -> str:
     change = f"{abs(1 - ratio.median):.0%} {'lower' if ratio.median <= 1 else 'higher'}"
+    change = "the same" if change.startswith("0%") else change
     if ratio.may_be_noise:
         return f"throughput was {change}, which may be noise: use --repeat 5"
     if ratio.includes(1):

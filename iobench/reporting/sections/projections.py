@@ -11,7 +11,7 @@ from iobench.reporting.phrases import gib
 from iobench.reporting.sections.model import AnalysisSection
 from iobench.results.model import Run
 
-_HEADERS = ["GPU", "basis", "step", "needed GiB/s", "busy", "GPUs fed"]
+_HEADERS = ["GPU", "basis", "step", "needed GiB/s", "utilisation", "GPUs fed"]
 _ADVICE = {
     "demand": "--gpus auto finds out",
     "latency": "raise --prefetch",

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from iobench import units
-from iobench.analysis.labels import in_brackets, size_name, varying_settings
+from iobench.analysis.labels import in_brackets, in_field_words, size_name, varying_settings
 from iobench.analysis.measurements import Measurement, measurements
 from iobench.reporting.document import Table
 from iobench.reporting.phrases import gib, latency, named_runs, number, small_percent, with_doubt
@@ -44,7 +44,7 @@ def _section(measured: Measurement, title: str) -> AnalysisSection:
         footnote += f" These are the figures of run {own}, which had the median throughput."
     return AnalysisSection(
         f"{title}, {with_doubt(named_runs(measured.numbers), measured.doubt)}",
-        Table(["size", *_FIGURES], rows),
+        Table(["size", *in_field_words(_FIGURES, [run])], rows),
         f"The median request took {took}.",
         footnote,
         rank=None if measured.doubt else int(run.writes),

@@ -41,7 +41,7 @@ def _table(group: Sequence[TrainingMeasurement]) -> Table:
     currency = group[0].training.currency
     figures: dict[str, Callable[[TrainingMeasurement], str]] = {
         "GPUs": lambda m: f"{m.total_gpus:,}",
-        "busy": lambda m: percent(m.utilization),
+        "utilisation": lambda m: percent(m.utilization),
         "slowest node": lambda m: percent(m.lowest_utilization) if m.example.nodes > 1 else "",
         "stalled": cell("stall_seconds", units.seconds),
         "samples/s": lambda m: units.number(m.samples_per_second),
@@ -62,13 +62,14 @@ def _gpus(measured: TrainingMeasurement) -> str:
 
 def _about_fed(fed: TrainingMeasurement, threshold: str, which: str) -> Iterator[str]:
     need = units.throughput(fed.figure("needed_bytes_per_second") or 0)
-    busy = f"{percent(fed.utilization)} busy{threshold}"
-    yield f"The storage keeps {_gpus(fed)} {busy}, against a demand of {need}{which}."
+    busy = f"{percent(fed.utilization)} utilisation{threshold}"
+    yield f"The storage feeds {_gpus(fed)} at {busy}, against a demand of {need}{which}."
     run = fed.example
     if fed.runs_fed < len(fed.runs):
-        yield f"That is the median: only {fed.runs_fed} of {len(fed.runs)} runs passed."
+        yield f"That is the median: only {fed.runs_fed} of {len(fed.runs)} runs met the target."
     if more := fed.first_starved_trial:
-        most = f"That is the most with {run.concurrency:,} in flight{' per node' * (run.nodes > 1)}"
+        depth = labels.depth(run, run.concurrency) + " per node" * (run.nodes > 1)
+        most = f"That is the most with {depth}"
         lead = f"{most}: in" if are_close(run.gpus or 0, more.gpus) else "In"
         yield f"{lead} a trial, {more.gpus * run.nodes:,} fell to {percent(more.utilization)}."
     elif run.gpus == MAX_GPUS:
@@ -80,7 +81,7 @@ def _about_starved(starved: TrainingMeasurement, threshold: str, which: str) -> 
     if analysis.is_held_back_by_saves(run):
         yield (
             f"Saving checkpoints holds {_gpus(starved)} to {percent(starved.lowest_utilization)} "
-            f"busy{threshold}, though the reads alone keep up{which}."
+            f"utilisation{threshold}, though the reads alone keep up{which}."
         )
         return
     need = units.throughput(starved.figure("needed_bytes_per_second") or 0)
@@ -90,11 +91,12 @@ def _about_starved(starved: TrainingMeasurement, threshold: str, which: str) -> 
     cause = causes.get(starved.limit)
     yield (
         f"{f'{cause} starves' if cause else 'The reads did not keep up with'} {gpus}: "
-        f"{percent(starved.lowest_utilization)} busy{' on the slowest node' * (run.nodes > 1)}"
-        f"{threshold}, with {got} delivered of the {need} needed{which}."
+        f"{percent(starved.lowest_utilization)} utilisation"
+        f"{' on the slowest node' * (run.nodes > 1)}{threshold}, with {got} delivered of the "
+        f"{need} needed{which}."
     )
     if searched and (passed := starved.runs_fed):
-        yield f"That count is at its limit: {passed} of {len(starved.runs)} runs passed."
+        yield f"That count is at its limit: {passed} of {len(starved.runs)} runs met the target."
     if saving := starved.training.saving:
         yield f"Saves took {percent(saving.training_lost)} of the time, and slow reads the rest."
     elif run.warns("client-stall"):
@@ -121,13 +123,13 @@ def _conclusion(group: Sequence[TrainingMeasurement]) -> Iterator[str]:
         return
     runs, first = [measured.example for measured in usable], usable[0].training
     varying = labels.varying_settings(runs, without=["GPUs", "client nodes", "threads"])
-    threshold = f" ({first.threshold:.0%} passes)"
+    threshold = f" (target: at least {first.threshold:.0%})"
     if fed := analysis.most_fed(usable):
         yield from _about_fed(fed, threshold, labels.in_brackets(fed.example, varying))
     if starved := analysis.fewest_starved(usable):
         which = labels.in_brackets(starved.example, varying)
         yield from _about_starved(starved, "" if fed else threshold, which)
-    if (priced := starved or fed) and (cost := priced.figure("idle_cost_per_month")) is not None:
+    if (priced := starved or fed) and (cost := priced.figure("idle_cost_per_month") or 0) >= 0.01:
         money = units.money(cost, priced.training.currency)
         yield f"With {units.counted(priced.total_gpus, 'GPU')}, idle time costs {money} a month."
     yield from _departures(usable)
