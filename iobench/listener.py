@@ -90,8 +90,18 @@ class Counted(Message):
 class CountEnded(Message): ...
 
 
+class SuiteProgress(Message):
+    """Which part a suite is in, and the time that all the rest of it is expected to take."""
+
+    number: int
+    parts: int
+    name: str
+    seconds_left: float
+
+
 ResultEvent = ResultOpened | PlanExtended | RunKept | DatasetNamed | PartFailed
-Event = ResultEvent | Noted | Activity | Advanced | ActivityEnded | Counted | CountEnded | Sample
+ProgressEvent = SuiteProgress | Activity | Advanced | ActivityEnded | Counted | CountEnded | Sample
+Event = ResultEvent | ProgressEvent | Noted
 
 
 class Listener:

@@ -64,7 +64,10 @@ def command(tmp_path, monkeypatch):
 def test_a_and_b_are_matched_and_each_change_has_its_interval(
     change, in_report, in_comparison, label
 ):
-    a, b = system(repeats(tls=False), label), system(repeats(gib=0.9, **{"tls": False} | change), label)
+    a, b = (
+        system(repeats(tls=False), label),
+        system(repeats(gib=0.9, **{"tls": False} | change), label),
+    )
     report, compared = words(iobench.report(a, b)), iobench.compare(a, b)
     assert in_report in report and in_comparison in words(repr(compared))
     assert re.search(r"1.00 GiB/s 0.900 GiB/s -10.0% -11.\d% to -8.\d% worse", report)
@@ -90,7 +93,9 @@ def test_a_secret_header_is_named_and_its_value_is_in_no_format(s3, command, mon
     assert all("x-amz-meta-o:REDACTED" in words(text) and "hush" not in text for text in texts)
 
 
-@pytest.mark.parametrize("typed", ["concurrency", " Concurrency, request_size,", "--concurrency;tls"])
+@pytest.mark.parametrize(
+    "typed", ["concurrency", " Concurrency, request_size,", "--concurrency;tls"]
+)
 def test_ignored_settings_match_and_are_stated(command, typed):
     a, b = system(repeats()), system(repeats(gib=2, concurrency=64))
     assert "missing from the new result" in command("compare", a, b, status=1)
@@ -220,13 +225,17 @@ def test_a_comparison_can_be_redacted(command, form):
     assert form != "json" or json.loads(public)["outcome"] == "fail"
 
 
-def test_html_is_one_file_that_can_be_redacted_and_replaces_no_other(command, tmp_path, monkeypatch):
+def test_html_is_one_file_that_can_be_redacted_and_replaces_no_other(
+    command, tmp_path, monkeypatch
+):
     monkeypatch.setattr(drawing, "panels", lambda chart: [f"<svg>{chart.title}</svg>"])
     a, b = system(repeats()), system(repeats(gib=2), system=client(2))
     for name, given in ("one", [a]), ("two", [a, b]):
         assert not command("report", *given, "--format=html", "--redact", f"--output={name}")
         page = (tmp_path / name / "report.html").read_text()
-        assert page.lstrip().startswith("<!DOCTYPE html>") and not re.search("gpu0|secret|corp", page)
+        assert page.lstrip().startswith("<!DOCTYPE html>") and not re.search(
+            "gpu0|secret|corp", page
+        )
     assert "<svg>" in page and "+100.0%" in page and not list(tmp_path.glob("*/*.[ms]*"))
     (tmp_path / "one" / "report.html").write_text("mine")
     options = ("--format=html", "--redact", "--output=one")
@@ -238,6 +247,9 @@ def test_text_of_any_language_is_printed_in_an_ascii_locale(tmp_path):
         (tmp_path / name).write_bytes(to_json(each))
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     done = subprocess.run(
-        [*COMMAND, "compare", "a", "b"], cwd=tmp_path, env=os.environ | ascii_only, capture_output=True
+        [*COMMAND, "compare", "a", "b"],
+        cwd=tmp_path,
+        env=os.environ | ascii_only,
+        capture_output=True,
     )
     assert done.returncode == 1 and "Größe".encode() in done.stdout and not done.stderr

@@ -99,7 +99,9 @@ def test_a_changed_setting_is_named_beside_the_change(runs, ignore, stated):
 def test_commands_that_take_turns_are_each_held_to_their_own_past():
     def of(n):
         changed = {"gib": 7, "firmware": "2.0"} if n >= 20 else {}
-        return night(n, op="put", command="iobench put", **changed) if n % 2 else night(n, **changed)
+        return (
+            night(n, op="put", command="iobench put", **changed) if n % 2 else night(n, **changed)
+        )
 
     (change,) = trend_of(list(map(of, range(40)))).changes
     assert {series.match.example.op for series, _ in change.steps} == {"get", "put"}
@@ -139,7 +141,9 @@ def test_small_requests_are_followed_by_their_rate():
 
 def test_a_result_without_a_date_is_refused_by_name(report):
     undated = result([run(started="last Tuesday")])
-    assert re.search(r"1/result.json has no date", report([night(0), undated], "nightly", status=2).output)
+    assert re.search(
+        r"1/result.json has no date", report([night(0), undated], "nightly", status=2).output
+    )
 
 
 def test_reading_without_detail_drops_only_histograms_and_timelines(tmp_path):
