@@ -59,7 +59,7 @@ def _conflicts(one: Result, other: Result, ignored: Collection[str]) -> Iterator
 
 
 def _with_all_targets(client: System, parts: Sequence[Result]) -> System:
-    """A ceiling needs every target to be known, so runs on unlike storage get none that is false."""
+    """Describe a client with the targets of all the commands."""
     targets: dict[str, TargetFacts] = {}
     for part in parts:
         own = next((each for each in part.clients if each.host == client.host), part.system)

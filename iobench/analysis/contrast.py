@@ -37,7 +37,7 @@ def against_first(matches: Sequence[Match]) -> list[Contrast]:
 def unlike_settings(
     match: Match, ignored: Collection[str]
 ) -> Iterator[tuple[str, tuple[tuple[int, str], ...]]]:
-    """Yield each setting in which matched runs differ, with its value by the index of the result."""
+    """Yield each setting in which matched runs differ, with its value in each result."""
     keys = [*differences.NEVER_MATCHED, *sorted(ignored)]
     settings = {n: differences.settings_of(m.runs, keys) for n, m in match.by_result.items()}
     for key in keys:

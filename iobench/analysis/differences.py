@@ -126,7 +126,7 @@ def between_runs(title: str, old: Sequence[Run], new: Sequence[Run]) -> Iterator
     before, after = settings_of(old), settings_of(new)
     for key, values in before.items():
         if values != after[key]:
-            yield Difference(f"{title}: {key}", values, ", ".join(after[key]))
+            yield Difference(f"{title}: {key}" if title else key, values, ", ".join(after[key]))
 
 
 def condensed(differences: Sequence[Difference]) -> dict[str, Difference]:

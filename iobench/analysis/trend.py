@@ -13,6 +13,7 @@ from iobench.analysis.comparison import Metric, Unit
 from iobench.analysis.differences import Difference
 from iobench.analysis.levels import Levels, Shift, levels_of
 from iobench.analysis.matching import Match, match_over_time
+from iobench.analysis.measurements import grouped
 from iobench.results.model import Result, Run
 
 # Smaller changes are not marked. These are about half of what `compare` allows.
@@ -62,6 +63,17 @@ class Trend:
     left_out: Counter[str]  # the runs in doubt, by their doubt
     matches: list[Match]
 
+    @property
+    def replaced(self) -> list[tuple[Match, Match]]:
+        """Each workload that ended, with the first of its operation that began only afterwards."""
+        found = []
+        for same in grouped(self.matches, lambda match: match.example.title).values():
+            by_start = sorted(same, key=lambda match: min(match.by_result))
+            for old in by_start:
+                end = max(old.by_result)
+                found += [(old, new) for new in by_start if min(new.by_result) > end][:1]
+        return found
+
 
 def _points(runs: dict[int, list[Run]], metric: Metric, unit: Unit) -> Iterator[Point]:
     by_requests = metric == "throughput" and unit == "request"
@@ -92,7 +104,7 @@ def _between(
     found = differences.between_systems([results[old]], results[new])
     for match in matches:
         if (before := match.runs_of(old)) and (after := match.runs_of(new)):
-            found += differences.between_runs(match.title, before, after)
+            found += differences.between_runs(match.title if matches[1:] else "", before, after)
     return found
 
 

@@ -1,6 +1,8 @@
 """Declares the commands. Each imports what it needs only when it runs, to keep --help quick."""
 
 import inspect
+import io
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -107,6 +109,8 @@ for _registered in app.registered_commands:
 
 
 def main() -> None:
+    if isinstance(sys.stderr, io.TextIOWrapper):  # so that a remedy can be pasted, in any locale
+        sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="iobench")
     except SystemExit as ending:

@@ -11,7 +11,7 @@ from iobench.analysis.differences import between_runs, between_systems, condense
 from iobench.analysis.matching import Match
 from iobench.analysis.measurements import grouped
 from iobench.reporting.comparison import METRIC_NAMES, cells, percent
-from iobench.reporting.document import Block, Bullets, Paragraph, Section, Styled, Table
+from iobench.reporting.document import Block, Bullets, Paragraph, Section, Table
 from iobench.results.model import Result
 
 _MOST_OPEN_LINES = 8
@@ -55,18 +55,18 @@ def changes_in_words(contrasts: Sequence[Contrast]) -> Iterator[str]:
         low, *_, high = sorted(change.change for change in found)
         counts = Counter(map(_verdict, found)).most_common()
         verdicts = ", ".join(f"{verdict} in {count}" for verdict, count in counts)
-        yield f"{lead} is from {percent(low)} to {percent(high)} in {len(found)} workloads: {verdicts}."
+        span = f"from {percent(low)} to {percent(high)}"
+        yield f"{lead} is {span} in {len(found)} workloads: {verdicts}."
 
 
 def changes(contrasts: Sequence[Contrast], systems: int) -> Iterator[Block]:
     if not contrasts:
         return
     each_change = [change for each in contrasts for change in each.changes.values()]
-    about = "Figures here are geometric means over repeats. All the intervals hold together at 95%."
+    about = "Figures are geometric means, and the intervals of all the changes hold together."
     if any(not change.interval for change in each_change):
         about += " A single run has no spread, so noise is unknown: measure with --repeat 5."
-    about += " They cover the noise between repeats, and not that from day to day, which "
-    yield Paragraph([about, Styled("iobench compare", "code"), " finds from several baselines."])
+    yield Paragraph(about)
     several = systems > 2
     for metric in METRIC_NAMES:
         rows = [
@@ -91,7 +91,8 @@ def differences(results: Sequence[Result], shared: Sequence[Match]) -> Iterator[
         found = [each for each in between_systems(results[:1], result) if each.item != "label"]
         for match in shared:
             if match.runs_of(0) and match.runs_of(index):
-                found += between_runs(match.title, match.runs_of(0), match.runs_of(index))
+                title = match.title if shared[1:] else ""
+                found += between_runs(title, match.runs_of(0), match.runs_of(index))
         lines = list(map(str, condensed(found).values()))
         title = f"What differs, A -> {letters[index]}"
         yield Section(title, Bullets(lines), folded=len(lines) > _MOST_OPEN_LINES)

@@ -34,10 +34,7 @@ def _table(shown: list[Measurement]) -> Table:
         {
             "run": lambda m: with_doubt(m.example.title, m.doubt),
             "size": lambda m: labels.size_name(m.example),
-            **{
-                name: lambda m, cell=cell: cell(m.example) or "-"  # type: ignore[misc]
-                for name, cell in varying.items()
-            },
+            **{name: lambda m, cell=cell: cell(m.example) or "-" for name, cell in varying.items()},
             "runs": lambda m: str(len(m.runs)),
             "throughput": _speed,
             labels.rate_unit(*examples): lambda m: number(m.requests_per_second),

@@ -9,7 +9,7 @@ from iobench.errors import IobenchError
 from iobench.reporting import contrast, findings, report, sections, systems, tables
 from iobench.reporting.charts.choose import charts_of_systems
 from iobench.reporting.charts.model import RESULTS, charts_under
-from iobench.reporting.document import Block, Bullets, Paragraph, Section, Table
+from iobench.reporting.document import Block, Bullets, Paragraph, Section, Styled, Table
 from iobench.reporting.phrases import number, unit_of, with_doubt
 from iobench.results.model import Result
 
@@ -18,13 +18,14 @@ _FIGURES = tables.MEDIANS | {"objects/s": lambda measured: number(measured.speed
 
 def _caveats(results: Sequence[Result], shared: Sequence[Match]) -> Iterator[str]:
     if not shared:
-        yield "No workload was measured on more than one of these systems. If their settings differ on purpose, name those in --ignore."
+        yield "No workload was measured on more than one of these systems."
+        yield "If their settings differ on purpose, name those in --ignore."
     if len(set(map(systems.clients_in_brief, results))) > 1:
         yield "The clients differ, which may account for some of the differences."
     if any(match.amounts_differ for match in shared):
         yield "Some workloads ran for different times, or on different amounts of data."
     if shared:
-        yield "Figures are medians over repeats."
+        yield "Figures are medians over repeats, and changes are those of geometric means."
 
 
 def _unmatched(matches: Sequence[Match]) -> Iterator[str]:
@@ -36,8 +37,16 @@ def _unmatched(matches: Sequence[Match]) -> Iterator[str]:
 def _findings(
     named: Mapping[str, Result], shared: Sequence[Match], remarks: Sequence[str]
 ) -> Iterator[Block]:
-    yield Paragraph(" ".join(_caveats(list(named.values()), shared)))
     yield Bullets(remarks)
+    caveats: list[str | Styled] = [" ".join(_caveats(list(named.values()), shared))]
+    if shared:
+        command = Styled("iobench compare", "code")
+        caveats += [
+            " ",
+            command,
+            " also allows for noise from day to day, given several baselines.",
+        ]
+    yield Paragraph(caveats)
     for name, result in named.items():
         lines = findings.in_brief(result)
         yield Section(name, Bullets(lines) if lines else Paragraph(findings.NOTHING))

@@ -76,7 +76,7 @@ def _cell(value: object) -> object:
 def table(
     results: Sequence[Result], *, with_each_note: bool = False
 ) -> tuple[list[str], list[list[object]]]:
-    """Return the headers and the rows. Unless `with_each_note`, any results have the same columns."""
+    """Return the headers and the rows. The headers are fixed, unless `with_each_note`."""
     keys = sorted({key for result in results for key in result.notes}) if with_each_note else []
     rows: list[list[object]] = []
     for index, result in enumerate(results, start=1):

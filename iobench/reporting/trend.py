@@ -58,17 +58,33 @@ def _size(shift: Shift) -> str:
     return percent(math.expm1(shift.size))
 
 
-def _in_words(series: Series, shift: Shift) -> str:
-    return f"{METRIC_NAMES[series.metric]} {_size(shift)} for {series.match.title}"
+def _in_words(pairs: Sequence[tuple[Series, Shift]]) -> str:
+    """Return a clause for each figure. It names the workload, or counts them if they are many."""
+    titles, clauses = {series.match.title for series, _ in pairs}, []
+    for metric, name in METRIC_NAMES.items():
+        if own := sorted((p for p in pairs if p[0].metric == metric), key=lambda p: p[1].size):
+            sizes = " to ".join(dict.fromkeys(_size(own[end][1]) for end in (0, -1)))
+            count = len({series.match.title for series, _ in own})
+            where = f" in {count} workloads" if count > 1 else f" for {own[0][0].match.title}"
+            clauses.append((f"{name} {sizes}", where))
+    if len(titles) == 1:
+        return " and ".join(what for what, _ in clauses) + clauses[0][1]
+    return "; ".join(what + where for what, where in clauses)
 
 
-def _some(texts: Sequence[str], most: int = _MOST_NAMED) -> str:
-    return "; ".join(texts[:most]) + (f"; and {len(texts) - most:,} more" if texts[most:] else "")
+def _figure(series: Series, value: float, like: float | None = None) -> str:
+    text = figure_text(series.metric, series.unit, value, like)
+    return text.replace("req/s", labels.rate_unit(series.match.example))
+
+
+def _some(texts: Sequence[str]) -> str:
+    others = texts[_MOST_NAMED:]
+    return "; ".join(texts[:_MOST_NAMED]) + f"; and {len(others):,} more" * bool(others)
 
 
 def _cells(series: Series, shift: Shift) -> list[str]:
     old, new = math.exp(shift.old), math.exp(shift.new)
-    figures = (figure_text(series.metric, series.unit, each, like=old) for each in (old, new))
+    figures = (_figure(series, each, like=old) for each in (old, new))
     return [series.match.title, METRIC_NAMES[series.metric], *figures, _size(shift)]
 
 
@@ -125,19 +141,18 @@ def _conclusions(trend: Trend, dates: _Dates) -> Iterator[Text]:
     if not any(series.levels.spread for series in trend.series):
         yield f"No workload has the {FEWEST_VALUES} trusted results that it takes to find a change."
     elif not trend.changes:
-        yield "No level changed."
+        yield "No change of level stands out from the scatter."
     if earlier := trend.changes[:-_MOST_IN_SUMMARY]:
         yield f"{units.counted(len(earlier), 'earlier change')} of level can be found below."
     for change in trend.changes[-_MOST_IN_SUMMARY:]:
-        largest = sorted(change.steps, key=lambda p: (p[0].metric != "throughput", -abs(p[1].size)))
-        text = _some([_in_words(*pair) for pair in largest], 2)
+        text = _in_words(change.steps)
         if others := _coinciding(change, dates):
             text += f". At that time, {_some(others)}"
         yield [Styled(dates[change.first]), f": {text}."]
-    if drifts := [_in_words(each, d) for each in trend.series for d in each.levels.drifts]:
-        yield [Styled("Drift"), f": {_some(drifts, 2)}."]
-    if odd := [_in_words(*pair) for pair in _latest(trend)]:
-        yield [Styled("Too recent to judge"), f": {_some(odd, 2)}."]
+    if drifts := [(each, d) for each in trend.series for d in each.levels.drifts]:
+        yield [Styled("Drift"), f": {_in_words(drifts)}."]
+    if odd := _latest(trend):
+        yield [Styled("Too recent to judge"), f": {_in_words(odd)}."]
 
 
 def _caveats(results: Sequence[Result], trend: Trend, dates: _Dates) -> Iterator[str]:
@@ -146,7 +161,7 @@ def _caveats(results: Sequence[Result], trend: Trend, dates: _Dates) -> Iterator
         ("targets", [" ".join(each.target for each in r.system.targets) for r in results]),
     ):
         if (distinct := list(dict.fromkeys(names)))[1:]:
-            yield f"These results are taken for one system, but their {noun} differ: {_some(distinct)}."
+            yield f"The results count as one system, but their {noun} differ: {_some(distinct)}."
     if incomplete := [index for index, result in enumerate(results) if not result.complete]:
         count = units.counted(len(incomplete), "result")
         yield f"{count} did not finish, the last on {dates[incomplete[-1]]}. Finished runs count."
@@ -155,10 +170,14 @@ def _caveats(results: Sequence[Result], trend: Trend, dates: _Dates) -> Iterator
         yield f"Left out: {', '.join(counts)}."
     few = {each.match.title for each in trend.series if not each.levels.spread}
     if few and any(each.levels.spread for each in trend.series):
+        count = units.counted(len(few), "workload")
+        yield f"With under {FEWEST_VALUES} results, no change can be found for {count}."
+    if replaced := trend.replaced:
+        old, new = replaced[0]
         yield (
-            f"With under {FEWEST_VALUES} results, no change can be found for "
-            f"{units.counted(len(few), 'workload')}. If a setting was changed, --ignore joins the "
-            "results from before and after."
+            f"{old.title} ends on {dates[max(old.by_result)]}, and {new.title} begins after that"
+            + f" (and {len(replaced) - 1:,} more such)" * bool(replaced[1:])
+            + ". No change between them is seen, unless --ignore names the setting that differs."
         )
     for match in (match for match in trend.matches if match.swept):
         if len(match.by_result) < len(results):
@@ -171,7 +190,7 @@ def _caveats(results: Sequence[Result], trend: Trend, dates: _Dates) -> Iterator
 
 def _overview(trend: Trend, dates: _Dates) -> Table:
     def row(own: Sequence[Series]) -> list[str]:
-        latest = {s.metric: figure_text(s.metric, s.unit, s.points[-1].value) for s in own}
+        latest = {s.metric: _figure(s, s.points[-1].value) for s in own}
         spread, points = own[0].levels.spread, own[0].points
         return [
             own[0].match.title,
@@ -216,8 +235,13 @@ def _charts(trend: Trend, dates: _Dates, label: str | None) -> Iterator[Chart]:
         notes = [f"{label}." if label else "", "Each point is one result."]
         if any(point.low < point.high for point in own[0].points):
             notes.append("It is the median of its repeats, and the band spans them.")
-        if any(series.levels.steps for series in own):
-            notes.append("A dashed line marks a change, between the two levels drawn.")
+        if changes := [
+            c for c in trend.changes if any(s.match is own[0].match for s, _ in c.steps)
+        ]:
+            notes.append("A dashed line marks a change of level.")
+        for change in changes[-_MOST_NAMED:]:
+            if others := _some([str(each) for _, each in change.coinciding]):
+                notes.append(f"Around {dates[change.first]}, {others}.")
         panels = [_panel(series, dates) for series in own]
         yield Chart(
             f"trend-{number}", own[0].match.title, _BY_DATE, panels, " ".join(notes).strip()
@@ -233,7 +257,7 @@ def document(results: Sequence[Result], trend: Trend) -> Section:
         f"{label or 'Storage benchmark'} over time",
         Section(
             "Summary",
-            Paragraph(f"{count}, of {dates.span(0, len(results) - 1)}."),
+            Paragraph(f"{count}, dated {dates.span(0, len(results) - 1)}."),
             Bullets(list(_conclusions(trend, dates))),
             Section("Caveats", Bullets(list(_caveats(results, trend, dates)))),
         ),

@@ -4,6 +4,7 @@ import difflib
 import os
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from iobench.errors import IobenchError, printable
@@ -40,6 +41,16 @@ def _texts(name: str, value: object) -> list[str]:
     return texts if name == "require" else [",".join(texts)]
 
 
+def _as_typed(value: Any) -> Any:
+    """Decode the UTF-8 that Python leaves escaped in an ASCII locale. A path must stay as it is."""
+    if isinstance(value, list):
+        return list(map(_as_typed, value))
+    if isinstance(value, str):
+        with suppress(UnicodeError):
+            return value.encode(errors="surrogateescape").decode()
+    return value
+
+
 def parse_option(name: str, value: object) -> Any:
     if name == "host":
         raise IobenchError(
@@ -51,7 +62,8 @@ def parse_option(name: str, value: object) -> Any:
         remedy = f"Did you mean {close[0]}?" if close else f"Options: {', '.join(OPTIONS)}."
         raise IobenchError(f"there is no option named {printable(name)}", remedy)
     try:
-        return OPTIONS[name].parse(value)
+        parse = OPTIONS[name].parse
+        return parse(value if parse is parsers.path else _as_typed(value))
     except ValueError as problem:
         is_secret = name in ("header", *_CUSTOMER_KEYS)
         texts = _texts(name, value) if is_secret else map(str, as_list(value))
@@ -77,6 +89,7 @@ def parse_targets(targets: TargetNames) -> tuple[str, ...]:
         raise IobenchError(
             "a target is empty or is not a path", "Check that the variable that names it is set."
         ) from None
+    paths = [_as_typed(path) if s3.names_bucket(path) else path for path in paths]
     return tuple(NULL_TARGET if path.lower() in _NULL_SPELLINGS else path for path in paths)
 
 

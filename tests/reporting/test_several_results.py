@@ -200,7 +200,7 @@ def _with_markup():
 
 
 def test_labels_notes_and_messages_stay_text_in_each_format(command, monkeypatch):
-    monkeypatch.setattr(drawing, "panels", lambda chart: ["<svg></svg>"])
+    monkeypatch.setattr(drawing, "svg", lambda chart: "<svg></svg>")
     a, b = _with_markup()
     markdown = command("compare", a, b, "--format=markdown", status=1)
     assert markdown.startswith("## iobench compare\n\nFAIL. Regression: throughput of PUT -50.0%")
@@ -228,7 +228,7 @@ def test_a_comparison_can_be_redacted(command, form):
 def test_html_is_one_file_that_can_be_redacted_and_replaces_no_other(
     command, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(drawing, "panels", lambda chart: [f"<svg>{chart.title}</svg>"])
+    monkeypatch.setattr(drawing, "svg", lambda chart: f"<svg>{chart.title}</svg>")
     a, b = system(repeats()), system(repeats(gib=2), system=client(2))
     for name, given in ("one", [a]), ("two", [a, b]):
         assert not command("report", *given, "--format=html", "--redact", f"--output={name}")
@@ -242,14 +242,13 @@ def test_html_is_one_file_that_can_be_redacted_and_replaces_no_other(
     assert "Choose another folder" in command("report", a, *options, status=2)
 
 
-def test_text_of_any_language_is_printed_in_an_ascii_locale(tmp_path):
+def test_text_of_any_language_is_printed_in_an_ascii_locale(tmp_path, s3):
     for name, each in zip("ab", _with_markup(), strict=True):
         (tmp_path / name).write_bytes(to_json(each))
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
-    done = subprocess.run(
-        [*COMMAND, "compare", "a", "b"],
-        cwd=tmp_path,
-        env=os.environ | ascii_only,
-        capture_output=True,
-    )
+    options = {"cwd": tmp_path, "env": os.environ | ascii_only, "capture_output": True}
+    done = subprocess.run([*COMMAND, "compare", "a", "b"], **options)
     assert done.returncode == 1 and "Größe".encode() in done.stdout and not done.stderr
+    typed = ("put", "s3://bucket/größe", "--require", "p99≤1s", "--endpoint", s3.endpoint)
+    done = subprocess.run([*COMMAND, *typed, "--objects=1", "--size=1"], **options)
+    assert done.returncode == 0 and "s3://bucket/größe".encode() in done.stderr

@@ -57,7 +57,7 @@ def test_a_level_change_has_its_date_its_size_and_what_else_changed():
     results = upgraded()
     results[5] = night(5, 3, system=replace(client(), kernel="only that night"))
     text = text_of(random.Random(0).sample(results, len(results)))
-    assert re.search(r"\*\*2026-01-21\*\*: throughput -[89]\.\d% for GET, 64 MiB objects", text)
+    assert re.search(r"\*\*2026-01-21\*\*: throughput -[89]\.\d% .*?for GET, 64 MiB objects", text)
     assert "At that time, note firmware: 1.0 -> 2.0." in text
     assert "2026-01-06" not in text and "only that night" not in text
     (change,) = trend_of(results).changes
@@ -66,19 +66,21 @@ def test_a_level_change_has_its_date_its_size_and_what_else_changed():
 
 def test_one_bad_night_is_no_change_but_is_mentioned_while_it_is_the_last():
     results = [*map(night, range(20)), night(20, 5)]
-    assert "No level changed" in text_of(results) and "**Too recent to judge**" in text_of(results)
+    assert "No change of level" in text_of(results) and "**Too recent to judge**" in text_of(
+        results
+    )
     assert "Too recent" not in text_of([*results, night(21)])
 
 
 def test_runs_in_doubt_make_no_level():
     results = [night(n, 90, runs={"warns": ["cached"]}) if n > 12 else night(n) for n in range(20)]
     text = text_of(results)
-    assert "No level changed" in text and "Left out: 14 cached runs" in text
+    assert "No change of level" in text and "Left out: 14 cached runs" in text
 
 
 def test_too_few_results_give_no_verdict():
     text = text_of(upgraded(6, 3))
-    assert "No workload has the 8" in text and "No level changed" not in text
+    assert "No workload has the 8" in text and "No change of level" not in text
 
 
 @pytest.mark.parametrize(
@@ -93,7 +95,7 @@ def test_too_few_results_give_no_verdict():
 def test_a_changed_setting_is_named_beside_the_change(runs, ignore, stated):
     results = [night(n) if n < 10 else night(n, 7, runs=runs) for n in range(20)]
     assert re.search(f"At that time, .*{stated}", text_of(results, ignore=ignore))
-    assert ("No level changed" in text_of(results)) == bool(ignore)
+    assert ("ends on 2026-01-10" in text_of(results)) == bool(ignore)
 
 
 def test_commands_that_take_turns_are_each_held_to_their_own_past():
@@ -129,7 +131,7 @@ def test_a_folder_of_results_gives_redacted_charts_that_mark_the_change(report):
     assert {path.name for path in Path("out").iterdir()} == {"report.md", "trend-1.svg"}
     drawn = " ".join(ElementTree.parse("out/trend-1.svg").getroot().itertext())
     assert "<b>$x$ on client-1" in drawn and re.search(r"-[89]\.\d%", drawn)
-    assert all(word in drawn for word in ("64 MiB", "GiB/s", "p99", "CPU", "Jan"))
+    assert all(word in drawn for word in ("64 MiB", "GiB/s", "p99", "CPU", "Jan", "1.0 -> 2.0"))
     text = Path("out/report.md").read_text()
     assert "12 results" in text and not re.search("gpu0|secret|corp", text + drawn)
 

@@ -11,8 +11,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from iobench.reporting.charts.model import DatePlot
 
-_HEIGHT_POINTS, _LEFT_POINTS, _RIGHT_POINTS, _BOTTOM_POINTS, _TOP_POINTS = 190, 62, 16, 36, 36
-_MOST_MARKERS = 60
+_HEIGHT_POINTS, _LEFT_POINTS, _RIGHT_POINTS, _BOTTOM_POINTS, _TOP_POINTS = 200, 76, 16, 44, 38
+_MOST_JOINED = 60
 _TAG_SHARE = 0.13  # of the axis, which a tag takes
 _OFF_SCALE = 3  # times the usual highest value, beyond which one bad night would flatten the rest
 
@@ -34,7 +34,7 @@ def _mark(axes: Axes, plot: DatePlot, colour: str) -> None:
             free_from[row] = at + _TAG_SHARE * (high - low)
             place = axes.get_xaxis_transform()
             axes.text(
-                at, 1.02 + row / 13, mark.text, transform=place, ha="center", size=8, c=colour
+                at, 1.04 + row / 13, mark.text, transform=place, ha="center", size=8, c=colour
             )
 
 
@@ -51,8 +51,11 @@ def figure(
     days = date2num(moments)  # type: ignore[no-untyped-call]
     if lows != highs:
         axes.fill_between(days, lows, highs, color=colours[0], alpha=0.25, linewidth=0)
-    marker, width = ("o", 1) if len(days) <= _MOST_MARKERS else ("", 0.6)
-    axes.plot(days, values, color=colours[0], linewidth=width, marker=marker, markersize=3)
+    if len(days) <= _MOST_JOINED:
+        axes.plot(days, values, color=colours[0], linewidth=1, marker="o", markersize=3)
+    else:  # as one path of round-ended strokes, which is far smaller than as many markers
+        xs, ys = np.add.outer(days, [0, 1e-6, np.nan]).ravel(), np.repeat(values, 3)
+        axes.plot(xs, ys, color=colours[0], linewidth=1.8, solid_capstyle="round", snap=False)
     ceiling = _ceiling(values, highs, [level for mark in plot.marks for level in mark.levels])
     if beyond := [day for day, value in zip(days, values, strict=True) if value > ceiling]:
         axes.plot(beyond, [ceiling] * len(beyond), "^", color=colours[0], ms=4, clip_on=False)
@@ -63,7 +66,7 @@ def figure(
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, timezone.utc))  # type: ignore[no-untyped-call]
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: plain(value)))
-    drawn.text(left, 0.04, "date (UTC)" + "; a triangle is off the scale" * bool(beyond))
+    drawn.text(left, 0.07, "date (UTC)" + "; a triangle is off the scale" * bool(beyond))
     drawn.text(
         14 / width_points, (top + bottom) / 2, plot.y.label, rotation=90, ha="center", va="center"
     )
