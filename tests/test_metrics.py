@@ -117,6 +117,12 @@ def test_the_saves_of_a_training_run_are_counted(target):
     assert total(text, "iobench_requests_total", op="get", phase="measure") == train.requests
 
 
+def test_a_copy_counts_its_reads_and_its_writes(disk, target):
+    (target / "file").write_bytes(b"x" * 5000)
+    _, text = measured("stage", [target, disk / "copy"])
+    assert [total(text, "iobench_bytes_total", op=op) for op in ("get", "put")] == [5000] * 2
+
+
 def test_without_the_option_nothing_is_sampled():
     listener = Scraper(None)
     assert measure(make_spec("get", ["null:"], {"objects": 4}), listener).runs

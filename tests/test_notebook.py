@@ -16,6 +16,8 @@ import iobench
 def test_a_result_shows_as_a_small_table():
     shown = repr(result([run(gib=g) for g in (1, 2, 9)] + [run("put", gib=7, warns=["cached"])]))
     assert "GET 64 MiB 3 2.00 GiB/s" in " ".join(shown.split()) and "PUT (cached)" in shown
+    blocks = [run(request_size=size, asked={"request_size": size}) for size in (4096, 8192)]
+    assert "4 KiB" in repr(result(blocks)) and "8 KiB" in repr(result(blocks))
     large = suite()
     assert len(repr(large)) < 1500 and max(map(len, repr(large).splitlines())) <= 100
     assert "more settings" in repr(large) and large._repr_html_().count("<tr>") == 11
@@ -52,10 +54,11 @@ def test_the_example_notebook_runs(target, monkeypatch):
     cells = json.loads((ROOT / "examples" / "tuning.ipynb").read_text())["cells"]
     names, pages = {}, []
     for cell in (cell for cell in cells if cell["cell_type"] == "code"):
-        *statements, last = ast.parse("".join(cell["source"])).body
+        statements = ast.parse("".join(cell["source"])).body
+        last = statements.pop().value if isinstance(statements[-1], ast.Expr) else None
         exec(compile(ast.Module(statements, []), "cell", "exec"), names)
-        value = eval(compile(ast.Expression(last.value), "cell", "eval"), names)
+        value = last and eval(compile(ast.Expression(last), "cell", "eval"), names)
         pages += [value._repr_html_()] if hasattr(value, "_repr_html_") else []
-        names |= {"load": names["load"] | {"objects": 8}} if "load" in names else {}
+        names["load"] |= {"objects": 4, "repeat": 2}
     assert len(pages) == 3 and all("<table" in page for page in pages)
     assert [path.name for path in target.rglob("*") if path.is_file()] == ["report.html"]

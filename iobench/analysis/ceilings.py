@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from iobench import units
@@ -36,6 +36,12 @@ class CeilingUse:
         return self.share > 1
 
 
+def _with_targets_of(run: Run, system: System) -> System:
+    """Leave out the targets of other commands, which a result that was joined by label has."""
+    own = [target for target in system.targets if target.target in run.targets]
+    return replace(system, targets=own) if own else system
+
+
 def _machines(result: Result, run: Run) -> list[System]:
     """Return one node of each machine that took part, or none unless all are described."""
     described = {client.host: client for client in (result.system, *result.clients)}
@@ -43,7 +49,7 @@ def _machines(result: Result, run: Run) -> list[System]:
     hosts = hosts[:1] if run.machines == 1 else hosts
     if len(hosts) != run.machines or not all(host in described for host in hosts):
         return []
-    return [described[host] for host in hosts]
+    return [_with_targets_of(run, described[host]) for host in hosts]
 
 
 def _network_links(run: Run, system: System) -> list[float | None]:

@@ -7,7 +7,10 @@ from itertools import chain, combinations
 from iobench.analysis import differences
 from iobench.analysis.matching import match_workloads
 from iobench.analysis.measurements import grouped
+from iobench.errors import IobenchError, printable
 from iobench.results.model import Result, System, TargetFacts
+
+_MOST_PARTS = 64
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,12 @@ def by_label(results: Sequence[Result], ignored: Collection[str] = ()) -> list[C
     numbered = grouped(enumerate(results), lambda each: each[1].label or each[0])
     found: dict[int, Combined] = {}
     for group in numbered.values():
+        if len(group) > _MOST_PARTS:
+            raise IobenchError(
+                f"{len(group):,} results have the label {printable(group[0][1].label or '')}, "
+                f"and at most {_MOST_PARTS} are joined",
+                "Follow them by date with --trend, or use --format csv.",
+            )
         # A result that is given twice would pass for repeats that agree.
         distinct = [each for n, each in enumerate(group) if all(each[1] != r for _, r in group[:n])]
         parts = [result for _, result in distinct]

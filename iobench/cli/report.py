@@ -25,6 +25,11 @@ def _deliver(report: "Report", output: str | None) -> None:
             show(text.rstrip())
         also = f" and the redacted result{'s' if report.results[1:] else ''}" * report.saves_results
         say(f"saved {report.file_name}{also} in {printable(folder.folder)}")
+    for system in (each for each in report.systems if each.parts[1:]):
+        say(
+            f"The {len(system.parts)} results labelled {printable(system.result.label or '')} were "
+            "joined. To see how they differ, use `iobench compare` or --trend."
+        )
     if report.is_redacted and any(result.label or result.notes for result in report.results):
         say("Read the label and notes before you publish: they may name what iobench cannot know.")
 

@@ -28,7 +28,8 @@ class Sampler:
     """It runs on the thread that waits for the load, whose CPU time is not counted."""
 
     def __init__(self, load: _core.Load, plan: Plan) -> None:
-        self._load, self._actions = load, plan.actions
+        self._load = load
+        self._actions: list[Action] = ["read", "write"] if plan.copies else plan.actions
         self._reported: dict[Action, Sample] = {}
         self._due_at = 0.0
 

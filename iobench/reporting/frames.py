@@ -28,7 +28,12 @@ def _speed(measured: Measurement) -> str:
 
 def _table(shown: list[Measurement]) -> Table:
     examples = [measured.example for measured in shown]
-    varying = labels.varying_settings(examples, without=["size", "request", "threads"])
+    implied = ["size"]  # it has a column in any case, and the others often just follow from it
+    implied += ["request"] * all(
+        run.request_size == run.size or run.is_metadata for run in examples
+    )
+    implied += ["threads"] * (not any(run.requested.threads for run in examples))
+    varying = labels.varying_settings(examples, without=implied)
     return Table.of(
         shown,
         {

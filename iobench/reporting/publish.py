@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from iobench.analysis.combining import by_label
+from iobench.analysis.combining import Combined, by_label
 from iobench.analysis.ignoring import ignored_keys
 from iobench.analysis.projections import projections
 from iobench.errors import IobenchError, printable
@@ -85,12 +85,17 @@ class Report:
         return trend_of(self.results, self.ignored)
 
     @cached_property
+    def systems(self) -> list[Combined]:
+        """The results, joined by label. A trend and a CSV keep each apart, and have none."""
+        return [] if self.is_trend or self.format == "csv" else by_label(self.results, self.ignored)
+
+    @cached_property
     def document(self) -> Section:
         if self.is_trend:
             from iobench.reporting import trend
 
             return trend.document(self.results, self._trend)
-        return combined.document(by_label(self.results, self.ignored), self.ignored)
+        return combined.document(self.systems, self.ignored)
 
     def text(self) -> str:
         """Return the report. Markdown has no charts, since those would be files."""

@@ -14,6 +14,7 @@ from support.results import BUCKET, KIB, MIB, client, result, run
 from typer.testing import CliRunner
 
 import iobench
+from iobench.analysis.ceilings import ceiling_uses
 from iobench.analysis.combining import by_label
 from iobench.cli.main import app
 from iobench.reporting.charts import drawing
@@ -167,6 +168,19 @@ FOLDER = replace(client(), targets=[TargetFacts(target="/mnt", filesystem="xfs")
 def test_one_label_never_puts_two_different_things_in_one_median(other, reason):
     found = by_label([system(repeats(), "X1"), other])
     assert [each.kept_apart for each in found] == ([reason] * 2 if reason else [""])
+
+
+def test_a_joined_run_is_set_against_the_links_of_its_own_target():
+    other = system(repeats("get", targets=["/mnt"]), "X1", system=FOLDER)
+    (joined,) = by_label([system(repeats(), "X1"), other])
+    assert [(use.ceiling.kind, use.best.example.op) for use in ceiling_uses(joined.result)] == [
+        ("network", "put")
+    ]
+
+
+def test_a_year_of_results_is_not_taken_for_repeats():
+    with pytest.raises(iobench.IobenchError, match="--trend"):
+        iobench.report([system([], "X1")] * 365)
 
 
 def test_results_without_a_label_are_never_joined():
