@@ -34,6 +34,8 @@ def test_a_wheel_made_from_the_sdist_measures(source, tmp_path, target):
     )
     size, module = json.loads(python("-c", program, target, cwd=tmp_path / "site").stdout)
     assert size == 10 and module.startswith(str(tmp_path / "site"))
+    templates = tmp_path / "site/iobench/reporting/templates"
+    assert {path.name for path in templates.iterdir()} == {"report.css", "report.html"}
     words = ("train", target, "--workload=cosmoflow", "--working-set=8MiB", "--dry-run")
     planned = python(
         tmp_path / "site/bin/iobench",

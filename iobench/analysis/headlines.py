@@ -70,7 +70,7 @@ def _limit(measured: Measurement, runs: Sequence[Run]) -> str:
     run = measured.example
     if run.bottleneck and run.bottleneck.kind in _LIMITS:
         return _LIMITS[run.bottleneck.kind]
-    if measured.doubt or run.seconds < SHORTEST_SECONDS:
+    if measured.doubt or run.seconds < SHORTEST_SECONDS or not run.evidence.cpus:
         return "not established"
     # Few settings are tried at several loads, and only those can prove the storage to be the limit.
     for other in trusted(finished(runs, lambda each: each.is_plain and each.writes == run.writes)):
@@ -86,7 +86,7 @@ def _limit(measured: Measurement, runs: Sequence[Run]) -> str:
         ):
             number = other.numbers[other.runs.index(other.example)]
             return f"probably the storage, which was the limit at about this rate in run {number}"
-    return f"not established; client CPU {min(client_busy(run), 1):.0%} busy"
+    return f"not established (client {min(client_busy(run), 1):.0%} busy)"
 
 
 def _reads_and_writes(runs: Sequence[Run]) -> Iterator[tuple[str, list[Measurement]]]:

@@ -29,6 +29,12 @@ class Standing:
     write: Bandwidth | None
     withheld: str | None  # why no tier can be named
 
+    @property
+    def machines(self) -> int:
+        """The most client machines in the evidence."""
+        evidence = filter(None, (self.read, self.write))
+        return max((each.measured.example.machines for each in evidence), default=0)
+
     def _highest(self, figure: str) -> Tier | None:
         if self.withheld or not self.read or not self.write:
             return None
@@ -92,7 +98,9 @@ def _standing(scope: Scope, found: Sequence[Measurement]) -> Standing:
         among = [m for m in found if m.example.writes == writes]
         evidence.append(best := _evidence(among, per_node=per_node))
         if not among:
-            reasons.append(f"no large {name}s were measured")
+            reasons.append(
+                f"no large {name}s were measured" + " on several machines" * (not per_node)
+            )
         elif not best:
             reasons.append(_objection(max(among, key=lambda m: m.bytes_per_second)) or "")
     return Standing(scope, evidence[0], evidence[1], "; ".join(dict.fromkeys(reasons)) or None)

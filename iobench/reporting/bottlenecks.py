@@ -1,12 +1,12 @@
 """What limited the runs: a line for each leading one, and a table of all."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from iobench.analysis import best
 from iobench.analysis.measurements import grouped, measurements
 from iobench.reporting.document import Block, Code, Paragraph, Section, Table
 from iobench.reporting.phrases import named_runs, ranges
-from iobench.results.model import Bottleneck, Run
+from iobench.results.model import Bottleneck, BottleneckKind, Run
 
 _MOST_OPEN_ROWS = 8
 
@@ -21,10 +21,12 @@ def _sentence(numbers: list[int], found: Bottleneck) -> str:
     return f"Bottleneck of {named_runs(numbers)}: {found.kind}. {found.reason}"
 
 
-def sentences(runs: Sequence[Run]) -> list[str]:
-    """Return a sentence for each leading run whose limit is known."""
-    leading = _leading(runs).items()
-    return [_sentence(numbers, found) for found, numbers in leading if found.kind != "unknown"]
+def sentences(runs: Sequence[Run], without: Collection[BottleneckKind] = ()) -> list[str]:
+    return [
+        _sentence(numbers, found)
+        for found, numbers in _leading(runs).items()
+        if found.kind not in without
+    ]
 
 
 def with_commands(runs: Sequence[Run]) -> list[Block]:

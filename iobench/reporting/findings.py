@@ -144,8 +144,9 @@ def in_full(
     """Yield the findings that follow the first page of the report on one result."""
     yield from few_speeds(result.runs)
     yield from _conclusions(result.runs, analyses)
-    yield from (limits := bottlenecks.sentences(result.runs))
-    if not limits and (use := likely_limit(uses)) and use.best:
+    # An unknown limit says nothing, and that the GPUs were fed has been said.
+    yield from bottlenecks.sentences(result.runs, without=("unknown", "compute"))
+    if not any(run.bottleneck for run in result.runs) and (use := likely_limit(uses)) and use.best:
         yield (
             f"{use.best.example.title} with {conditions(use.best.example)} reached "
             f"{use.share:.0%} of a ceiling ({use.ceiling.name}), which may be what limited it."

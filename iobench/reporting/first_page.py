@@ -68,12 +68,15 @@ def _spread(headline: Headline) -> str:
     if low == high:
         return f"the same in {count}"
     amount, _, unit = low.partition(" ")
-    return f"{amount if unit == high.partition(' ')[2] else low} to {high} in {count}"
+    low = amount if unit == high.partition(" ")[2] else low
+    return f"{'p50 ' * headline.wording.startswith('p50')}{low} to {high} in {count}"
 
 
 def _load(run: Run) -> str:
-    order = "" if run.hot_set or run.is_metadata else run.order
-    return listed(labels.conditions(run), order)
+    # The order in which whole objects are named hardly matters to a bucket.
+    has_order = labels.is_on_files(run) and not (run.hot_set or run.is_metadata)
+    load = labels.conditions(run).replace(" in flight", " requests in flight")
+    return listed(load.replace(", 1 requests", ", 1 request"), has_order and run.order)
 
 
 def _table(shown: Sequence[Headline]) -> Table:
@@ -133,7 +136,8 @@ def _evidence(found: superpod.Bandwidth | None) -> str:
 
 def _tier(standing: superpod.Standing) -> str:
     if short := " and ".join(standing.below_lowest):
-        return f"none: {short} fall short of {standing.scope.tiers[0].name}"
+        machines = f" from {standing.machines:,} machines" * (standing.scope.nodes > 1)
+        return f"none{machines}: {short} fall short of {standing.scope.tiers[0].name}"
     if not standing.tier:
         return f"not judged: {standing.withheld}"
     return with_doubt(
@@ -150,8 +154,8 @@ def _about_tiers(standings: Sequence[superpod.Standing]) -> Iterator[str]:
     if means := [each for each in (node.read, node.write) if each and each.is_mean]:
         machines = max(each.measured.example.machines for each in means)
         yield f"One node's figure is a mean over {machines:,} machines, and one alone may get more."
-    if used := [each.measured.example.machines for each in (total.read, total.write) if each]:
-        yield f"The totals came from {max(used):,} client machines."
+    if total.machines:
+        yield f"The totals came from {total.machines:,} client machines."
     if any(each.below_lowest or each.tier in each.scope.tiers[:-1] for each in standings):
         yield "Where the storage was not the limit, it may reach a higher tier."
 

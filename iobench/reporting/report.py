@@ -33,18 +33,7 @@ def _method(result: Result) -> Iterator[Block]:
     yield _folded_if_long(len(runs), "Settings of every run", tables.settings(runs))
 
 
-def _results(runs: Sequence[Run], charts: Sequence[Chart]) -> Iterator[Block]:
-    every_run, medians = tables.every_run(runs), tables.medians(runs)
-    noted = Bullets([f"{named_runs(n.numbers).capitalize()}: {n.text}." for n in notes.notes(runs)])
-    if len(runs) <= _MOST_OPEN_LINES or not medians.rows:
-        yield from (every_run, noted)
-        yield from charts
-    else:
-        yield from charts
-        if any(run.repeat > 1 for run in runs):
-            yield Paragraph("Figures are medians over the runs in each row.")
-        yield from (medians, noted)
-        yield Section("Every run, with those that wrote datasets", every_run, folded=True)
+def _details(runs: Sequence[Run]) -> Iterator[Section]:
     details = {
         "Latency per request": tables.latencies(runs),
         "Per client node": tables.per_node(runs),
@@ -55,6 +44,21 @@ def _results(runs: Sequence[Run], charts: Sequence[Chart]) -> Iterator[Block]:
     }
     for title, table in details.items():
         yield Section(title, table, folded=max(len(table.rows), len(runs)) > _MOST_OPEN_LINES)
+
+
+def _results(runs: Sequence[Run], charts: Sequence[Chart]) -> tuple[Section, Section]:
+    """Return the results, and an appendix that has every run if they are many."""
+    every_run, medians = tables.every_run(runs), tables.medians(runs)
+    noted = Bullets([f"{named_runs(n.numbers).capitalize()}: {n.text}." for n in notes.notes(runs)])
+    if len(runs) <= _MOST_OPEN_LINES or not medians.rows:
+        return Section(RESULTS, every_run, noted, *charts, *_details(runs)), Section("Every run")
+    repeated = any(run.repeat > 1 for run in runs)
+    about = Paragraph("Figures are medians over the runs in each row." * repeated)
+    figures = Section("Figures, with the runs that wrote datasets", every_run, folded=True)
+    return (
+        Section(RESULTS, *charts, about, medians, noted),
+        Section("Every run", figures, *_details(runs)),
+    )
 
 
 def _with_remedies(found: Iterable[notes.Note]) -> Bullets:
@@ -82,11 +86,12 @@ def document(result: Result, charts: Sequence[Chart] = ()) -> Section:
     *problems, to_reproduce = appendices(result).items()
     if result.label:  # a chart's file may be passed on alone
         charts = [replace(chart, note=f"{result.label}. {chart.note}") for chart in charts]
+    results, every_run = _results(result.runs, charts_under(RESULTS, charts))
     return Section(
         result.label or "Storage benchmark",
         first_page.section(result),
         Section("Findings", Bullets([*findings.in_full(result, analyses, uses)])),
-        Section(RESULTS, *_results(result.runs, charts_under(RESULTS, charts))),
+        results,
         *(
             Section(heading, *charts_under(heading, charts), *(each.in_full() for each in found))
             for heading, found in analyses.items()
@@ -96,6 +101,7 @@ def document(result: Result, charts: Sequence[Chart] = ()) -> Section:
         *(Section(heading, block) for heading, block in problems),
         Section("System under test", systems.storage_table(result)),
         Section("Clients", systems.clients_table(result)),
+        every_run,
         Section("Method", *_method(result)),
         Section(*to_reproduce),
     )

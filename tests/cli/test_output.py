@@ -60,7 +60,7 @@ def test_a_run_with_no_requests_has_defined_output(cli, target):
 def test_progress_is_plain_lines_in_a_pipe_and_a_bar_on_a_terminal(cli, target):
     words = ("get", target, *SMALL, "--duration=1.3s", "--rate=100/s")
     err = cli(*words).err
-    assert re.search(r"^get 64 KiB: +\d+% .* GiB/s .* req/s +0:0\d left$", err, re.MULTILINE)
+    assert re.search(r"^get 64 KiB: +\d+% .* MiB/s .* IOPS +0:0\d left$", err, re.MULTILINE)
     assert "\x1b" not in err and "\r" not in err
 
     ours, theirs = pty.openpty()

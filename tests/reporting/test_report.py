@@ -37,17 +37,13 @@ def chart(runs, name):
 def test_a_suite_is_reported_in_order_with_a_few_findings():
     report = report_of(suite())
     assert re.findall(r"^## (.*)", report, re.M) == [
-        *("Findings", "Clients", "System under test", "Ceilings", "Method", "Results"),
-        *("Scaling", "Memory paths", "Warnings", "To reproduce"),
+        *("Summary", "Findings", "Results", "Scaling", "Memory paths", "Ceilings", "Warnings"),
+        *("System under test", "Clients", "Every run", "Method", "To reproduce"),
     ]
     findings = section(report, "Findings")
-    assert findings.count("\n- ") < 10 and "90.0" not in findings
+    assert findings.count("\n- ") < 10 and "90.0" not in findings + section(report, "Summary")
     for claim in (
-        "Best GET: 20.0 GiB/s (21.5 GB/s), with 64 MiB objects, 32 in flight on each of 4 client "
-        "nodes; warning: unsteady.",
-        "Best PUT: 5.25 GiB/s",
-        "Best small GET: 65,536 requests/s at a p50 of 488 us and a p99 of 1.46 ms",
-        "stops growing at 16 in flight",
+        "GET in 1 MiB requests needs only 16 in flight to reach 6.90 GiB/s. Up to 64 gave no more.",
         "Scaling stops at 2 client nodes",
         "the bounce costs about 0.100 CPU-seconds per GiB",
         "cached (1 of 41 runs",
@@ -59,13 +55,13 @@ def test_a_suite_is_reported_in_order_with_a_few_findings():
 
 def test_sections_with_no_data_are_left_out():
     report = report_of(result([run()], system=client(gbit=None)))
-    headings = ["Findings", "Clients", "System under test", "Method", "Results", "To reproduce"]
-    assert re.findall(r"^## (.*)", report, re.M) == headings
+    headings = ["Summary", "Findings", "Results", "System under test", "Clients", "Method"]
+    assert re.findall(r"^## (.*)", report, re.M) == [*headings, "To reproduce"]
 
 
 def test_a_suite_that_memory_served_says_so_beside_its_best_figures():
     runs = [run(size=MIB << n, warns=["cached"]) for n in range(8)]
-    assert re.search("Best GET.*from memory, not from storage", report_of(result(runs)))
+    assert re.search("Read bandwidth.*in doubt: cached", report_of(result(runs)))
 
 
 def test_identical_clients_are_described_once():
@@ -152,8 +148,25 @@ def test_charts_hold_the_measured_figures():
     assert measured.points == [(1, 10), (2, 19), (4, 20)] and ideal.points[-1] == (4, 40)
     bars = chart(runs, "memory-paths").panels[0].bars
     assert [(bar.value, bar.doubt) for bar in bars] == [(10, None), (8, None), (90, "cached")]
-    (trace,) = chart(runs, "throughput-over-time").panels[0].lines
-    assert all(19 <= gib <= 21 for _, gib in trace.points)
+    trace, mean = chart(runs, "throughput-over-time").panels[0].lines
+    assert all(19 <= gib <= 21 for _, gib in trace.points) and mean.points[0] == (0, 20)
+    assert get.y_ranges[4] == pytest.approx((9.8, 10.2))
+    assert bars[0].range == pytest.approx((9.8, 10.2)) and bars[1].range is None
+
+
+def test_a_chart_names_its_sizes_its_units_and_what_it_totals():
+    runs = [
+        run(size=4 * KIB, gib=depth / 2**10, concurrency=depth, nodes=4, targets=["/mnt"])
+        for depth in (1, 8, 64)
+    ]
+    latency = chart(runs, "latency-against-throughput")
+    (panel,) = latency.panels
+    assert (panel.title, panel.x.label) == ("GET of 4 KiB files", "IOPS, total of 4 nodes")
+    assert [iops for iops, _ in panel.lines[0].points] == [256, 2048, 16384]
+    assert "queue depth per node" in latency.note and "ran once" in latency.note
+    trace = chart(runs, "throughput-over-time").panels[0]
+    assert trace.y.label == panel.x.label
+    assert trace.lines[0].points[0][1] == pytest.approx(16384, rel=0.1)
 
 
 def test_runs_in_doubt_are_not_on_the_line_of_the_trusted():

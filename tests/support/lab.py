@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-PARTS = ("ceph", "containers", "cpus", "kubernetes", "slurm", "stalls", "stores", "vm")
+PARTS = ("browser", "ceph", "containers", "cpus", "kubernetes", "slurm", "stalls", "stores", "vm")
 WORDS = {"passed": "passed", "skipped": "skipped", "error": "FAILED", "failed": "FAILED"}
 
 

@@ -32,10 +32,11 @@ def test_a_suite_ends_with_a_whole_report(disk, target, monkeypatch):
     assert any(run.concurrency_search for run in runs) and result.ceilings.memory_copy
     report = (disk / "out" / "report.md").read_text()
     assert re.findall(r"(?m)^#{1,2} (.*)", report) == [
-        *("Acme X1", "Findings", "Clients", "System under test", "Ceilings", "Method", "Results"),
-        *("Bottlenecks", "Training", "Checkpoints", "Reads and writes at once", "Metadata"),
-        *("Memory paths", "Warnings", "To reproduce"),
+        *("Acme X1", "Summary", "Findings", "Results", "Training", "Checkpoints"),
+        *("Reads and writes at once", "Metadata", "Memory paths", "Bottlenecks", "Ceilings"),
+        *("Warnings", "System under test", "Clients", "Every run", "Method", "To reproduce"),
     ]
+    assert "<h2>Summary</h2>" in (disk / "out" / "report.html").read_text()
     assert "rojected" not in report and not any(target.iterdir())
     assert all((disk / "out" / name).exists() for name in re.findall(r"\((\S+svg)\)", report))
     assert not compare([result], result).failures

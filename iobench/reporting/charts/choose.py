@@ -154,7 +154,11 @@ def _utilization(runs: Sequence[Run]) -> Chart:
         shown += group
     note = "The share of the time in which the GPUs did not wait for data"
     note += ", on the slowest node" * any(measured.example.nodes > 1 for measured in shown)
-    note += f". Reads were real, and compute was emulated. {axes.about_repeats(shown)}"
+    note += ". Reads were real, and compute was emulated. "
+    if any(measured.training.gpu_search for measured in shown):
+        note += "Whiskers span the repeats of the full run." * any(m.runs[1:] for m in shown)
+    else:
+        note += axes.about_repeats(shown)
     title = "GPU utilisation by number of GPUs"
     return _chart("gpu-utilization", title, sections.TRAINING, panels, note)
 

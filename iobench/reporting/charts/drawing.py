@@ -14,7 +14,10 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as DrawnAxis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.text import Annotation
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import Bbox
 
 from iobench import units
 from iobench.reporting.charts.model import Axis, BarPlot, Chart, Line, LinePlot
@@ -51,6 +54,8 @@ _TAG_PLACES = [
     (6, 4, "left", "bottom"),
     (0, 7, "center", "bottom"),
     (-6, -4, "right", "top"),
+    (9, 0, "left", "center"),
+    (-9, 0, "right", "center"),
 ]
 
 
@@ -181,24 +186,31 @@ def _plot(axes: Axes, plot: LinePlot) -> None:
         axes.axvspan(start, end, color=_RED, alpha=0.25, linewidth=0, hatch="//", label=label)
 
 
+def _place_tag(axes: Axes, text: Annotation, lines: Sequence[Line2D], taken: list[Bbox]) -> bool:
+    """Move a tag to the first place where it covers no other and none of these lines."""
+    paths = [axes.transData.transform_path(line.get_path()) for line in lines]
+    for x, y, across, up in _TAG_PLACES:
+        text.set(position=(x, y), ha=across, va=up)
+        box = text.get_window_extent().padded(2)
+        crossed = any(path.intersects_bbox(box, filled=False) for path in paths)
+        inside = axes.bbox.contains(*box.min) and axes.bbox.contains(*box.max)
+        if inside and not crossed and not box.count_overlaps(taken):
+            taken.append(box)
+            return True
+    return False
+
+
 def _tag(axes: Axes, plot: LinePlot) -> None:
-    """Put each tag where it covers no other and no line, or else leave it out."""
-    taken: list[Any] = []
-    paths = [axes.transData.transform_path(line.get_path()) for line in axes.lines]
+    """Put each tag beside its point, over a whisker if need be, or else leave it out."""
+    taken: list[Bbox] = []
+    choices = axes.lines, [line for line in axes.lines if line.get_gid() != "range"]
     for line in plot.lines:
         for tag, point in zip(line.tags, line.points, strict=False):
-            for x, y, across, up in _TAG_PLACES if tag and _fits(plot, point) else ():
-                text = axes.annotate(
-                    tag, point, (x, y), textcoords="offset points", ha=across, va=up, fontsize=7.5
-                )
+            if tag and _fits(plot, point):
+                text = axes.annotate(tag, point, (0, 0), textcoords="offset points", fontsize=8)
                 text.set_color(_line_style(line)["color"])
-                box = text.get_window_extent().padded(3)
-                crossed = any(path.intersects_bbox(box, filled=False) for path in paths)
-                inside = axes.bbox.contains(*box.min) and axes.bbox.contains(*box.max)
-                if inside and not crossed and not box.count_overlaps(taken):
-                    taken.append(box)
-                    break
-                text.remove()
+                if not any(_place_tag(axes, text, list(lines), taken) for lines in choices):
+                    text.remove()
 
 
 def _bars(axes: Axes, panel: BarPlot) -> None:
