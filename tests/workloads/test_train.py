@@ -97,7 +97,7 @@ def test_auto_finds_the_most_gpus_that_the_supply_feeds(target):
     two = replace(first, nodes=2, bytes_per_second=2 * first.bytes_per_second)
     assert "demand is the limit" not in scaling.sections([first, two])[0].conclusion
     both = report_of(result, result)
-    assert "auto x emulated GPU" in both and "The storage keeps" in both.partition("## Systems")[0]
+    assert "auto x emulated GPU" in both and "The storage feeds" in both.partition("## Systems")[0]
 
 
 def test_latency_that_starves_the_gpus_points_to_prefetch(s3):
@@ -189,7 +189,7 @@ def test_projections_are_marked_and_come_only_on_request(spark):
     assert "step estimated" in rows["B200"][0] and " to " in rows["B200"][1]
     (section,) = projections.sections([replace(run, gpu_utilization=1.0)])
     assert all(row[-1].startswith("at least") for row in section.table.rows)
-    assert "rojected" not in report_of(spark).partition("## Clients")[0]
+    assert "rojected" not in report_of(spark).partition("## Results")[0]
     assert not sections.of(replace(spark, compare_gpus=False))[sections.PROJECTIONS]
 
 
@@ -202,7 +202,7 @@ def test_a_count_that_only_some_repeats_sustain_is_called_the_limit(spark):
         for busy in (0.75, 0.68, 0.6)
     ]
     conclusion = training.sections(repeats)[0].conclusion
-    assert "2 GPUs: 68.0%" in conclusion and "limit: 1 of 3 runs passed" in conclusion
+    assert "2 GPUs: 68.0%" in conclusion and "limit: 1 of 3 runs met the target" in conclusion
 
 
 def test_the_chart_leaves_out_a_trial_that_the_search_overturned(spark):
