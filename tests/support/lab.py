@@ -2,7 +2,18 @@
 
 from collections import Counter, defaultdict
 
-PARTS = ("browser", "ceph", "containers", "cpus", "kubernetes", "slurm", "stalls", "stores", "vm")
+PARTS = (
+    "browser",
+    "ceph",
+    "containers",
+    "cpus",
+    "kubernetes",
+    "prometheus",
+    "slurm",
+    "stalls",
+    "stores",
+    "vm",
+)
 WORDS = {"passed": "passed", "skipped": "skipped", "error": "FAILED", "failed": "FAILED"}
 
 
