@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 PARTS = (
+    "browser",
     "ceph",
     "containers",
     "cpus",
