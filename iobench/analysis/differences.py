@@ -1,7 +1,7 @@
 """What differs between the systems behind several results."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import msgspec
@@ -117,7 +117,8 @@ def settings_of(runs: Sequence[Run], keys: Collection[str] = ()) -> dict[str, li
     """
     return {
         key: sorted({(_used if key in _CHOSEN_KEYS else _asked)(key, run) for run in runs})
-        for key in keys or dict.fromkeys([*_CHOSEN_KEYS, *vars(runs[0].requested)])
+        for key in keys
+        or dict.fromkeys([*_CHOSEN_KEYS, *(each.name for each in fields(runs[0].requested))])
     }
 
 

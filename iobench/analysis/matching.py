@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import msgspec
@@ -42,6 +42,11 @@ class Match:
         if not index or not first or first.doubt or other.doubt or not first.speed:
             return None
         return other.speed / first.speed
+
+
+def _requested(run: Run) -> dict[str, Any]:
+    # Not vars(), which has only the keys that a file had, in that file's order.
+    return {each.name: getattr(run.requested, each.name) for each in fields(run.requested)}
 
 
 def _hashable(value: object) -> Hashable:
@@ -115,7 +120,7 @@ def match_settings(results: Sequence[Result], ignored: Collection[str] = ()) -> 
     """Match the runs whose requested settings are equal, including those in doubt."""
 
     def settings_of(run: Run) -> dict[str, Any]:
-        return {**vars(run.requested), "title": run.title}
+        return {**_requested(run), "title": run.title}
 
     matches = _matches(results, settings_of, ignored, split_by_doubt=False)
     for title, alike in grouped(matches, lambda match: match.example.title).items():
@@ -141,7 +146,7 @@ def match_workloads(results: Sequence[Result], ignored: Collection[str] = ()) ->
     """Match the runs that differ at most in their amount of work, and keep each result's best."""
 
     def settings_of(run: Run) -> dict[str, Any]:
-        return vars(run.requested) | dict.fromkeys(_AMOUNTS) | {"memory_path": run.memory_path}
+        return _requested(run) | dict.fromkeys(_AMOUNTS) | {"memory_path": run.memory_path}
 
     return _described(_matches(results, settings_of, ignored, split_by_doubt=True), ignored)
 
@@ -150,7 +155,7 @@ def match_over_time(results: Sequence[Result], ignored: Collection[str] = ()) ->
     """Match as `match_workloads` does, but keep every run, whichever path iobench chose for it."""
 
     def settings_of(run: Run) -> dict[str, Any]:
-        return vars(run.requested) | dict.fromkeys(_AMOUNTS) | {"title": run.title}
+        return _requested(run) | dict.fromkeys(_AMOUNTS) | {"title": run.title}
 
     return _described(_matches(results, settings_of, ignored, split_by_doubt=False), ignored)
 

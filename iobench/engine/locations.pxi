@@ -96,14 +96,15 @@ cdef class BucketLocation(Location):
         csrc.bucket_destroy(self.bucket)
 
     cdef const char *keep(self, text) except NULL:
-        cdef bytes encoded = os.fsencode(text)
+        # Names in S3 are UTF-8, whatever the locale.
+        cdef bytes encoded = text if isinstance(text, bytes) else text.encode(errors="surrogateescape")
         self.strings.append(encoded)
         return encoded
 
     cdef trust(self, ca_file):
         cdef const char *path = NULL
         if ca_file is not None:
-            path = self.keep(ca_file)
+            path = self.keep(os.fsencode(ca_file))
         self.bucket.tls = csrc.tls_create_context(path)
         if not self.bucket.tls:
             raise OSError(f"there are no certificates in {ca_file}")

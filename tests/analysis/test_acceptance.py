@@ -1,6 +1,7 @@
 """Requirements and their scopes, and what is made of an incomplete result."""
 
 import json
+import csv
 from dataclasses import replace
 
 import pytest
@@ -115,7 +116,8 @@ def test_an_incomplete_result_says_so_everywhere():
         assert [verdict.met for verdict in verdicts] == [expected] * 2
         for text in report_of(judged), report_of(WHOLE, judged), terminal.summary(judged, 100):
             assert ("The result is incomplete" in text) != expected
-        assert f'"{expected}"'.lower() in spreadsheet.to_csv([judged]).splitlines()[-1][-7:]
+        rows = csv.DictReader(spreadsheet.to_csv([judged]).splitlines())
+        assert {row["complete"] for row in rows} == {str(expected).lower()}
     with pytest.raises(iobench.IobenchError, match="incomplete"):
         rounds_of(KILLED, timed=True)
 

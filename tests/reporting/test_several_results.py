@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 from support.cli import COMMAND
-from support.results import BUCKET, KIB, MIB, client, result, run
+from support.results import BUCKET, FORMAT_1, KIB, MIB, client, result, run
 from typer.testing import CliRunner
 
 import iobench
@@ -104,6 +104,15 @@ def test_ignored_settings_match_and_are_stated(command, typed):
     compared = words(command("compare", a, b, f"--ignore={typed}"))
     assert "+100.0%" in compared and "concurrency: 32 -> 64" in compared
     assert "The concurrency differs: 32 in A, 64 in B" in iobench.report(a, b, ignore=typed)
+
+
+def test_a_file_that_lacks_newer_keys_matches_one_that_has_them_in_another_order(tmp_path):
+    assert "compress_ratio" not in FORMAT_1.read_text()
+    resaved = json.dumps(json.loads(to_json(iobench.load(FORMAT_1))), sort_keys=True)
+    (tmp_path / "result.json").write_text(resaved)
+    for ignore in ((), "compress-ratio"):
+        compared = iobench.compare(FORMAT_1, tmp_path, ignore=ignore)
+        assert compared.settings and not compared.failures and not compared.differences
 
 
 def test_a_sweep_is_never_pooled_by_ignoring_its_setting():
@@ -242,7 +251,7 @@ def test_a_comparison_can_be_redacted(command, form):
 def test_html_is_one_file_that_can_be_redacted_and_replaces_no_other(
     command, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(drawing, "svg", lambda chart: f"<svg>{chart.title}</svg>")
+    monkeypatch.setattr(drawing, "svg", lambda chart: '<svg width="1"></svg>')
     a, b = system(repeats()), system(repeats(gib=2), system=client(2))
     for name, given in ("one", [a]), ("two", [a, b]):
         assert not command("report", *given, "--format=html", "--redact", f"--output={name}")
@@ -250,7 +259,7 @@ def test_html_is_one_file_that_can_be_redacted_and_replaces_no_other(
         assert page.lstrip().startswith("<!DOCTYPE html>") and not re.search(
             "gpu0|secret|corp", page
         )
-    assert "<svg>" in page and "+100.0%" in page and not list(tmp_path.glob("*/*.[ms]*"))
+    assert "<svg " in page and "+100.0%" in page and not list(tmp_path.glob("*/*.[ms]*"))
     (tmp_path / "one" / "report.html").write_text("mine")
     options = ("--format=html", "--redact", "--output=one")
     assert "Choose another folder" in command("report", a, *options, status=2)
