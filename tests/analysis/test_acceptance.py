@@ -1,7 +1,7 @@
 """Requirements and their scopes, and what is made of an incomplete result."""
 
-import json
 import csv
+import json
 from dataclasses import replace
 
 import pytest
