@@ -43,7 +43,7 @@ class Headline:
     measured: Measurement
     figure: Callable[[Run], float]
     unit: Unit
-    wording: str = "{}"  # of the result, around the figure's median
+    wording: str = "{}"  # of the result, around the figure's median, which it may withhold
     conditions: str = ""  # by default, the load of the runs
     limit: str = ""  # by default, their bottleneck
 
@@ -71,7 +71,7 @@ def _limit(measured: Measurement, runs: Sequence[Run]) -> str:
     if run.bottleneck and run.bottleneck.kind in _LIMITS:
         return _LIMITS[run.bottleneck.kind]
     if measured.doubt or run.seconds < SHORTEST_SECONDS or not run.evidence.cpus:
-        return "not established"
+        return "unknown"
     # Few settings are tried at several loads, and only those can prove the storage to be the limit.
     for other in trusted(finished(runs, lambda each: each.is_plain and each.writes == run.writes)):
         found, ratio = other.example.bottleneck, units.per(measured.speed, other.speed)
@@ -85,8 +85,8 @@ def _limit(measured: Measurement, runs: Sequence[Run]) -> str:
             and abs(ratio - 1) <= _SAME
         ):
             number = other.numbers[other.runs.index(other.example)]
-            return f"probably the storage, which was the limit at about this rate in run {number}"
-    return f"not established (client {min(client_busy(run), 1):.0%} busy)"
+            return f"probably the storage, as in run {number}"
+    return f"unknown (client {min(client_busy(run), 1):.0%} busy)"
 
 
 def _reads_and_writes(runs: Sequence[Run]) -> Iterator[tuple[str, list[Measurement]]]:
@@ -133,7 +133,7 @@ def _latency(runs: Sequence[Run]) -> Iterator[Headline]:
 
 
 def _gpus_fed(runs: Sequence[Run]) -> Iterator[Headline]:
-    for title, group in list(training.training_groups(runs).items())[:_MOST_WORKLOADS]:
+    for group in list(training.training_groups(runs).values())[:_MOST_WORKLOADS]:
         if not (ended := [m for m in group if m.example.status == "ok"]):
             continue
         usable = trusted(ended) or ended
@@ -145,7 +145,7 @@ def _gpus_fed(runs: Sequence[Run]) -> Iterator[Headline]:
             by_saves = training.is_held_back_by_saves(starved.example)
             limit = "saving checkpoints" if by_saves else _limit(starved, runs)
         elif trial := measured.first_starved_trial:
-            limit = f"the supply of data: {trial.gpus * run.nodes:,} GPUs starved in a trial"
+            limit = f"reads: {trial.gpus * run.nodes:,} GPUs starved in a trial"
         else:
             limit = "the count of GPUs tried"
         if not fed:
@@ -154,16 +154,20 @@ def _gpus_fed(runs: Sequence[Run]) -> Iterator[Headline]:
             count = f"{gpus:,},"
         else:
             count = f"at least {gpus:,},"
-        conditions = [title, f"target: {measured.training.threshold:.0%} utilisation"]
-        conditions += [f"over {run.nodes:,} client nodes"] * (run.nodes > 1)
+        wording = f"{count} at {{}} utilisation"
+        if measured.doubt == "too few steps":
+            wording, limit = "not judged: too few steps", "-"
+        conditions = [f"emulated {measured.training.gpu_model or 'GPU'}s"]
+        conditions += [f"{run.nodes:,} nodes"] * (run.nodes > 1)
+        conditions += [f"target: at least {measured.training.threshold:.0%}"]
         conditions += training.departures([measured])
         yield Headline(
             f"GPUs fed for {name}" if (name := measured.training.workload) else "GPUs fed",
             measured,
             training.lowest_utilization,
             "utilization",
-            wording=f"{count} at {{}} utilisation",
-            conditions="; ".join(conditions),
+            wording=wording,
+            conditions=", ".join(conditions),
             limit=limit,
         )
 
@@ -182,7 +186,7 @@ def _checkpoints(runs: Sequence[Run]) -> Iterator[Headline]:
             assert checkpoint
             shards = units.counted(checkpoint.ranks, "shard")
             parts = [checkpoint.model, f"{units.size(checkpoint.total_bytes)} in {shards}"]
-            parts += [f"over {run.nodes:,} client nodes"] * (run.nodes > 1)
+            parts += [f"{run.nodes:,} nodes"] * (run.nodes > 1)
             yield Headline(
                 f"Checkpoint {op.name}",
                 measured,
@@ -198,7 +202,9 @@ def _mixes(runs: Sequence[Run]) -> Iterator[Headline]:
         for measured in together:
             run = measured.example
             name = f"{run.op.upper()} in a mix"
-            conditions = f"{run.mix_share:.0%} of the requests; {labels.conditions(run)}"
+            conditions = (
+                f"{run.mix_share:.0%} of the requests; {labels.conditions(run, brief=True)}"
+            )
             unit: Unit = "objects/s" if run.is_metadata else "bytes/s"
             yield Headline(name, measured, lambda r: r.speed, unit, conditions=conditions)
 

@@ -111,8 +111,11 @@ def objects_of(run: Run) -> str:
     return text
 
 
-def conditions(run: Run, *, show_auto: bool = False) -> str:
-    """Describe a run's load. With `show_auto`, what iobench searched for is given as "auto"."""
+def conditions(run: Run, *, show_auto: bool = False, brief: bool = False) -> str:
+    """Describe a run's load. With `show_auto`, what iobench searched for is given as "auto".
+
+    The `brief` form is for a table's cell, which a reader meets with no text before it.
+    """
     parts = [objects_of(run)]
     if run.hot_set:
         parts.append(f"order {run.order}")
@@ -120,8 +123,12 @@ def conditions(run: Run, *, show_auto: bool = False) -> str:
         parts.append(f"data that {run.ratios}")
     searched = show_auto and run.requested.concurrency == AUTO
     parts.append(depth(run, AUTO if searched else run.concurrency))
+    if brief and not is_on_files(run):
+        parts[-1] = f"{units.counted(run.concurrency, 'request')} in flight"
     if run.nodes > 1:
-        parts[-1] += f" on each of {run.nodes:,} client nodes"
+        parts[-1] += (
+            f" x {run.nodes:,} nodes" if brief else f" on each of {run.nodes:,} client nodes"
+        )
     if (run.device, run.memory_path) != ("cpu", "direct"):
         parts.append(f"{path_name(run.memory_path)} path on {run.device}")
     if run.training:

@@ -12,8 +12,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _WORD_COLUMNS = {
     *("run", "target", "client node", "endpoint", "path", "device", "GPU", "engine", "order"),
     *("data", "item", "value", "ceiling", "clients", "notes", "system", "warnings", "workload"),
-    *("basis", "verdict", "limit", "evidence", "figure", "result", "spread", "measured with"),
-    *("limited by", "scope", "tier reached"),
+    *("basis", "verdict", "limit", "evidence"),
 }
 
 
@@ -48,6 +47,7 @@ class Table:
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
     names_first: bool = False  # the first column holds words, whatever its header is
+    all_words: bool = False  # so does every column, and a phone shows each row as a list
 
     @classmethod
     def of(cls, items: Iterable[_Item], columns: Mapping[str, Callable[[_Item], str]]) -> "Table":
@@ -61,7 +61,8 @@ class Table:
     @property
     def alignment(self) -> list[str]:
         """The side of each column: left for words, and right for numbers."""
-        sides = ["left" if header in _WORD_COLUMNS else "right" for header in self.headers]
+        words = self.headers if self.all_words else _WORD_COLUMNS
+        sides = ["left" if header in words else "right" for header in self.headers]
         return ["left", *sides[1:]] if self.names_first else sides
 
 

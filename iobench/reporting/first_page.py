@@ -1,6 +1,8 @@
 """The first page of a report, from which a buyer can decide in a minute."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from operator import attrgetter
 
 from iobench import units
 from iobench.analysis import headlines, labels, superpod
@@ -22,10 +24,16 @@ _EFFECTS: dict[Effect, str] = {
 _MOST_NAMED_FIGURES = 4
 
 
+def _span(ascending: list[str]) -> str:
+    return " to ".join(dict.fromkeys(ascending[:1] + ascending[-1:]))
+
+
 def _tested(result: Result) -> Table:
-    days = sorted({run.started[:10] for run in result.runs})
-    when = " to ".join(dict.fromkeys(days[:1] + days[-1:]))
+    when = _span(sorted(run.started[:10] for run in result.runs))
     runs = units.counted(sum(run.asked_for for run in result.runs), "run")
+    lengths = sorted(filter(None, (run.planned_seconds for run in result.runs if run.asked_for)))
+    if lengths:
+        runs += f" (timed ones for {_span(list(map(units.long_time, lengths)))})"
     rows = [
         ["Storage", systems.targets_in_brief(result)],
         ["Notes", "; ".join(f"{key}: {text}" for key, text in systems.notes(result))],
@@ -54,14 +62,13 @@ def _result(headline: Headline) -> str:
     if headline.unit == "bytes/s":
         text += f" ({bandwidth(median, decimal=True)})"
     doubt = headline.measured.doubt
-    return f"{text}; in doubt: {doubt}" if doubt else text
+    return f"{text}; in doubt: {doubt}" if doubt and "{}" in headline.wording else text
 
 
 def _spread(headline: Headline) -> str:
     runs, spread = headline.measured.runs, headline.spread
-    lasted = runs[0].planned_seconds and f" of {units.long_time(runs[0].planned_seconds)}"
-    count = units.counted(len(runs), "run") + (lasted or "")
-    if not runs[1:]:
+    count = units.counted(len(runs), "run")
+    if not runs[1:] or "{}" not in headline.wording:
         margin = headline.margin
         return count if margin is None else f"+/-{100 * margin:.0f}% within {count}"
     low, high = _amount(headline, spread.low), _amount(headline, spread.high)
@@ -73,23 +80,16 @@ def _spread(headline: Headline) -> str:
 
 
 def _load(run: Run) -> str:
+    load = labels.conditions(run, brief=True)
     # The order in which whole objects are named hardly matters to a bucket.
     has_order = labels.is_on_files(run) and not (run.hot_set or run.is_metadata)
-    load = labels.conditions(run).replace(" in flight", " requests in flight")
-    return listed(load.replace(", 1 requests", ", 1 request"), has_order and run.order)
+    return listed(load, has_order and run.order)
 
 
-def _table(shown: Sequence[Headline]) -> Table:
-    return Table.of(
-        shown,
-        {
-            "figure": lambda each: each.name,
-            "result": _result,
-            "spread": _spread,
-            "measured with": lambda each: each.conditions or _load(each.measured.example),
-            "limited by": lambda each: each.limit,
-        },
-    )
+def _table(shown: Sequence[Headline], **more: Callable[[Headline], str]) -> Table:
+    columns = {"figure": attrgetter("name"), "result": _result, "spread": _spread, **more}
+    table = Table.of(shown, {header.replace("_", " "): cell for header, cell in columns.items()})
+    return replace(table, all_words=True)
 
 
 def _about_headlines(shown: Sequence[Headline]) -> Iterator[str]:
@@ -176,29 +176,29 @@ def _superpod(runs: Sequence[Run]) -> Iterator[Block]:
         for each in standings
     ]
     tiers = [tier.name for tier in standings[0].scope.tiers]
-    yield Table(["scope", "measured", "tier reached", *tiers], rows)
+    yield Table(["scope", "measured", "tier reached", *tiers], rows, all_words=True)
     yield Paragraph(" ".join(_about_tiers(standings)))
 
 
 def in_brief(result: Result) -> list[Block]:
     """Return the headline figures and their caveats, for a terminal that also shows the runs."""
     shown = headlines.headlines(result.runs)
-    columns: dict[str, Callable[[Headline], str]] = {
-        "figure": lambda each: each.name,
-        "result": _result,
-        "spread": _spread,
-        "#": lambda each: ranges(each.measured.numbers),
-    }
-    return [Table.of(shown, columns), Bullets([*_caveats(result, shown)])]
+    table = _table(shown, runs=lambda each: ranges(each.measured.numbers))
+    return [table, Bullets([*_caveats(result, shown)])]
 
 
 def section(result: Result) -> Section:
     shown = headlines.headlines(result.runs)
+    table = _table(
+        shown,
+        measured_with=lambda each: each.conditions or _load(each.measured.example),
+        limited_by=lambda each: each.limit,
+    )
     return Section(
         "Summary",
         *map(Paragraph, findings.shortfalls(result)),
         _tested(result),
-        Section("Headline figures", _table(shown), Paragraph(" ".join(_about_headlines(shown)))),
+        Section("Headline figures", table, Paragraph(" ".join(_about_headlines(shown)))),
         Section("Requirements", Bullets([*findings.verdicts(result, Styled("Not met"))])),
         Section("Caveats", Bullets([*_caveats(result, shown)])),
         Section("Against NVIDIA's DGX SuperPOD tiers", *_superpod(result.runs)),

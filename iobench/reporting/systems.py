@@ -14,7 +14,7 @@ from iobench.spec.names import NULL_TARGET
 from iobench.spec.ops import op_named
 
 _MOST_NAMES = 4
-_NOUNS = {"Memory": " of memory", "Network": " network"}
+_NOUNS = {"CPUs": " CPUs", "Memory": " of memory", "Network": " network"}
 
 
 def _some(names: Iterable[str]) -> str:

@@ -15,14 +15,18 @@ from iobench.spec.names import AUTO
 from iobench.spec.ops import DELETE
 from iobench.workloads.auto_duration import LENGTHS_SECONDS
 from iobench.workloads.dataset_sweep import DatasetSweep
-from iobench.workloads.speeds import ASSUMED_BYTES_PER_SECOND, ASSUMED_OBJECTS_PER_SECOND, Speed
+from iobench.workloads.speeds import (
+    ASSUMED_BYTES_PER_SECOND,
+    ASSUMED_OBJECTS_PER_SECOND,
+    Ratio,
+    Speed,
+)
 
 _KNEE_TRIALS, _GPU_TRIALS, _GPU_TRIAL_SECONDS = 18, 11, 1.0  # typical; noise makes them more
 _SEARCHED_DEPTH = 4  # of a typical trial
 _LEAST_OF_A_SEARCH = 0.2  # that is taken to be left, however long it has gone on
 _BETWEEN_RUNS_SECONDS, _REPORT_SECONDS = 0.15, 2.0
 _REMOVALS_PER_WRITE, _REMOVED_PER_WRITTEN_BYTE = 2, 20  # how much faster removing is than writing
-_TRUSTED_PAUSE_SECONDS = 3.0  # of expected pauses, after which the real ones count for half
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,14 +54,14 @@ def _jobs_of_config(part: DatasetSweep, config: RunConfig, *, searches: bool) ->
     request = min(part.request_bytes.get(point, size), size)
     stored_requests = layout.stored * units.per(size, request)
     rate = point.rate.requests(1, request or 1) * point.nodes if point.rate else None
-    is_timed = config.duration and op != DELETE
     job = Job(
         kind="measure",
-        write_share=1 - config.read_share if config.read_share else op.writes or op == DELETE,
+        write_share=1 - config.read_share if config.read_share else op.writes,
         size_bytes=size,
         setting_id=config.setting_id,
-        seconds=(config.duration or 0) if is_timed else 0,
-        objects=0 if is_timed else layout.objects,
+        # The time to delete is counted with the dataset, which is removed in any case.
+        seconds=0 if op == DELETE else config.duration or 0,
+        objects=0 if op == DELETE or config.duration else layout.objects,
         request_bytes=request,
         # GPUs ask for no more than they can use, and a paced load is meant to keep up.
         in_flight=0 if config.job or rate else config.concurrency * point.nodes,
@@ -106,8 +110,9 @@ class Forecast:
         self._auto_lengths: list[float] = []
         self._searching_seconds = 0.0  # since the last job that ended
         self._done: list[Job] = []  # of the current part
-        self._running_seconds = 0.0  # likewise
-        self._pauses = self._expected_pauses = _TRUSTED_PAUSE_SECONDS
+        self._runs, self._running_seconds = 0, 0.0  # likewise
+        # Real seconds over expected ones. Each starts from a second that went as expected.
+        self._setting_up, self._removing = Ratio(1, 1), Ratio(1, 1)
 
     def _seconds_each(self, job: Job, size_bytes: float) -> float:
         write, read = self._writing.seconds_for(size_bytes), self._reading.seconds_for(size_bytes)
@@ -126,19 +131,19 @@ class Forecast:
         latency = job.in_flight * self._seconds_each(job, job.request_bytes)
         return max(latency, seconds + latency / 2)
 
-    def _pause_seconds(self, job: Job) -> float:
-        """Return the time around a job's runs: setting them up, and removing what they wrote."""
+    def _removal_seconds(self, job: Job) -> float:
+        """Return the time to remove what a job writes, by the speed of writing alone."""
         transfers = self._run_seconds(job) / self._seconds_each(job, job.size_bytes)
         removal = max(
             1 / (_REMOVALS_PER_WRITE * self._writing.objects_per_second),
             job.size_bytes / (_REMOVED_PER_WRITTEN_BYTE * self._writing.bytes_per_second),
         )
         written = min(job.names, transfers * job.write_share)
-        return job.runs * (_BETWEEN_RUNS_SECONDS + written * removal)
+        return job.runs * written * removal
 
     def _seconds(self, job: Job) -> float:
-        pauses = self._pause_seconds(job) * self._pauses / self._expected_pauses
-        return job.runs * self._run_seconds(job) + pauses
+        each = self._run_seconds(job) + _BETWEEN_RUNS_SECONDS * self._setting_up.value
+        return job.runs * each + self._removal_seconds(job) * self._removing.value
 
     def seconds_left(self) -> float:
         left = sum(self._seconds(job) for jobs in self._parts for job in jobs)
@@ -147,6 +152,7 @@ class Forecast:
         return left + _REPORT_SECONDS
 
     def run_ended(self, run: Run) -> None:
+        self._runs += 1
         self._running_seconds += run.seconds
         if run.phase in ("search", "warm-up"):
             self._searching_seconds += run.seconds + _BETWEEN_RUNS_SECONDS
@@ -169,9 +175,14 @@ class Forecast:
     def part_ended(self, seconds: float) -> None:
         """Move on to the next part, and learn from the time that this one spent between runs."""
         if not self._parts.pop(0):  # a part that failed may have waited for a timeout
-            self._pauses += max(0, seconds - self._running_seconds)
-            self._expected_pauses += sum(map(self._pause_seconds, self._done))
-        self._done, self._running_seconds, self._searching_seconds = [], 0.0, 0.0
+            pauses, set_up = seconds - self._running_seconds, self._runs * _BETWEEN_RUNS_SECONDS
+            removal = sum(map(self._removal_seconds, self._done))
+            # Only their sum is known, so a part teaches about the one that should be longer.
+            if removal > set_up:
+                self._removing.add(max(0, pauses - set_up * self._setting_up.value), removal)
+            else:
+                self._setting_up.add(max(0, pauses - removal * self._removing.value), set_up)
+        self._done, self._runs, self._running_seconds, self._searching_seconds = [], 0, 0.0, 0.0
 
 
 def forecast_of(parts: Sequence[DatasetSweep], slowdown: float = 1) -> Forecast:

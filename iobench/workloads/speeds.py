@@ -6,22 +6,25 @@ from iobench import units
 from iobench.results.model import Run
 
 ASSUMED_BYTES_PER_SECOND, ASSUMED_OBJECTS_PER_SECOND = units.GIB, 2000  # for each client node
+_HALF_LIFE_SECONDS = 20.0
 _SMALL_BYTES = 64 * units.KIB  # up to here a request's size hardly changes its time
 # Until large requests are measured, each small one stands for this much of their bandwidth.
 _BYTES_FOR_A_SMALL_REQUEST = 256 * units.KIB
 
 
 @dataclass
-class _Total:
+class Ratio:
+    """An amount for each second, in which recent seconds count more, since storage changes pace."""
+
     amount: float = 0.0
     seconds: float = 0.0
 
     def add(self, amount: float, seconds: float) -> None:
-        self.amount += amount
-        self.seconds += seconds
+        kept = 0.5 ** (seconds / _HALF_LIFE_SECONDS)
+        self.amount, self.seconds = kept * self.amount + amount, kept * self.seconds + seconds
 
     @property
-    def per_second(self) -> float:
+    def value(self) -> float:
         return units.per(self.amount, self.seconds)
 
 
@@ -30,8 +33,8 @@ class Speed:
     """The speed of reading or of writing, over all the client nodes."""
 
     assumed_nodes: float  # times the assumed speeds hold, until a run says otherwise
-    _small: _Total = field(default_factory=_Total)
-    _large: _Total = field(default_factory=_Total)
+    _small: Ratio = field(default_factory=Ratio)
+    _large: Ratio = field(default_factory=Ratio)
 
     def learn(self, run: Run) -> None:
         if run.request_size <= _SMALL_BYTES:
@@ -41,12 +44,12 @@ class Speed:
 
     @property
     def objects_per_second(self) -> float:
-        return self._small.per_second or ASSUMED_OBJECTS_PER_SECOND * self.assumed_nodes
+        return self._small.value or ASSUMED_OBJECTS_PER_SECOND * self.assumed_nodes
 
     @property
     def bytes_per_second(self) -> float:
-        guess = self._small.per_second * _BYTES_FOR_A_SMALL_REQUEST
-        return self._large.per_second or guess or ASSUMED_BYTES_PER_SECOND * self.assumed_nodes
+        guess = self._small.value * _BYTES_FOR_A_SMALL_REQUEST
+        return self._large.value or guess or ASSUMED_BYTES_PER_SECOND * self.assumed_nodes
 
     def seconds_for(self, size_bytes: float) -> float:
         """Return the time that one object or request of this size adds, under a full load."""

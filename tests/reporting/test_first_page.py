@@ -67,7 +67,7 @@ def test_the_headlines_are_the_best_trusted_medians_with_their_spread():
     assert table["Read bandwidth"][:3] == [
         "20.0 GiB/s (21.5 GB/s)",  # and not the 90 that a cache served
         "1 run",
-        "64 MiB objects, 32 requests in flight on each of 4 client nodes",
+        "64 MiB objects, 32 requests in flight x 4 nodes",
     ]
     assert table["Write bandwidth"][:2] == [
         "5.25 GiB/s (5.64 GB/s)",
@@ -100,8 +100,8 @@ def test_a_single_run_has_its_margin_and_unfinished_runs_give_no_figure():
     ("own", "other_gib", "limit"),
     [
         ("network", 9.5, "the network"),
-        ("unknown", 9.5, "probably the storage, which was the limit at about this rate in run 2"),
-        ("unknown", 5, "not established (client 25% busy)"),
+        ("unknown", 9.5, "probably the storage, as in run 2"),
+        ("unknown", 5, "unknown (client 25% busy)"),
     ],
 )
 def test_a_limit_is_named_only_on_evidence(own, other_gib, limit):
@@ -121,12 +121,18 @@ def test_a_limit_is_named_only_on_evidence(own, other_gib, limit):
             "8, at 99.0% utilisation",
             "the storage",
         ),
-        ([trained(8, 0.5)], "fewer than 8, which ran at 50.0% utilisation", "not established"),
+        ([trained(8, 0.5)], "fewer than 8, which ran at 50.0% utilisation", "unknown"),
     ],
 )
 def test_gpus_fed_says_whether_the_count_is_a_bound(runs, figure, limit):
     row = rows(page(runs))["GPUs fed"]
-    assert row[0] == figure and limit in row[3] and "target: 90% utilisation" in row[2]
+    assert row[0] == figure and limit in row[3] and "target: at least 90%" in row[2]
+
+
+def test_too_few_steps_give_no_count_of_gpus():
+    brief = trained(8, 1.0)
+    brief = replace(brief, training=replace(brief.training, steps=2))
+    assert rows(page([brief]))["GPUs fed"][:2] == ["not judged: too few steps", "1 run"]
 
 
 def test_idle_time_is_priced_only_if_there_is_any_and_money_has_its_currency():

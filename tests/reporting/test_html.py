@@ -117,7 +117,7 @@ onload = () => {
   const texts = all("svg text").filter(each => each.textContent.trim());
   document.body.textContent = JSON.stringify({
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-    scrolling: all("#summary .words").filter(t => t.offsetWidth > t.parentNode.offsetWidth).length,
+    scrolling: all("#summary table").filter(t => t.offsetWidth > t.parentNode.offsetWidth).length,
     cut: texts.filter(t => sticksOut(box(t), box(t.closest("svg")))).map(t => t.textContent),
     chart_scale: Math.min(...all("svg").map(s => box(s).width / s.viewBox.baseVal.width)),
     contents: all("nav a").filter(a => box(a).width && page.querySelector(a.hash)).length,
