@@ -87,7 +87,12 @@ def _load(run: Run) -> str:
 
 
 def _table(shown: Sequence[Headline], **more: Callable[[Headline], str]) -> Table:
-    columns = {"figure": attrgetter("name"), "result": _result, "spread": _spread, **more}
+    columns: dict[str, Callable[[Headline], str]] = {
+        "figure": attrgetter("name"),
+        "result": _result,
+        "spread": _spread,
+        **more,
+    }
     table = Table.of(shown, {header.replace("_", " "): cell for header, cell in columns.items()})
     return replace(table, all_words=True)
 
