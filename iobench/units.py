@@ -29,8 +29,13 @@ def exact_size(size_bytes: int) -> str:
     return f"{size_bytes // scale}{unit}" if size_bytes else "0B"
 
 
+def time_unit(ns: float) -> tuple[str, float]:
+    """Return the unit that suits this time, and its length in nanoseconds."""
+    return next((pair for pair in _TIME_UNITS if ns >= pair[1] * 0.9995), ("ns", 1.0))
+
+
 def duration(ns: float) -> str:
-    unit, scale = next((pair for pair in _TIME_UNITS if ns >= pair[1] * 0.9995), ("ns", 1.0))
+    unit, scale = time_unit(ns)
     return f"{number(ns / scale)} {unit}"
 
 
@@ -52,6 +57,8 @@ def money(amount: float, currency: str) -> str:
     text = f"{amount:,.0f}" if abs(amount) >= 100 else f"{amount:,.2f}"
     if 0 < amount < 0.1:  # which cents would round away
         text = f"{amount:.{1 - math.floor(math.log10(amount))}f}"
+    if not currency:
+        return f"{text} (currency not given)"
     return f"{text} {currency}" if currency.isalpha() else currency + text
 
 

@@ -47,15 +47,22 @@ class Table:
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
     names_first: bool = False  # the first column holds words, whatever its header is
+    all_words: bool = False  # so does every column, and a phone shows each row as a list
 
     @classmethod
     def of(cls, items: Iterable[_Item], columns: Mapping[str, Callable[[_Item], str]]) -> "Table":
         return cls(list(columns), [[cell(item) for cell in columns.values()] for item in items])
 
     @property
+    def has_headers(self) -> bool:
+        """False for a list of items and their values, which needs no row of headers."""
+        return list(self.headers) != ["item", "value"]
+
+    @property
     def alignment(self) -> list[str]:
         """The side of each column: left for words, and right for numbers."""
-        sides = ["left" if header in _WORD_COLUMNS else "right" for header in self.headers]
+        words = self.headers if self.all_words else _WORD_COLUMNS
+        sides = ["left" if header in words else "right" for header in self.headers]
         return ["left", *sides[1:]] if self.names_first else sides
 
 

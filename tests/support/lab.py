@@ -2,7 +2,19 @@
 
 from collections import Counter, defaultdict
 
-PARTS = ("ceph", "containers", "cpus", "kubernetes", "model", "slurm", "stalls", "stores", "vm")
+PARTS = (
+    "browser",
+    "ceph",
+    "containers",
+    "cpus",
+    "kubernetes",
+    "model",
+    "prometheus",
+    "slurm",
+    "stalls",
+    "stores",
+    "vm",
+)
 WORDS = {"passed": "passed", "skipped": "skipped", "error": "FAILED", "failed": "FAILED"}
 
 

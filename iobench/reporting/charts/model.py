@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from datetime import datetime
+from typing import Literal, NamedTuple
 
 RESULTS = "Results"
-Scale = Literal["linear", "log", "bytes", "doubling", "counts", "nanoseconds"]
+Scale = Literal["linear", "log", "bytes", "bytes/s", "doubling", "counts", "nanoseconds"]
+Range = tuple[float, float]  # the lowest and the highest value
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,8 @@ class Line:
     style: Literal["measured", "trace", "ideal"] = "measured"
     doubt: str | None = None
     tags: list[str] = field(default_factory=list)  # a text to put beside each point
+    x_ranges: Sequence[Range | None] = ()  # of each point, over its repeats
+    y_ranges: Sequence[Range | None] = ()
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class ChartBar:
     colour: int
     value: float
     doubt: str | None = None
+    range: Range | None = None
 
 
 @dataclass(frozen=True)
@@ -48,12 +53,35 @@ class BarPlot:
     bars: list[ChartBar]
 
 
+class DatePoint(NamedTuple):
+    date: datetime
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class LevelMark:
+    dates: tuple[datetime, datetime, datetime]  # the old level's start, the change, the new's end
+    levels: tuple[float, float]
+    text: str
+
+
+@dataclass(frozen=True)
+class DatePlot:
+    title: str
+    y: Axis
+    points: Sequence[DatePoint]
+    marks: Sequence[LevelMark]
+
+
 @dataclass(frozen=True)
 class Chart:
     name: str  # its file's name, without the suffix
     title: str
     heading: str  # the section of the report that shows it
-    panels: Sequence[LinePlot | BarPlot]
+    panels: Sequence[LinePlot | BarPlot | DatePlot]
+    note: str = ""  # what else a reader needs who sees the chart alone
 
 
 def charts_under(heading: str, charts: Sequence[Chart]) -> list[Chart]:
