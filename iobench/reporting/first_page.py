@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from operator import attrgetter
 
 from iobench import units
 from iobench.analysis import headlines, labels, superpod
@@ -56,6 +55,10 @@ def _amount(headline: Headline, value: float) -> str:
     return f"{units.number(value)} {headline.unit}"
 
 
+def _name(headline: Headline) -> str:
+    return headline.name
+
+
 def _result(headline: Headline) -> str:
     median = headline.spread.median
     text = headline.wording.format(_amount(headline, median))
@@ -87,7 +90,7 @@ def _load(run: Run) -> str:
 
 
 def _table(shown: Sequence[Headline], **more: Callable[[Headline], str]) -> Table:
-    columns = {"figure": attrgetter("name"), "result": _result, "spread": _spread, **more}
+    columns = {"figure": _name, "result": _result, "spread": _spread, **more}
     table = Table.of(shown, {header.replace("_", " "): cell for header, cell in columns.items()})
     return replace(table, all_words=True)
 

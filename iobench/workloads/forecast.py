@@ -45,6 +45,7 @@ class Job:
     names: float = 0.0  # the most objects that it can leave to be removed
     most_requests_per_second: float | None = None  # under --rate
     lengthens: bool = False  # under --duration auto
+    gpu_bytes_per_second: float = 0.0  # in a search for the most GPUs, what one on each node needs
 
 
 def _jobs_of_config(part: DatasetSweep, config: RunConfig, *, searches: bool) -> Iterator[Job]:
@@ -76,12 +77,16 @@ def _jobs_of_config(part: DatasetSweep, config: RunConfig, *, searches: bool) ->
         depth = _SEARCHED_DEPTH * point.nodes
         yield replace(search, runs=_KNEE_TRIALS, seconds=knee.TRIAL_SECONDS, in_flight=depth)
     if searches and point.gpus == AUTO and config.job:
-        steps = fewest_steps(point.prefetch) * config.job.step_time(point.batch).seconds
-        trial = min(job.seconds, max(_GPU_TRIAL_SECONDS, steps))
+        step, workload = config.job.step_time(point.batch).seconds, config.job.asked.workload
+        trial = min(job.seconds, max(_GPU_TRIAL_SECONDS, fewest_steps(point.prefetch) * step))
+        sample_bytes = workload.sample_bytes if workload else size
+        search = replace(
+            search, gpu_bytes_per_second=point.nodes * point.batch * sample_bytes / step
+        )
         # About every other search has to repeat its full run with fewer GPUs.
         yield replace(search, runs=_GPU_TRIALS, seconds=trial + job.seconds / 2 / _GPU_TRIALS)
     if config.warmup:
-        yield replace(search, seconds=config.warmup)
+        yield replace(search, seconds=config.warmup, gpu_bytes_per_second=0)
     yield job
     if op.checkpoint:
         yield replace(job, write_share=0, names=0)
@@ -143,7 +148,10 @@ class Forecast:
 
     def _seconds(self, job: Job) -> float:
         each = self._run_seconds(job) + _BETWEEN_RUNS_SECONDS * self._setting_up.value
-        return job.runs * each + self._removal_seconds(job) * self._removing.value
+        runs: float = job.runs
+        if job.gpu_bytes_per_second:  # with few GPUs to feed, there are few counts to try
+            runs = min(runs, 2 + 2 * self._reading.bytes_per_second / job.gpu_bytes_per_second)
+        return runs * each + self._removal_seconds(job) * self._removing.value
 
     def seconds_left(self) -> float:
         left = sum(self._seconds(job) for jobs in self._parts for job in jobs)
