@@ -40,8 +40,7 @@ def render(document: Section, draw: Callable[[Chart], str] = _draw) -> str:
     )
     environment.filters |= {"line": one_line, "kind": lambda block: type(block).__name__}
     page = environment.get_template("report.html")
-    return page.render(
-        document=document,
-        anchors=_anchors(document),
-        panels=lambda chart: _PANEL.findall(draw(chart)),
+    text = page.render(
+        document=document, anchors=_anchors(document), panels=lambda c: _PANEL.findall(draw(c))
     )
+    return text.lstrip()
