@@ -40,18 +40,24 @@ def shrunk(command, targets, given, ranks):
     )
     small = {
         "size": () if existing else (8192,),
-        "objects": None if command in ("checkpoint", "suite") or existing else 8,
-        "duration": 0.01 if spec.load.duration or command in ("train", "suite") else None,
+        "objects": None if command in ("checkpoint", "suite", "coldstart") or existing else 8,
+        "duration": 0.01
+        if spec.load.duration or command in ("train", "suite", "kvcache")
+        else None,
         "step_time": 0.001 if command == "train" else None,
         "sample_size": spec.training.sample_size and 16,
         "checkpoint_size": spec.training.checkpoint_size and 8192,
         "checkpoint_every": spec.training.checkpoint_every and 0.01,
-        "working_set": 8 << 20 if command == "suite" else None,
+        "working_set": 8 << 20 if command in ("suite", "kvcache") else None,
         "concurrency": (2,),
         "rate": (None,),
         "workload": workload,
         "size_spread": False,  # which would clash with the size
-        "model": None,
+        "model": "8b" if command == "kvcache" else None,
+        "context": (1,),
+        "chunk_tokens": 1,
+        "sessions": (1,),
+        "tensor_parallel": (1,),
         "gpus": (1,),
         "warmup": 0.0,
         "repeat": min(spec.load.repeat, 2),

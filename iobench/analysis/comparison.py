@@ -105,6 +105,8 @@ def figure_of(run: Run, metric: Metric) -> float | None:
         return run.speed or run.requests_per_second
     if metric == "cpu":
         return units.per(run.cpu_seconds, getattr(run, f"{unit_of(run)}s"))
+    if run.kvcache:  # for which whole contexts matter, and not single requests
+        return run.kvcache.restore_ns.p99 or run.kvcache.store_ns.p99
     return None if run.left_a_backlog else run.latency_ns.p99
 
 

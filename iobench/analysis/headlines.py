@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from iobench import units
-from iobench.analysis import best, labels, training
+from iobench.analysis import best, inference, labels, training
 from iobench.analysis.caveats import CAVEATS, Caveat, caveats_of
 from iobench.analysis.measurements import (
     Measurement,
@@ -196,6 +196,49 @@ def _checkpoints(runs: Sequence[Run]) -> Iterator[Headline]:
             )
 
 
+def _cold_start(runs: Sequence[Run]) -> Iterator[Headline]:
+    """Yield the quickest start of the largest model on the most nodes."""
+
+    def rank(start: inference.Start) -> tuple[bool, int, int, float]:
+        run = start.coldest
+        return not start.doubt, start.facts.model_bytes, run.nodes, -run.seconds
+
+    if not (ended := [each for each in inference.starts(runs) if each.example.status == "ok"]):
+        return
+    start = max(ended, key=rank)
+    # Repeats that a cache sped up must not lower the median.
+    measured = start.only(lambda run: run is start.coldest or not start.later_starts_were_warm)
+    parts = [start.facts.model, labels.objects_of(run := start.coldest)]
+    parts += [f"{run.nodes:,} nodes at once"] * (run.nodes > 1)
+    conditions = ", ".join(filter(None, parts))
+    yield Headline("Cold start", measured, lambda r: r.seconds, "seconds", conditions=conditions)
+
+
+def _restores(runs: Sequence[Run]) -> Iterator[Headline]:
+    """Yield the time to restore the longest context under the heaviest load."""
+
+    def rank(each: inference.Restores) -> tuple[bool, int, int, float]:
+        sessions = each.cache.sessions * each.example.nodes
+        return not each.doubt, each.cache.context_tokens, sessions, each.speed
+
+    ended = [m for m in inference.restores(runs) if m.example.status == "ok" and m.cache.hits]
+    if not (measured := max(ended, key=rank, default=None)):
+        return
+    cache, nodes = measured.cache, measured.example.nodes
+    sessions = units.counted(cache.sessions, "session") + f" on each of {nodes:,} nodes" * (
+        nodes > 1
+    )
+    parts = [cache.model, f"{labels.tokens(cache.context_tokens)} tokens", sessions]
+    yield Headline(
+        "KV-cache restore",
+        measured,
+        lambda r: (r.kvcache.restore_ns.p50 or 0) / 1e9 if r.kvcache else 0,
+        "seconds",
+        wording=f"p50 {{}}, p99 {units.seconds(measured.seconds_to('restore', 'p99') or 0)}",
+        conditions=", ".join(filter(None, parts)),
+    )
+
+
 def _mixes(runs: Sequence[Run]) -> Iterator[Headline]:
     """Yield the operations of the fastest mix. They ran at once, so none is another mix's best."""
     for together in best.mixes(finished(runs, lambda run: run.mix))[:1]:
@@ -220,7 +263,7 @@ def _copies(runs: Sequence[Run]) -> Iterator[Headline]:
         yield Headline("Copy bandwidth", fastest(found), lambda r: r.speed, "bytes/s")
 
 
-_MAIN = (_bandwidth, _iops, _latency, _gpus_fed, _checkpoints)
+_MAIN = (_bandwidth, _iops, _latency, _gpus_fed, _checkpoints, _cold_start, _restores)
 _OTHERS = (_mixes, _metadata, _copies)
 
 

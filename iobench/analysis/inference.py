@@ -7,14 +7,15 @@ from functools import partial
 from itertools import pairwise
 from typing import Literal
 
-from iobench.analysis.measurements import Measurement, grouped, measurements, workload_key
+from iobench.analysis.measurements import Measurement, Spread, grouped, measurements, workload_key
 from iobench.results.inference import ColdStart, KvCache
 from iobench.results.model import Run
 
 _WARM_GAIN = 1.25  # later starts that are this much quicker than the first were not cold
+_TOO_CLOSE = 0.1  # of the time to recompute
 _MAY_BE_WARM = ("just-written", "reread")
 
-Winner = Literal["restore", "restore, mostly", "recompute"]
+Winner = Literal["restore", "restore, mostly", "neither", "recompute"]
 
 
 def may_be_warm(run: Run) -> bool:
@@ -47,6 +48,10 @@ class Start(Measurement):
         """The run that stands for a cold start: the median one, unless a cache sped up repeats."""
         median = sorted(self.runs, key=lambda run: run.seconds)[len(self.runs) // 2]
         return self.runs[0] if self.later_starts_were_warm else median
+
+    @property
+    def ready_seconds(self) -> float:
+        return self.runs[0].seconds if self.later_starts_were_warm else self.seconds.median
 
 
 def starts(runs: Sequence[Run]) -> list[Start]:
@@ -98,9 +103,13 @@ class Restores(Measurement):
     def winner(self) -> Winner | None:
         if (saved := self.seconds_saved) is None:
             return None
-        slow = self.seconds_to("restore", "p99") or 0
-        is_always = slow < (self.recompute_seconds or 0)
-        return "restore" if is_always else "restore, mostly" if saved > 0 else "recompute"
+        recompute = self.recompute_seconds or 0
+        medians = Spread([(r.kvcache.restore_ns.p50 or 0) / 1e9 for r in self.runs if r.kvcache])
+        if medians.includes(recompute) or abs(saved) < _TOO_CLOSE * recompute:
+            return "neither"
+        if (self.seconds_to("restore", "p99") or 0) < recompute:
+            return "restore"
+        return "restore, mostly" if saved > 0 else "recompute"
 
     @property
     def fewest_sessions_that_missed(self) -> int | None:
@@ -125,12 +134,17 @@ def restores_by_context(among: Sequence[Restores]) -> list[list[Restores]]:
     return list(grouped(ordered, partial(_apart_from, "context")).values())
 
 
+def restores_by_sessions(among: Sequence[Restores]) -> list[list[Restores]]:
+    ordered = sorted(among, key=lambda each: each.cache.sessions)
+    return list(grouped(ordered, partial(_apart_from, "sessions")).values())
+
+
 def break_even_tokens(by_context: Sequence[Restores]) -> list[float]:
-    """Return each length at which the winner changes, between two lengths that were measured."""
+    """Return each length at which the winner changes, between two lengths that have one."""
     known = [
         (each.cache.context_tokens, saved)
         for each in by_context
-        if (saved := each.seconds_saved) is not None
+        if (saved := each.seconds_saved) and each.winner != "neither"
     ]
     return [
         shorter + (longer - shorter) * before / (before - after)

@@ -62,6 +62,8 @@ def tokens(count: int) -> str:
 def size_name(run: Run) -> str:
     if run.coldstart:
         return units.size(run.coldstart.model_bytes)
+    if isinstance(size := run.object_size, sizes.SizeMix) and size.is_of_shards:
+        return units.size(run.working_set)  # the model, as it is written
     return "mixed" if run.object_size is None else sizes.label(run.object_size)
 
 

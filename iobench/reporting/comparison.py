@@ -9,6 +9,7 @@ from iobench.errors import printable
 from iobench.reporting import markdown, notebook, plain_text
 from iobench.reporting.document import Block, Bullets, Paragraph, Section, Table
 from iobench.reporting.phrases import bandwidth_unit
+from iobench.spec.ops import KVCACHE
 
 METRIC_NAMES: dict[Metric, str] = {
     "throughput": "throughput",
@@ -89,6 +90,8 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
     for side, codes in ("old", comparison.old_warnings), ("new", comparison.new_warnings):
         if codes:
             yield f"The {side} runs have warnings: {', '.join(codes)}."
+    if any(setting.op == KVCACHE.name for setting in comparison.settings):
+        yield "The p99 latency of kvcache is that of whole contexts, and not of single requests."
     if incomplete := comparison.incomplete_baselines:
         which = "The baseline" if comparison.baselines == 1 else f"Of the baselines, {incomplete:,}"
         yield f"{which} {'is' if incomplete == 1 else 'are'} incomplete. Only finished runs count."

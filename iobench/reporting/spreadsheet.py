@@ -60,7 +60,15 @@ _COLUMNS: _Columns = {
     **_nested("evidence", ("client_cache",)),
     "mix_share": lambda run: run.mix.get(run.op),
 }
+_INFERENCE_COLUMNS: _Columns = {
+    **_nested("coldstart", ("model_bytes", "tensor_parallel", "cost_per_start")),
+    **_nested("kvcache", ("bytes_per_token", "context_tokens", "sessions", "hits", "misses")),
+    "restore_p50_ns": lambda run: run.kvcache and run.kvcache.restore_ns.p50,
+    "restore_p99_ns": lambda run: run.kvcache and run.kvcache.restore_ns.p99,
+    **_nested("kvcache", ("tokens_per_second",)),
+}
 _HEADERS = ["result", "label", "host", "targets", "run", *_COLUMNS, "complete", "date", "notes"]
+_HEADERS += _INFERENCE_COLUMNS
 
 
 def _cell(value: object) -> object:
@@ -82,10 +90,13 @@ def table(
     for index, result in enumerate(results, start=1):
         date = (moment := started_at(result)) and moment.date().isoformat()
         notes = "; ".join(f"{key}={text}" for key, text in systems.notes(result))
-        ending = [result.complete, date, notes, *map(result.notes.get, keys)]
+        about, each_note = [result.complete, date, notes], list(map(result.notes.get, keys))
         for number, run in enumerate(result.runs, start=1):
             source = [index, result.label, result.system.host, " ".join(run.targets), number]
-            rows.append([*source, *(cell(run) for cell in _COLUMNS.values()), *ending])
+            cells, later = (
+                [cell(run) for cell in c.values()] for c in (_COLUMNS, _INFERENCE_COLUMNS)
+            )
+            rows.append([*source, *cells, *about, *later, *each_note])
     return [*_HEADERS, *(f"note_{key}" for key in keys)], rows
 
 

@@ -60,6 +60,9 @@ def _check_requirement(spec: Spec, requirement: Requirement) -> None:
         scopes = [command.name, *(asked or (name for name in scopes[1:] if name != DELETE.name))]
     if spec.load.mix:
         scopes = [command.name, *(op.name for op, _ in spec.load.mix)]
+    if spec.suite.quick:
+        scopes = [name for name in scopes if name not in (COLDSTART.name, KVCACHE.name)]
+        scope = KVCACHE.name if requirement.of_restores else scope
     if scope and scope not in scopes:
         raise IobenchError(
             f"this {command.name} makes no {scope} runs, so it cannot meet '{requirement.text}'",

@@ -144,6 +144,10 @@ class SizeMix:
         return cls(_SHARDS + "+".join(map(str, sizes)))
 
     @property
+    def is_of_shards(self) -> bool:
+        return self.mix.startswith(_SHARDS)
+
+    @property
     def cycle(self) -> tuple[int, ...]:
         """Object n has the size at n modulo the cycle's length."""
         return _shape(self.mix).cycle

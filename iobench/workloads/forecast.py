@@ -70,6 +70,11 @@ def _jobs_of_config(part: DatasetSweep, config: RunConfig, *, searches: bool) ->
         most_requests_per_second=rate,
         lengthens=bool(config.auto_duration),
     )
+    if weights := config.weights:
+        job = replace(job, objects=point.nodes * weights.total_bytes / size)
+    if cache := config.kv_cache:  # whose sessions finish the contexts that they have begun
+        contexts = config.sessions * point.nodes * (point.context or 0) // cache.chunk_tokens
+        job = replace(job, write_share=1 - cache.hit_share, in_flight=contexts * size / request)
     if op.writes and not op.reads:  # no two writes are to one place at once
         job = replace(job, in_flight=min(job.in_flight, stored_requests))
     search = replace(job, kind="search", objects=0, lengthens=False)
@@ -97,7 +102,7 @@ def jobs_of(part: DatasetSweep) -> Iterator[Job]:
     written_by, searched = None, set()
     for config in part.unfinished_configs():
         layout = part.layouts[config.point.size or 0]
-        writers = config.point.nodes if part.cluster.local else 0
+        writers = config.point.nodes if part.cluster.local and not config.weights else 0
         if part.op.reads and writers != written_by and part.cluster.backend.stores_data:
             size, count = sizes.mean(layout.size), layout.stored
             yield Job(kind="dataset", write_share=1, size_bytes=size, objects=count, names=count)

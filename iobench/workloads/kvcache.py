@@ -64,6 +64,20 @@ def job_for(asked: InferenceSpec, name: str | None, *, looks_up: bool) -> KvCach
     return job
 
 
+def _chunks_for(job: KvCacheJob, tokens: int, targets: int, nodes: int) -> int:
+    """Return the chunks of one context on every node, with equally many on each target."""
+    return math.ceil(tokens // job.chunk_tokens / targets) * targets * nodes
+
+
+def _datasets(job: KvCacheJob) -> int:
+    return 2 if 0 < job.hit_share < 1 else 1
+
+
+def least_bytes(job: KvCacheJob, tokens: int, targets: int, nodes: int) -> int:
+    """Return the smallest working set for contexts of this length."""
+    return _datasets(job) * _chunks_for(job, tokens, targets, nodes) * job.chunk_bytes
+
+
 def _describe_job(job: KvCacheJob, contexts: Sequence[int]) -> Iterable[str]:
     geometry = job.geometry
     yield (
@@ -118,10 +132,9 @@ class KvCacheSweep(Get):
     def _divide_room(self, cluster: Cluster, load: LoadSpec, data: DataSpec) -> tuple[int, int]:
         """Return the chunks of the first dataset, and those of a second one for the misses."""
         job, nodes, targets = self._job, load.nodes[-1], len(cluster.targets)
-        # The longest context on every node, with equally many of its chunks on each target.
         longest = max(self._asked.context)
-        unit = math.ceil(longest // job.chunk_tokens / targets) * targets * nodes
-        unit_bytes, least = unit * job.chunk_bytes, 2 if 0 < job.hit_share < 1 else 1
+        unit = _chunks_for(job, longest, targets, nodes)
+        unit_bytes, least = unit * job.chunk_bytes, _datasets(job)
         if data.working_set and data.working_set < least * unit_bytes:
             raise IobenchError(
                 f"a working set of {units.size(data.working_set)} is too small for contexts of "

@@ -20,6 +20,8 @@ def _name(part: DatasetSweep) -> str:
     config = part.configs[0]
     if part.op.checkpoint:
         return "checkpoint"
+    if config.weights or config.kv_cache:
+        return part.op.name
     if config.job and (workload := config.job.asked.workload):
         return f"{part.op.name} {workload.name}"
     return f"{part.op.name} {sizes.label(config.point.size or 0)}"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from iobench import units
+from iobench.catalogue.models import all_served_models, model_named
 from iobench.catalogue.workloads import find_workload
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.layout import DEFAULT_SIZE, SizeGoal
@@ -18,15 +19,17 @@ from iobench.spec import orders
 from iobench.spec.model import Spec
 from iobench.spec.names import ALL, AUTO
 from iobench.spec.ops import DELETE, METADATA_OPS
-from iobench.spec.options import LoadSpec, TimeOrAuto
+from iobench.spec.options import InferenceSpec, LoadSpec, TimeOrAuto
 from iobench.spec.rules import require_few_runs
 from iobench.spec.sizes import Size, SizeMix, as_option, largest, mean
 from iobench.workloads.base import Workload
 from iobench.workloads.checkpoint import SaveAndRestore
+from iobench.workloads.coldstart import GeneratedColdStart
 from iobench.workloads.dataset_sweep import DatasetSweep
 from iobench.workloads.earlier_runs import EarlierRuns
 from iobench.workloads.forecast import plan_lines
 from iobench.workloads.get import Get
+from iobench.workloads.kvcache import KvCacheSweep, job_for, least_bytes
 from iobench.workloads.metadata import DEFAULT_SIZE as METADATA_SIZE
 from iobench.workloads.metadata import Metadata
 from iobench.workloads.mixed import Mixed
@@ -39,6 +42,8 @@ from iobench.workloads.training_job import whole_pages
 _KIB, _MIB, _GIB = units.KIB, units.MIB, units.GIB
 _FEWEST_OBJECTS_PER_NODE = 4
 _FRESH_BYTES_PER_NODE, _FRESH_OBJECTS_PER_NODE = 4 * _GIB, 500_000
+_SERVED_MODEL, _KV_CACHE_BYTES_PER_NODE = "8b", 8 * _GIB
+_KV_CACHE = InferenceSpec(context=(1024, 8192), sessions=(1, 8))
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,7 @@ class _Preset:
     checkpoint_bytes: int
     metadata_objects: int
     metadata_seconds: float
+    serves: bool  # a model, with a cold start and a KV cache
 
 
 _FULL = _Preset(
@@ -68,6 +74,7 @@ _FULL = _Preset(
     checkpoint_bytes=8 * _GIB,
     metadata_objects=20_000,
     metadata_seconds=10.0,
+    serves=True,
 )
 _QUICK = _Preset(
     sizes=(4 * _KIB, _MIB, 64 * _MIB, 256 * _MIB),
@@ -80,6 +87,7 @@ _QUICK = _Preset(
     checkpoint_bytes=_GIB,
     metadata_objects=1000,
     metadata_seconds=1.0,
+    serves=False,
 )
 
 
@@ -159,6 +167,8 @@ class Suite(Workload):
         parts.append(Mixed(cluster, of_mix, data, replace(goal, share=0.5)))
         self._parts = parts = [*parts, *self._training(SizeGoal(wanted)), self._checkpoint()]
         parts += self._metadata()
+        if preset.serves:
+            parts += [self._cold_start(), *self._kv_cache()]
         require_few_runs(sum(part.runs for part in parts))
         self.lines = [*plan_lines(parts), *(line for part in parts for line in part.lines)]
         self.notices = [line for part in parts for line in part.notices]
@@ -265,6 +275,40 @@ class Suite(Workload):
         )
         goal = SizeGoal(_GIB * nodes, most_objects=self._preset.metadata_objects * nodes)
         yield Metadata(self._cluster, load, replace(spec.data, verify=False), ops, goal)
+
+    def _cold_start(self) -> GeneratedColdStart:
+        """Return the start of the model or, where that does not fit, of a smaller one."""
+        load = replace(self._untuned(None), warmup=0.0, nodes=self._spec.load.nodes)
+        data, copies = (
+            replace(self._spec.data, working_set=None),
+            self._cluster.owners(load.nodes[-1]),
+        )
+        model = model_named(_SERVED_MODEL, all_served_models())
+        if model and sum(model.shard_bytes) * copies <= self._room:
+            return GeneratedColdStart(self._cluster, load, data, model.name)
+        load = replace(load, size=(max(1, self._room // copies),))
+        return GeneratedColdStart(self._cluster, load, data, None)
+
+    def _kv_cache(self) -> Iterator[KvCacheSweep]:
+        cluster, nodes = self._cluster, self._base.nodes[-1]
+        job = job_for(_KV_CACHE, _SERVED_MODEL, looks_up=cluster.backend.stores_data)
+        contexts = tuple(
+            tokens
+            for tokens in _KV_CACHE.context
+            if self._fits(
+                f"KV-cache contexts of {tokens:,} tokens",
+                least_bytes(job, tokens, len(cluster.targets), nodes),
+            )
+        )
+        if contexts:
+            load = self._untuned(self._base.duration or self._preset.seconds)
+            least = least_bytes(job, max(contexts), len(cluster.targets), nodes)
+            room = max(least, min(_KV_CACHE_BYTES_PER_NODE * nodes, self._room))
+            data, asked = (
+                replace(self._spec.data, working_set=room),
+                replace(_KV_CACHE, context=contexts),
+            )
+            yield KvCacheSweep(cluster, load, data, asked, job)
 
     def resume(self, earlier: EarlierRuns) -> None:
         for part in self._parts:

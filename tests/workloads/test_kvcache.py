@@ -89,7 +89,7 @@ def test_a_failed_request_is_made_again_within_its_restore(s3, tiny):
 def test_the_most_sessions_are_found_on_a_store_of_known_capacity(s3, tiny):
     serve_at_most(s3, slots=1, seconds=0.01, objects=0)  # a context of four chunks takes 40 ms
     options = tiny | s3.options | {"hit_rate": 1, "duration": 0.4, "prefill_rate": 1024 / 0.5}
-    result = iobench.kvcache("s3://b/x", **options, sessions="auto", require="restore-p50<=220ms")
+    result = iobench.kvcache("s3://b/x", **options, sessions="auto", require="restore-p90<=238ms")
     cache = result.runs[-1].kvcache
     assert cache.sessions == 5 and result.runs[-1].warns("few-contexts")
     assert Counter(run.phase for run in result.runs) == {"dataset": 1, "measure": 1}

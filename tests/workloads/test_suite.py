@@ -60,7 +60,7 @@ def test_options_override_its_choices(target):
     ).plan
     loads = [line for line in plan if " in flight " in line]
     assert [line.split()[0] for line in loads] == [
-        *("put", "get", "get", "train", "save", "stat", "list", "delete")
+        *("put", "get", "get", "train", "save", "stat", "list", "delete", "load", "run")
     ]
     assert all(" 5 in flight" in line for line in loads)
     assert all("path bounce on" in line for line in loads[:5])
@@ -91,3 +91,16 @@ def test_what_has_no_room_is_skipped_aloud(target, monkeypatch, free_mib):
     plan = "\n".join(iobench.suite(target, dry_run=True).plan)
     assert "Skipping objects of 1 GiB: that takes 4 GiB, and its share of the free" in plan
     assert ("Skipping unet3d" in plan) == (free_mib == 256) and "\nsave 8 x" in plan
+
+
+def test_only_a_full_suite_serves_a_model_and_it_shrinks_to_fit(target):
+    def plan(**options):
+        return "\n".join(iobench.suite(target, dry_run=True, **options).plan)
+
+    assert "load the 8b model (15.0 GiB in 4 shards)" in plan(working_set="16GiB")
+    small = plan(working_set="1GiB")
+    assert "load a model (1 GiB in 1 shard)" in small and "with contexts of 1,024 tokens" in small
+    assert "Skipping KV-cache contexts of 8,192 tokens: that takes 2 GiB" in small
+    assert "model" not in plan(quick=True)
+    with pytest.raises(iobench.IobenchError, match="makes no kvcache runs"):
+        plan(quick=True, require="restore-p99<=1s")

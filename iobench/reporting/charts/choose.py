@@ -13,24 +13,25 @@ from iobench.analysis.scaling import curves
 from iobench.analysis.sweeps import FEWEST_POINTS, charted_searches
 from iobench.analysis.training import lowest_utilization, training_groups, utilization_by_gpus
 from iobench.reporting import sections
-from iobench.reporting.charts import axes, sweeps
+from iobench.reporting.charts import axes, inference, sweeps
 from iobench.reporting.charts.axes import Quantity
-from iobench.reporting.charts.model import RESULTS, Axis, BarPlot, Chart, ChartBar, Line, LinePlot
+from iobench.reporting.charts.model import (
+    MOST_PANELS,
+    RESULTS,
+    Axis,
+    BarPlot,
+    Chart,
+    ChartBar,
+    Line,
+    LinePlot,
+    with_count,
+)
 from iobench.reporting.phrases import listed
 from iobench.results.model import Result, Run
 from iobench.spec.ops import GET, op_named
 
-_MOST_PANELS = 4
 _LONGEST_NAME = 24
 _CPU_COST = Quantity("the clients' CPU-seconds per GiB", lambda run: cpu_seconds_per_gib(run) or 0)
-
-
-def _chart(name: str, title: str, heading: str, panels: Sequence[LinePlot], note: str) -> Chart:
-    return Chart(name, _with_count(title, len(panels)), heading, panels[:_MOST_PANELS], note)
-
-
-def _with_count(title: str, count: int) -> str:
-    return title + (f" ({_MOST_PANELS} of {count})" if count > _MOST_PANELS else "")
 
 
 def _titles(runs: Sequence[Run], *on_axis: str) -> list[str]:
@@ -46,7 +47,7 @@ def _per_byte(y: Quantity, run: Run) -> float:
 
 def _over_time(runs: Sequence[Run]) -> Chart:
     ops, panels = timeline.traced_ops(runs), []
-    for number, trace in timeline.notable_traces(runs, _MOST_PANELS).items():
+    for number, trace in timeline.notable_traces(runs, MOST_PANELS).items():
         run = runs[number - 1]
         y, colour = axes.speed([run]), ops.index(run.op)
         points = [(at, speed * _per_byte(y, run)) for at, speed in trace]
@@ -58,7 +59,9 @@ def _over_time(runs: Sequence[Run]) -> Chart:
         x = Axis("seconds into the run")
         panels.append(LinePlot(title, x, Axis(y.label), lines, timeline.error_spans(run)))
     note = "Each panel is one run. The fastest setting of each operation comes first."
-    return _chart("throughput-over-time", "Throughput over time", RESULTS, panels, note)
+    return Chart.of_first_panels(
+        "throughput-over-time", "Throughput over time", RESULTS, panels, note
+    )
 
 
 def _concurrency(runs: Sequence[Run]) -> Chart:
@@ -81,7 +84,9 @@ def _concurrency(runs: Sequence[Run]) -> Chart:
         x = Axis(name + " per node" * (run.nodes > 1), "doubling")
         panels.append(LinePlot(title, x, Axis(y.label), [trials, chosen]))
     note = "Medians of the trials, with whiskers from the lowest to the highest."
-    return _chart("throughput-by-concurrency", f"Throughput by {name}", RESULTS, panels, note)
+    return Chart.of_first_panels(
+        "throughput-by-concurrency", f"Throughput by {name}", RESULTS, panels, note
+    )
 
 
 def _scaling(systems: sweeps.Systems) -> Chart:
@@ -106,7 +111,9 @@ def _scaling(systems: sweeps.Systems) -> Chart:
         panels.append(LinePlot(title, Axis("client nodes", "counts"), Axis(y.label), lines))
     levels = (level for _, curve in found for level in curve.levels.values())
     note = f"A percentage is the share of linear scaling. {axes.about_repeats(levels)}"
-    return _chart("scaling", "Throughput by client nodes", sections.SCALING, panels, note)
+    return Chart.of_first_panels(
+        "scaling", "Throughput by client nodes", sections.SCALING, panels, note
+    )
 
 
 def _bar(name: str, colour: int, x: Quantity, measured: Measurement, doubt: str | None) -> ChartBar:
@@ -118,7 +125,7 @@ def _paths(runs: Sequence[Run]) -> Chart:
     titles = _titles([comparison.example for comparison in comparisons], "path")
     paths = list(dict.fromkeys(path for comparison in comparisons for path in comparison.paths))
     panels = []
-    for title, each in zip(titles[:_MOST_PANELS], comparisons, strict=False):
+    for title, each in zip(titles[:MOST_PANELS], comparisons, strict=False):
         speed = axes.speed([measured.example for measured in each.paths.values()])
         for x, better in ((speed, "more"), (_CPU_COST, "less")):
             bars = [
@@ -126,7 +133,7 @@ def _paths(runs: Sequence[Run]) -> Chart:
                 for path, m in each.paths.items()
             ]
             panels.append(BarPlot(title, f"{x.label} ({better} is better)", bars))
-    title = _with_count("Throughput and CPU cost by memory path", len(comparisons))
+    title = with_count("Throughput and CPU cost by memory path", len(comparisons))
     note = "A path is the way that data takes between the storage and the memory that it is for. "
     note += axes.about_repeats(m for each in comparisons for m in each.paths.values())
     return Chart("memory-paths", title, sections.MEMORY_PATHS, panels, note)
@@ -160,12 +167,12 @@ def _utilization(runs: Sequence[Run]) -> Chart:
     else:
         note += axes.about_repeats(shown)
     title = "GPU utilisation by number of GPUs"
-    return _chart("gpu-utilization", title, sections.TRAINING, panels, note)
+    return Chart.of_first_panels("gpu-utilization", title, sections.TRAINING, panels, note)
 
 
 def _system_bars(names: Sequence[str], shared: Sequence[Match]) -> Chart:
-    if len(shared) > _MOST_PANELS:
-        shared = fastest_and_smallest(shared)[:_MOST_PANELS]
+    if len(shared) > MOST_PANELS:
+        shared = fastest_and_smallest(shared)[:MOST_PANELS]
     panels = []
     for match in shared:
         x = axes.speed([measured.example for measured in match.by_result.values()])
@@ -178,7 +185,11 @@ def _system_bars(names: Sequence[str], shared: Sequence[Match]) -> Chart:
 def charts_of(runs: Sequence[Run]) -> list[Chart]:
     alone = {"": runs}
     charts = [*sweeps.charts(alone), _concurrency(runs), _over_time(runs), _utilization(runs)]
-    return [chart for chart in (*charts, _scaling(alone), _paths(runs)) if chart.panels]
+    return [
+        chart
+        for chart in (*charts, *inference.charts(runs), _scaling(alone), _paths(runs))
+        if chart.panels
+    ]
 
 
 def charts_of_systems(named: Mapping[str, Result], shared: Sequence[Match]) -> list[Chart]:

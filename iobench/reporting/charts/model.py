@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 RESULTS = "Results"
+MOST_PANELS = 4
 Scale = Literal["linear", "log", "bytes", "bytes/s", "doubling", "counts", "nanoseconds"]
 Range = tuple[float, float]  # the lowest and the highest value
 
@@ -82,6 +83,16 @@ class Chart:
     heading: str  # the section of the report that shows it
     panels: Sequence[LinePlot | BarPlot | DatePlot]
     note: str = ""  # what else a reader needs who sees the chart alone
+
+    @classmethod
+    def of_first_panels(
+        cls, name: str, title: str, heading: str, panels: Sequence[LinePlot | BarPlot], note: str
+    ) -> "Chart":
+        return cls(name, with_count(title, len(panels)), heading, panels[:MOST_PANELS], note)
+
+
+def with_count(title: str, panels: int) -> str:
+    return title + (f" ({MOST_PANELS} of {panels})" if panels > MOST_PANELS else "")
 
 
 def charts_under(heading: str, charts: Sequence[Chart]) -> list[Chart]:

@@ -16,11 +16,16 @@ _FOOTNOTE = (
 )
 
 
+def _scale(start: Start) -> float:
+    """Return what turns the times of one run into those of a median between two."""
+    return units.per(start.ready_seconds, start.coldest.seconds)
+
+
 def _cost(start: Start) -> str:
     facts = start.coldest.coldstart
     if not facts or facts.cost_per_start is None:
         return ""
-    return units.money(facts.cost_per_start, facts.currency)
+    return units.money(facts.cost_per_start * _scale(start), facts.currency)
 
 
 def _range(start: Start) -> str:
@@ -32,28 +37,29 @@ def _range(start: Start) -> str:
 
 def _first_node(start: Start) -> str:
     nodes = start.coldest.per_node
-    return units.seconds(min(node.seconds for node in nodes)) if nodes[1:] else ""
+    return units.seconds(_scale(start) * min(node.seconds for node in nodes)) if nodes[1:] else ""
 
 
 _FIGURES: dict[str, Callable[[Start], str]] = {
-    "ready": lambda start: units.seconds(start.coldest.seconds),
+    "ready": lambda start: units.seconds(start.ready_seconds),
     "first node": _first_node,
     "repeats": _range,
-    "total GiB/s": lambda start: gib(start.coldest.bytes_per_second),
+    "total GiB/s": lambda start: gib(units.per(start.coldest.bytes, start.ready_seconds)),
     "cost per node": _cost,
     "notes": lambda start: "may be warm" if inference.may_be_warm(start.coldest) else "",
 }
 
 
 def _by_nodes(series: Sequence[Start], which: str) -> str:
-    fewest, most = series[0].coldest, series[-1].coldest
-    nodes = "one node is" if fewest.nodes == 1 else f"{fewest.nodes:,} nodes that start at once are"
-    text = f"{nodes} ready in {units.seconds(fewest.seconds)}{which}"
-    if most is not fewest:
+    (fewest, first), (most, last) = (
+        (s.example.nodes, s.ready_seconds) for s in (series[0], series[-1])
+    )
+    nodes = "one node is" if fewest == 1 else f"{fewest:,} nodes that start at once are"
+    text = f"{nodes} ready in {units.seconds(first)}{which}"
+    if series[1:]:
         text += (
-            f". When {most.nodes:,} start at once, the last is ready in "
-            f"{units.seconds(most.seconds)}, or {units.number(most.seconds / fewest.seconds)} "
-            "times as long"
+            f". When {most:,} start at once, the last is ready in {units.seconds(last)}, or "
+            f"{units.number(last / first)} times as long"
         )
     if cost := _cost(series[-1]):
         gpus = units.counted(series[-1].facts.tensor_parallel, "GPU")
@@ -65,7 +71,7 @@ def _conclusion(group: Sequence[Start]) -> str:
     if not (every := inference.starts_by_nodes(trusted(group))):
         doubt = were_in_doubt(group[0].doubt)
         return f"These starts {doubt}, so they do not show how long a cold start takes."
-    series = min(every, key=lambda each: (-each[-1].example.nodes, each[-1].coldest.seconds))
+    series = min(every, key=lambda each: (-each[-1].example.nodes, each[-1].ready_seconds))
     settings = labels.varying_settings([each[0].example for each in every], ["threads"])
     text = _by_nodes(series, labels.in_brackets(series[0].example, settings))
     text = (f"At best, {text}" if every[1:] else text[0].upper() + text[1:]) + "."

@@ -14,6 +14,7 @@ from iobench.spec.names import AUTO
 _WINNERS = {
     "restore": "restore",
     "restore, mostly": "restore, not at p99",
+    "neither": "about equal",
     "recompute": "recompute",
 }
 _NOTABLE_LOOKUP_SHARE = 0.1  # of a restore
@@ -64,6 +65,7 @@ def _against_prefill(series: Sequence[Restores]) -> str:
     words = {
         "restore": "restoring is quicker at {}",
         "restore, mostly": "restoring is quicker at {}, but not at p99",
+        "neither": "the two are about equal at {}",
         "recompute": "recomputing is quicker at {}",
     }
     by_winner = grouped(series, lambda each: each.winner or "")
