@@ -105,7 +105,9 @@ def test_a_verdict_tells_of_a_starved_repeat_and_of_a_stalled_client(s3):
         node = replace(run.per_node[0], gpu_utilization=share)
         return replace(run, training=stalls, gpu_utilization=share, per_node=[node], **changes)
 
-    assert "only 2 of 3 runs met the target" in report_of(replace(result, runs=[busy(0.5), *[busy(1)] * 2]))
+    assert "only 2 of 3 runs met the target" in report_of(
+        replace(result, runs=[busy(0.5), *[busy(1)] * 2])
+    )
     stalled = busy(0.5, warnings=[RunWarning(code="client-stall", message="why", remedy="Do.")])
     assert "The client itself did not run" in report_of(replace(result, runs=[stalled]))
     failed = replace(stalled, status="failed", training=replace(stalled.training, steps=0))
