@@ -12,12 +12,15 @@ from iobench.spec import parsers
 
 _MOST_BYTES = 16 * units.MIB
 _NESTED = ("text_config", "llm_config", "language_config")
-# Each key, followed by the names that GPT-2, Falcon and MPT have for it.
+# Each key, followed by the names that other families of models have for it.
 _LAYERS = ("num_hidden_layers", "n_layer", "n_layers")
 _HEADS = ("num_attention_heads", "n_head", "n_heads")
-_KV_HEADS = ("num_key_value_heads", "num_kv_heads")
+_KV_HEADS = ("num_key_value_heads", "num_kv_heads", "n_head_kv", "kv_n_heads")
+_HEAD_SIZE = ("head_dim", "attention_head_dim", "kv_channels")
 _HIDDEN_SIZE = ("hidden_size", "n_embd", "d_model")
 _DEFAULT_VALUE_BYTES = 2
+_GEMMA_HEAD_SIZE = 256  # Transformers' default, which Gemma's files leave out
+_KINDS_WITHOUT_CACHE = ("linear_attention", "mamba", "conv")
 
 Config = Mapping[str, Any]
 
@@ -53,22 +56,40 @@ def _table(config: Config, name: str) -> Config:
 def _attention_layers(config: Config) -> int:
     """Leave out the layers of a hybrid model that keep no keys and values for each token."""
     layers = _required(config, *_LAYERS)
-    kinds = kinds if isinstance(kinds := config.get("layer_types"), list) else []
-    if (
-        layers := layers - sum(kind in ("linear_attention", "mamba", "conv") for kind in kinds)
-    ) < 1:
+    if isinstance(kinds := config.get("layer_types") or config.get("layers_block_type"), list):
+        layers -= sum(kind in _KINDS_WITHOUT_CACHE for kind in kinds)
+    elif isinstance(pattern := config.get("hybrid_override_pattern"), str):
+        layers = pattern.count("*")
+    elif isinstance(some := config.get("attn_layer_indices") or config.get("full_attn_idxs"), list):
+        layers = len(some)
+    elif period := _optional(config, "attn_layer_period", "full_attention_interval"):
+        layers //= period
+    if layers < 1:
         raise ValueError("has no attention layers, and so no KV cache")
     return layers
+
+
+def _head_size(config: Config) -> int:
+    if given := _optional(config, *_HEAD_SIZE):
+        return given
+    if str(config.get("model_type")).startswith("gemma"):
+        return _GEMMA_HEAD_SIZE
+    return _required(config, *_HIDDEN_SIZE) // _required(config, *_HEADS) or 1
+
+
+def _kv_heads(config: Config) -> int:
+    if config.get("multi_query") and not config.get("new_decoder_architecture"):
+        return 1
+    if config.get("multi_query_attention"):
+        return _required(config, "multi_query_group_num")
+    grouped = _optional({**_table(config, "attn_config"), **config}, *_KV_HEADS)
+    return grouped or _required(config, *_HEADS)
 
 
 def _values_per_layer(config: Config) -> int:
     if latent := _optional(config, "kv_lora_rank"):
         return latent + _required(config, "qk_rope_head_dim")
-    head_size = _optional(config, "head_dim")
-    head_size = head_size or _required(config, *_HIDDEN_SIZE) // _required(config, *_HEADS) or 1
-    if config.get("multi_query") and not config.get("new_decoder_architecture"):
-        return 2 * head_size
-    return 2 * (_optional(config, *_KV_HEADS) or _required(config, *_HEADS)) * head_size
+    return 2 * _head_size(config) * _kv_heads(config)
 
 
 def _cache_types(config: Config) -> Iterator[tuple[str, object]]:

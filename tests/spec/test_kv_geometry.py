@@ -40,6 +40,17 @@ def bytes_per_token(folder, config, encoding="utf-8"):
         ({"torch_dtype": "float32", "text_config": LLAMA | {"torch_dtype": None}}, 262_144),
         ({"n_layer": 12, "n_head": 12, "n_embd": 768}, 36_864),
         ({"n_layer": 32, "n_head": 71, "hidden_size": 4544, "multi_query": True}, 8192),
+        (LLAMA | {"hybrid_override_pattern": "M-M*-M-M" * 4}, 4 * 4096),
+        (LLAMA | {"attn_layer_period": 8, "attn_layer_offset": 4}, 4 * 4096),
+        (LLAMA | {"full_attention_interval": 4}, 8 * 4096),
+        (LLAMA | {"attn_layer_indices": [9, 18, 27]}, 3 * 4096),
+        (LLAMA | {"model_type": "gemma3_text"}, 262_144),
+        ({"n_layer": 60, "n_head": 128, "n_head_kv": 8, "hidden_size": 8192}, 122_880),
+        (
+            {"n_layers": 40, "n_heads": 48, "d_model": 6144, "attn_config": {"kv_n_heads": 8}},
+            163_840,
+        ),
+        (LLAMA | {"multi_query_attention": True, "multi_query_group_num": 2}, 32_768),
     ],
 )
 def test_the_size_of_a_token_follows_from_the_geometry(tmp_path, config, expected):
