@@ -106,6 +106,9 @@ class _ColdStartSweep(Sweep):
         # Nodes that read one copy together are one start: a cache that helps them is no error.
         self._starts[size] += 1
         stored_bytes = run.working_set if self.cluster.local else weights.total_bytes
+        # The default differs between files and S3, whose starts must still match in `compare`.
+        if "request_size" not in self.cluster.spec.given:
+            run = replace(run, requested=replace(run.requested, request_size=None))
         return replace(
             run,
             coldstart=start,

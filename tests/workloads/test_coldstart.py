@@ -51,6 +51,12 @@ def test_the_ranks_read_every_byte_once_between_them(place, monkeypatch):
         assert (run.requested.size, run.requested.tensor_parallel) == (1_000_003, ranks)
 
 
+def test_a_start_from_files_is_compared_with_one_from_s3(target, s3):
+    on_files = iobench.coldstart(target, size="1MiB")
+    comparison = iobench.compare(on_files, iobench.coldstart("s3://b/x", size="1MiB", **s3.options))
+    assert [(each.old_runs, each.new_runs) for each in comparison.settings] == [(1, 1)]
+
+
 def test_several_targets_each_hold_a_part(disk):
     targets = [models.save_in(disk / name, {}) for name in "ab"]
     (run,) = starts(iobench.coldstart(targets, size="1MiB", tensor_parallel=2))
