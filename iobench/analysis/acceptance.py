@@ -94,7 +94,8 @@ def _judge(requirement: Requirement, runs: Sequence[Run]) -> Verdict:
     worst, shown, title = min(values) if requirement.comparison.startswith(">") else max(values)
     shown += f" in a {title}" if any(other != title for *_, other in values) else ""
     shown += f", the worst of {len(values)} runs" if values[1:] else ""
-    if all(run.coldstart and inference.may_be_warm(run) for run in runs):
+    # A cold start on one node says nothing of the warm ones on many.
+    if any(all(map(inference.may_be_warm, start.runs)) for start in inference.starts(runs)):
         shown += "; the storage's cache may have been warm"
     if requirement.of_restores and any(run.warns("few-contexts") for run in runs):
         fewest = min(run.kvcache.hits for run in runs if run.kvcache)

@@ -12,7 +12,7 @@ from iobench.results.inference import KvCache
 from iobench.results.model import Run, RunWarning
 from iobench.results.workloads import Training
 from iobench.spec import sizes
-from iobench.spec.ops import DELETE, STAT, op_named
+from iobench.spec.ops import COLDSTART, DELETE, STAT, op_named
 
 SERVED_SHARE = 0.9
 BLANK_SHARE = 2 / 3
@@ -36,10 +36,6 @@ WINDOW_CONTEXTS = 4
 FEWEST_WINDOWS, MOST_WINDOWS = 4, 12
 
 _LAGGING_REMEDY = "Measure it alone, and check its drives, its link and what else uses it."
-_FOR_A_COLD_CACHE = (
-    "Keep the model with --dataset, empty the storage's caches, and start once more. Or state "
-    "their size with --cache-size."
-)
 
 Problem = tuple[str, str] | None  # the message and the remedy
 
@@ -152,6 +148,14 @@ def _hot_set_fits(run: Run) -> Problem:
     return None
 
 
+def _for_a_cold_cache(run: Run) -> str:
+    first = "Empty" if run.requested.existing else "Keep the model with --dataset, empty"
+    return (
+        f"{first} the storage's caches, and make one start alone. Or state their size with "
+        "--cache-size."
+    )
+
+
 def _reread(run: Run) -> Problem:
     if problem := _hot_set_fits(run):
         return problem
@@ -163,7 +167,7 @@ def _reread(run: Run) -> Problem:
         return (
             f"this was start {times:,.0f} from the same {units.size(run.working_set)}, which would "
             f"fit in a {units.size(cache)} cache on the storage side, so it may not have been cold",
-            _FOR_A_COLD_CACHE,
+            _for_a_cold_cache(run),
         )
     return (
         f"{units.size(run.working_set)} of data{_reduces_to(run, run.working_set)} was read "
@@ -176,14 +180,14 @@ def _reread(run: Run) -> Problem:
 def _just_written(run: Run) -> Problem:
     if not (run.coldstart and run.coldstart.just_written) or _reread(run):
         return None
-    # A drive of this machine has shown by its own counters that it served the reads.
-    if run.evidence.per_device or _reduced(run, run.working_set) >= run.evidence.cache_size:
+    # A device's counters cannot clear it: an array or a hypervisor has its cache behind them.
+    if _reduced(run, run.working_set) >= run.evidence.cache_size:
         return None
     return (
         f"the model had just been written, and would fit in a "
         f"{units.size(run.evidence.cache_size)} cache on the storage side, so the start may not "
         "have been cold",
-        _FOR_A_COLD_CACHE,
+        _for_a_cold_cache(run),
     )
 
 
@@ -240,7 +244,7 @@ def _more_work(run: Run) -> str:
         return "a larger --checkpoint-size"
     if op_named(run.op).checkpoint:
         return "a larger --model, or `iobench checkpoint --size`"
-    if run.coldstart:
+    if run.op == COLDSTART.name:  # one node's share of a run has no `coldstart`
         return "a larger model"
     if run.op == DELETE.name and not run.mix:
         return "a higher --objects" + (" and a longer --duration" if run.planned_seconds else "")

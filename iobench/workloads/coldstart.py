@@ -49,6 +49,7 @@ class _ColdStartSweep(Sweep):
 
     def _take_load(self, cluster: Cluster, load: LoadSpec) -> LoadSpec:
         self._starts = Counter[Size | None]()
+        self._written_earlier: set[Size | None] = set()
         if load.request_size != (None,):
             return load
         return replace(load, request_size=(cluster.backend.shard_request_bytes,))
@@ -87,7 +88,9 @@ class _ColdStartSweep(Sweep):
     def resume(self, earlier: EarlierRuns) -> None:
         settings = {each.setting_id: size for size in self.stats for each in self._configs(size)}
         super().resume(earlier)
-        self._starts.update(settings[setting] for setting, _ in self._finished)
+        begun = (run.setting_id for run in earlier.made if run.coldstart)
+        self._starts.update(settings[each] for each in begun if each in settings)
+        self._written_earlier = {run.object_size for run in earlier.made if run.phase == "dataset"}
 
     def _add_figures(self, config: RunConfig, run: Run) -> Run:
         weights, ranks = self._weights[size := config.point.size], config.point.tensor_parallel or 1
@@ -163,7 +166,7 @@ class GeneratedColdStart(_ColdStartSweep, Get):
         return self._describe_starts(self._weights[layout.size], requests, planned)
 
     def _was_just_written(self, size: Size | None) -> bool:
-        return any(layout.size == size for layout in self.to_write)
+        return size in self._written_earlier or any(each.size == size for each in self.to_write)
 
     def _write(
         self, runner: Runner, dataset: ClusterDataset, writers: int

@@ -41,6 +41,11 @@ class EarlierRuns:
         return found
 
     @property
+    def made(self) -> Sequence[Run]:
+        """Every run, for even one that is not kept may have filled a cache."""
+        return self._runs
+
+    @property
     def kept(self) -> list[Run]:
         return [
             run

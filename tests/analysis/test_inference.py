@@ -12,6 +12,7 @@ from iobench.analysis.acceptance import verdicts_on
 from iobench.analysis.rounds import rounds_of
 from iobench.reporting import spreadsheet
 from iobench.reporting.charts.choose import charts_of
+from iobench.reporting.sections import cold_starts
 from iobench.results.inference import ColdStart, KvCache, SessionProbe
 from iobench.spec import requirements
 
@@ -89,6 +90,20 @@ def test_repeats_that_a_cache_sped_up_do_not_stand_for_a_cold_start():
     assert "One node is ready in 30.0 s." in report and "so the first start counts" in report
     assert "30.0 s" in next(line for line in report.splitlines() if "| Cold start" in line)
     assert inference.starts([start(7), *runs[1:]])[0].ready_seconds == 6
+
+
+def test_a_requirement_says_so_where_a_setting_had_no_cold_start():
+    def detail(*runs):
+        result = replace(results.result([start(30), *runs]), complete=True)
+        return verdicts_on(result, [requirements.parse("coldstart:time<=60s")], [])[0].detail
+
+    assert "warm" not in detail(start(3, repeat=2, warns=["reread"]))
+    assert "may have been warm" in detail(start(40, asked={"nodes": 8}, warns=["reread"]))
+
+
+def test_a_start_that_was_cut_short_was_never_ready():
+    (section,) = cold_starts.sections([start(7, status="interrupted")])
+    assert "ready" not in section.table.headers
 
 
 def test_a_suites_older_requirements_pass_over_its_new_parts():

@@ -153,6 +153,20 @@ def test_a_start_that_the_storages_cache_may_have_served_says_so(s3):
         assert not {"just-written", "reread"} & set(codes(run))
 
 
+def test_a_drives_counters_do_not_show_that_a_start_was_cold(target):
+    (run,) = starts(iobench.coldstart(target, size="1MiB"))
+    assert "just-written" in codes(run)
+
+
+def test_a_resumed_start_knows_what_the_command_had_written_and_read(s3, tmp_path):
+    options = {"size": "1MiB", "dataset": "m", "output": tmp_path / "out", **s3.options}
+    s3.on("get", error(403, "AccessDenied"), times=1)
+    with pytest.raises(IobenchError, match="AccessDenied"):
+        iobench.coldstart("s3://b/x", **options)
+    (run,) = starts(iobench.coldstart("s3://b/x", resume=True, **options))
+    assert run.coldstart.just_written and "reread" in codes(run)
+
+
 def test_a_kept_model_is_reused_and_a_failed_request_is_made_again(s3):
     options = {"size": "1MiB", "dataset": "m", "retries": 0, "max_errors": 5, **s3.options}
     iobench.coldstart("s3://b/x", **options)

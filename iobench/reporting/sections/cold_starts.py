@@ -40,10 +40,15 @@ def _first_node(start: Start) -> str:
     return units.seconds(_scale(start) * min(node.seconds for node in nodes)) if nodes[1:] else ""
 
 
+def _if_ready(figure: Callable[[Start], str]) -> Callable[[Start], str]:
+    """Withhold a time of a start that ended before it had all its weights."""
+    return lambda start: figure(start) if start.example.status == "ok" else ""
+
+
 _FIGURES: dict[str, Callable[[Start], str]] = {
-    "ready": lambda start: units.seconds(start.ready_seconds),
-    "first node": _first_node,
-    "repeats": _range,
+    "ready": _if_ready(lambda start: units.seconds(start.ready_seconds)),
+    "first node": _if_ready(_first_node),
+    "repeats": _if_ready(_range),
     "total GiB/s": lambda start: gib(units.per(start.coldest.bytes, start.ready_seconds)),
     "cost per node": _cost,
     "notes": lambda start: "may be warm" if inference.may_be_warm(start.coldest) else "",
@@ -62,7 +67,7 @@ def _by_nodes(series: Sequence[Start], which: str) -> str:
             f"{units.number(last / first)} times as long"
         )
     if cost := _cost(series[-1]):
-        gpus = units.counted(series[-1].facts.tensor_parallel, "GPU")
+        gpus = "GPU" if (ranks := series[-1].facts.tensor_parallel) == 1 else f"{ranks:,} GPUs"
         text += f". The wait costs {cost} for each node's {gpus}"
     return text
 
