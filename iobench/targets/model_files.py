@@ -18,6 +18,7 @@ _USUAL_STEM = b"model"
 _LENGTH_BYTES = 8
 _MOST_JSON_BYTES = 100_000_000  # the format's own limit on a header
 _DOWNLOAD_AGAIN = "Download or copy that file again."
+_NAME_FOLDER = "Name the model's folder, or its one safetensors file."
 
 Sizes = Mapping[bytes, int]
 Tensors = Mapping[bytes, Set[str]]  # the names that the index gives to each file
@@ -160,5 +161,6 @@ def find(target: Target, *, check: bool) -> ObjectSet:
         name = files.name(index)
         if fault := _fault_in(target, files, index, tensors.get(name, set())):
             where = target.name if is_one_file else _path(target, name)
-            raise IobenchError(f"{where} {fault}", _DOWNLOAD_AGAIN)
+            is_misnamed = is_one_file and not where.endswith(_WEIGHTS.decode())
+            raise IobenchError(f"{where} {fault}", _NAME_FOLDER if is_misnamed else _DOWNLOAD_AGAIN)
     return files

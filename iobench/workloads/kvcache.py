@@ -164,6 +164,9 @@ class KvCacheSweep(Get):
 
     def _planner(self, chunks: int) -> LayoutPlanner:
         needs = replace(self._needs_of(chunks), ratios=self.layouts[self._job.chunk_bytes].ratios)
+        if taken := sum(layout.stored_bytes for layout in self.to_write):
+            why = f". That room is for misses, after the {units.size(taken)} that hits will read"
+            needs = replace(needs, remedies=replace(_REMEDIES, less_data=_LESS_DATA + why))
         return LayoutPlanner(self.cluster, self.load, needs, self._room_left())
 
     def require_room(self) -> None:
@@ -194,7 +197,7 @@ class KvCacheSweep(Get):
 
     def _describe(self, layout: Layout) -> str:
         contexts = " / ".join(f"{tokens:,}" for tokens in self._asked.context)
-        sessions = " / ".join(map(str, self._asked.sessions))
+        sessions = " / ".join(map(str, self._asked.sessions)).replace(AUTO, "the most possible")
         what = (
             f"{sessions} session{'s' * (sessions != '1')} on each node with contexts of {contexts} "
             f"tokens, in chunks of {units.size(self._job.chunk_bytes)} "

@@ -91,6 +91,13 @@ def test_a_model_of_one_file_needs_no_index(target, s3, named):
         assert run.bytes == len(files["weights.safetensors"])
 
 
+def test_an_index_given_as_the_target_is_not_called_damaged(target):
+    with pytest.raises(IobenchError, match="Name the model's folder"):
+        iobench.coldstart(
+            models.save_in(target, MODEL) / "model.safetensors.index.json", existing=True
+        )
+
+
 def index_naming(name):
     return {"model.safetensors.index.json": json.dumps({"weight_map": {"w": name}}).encode()}
 

@@ -60,7 +60,7 @@ def _against_prefill(series: Sequence[Restores]) -> str:
     if not (rate := series[0].cache.prefill_rate):
         return (
             "At the median, restoring beats any prefill that is slower than "
-            f"{_rates_beaten(series)}. Give --prefill-rate for a verdict"
+            f"{_rates_beaten(series)}"
         )
     words = {
         "restore": "restoring is quicker at {}",
@@ -109,8 +109,8 @@ def _sentences(series: Sequence[Restores], which: str) -> Iterator[str]:
     if (count := longest.cache.sessions) > 1:
         shared = units.number(count * (longest.prefill_rate_beaten("p50") or 0))
         yield (
-            f"That gives each session a prefill of its own. If all {count:,} share one, restoring "
-            f"{_lengths([longest])} wins below {shared} tokens/s"
+            f"That assumes idle GPUs for each session. If the {count:,} sessions share their GPUs, "
+            f"restoring {_lengths([longest])} beats a prefill that is slower than {shared} tokens/s"
         )
     if longest.example.requested.sessions == AUTO:
         yield from map(_about_search, series)
@@ -126,7 +126,7 @@ def _conclusion(group: Sequence[Restores]) -> str:
     settings = labels.varying_settings(others, ["threads", "context", "sessions"])
     text = ". ".join(_sentences(series, labels.in_brackets(series[0].example, settings))) + "."
     if any(inference.may_be_warm(each.example) for each in series):
-        text += " The popular contexts would fit in the storage's cache."
+        text += " The storage's cache may have held the popular contexts."
     return text + (" The speed was limited by --rate." if series[0].example.rate else "")
 
 
@@ -140,6 +140,8 @@ def _footnote(group: Sequence[Restores]) -> str:
             " Recomputing is arithmetic, for GPUs that have nothing else to do and the same "
             "prefill rate at every length."
         )
+    elif any(each.cache.hits for each in group):
+        text += " For a verdict against your own GPUs, give `iobench kvcache` their --prefill-rate."
     longest = max(group, key=lambda each: each.cache.context_tokens)
     cache, restore = longest.cache, longest.seconds_to("restore", "p50") or 0
     in_turn = cache.chunks * (cache.chunk_lookup_ns.p50 or 0) / 1e9
