@@ -75,7 +75,8 @@ def _limit(measured: Measurement, runs: Sequence[Run]) -> str:
     # Few settings are tried at several loads, and only those can prove the storage to be the limit.
     for other in trusted(finished(runs, lambda each: each.is_plain and each.writes == run.writes)):
         found, ratio = other.example.bottleneck, units.per(measured.speed, other.speed)
-        are_alike = other.example.targets == run.targets and not run.is_metadata and not run.mix
+        is_mixed = run.mix or (run.kvcache and run.kvcache.misses)
+        are_alike = other.example.targets == run.targets and not run.is_metadata and not is_mixed
         are_large = not any(map(best.has_small_requests, (run, other.example)))
         if (
             found
