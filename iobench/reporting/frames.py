@@ -1,6 +1,7 @@
 """A Result at Python's prompt: as a small table, and as a data frame."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from iobench import units
@@ -11,6 +12,7 @@ from iobench.errors import IobenchError, printable
 from iobench.reporting import notebook, plain_text, spreadsheet
 from iobench.reporting.document import Bullets, Paragraph, Section, Table
 from iobench.reporting.phrases import bandwidth, latency, number, with_doubt
+from iobench.reporting.sections import cold_starts, kv_caches
 from iobench.results.model import Result
 
 if TYPE_CHECKING:
@@ -49,6 +51,12 @@ def _table(shown: list[Measurement]) -> Table:
     )
 
 
+def _of_inference(result: Result) -> list[Table]:
+    """Return the times of whole starts and contexts, which those of requests do not show."""
+    found = [*cold_starts.sections(result.runs), *kv_caches.sections(result.runs)]
+    return [replace(each.table, rows=each.table.rows[:_MOST_ROWS]) for each in found]
+
+
 def _remarks(result: Result, hidden: int) -> Iterator[str]:
     if hidden > 0:
         yield f"{units.counted(hidden, 'more setting')}: see to_dataframe(), or iobench.report()."
@@ -64,12 +72,14 @@ def _remarks(result: Result, hidden: int) -> Iterator[str]:
 
 def _document(result: Result) -> Section:
     measured = measurements(result.runs)
+    is_inference = all(m.example.coldstart or m.example.kvcache for m in measured)
     title = f"Result of {result.command}"
     title = title[:_MOST_TITLE_LETTERS] + "..." * (len(title) > _MOST_TITLE_LETTERS)
     return Section(
         result.label or "Result",
         Paragraph(title),
         _table(measured[:_MOST_ROWS]),
+        *(_of_inference(result) if is_inference else ()),
         Bullets(list(_remarks(result, len(measured) - _MOST_ROWS))),
     )
 

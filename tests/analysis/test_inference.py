@@ -106,6 +106,11 @@ def test_a_start_that_was_cut_short_was_never_ready():
     assert "ready" not in section.table.headers
 
 
+def test_a_result_at_the_prompt_shows_the_time_of_whole_starts_and_contexts():
+    assert "30.0 s" in repr(results.result([start(30)]))
+    assert "200 ms" in repr(results.result([restores(1024, 200)]))
+
+
 def test_a_suites_older_requirements_pass_over_its_new_parts():
     suite = results.result([results.run(seconds=5), start(90), restores(1024, 200, seconds=99)])
     texts = "time<=60s", "coldstart:time<=60s", "restore-p99<=300ms", "restore-p50<=100ms"
