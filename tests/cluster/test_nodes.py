@@ -212,3 +212,10 @@ def test_secrets_and_hosts_stay_off_the_shell(open_mpi, monkeypatch):
 def test_bad_nodes_are_refused_before_anything_starts(options, message, target):
     with pytest.raises(iobench.IobenchError, match=message):
         iobench.get(target, **options)
+
+
+def test_each_node_starts_from_a_whole_model_in_its_own_folder(hosts, own_folders, target):
+    options = {"hosts": hosts.addresses[:2], "nodes": [1, 2], "size": "64KiB", "verify": True}
+    runs = [run for run in iobench.coldstart(target, **options).runs if run.asked_for]
+    assert [[node.bytes for node in run.per_node] for run in runs] == [[2**16], [2**16] * 2]
+    assert [contents(folder) for folder in own_folders] == [{}, {}, {}]
