@@ -174,7 +174,12 @@ def test_an_old_command_gives_the_same_runs_with_every_key(packed, saved, cli, t
     assert kinds(old) <= kinds(new)
     (fresh,) = cli.folder.glob("reports/*")
     matched = json.loads(surface.run_here("compare", saved, fresh, "--json")[1])["settings"]
-    assert all(bool(each["old_runs"]) == bool(each["new_runs"]) for each in matched)
+    measured = sum((run["phase"], run["status"]) == ("measure", "ok") for run in old["runs"])
+    assert measured or packed.name == "failed.json.gz"
+    assert [sum(each[side] for each in matched) for side in ("old_runs", "new_runs")] == [
+        measured,
+        measured,
+    ]
 
 
 def test_doctor_gives_every_key(release, offered, cli, target):
