@@ -17,6 +17,7 @@ from iobench.analysis.measurements import (
     trusted,
 )
 from iobench.analysis.neighbours import SHORTEST_SECONDS, client_busy
+from iobench.analysis.warnings import FILLED_SHARE
 from iobench.results.model import Run
 from iobench.spec.ops import RESTORE, SAVE
 
@@ -229,6 +230,10 @@ def _restores(runs: Sequence[Run]) -> Iterator[Headline]:
     sessions = units.counted(cache.sessions, "session") + f" on each of {nodes:,} nodes" * (
         nodes > 1
     )
+    # More sessions would bring more throughput, but no quicker restore.
+    run = measured.example
+    is_underfilled = run.evidence.mean_in_flight < FILLED_SHARE * run.concurrency
+    has_room = is_underfilled and run.bottleneck and run.bottleneck.kind == "concurrency"
     parts = [cache.model, f"{labels.tokens(cache.context_tokens)} tokens", sessions]
     yield Headline(
         "KV-cache restore",
@@ -237,6 +242,7 @@ def _restores(runs: Sequence[Run]) -> Iterator[Headline]:
         "seconds",
         wording=f"p50 {{}}, p99 {units.seconds(measured.seconds_to('restore', 'p99') or 0)}",
         conditions=", ".join(filter(None, parts)),
+        limit="-" if has_room else "",
     )
 
 

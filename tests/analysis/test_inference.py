@@ -9,11 +9,13 @@ from support.results import report_of
 
 from iobench.analysis import comparison, inference, latency, session_search
 from iobench.analysis.acceptance import verdicts_on
+from iobench.analysis.headlines import headlines
 from iobench.analysis.rounds import rounds_of
 from iobench.reporting import spreadsheet
 from iobench.reporting.charts.choose import charts_of
 from iobench.reporting.sections import cold_starts
 from iobench.results.inference import ColdStart, KvCache, SessionProbe
+from iobench.results.model import Bottleneck
 from iobench.spec import requirements
 
 MS = 10**6
@@ -109,6 +111,20 @@ def test_a_start_that_was_cut_short_was_never_ready():
 def test_a_result_at_the_prompt_shows_the_time_of_whole_starts_and_contexts():
     assert "30.0 s" in repr(results.result([start(30)]))
     assert "200 ms" in repr(results.result([restores(1024, 200)]))
+
+
+def test_the_first_page_names_only_what_can_have_slowed_a_restore():
+    def limit(kind, misses):
+        found = Bottleneck(kind=kind, reason="", next="")
+        run = restores(1024, 200, bottleneck=found)
+        evidence = replace(run.evidence, mean_in_flight=1)
+        run = replace(run, kvcache=replace(run.kvcache, misses=misses), evidence=evidence)
+        reads = results.run(bottleneck=replace(found, kind="storage"))
+        return headlines([reads, run])[-1].limit
+
+    assert limit("unknown", misses=0).startswith("probably the storage")
+    assert limit("unknown", misses=50).startswith("unknown")
+    assert limit("concurrency", misses=0) == "-"
 
 
 def test_a_suites_older_requirements_pass_over_its_new_parts():

@@ -141,7 +141,7 @@ def _footnote(group: Sequence[Restores]) -> str:
             "prefill rate at every length."
         )
     elif any(each.cache.hits for each in group):
-        text += " For a verdict against your own GPUs, give `iobench kvcache` their --prefill-rate."
+        text += " For a verdict against your own GPUs, run kvcache with their --prefill-rate."
     longest = max(group, key=lambda each: each.cache.context_tokens)
     cache, restore = longest.cache, longest.seconds_to("restore", "p50") or 0
     in_turn = cache.chunks * (cache.chunk_lookup_ns.p50 or 0) / 1e9
