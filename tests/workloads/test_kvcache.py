@@ -85,6 +85,14 @@ def test_a_failed_request_is_made_again_within_its_restore(s3, tiny):
     assert "These runs failed" in report_of(caught.value.result)
 
 
+def test_a_chunk_that_keeps_failing_ends_the_run_after_one_timeout(s3, tiny):
+    s3.on("head", error(404, "NoSuchKey"))
+    options = tiny | s3.options | {"hit_rate": 1, "max_errors": 1_000_000, "timeout": 0.5}
+    with pytest.raises(IobenchError, match="404") as caught:
+        measured("s3://b/x", **options)
+    assert 0 < caught.value.result.runs[-1].errors < 100
+
+
 @pytest.mark.alone
 def test_the_most_sessions_are_found_on_a_store_of_known_capacity(s3, tiny):
     serve_at_most(s3, slots=1, seconds=0.01, objects=0)  # a context of four chunks takes 40 ms
