@@ -51,6 +51,12 @@ def test_the_ranks_read_every_byte_once_between_them(place, monkeypatch):
         assert (run.requested.size, run.requested.tensor_parallel) == (1_000_003, ranks)
 
 
+def test_a_start_from_files_is_compared_with_one_from_s3(target, s3):
+    on_files = iobench.coldstart(target, size="1MiB")
+    comparison = iobench.compare(on_files, iobench.coldstart("s3://b/x", size="1MiB", **s3.options))
+    assert [(each.old_runs, each.new_runs) for each in comparison.settings] == [(1, 1)]
+
+
 def test_several_targets_each_hold_a_part(disk):
     targets = [models.save_in(disk / name, {}) for name in "ab"]
     (run,) = starts(iobench.coldstart(targets, size="1MiB", tensor_parallel=2))
@@ -83,6 +89,13 @@ def test_a_model_of_one_file_needs_no_index(target, s3, named):
     for where, options in (target / named, {}), (f"s3://b/m/{named}", s3.options):
         (run,) = iobench.coldstart(where, existing=True, **options).runs
         assert run.bytes == len(files["weights.safetensors"])
+
+
+def test_an_index_given_as_the_target_is_not_called_damaged(target):
+    with pytest.raises(IobenchError, match="Name the model's folder"):
+        iobench.coldstart(
+            models.save_in(target, MODEL) / "model.safetensors.index.json", existing=True
+        )
 
 
 def index_naming(name):
@@ -145,6 +158,20 @@ def test_a_start_that_the_storages_cache_may_have_served_says_so(s3):
     assert "a real loader also builds tensors" in report_of(result)
     for run in starts(iobench.coldstart("s3://b/x", cache_size=0, **options)):
         assert not {"just-written", "reread"} & set(codes(run))
+
+
+def test_a_drives_counters_do_not_show_that_a_start_was_cold(target):
+    (run,) = starts(iobench.coldstart(target, size="1MiB"))
+    assert "just-written" in codes(run)
+
+
+def test_a_resumed_start_knows_what_the_command_had_written_and_read(s3, tmp_path):
+    options = {"size": "1MiB", "dataset": "m", "output": tmp_path / "out", **s3.options}
+    s3.on("get", error(403, "AccessDenied"), times=1)
+    with pytest.raises(IobenchError, match="AccessDenied"):
+        iobench.coldstart("s3://b/x", **options)
+    (run,) = starts(iobench.coldstart("s3://b/x", resume=True, **options))
+    assert run.coldstart.just_written and "reread" in codes(run)
 
 
 def test_a_kept_model_is_reused_and_a_failed_request_is_made_again(s3):
