@@ -111,5 +111,10 @@ class Loader:
 
     def close(self) -> None: ...
 
+def split_listing(
+    xml: bytes,
+) -> tuple[bytes, tuple[list[str], list[int], list[bool], list[str], list[str]]] | None:
+    """Return a page's XML without its objects, and their columns, or None if it is damaged."""
+
 def snapshot_of(prefixes: tuple[bytes, ...], paths: tuple[bytes, ...]) -> list[object]:
     """Return the environment's NAME=VALUE entries that start so, and a version for each file."""

@@ -67,6 +67,7 @@ include "locations.pxi"
 include "counts.pxi"
 include "batches.pxi"
 include "loader.pxi"
+include "listing.pxi"
 include "settings.pxi"
 
 

@@ -65,6 +65,18 @@ def test_the_reader_of_listings_survives_fuzzing_under_sanitizers(tmp_path):
     fuzz(tmp_path, "summary.c", sources, seeds, 10_000)
 
 
+def test_the_reader_of_listed_objects_survives_fuzzing_under_sanitizers(tmp_path):
+    archived = (
+        b"<R><Contents><Key>a%2F+&#x65E5;&lt;\r\n</Key><Size> 12 </Size><ETag>&quot;</ETag>"
+        b"<LastModified>x</LastModified><StorageClass>GLACIER</StorageClass><RestoreStatus>"
+        b"<IsRestoreInProgress>false</IsRestoreInProgress></RestoreStatus></Contents>"
+        b"<EncodingType>url</EncodingType></R>"
+    )
+    seeds = [FIRST_PAGE, LAST_PAGE, archived, b"<R>%s</R>" % (b"<Contents><Key/></Contents>" * 9)]
+    sources = [path for path in sources_in("s3") if path.name == "listing.c"]
+    fuzz(tmp_path, "listing.c", sources, seeds, 10_000)
+
+
 def test_no_reply_makes_the_s3_protocol_miscount_or_overrun(tmp_path):
     whole, stored = Reply(body=b"0123456789").wire(), Reply(headers={"ETag": '"x"'}).wire()
     first, second = ranged(0, 20).wire(), ranged(10, 20).chunked(4)

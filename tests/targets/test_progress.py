@@ -73,7 +73,8 @@ def test_existing_data_is_counted_and_can_be_stopped(place, eager):
     listener = Counts(stop_at=f"listing {name}")
     with pytest.raises(KeyboardInterrupt):
         listener.run("get", name, existing=True, **options)
-    assert listener.furthest[f"listing {name}"] == (1, None) and not listener.open
+    first = 3 if name.startswith("s3://") else 1  # a page is counted at once
+    assert listener.furthest[f"listing {name}"] == (first, None) and not listener.open
 
 
 def test_both_ends_of_a_stage_are_counted(place, disk, eager):

@@ -14,8 +14,10 @@ from iobench import units
 from iobench.errors import IobenchError, Stopped, printable
 from iobench.targets.base import ObjectCount, Undeletable
 from iobench.targets.s3 import paging, remedies
+from iobench.targets.s3.clients import parse_time
 from iobench.targets.s3.deletion import Deletion, KeyRefusal
 from iobench.targets.s3.errors import Refused, Throttled, explained_s3
+from iobench.targets.s3.listings import OBJECTS, ListedObjects, objects_in
 from iobench.targets.s3.retries import POLL_SECONDS, Attempts, cancelled_by, trouble_in
 from iobench.targets.s3.target_session import TargetSession
 
@@ -25,7 +27,6 @@ R = TypeVar("R")
 _THREADS = 8
 _BATCH = 1000
 NOT_IMPLEMENTED = (405, 501)
-_ARCHIVES = ("GLACIER", "DEEP_ARCHIVE")
 # These refuse the caller or the bucket, so trying the other keys is of no use.
 _ABOUT_NO_KEY = (
     *("ExpiredToken", "InvalidToken", "InvalidAccessKeyId", "SignatureDoesNotMatch"),
@@ -57,25 +58,28 @@ def _nanoseconds(moment: datetime | None) -> int:
     return round(moment.timestamp() * 1000) * 10**6 if moment else 0
 
 
-def _is_archived(item: dict[str, Any]) -> bool:
-    is_restored = item.get("RestoreStatus", {}).get("IsRestoreInProgress") is False
-    return item.get("StorageClass") in _ARCHIVES and not is_restored
-
-
-def _entries_in(page: paging.Page) -> Iterator[Entry]:
+def entries_in(page: paging.Page) -> Iterator[Entry]:
     date = page["ResponseMetadata"]["HTTPHeaders"].get("date")
     now = parsedate_to_datetime(date) if date else None
-    for kind in ("Contents", "Versions", "DeleteMarkers"):
+
+    def age_of(modified: datetime | None) -> float:
+        return (now - modified).total_seconds() if now and modified else 0
+
+    for key, size, archived, time, etag in zip(*objects_in(page), strict=True):
+        modified = parse_time(time) if time else None
+        yield Entry(
+            key, size, age_of(modified), archived, None, _nanoseconds(modified), etag.strip('"')
+        )
+    for kind in ("Versions", "DeleteMarkers"):
         for item in page.get(kind, ()):
             modified = item.get("LastModified")
             yield Entry(
                 item["Key"],
                 item.get("Size", 0),
-                (now - modified).total_seconds() if now and modified else 0,
-                _is_archived(item),
-                item.get("VersionId"),
-                _nanoseconds(modified),
-                item.get("ETag", "").strip('"'),
+                age_of(modified),
+                version=item.get("VersionId"),
+                modified_ns=_nanoseconds(modified),
+                etag=item.get("ETag", "").strip('"'),
                 is_latest=item.get("IsLatest", True),
                 is_delete_marker=kind == "DeleteMarkers",
             )
@@ -167,24 +171,29 @@ class BucketApi:
     ) -> Iterator[Entry]:
         operation = "list_object_versions" if versions else "list_objects_v2"
         for page in self.pages(operation, prefix, MaxKeys=page_size):
-            yield from _entries_in(page)
+            yield from entries_in(page)
 
     def entries_right_under(self, prefix: str) -> Iterator[Entry]:
         for page in self.pages("list_objects_v2", prefix, Delimiter="/"):
-            yield from _entries_in(page)
+            yield from entries_in(page)
 
-    def entries_to_read(self, prefix: str, page_size: int) -> Iterator[Entry]:
-        """Yield the objects, of which one that has been restored does not count as archived."""
+    def pages_to_read(self, prefix: str, page_size: int) -> Iterator[paging.Page]:
+        """Yield the pages, in which an object that has been restored does not count as archived."""
         # AWS says so in a listing. Others may refuse that question, and are asked of each object.
         is_aws = self.session.software == "AmazonS3" and not self.session.endpoint.express
         ask = {"OptionalObjectAttributes": ["RestoreStatus"]} if is_aws else {}
         for page in self.pages("list_objects_v2", prefix, MaxKeys=page_size, **ask):
-            entries = list(_entries_in(page))
-            unsure = [] if is_aws else [entry.key for entry in entries if entry.archived]
-            with closing(self.in_parallel(self._is_restored, unsure)) as answers:
-                for entry in entries:
-                    is_restored = unsure and entry.archived and next(answers)
-                    yield replace(entry, archived=False) if is_restored else entry
+            if is_aws or not any((objects := objects_in(page)).archived):
+                yield page
+            else:
+                yield from (page | {OBJECTS: one} for one in self._asked_in_turn(objects))
+
+    def _asked_in_turn(self, objects: ListedObjects) -> Iterator[ListedObjects]:
+        """Yield each object as soon as it is known if it is restored, so that a caller can stop."""
+        unsure = itertools.compress(objects.keys, objects.archived)
+        with closing(self.in_parallel(self._is_restored, unsure)) as answers:
+            for index, archived in enumerate(objects.archived):
+                yield objects.one(index)._replace(archived=[archived and not next(answers)])
 
     def _is_restored(self, key: str) -> bool:
         with suppress(Refused):

@@ -8,24 +8,26 @@ import hashlib
 import os
 import re
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
-import boto3
-import botocore
+import botocore.session
+import msgspec
 from botocore.config import Config
 from botocore.handlers import validate_bucket_name
 from botocore.httpsession import get_cert_path
-from botocore.loaders import create_loader
+from botocore.loaders import JSONFileLoader, Loader, create_loader
 from botocore.utils import parse_timestamp
 
 from iobench.engine.locations import Keys
 from iobench.errors import IobenchError, printable
 from iobench.spec.options import ConnectionSpec
 from iobench.spec.s3 import CUSTOMER_KEY_PREFIX, is_harmless_header
+from iobench.targets.s3 import listings
 from iobench.targets.s3.errors import explained_s3
 from iobench.targets.s3.quoting import keep_secret
 from iobench.targets.s3.remedies import has_proxy
@@ -154,20 +156,40 @@ def _mark_empty_listing(
         customized_response_dict["IsTruncated"] = False
 
 
-def _parse_time(text: str) -> datetime:
+def parse_time(text: str) -> datetime:
     with suppress(ValueError):
         if text.endswith("Z"):
             return datetime.fromisoformat(f"{text[:-1]}+00:00")
     return parse_timestamp(text)
 
 
-_model_loader = functools.cache(create_loader)
+class _ModelFiles(JSONFileLoader):
+    """Decodes the megabytes of JSON that a client is made from in a third of botocore's time."""
+
+    def _load_file(self, full_path: str, open_method: Any) -> Any:
+        if not os.path.isfile(full_path):
+            return None
+        with open_method(full_path, "rb") as file:
+            return msgspec.json.decode(file.read())
+
+
+class _Models(Loader):
+    def list_available_services(self, type_name: str) -> list[str]:
+        """Name the services' folders. botocore would look into all four hundred, twice."""
+        places = filter(os.path.isdir, self.search_paths)
+        return [name for place in places for name in os.listdir(place)]
+
+
+@functools.cache
+def _model_loader(data_path: str | None) -> Loader:
+    search_paths = create_loader(data_path).search_paths
+    return _Models(search_paths, _ModelFiles(), include_default_search_paths=False)
 
 
 def _speed_up(session: botocore.session.Session) -> None:
     """Spare boto3 guessing at dates in each listing, and reading its model for each session."""
     parsers = session.get_component("response_parser_factory")
-    parsers.set_parser_defaults(timestamp_parser=_parse_time)
+    parsers.set_parser_defaults(timestamp_parser=parse_time)
     session.register_component(
         "data_loader", _model_loader(session.get_config_variable("data_path"))
     )
@@ -181,10 +203,15 @@ class ClientFactory:
         with explained_s3("read the AWS configuration"):
             # boto3 itself ignores AWS_REGION.
             region = connection.region or os.environ.get("AWS_REGION") or None
-            self._session = boto3.Session(profile_name=connection.profile, region_name=region)
-            _speed_up(self._session._session)
+            # boto3's session only wraps this one, and importing it loads its transfer manager.
+            self._session = botocore.session.Session(profile=connection.profile)
+            if region:
+                self._session.set_config_variable("region", region)
+            _speed_up(self._session)
             # It would refuse Ceph's tenant:name, and split_url has checked the name.
-            self._session.events.unregister("before-parameter-build.s3", validate_bucket_name)
+            self._session.get_component("event_emitter").unregister(
+                "before-parameter-build.s3", validate_bucket_name
+            )
             self.ca_file = None if connection.insecure else self._find_ca_file()
         if connection.insecure:
             warnings.filterwarnings("ignore", "Unverified HTTPS request")
@@ -192,7 +219,7 @@ class ClientFactory:
     def _find_ca_file(self) -> str:
         path = str(
             self._connection.ca_bundle
-            or self._session._session.get_config_variable("ca_bundle")
+            or self._session.get_config_variable("ca_bundle")
             or os.environ.get("REQUESTS_CA_BUNDLE")
             or get_cert_path(True)
         )
@@ -225,6 +252,7 @@ class ClientFactory:
         """Return a client. First requests use one that is not `patient`, so mistakes show soon."""
         timeout = self._connection.timeout
         style: Any = self._connection.addressing
+        create: Callable[..., Any] = self._session.create_client
         config = Config(
             signature_version=botocore.UNSIGNED if self._connection.anonymous else None,
             connect_timeout=_CONNECT_SECONDS,
@@ -236,7 +264,7 @@ class ClientFactory:
         )
         try:
             with explained_s3("set up S3"):
-                client = self._session.client(
+                client: S3Client = create(
                     "s3", region, endpoint_url=endpoint, verify=self.ca_file or False, config=config
                 )
         except ValueError:
@@ -249,6 +277,8 @@ class ClientFactory:
         client.meta.events.register("before-call.s3.DeleteObjects", _add_content_md5)
         client.meta.events.register("before-call.s3.PutObject", self._add_encryption)
         client.meta.events.register("before-call.s3.CreateMultipartUpload", self._add_encryption)
+        # With the wildcard it comes before boto3's check for an error, which parses all the XML.
+        client.meta.events.register("before-parse.*.ListObjectsV2", listings.take_objects)
         for listing in ("ListObjectsV2", "ListObjectVersions", "ListMultipartUploads"):
             client.meta.events.register(f"before-parse.s3.{listing}", _respell_truncation)
             client.meta.events.register(f"before-parse.s3.{listing}", _mark_empty_listing)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from iobench.errors import IobenchError
+from iobench.targets.s3.listings import objects_in
 
 Page = dict[str, Any]
 
@@ -35,7 +36,8 @@ class IncompleteListing(IobenchError):
 
 def _require_listing(page: Page, action: str) -> None:
     # boto3 takes an empty answer, or a web page, for a listing of nothing.
-    if page.keys() <= {"ResponseMetadata", "RequestCharged"}:
+    # It finds "Contents" only if the engine has refused them.
+    if page.keys() <= {"ResponseMetadata", "RequestCharged"} or "Contents" in page:
         raise IobenchError(
             f"cannot {action}: the answer is not a listing",
             "Check that --endpoint is the S3 service, and that no proxy answers in its place.",
@@ -43,7 +45,7 @@ def _require_listing(page: Page, action: str) -> None:
 
 
 def _names(page: Page) -> tuple[list[str], list[str]]:
-    keys = [item["Key"] for item in page.get("Contents", ())]
+    keys = list(objects_in(page).keys)
     return keys, [item["Prefix"] for item in page.get("CommonPrefixes", ())]
 
 

@@ -20,10 +20,12 @@ from iobench.targets.manifest import FOLDER_PREFIX, Manifest, SetRecord
 from iobench.targets.progress import Progress, Step
 from iobench.targets.s3 import partials, removability
 from iobench.targets.s3.backend import S3Backend, split_url
-from iobench.targets.s3.bucket_api import BucketApi, Entry
+from iobench.targets.s3.bucket_api import BucketApi, Entry, entries_in
 from iobench.targets.s3.dataset import BucketDataset
 from iobench.targets.s3.destination import BucketDestination
 from iobench.targets.s3.errors import Refused
+from iobench.targets.s3.listings import objects_in
+from iobench.targets.s3.paging import Page
 from iobench.targets.s3.survey import survey
 from iobench.targets.s3.target_session import TargetSession
 
@@ -34,8 +36,8 @@ def _folder_of(key: str) -> str:
     return key[: key.rfind("/") + 1]
 
 
-def _has_data(entry: Entry) -> bool:
-    return not (entry.archived or (entry.key.endswith("/") and not entry.size))
+def _has_data(key: str, size: int, archived: bool) -> bool:
+    return not (archived or (not size and key.endswith("/")))
 
 
 class BucketTarget(Target):
@@ -94,30 +96,42 @@ class BucketTarget(Target):
     def contains(self, other: Target) -> bool:
         return other.name.startswith(f"{self.name}/")
 
+    def _pages(self, wanted: int | None) -> Iterator[Page]:
+        page_size = min(max(wanted or _PAGE, _SMALLEST_PAGE), _PAGE)
+        return self._api.pages_to_read(self._prefix, page_size)
+
+    def _is_partial(self, key: str) -> bool:
+        """Return whether a running stage keeps this object here."""
+        return any(map(copies.is_partial, key[len(self._prefix) :].split("/")[:-1]))
+
     def _entries(self, step: Step, wanted: int | None = None) -> Iterator[Entry]:
         """Yield the objects under the prefix, except those that a running stage keeps there."""
-        page_size = min(max(wanted or _PAGE, _SMALLEST_PAGE), _PAGE)
-        for entry in self._api.entries_to_read(self._prefix, page_size):
+        for entry in itertools.chain.from_iterable(map(entries_in, self._pages(wanted))):
             step()
-            folders = entry.key[len(self._prefix) :].split("/")[:-1]
-            if copies.PARTIAL_PREFIX not in entry.key or not any(map(copies.is_partial, folders)):
+            if copies.PARTIAL_PREFIX not in entry.key or not self._is_partial(entry.key):
                 yield entry
 
     def existing(self, limit: int | None, wanted: Wanted | None = None) -> ExistingObjects:
         prefix, listing, skipped = self._prefix, Listing(), 0
         keys: Counter[bytes] = Counter()  # with those that are passed over
         with self._session.progress.counting(f"listing {self.name}") as step:
-
-            def count_key(count: int = 1) -> None:
-                keys[b""] += count
-                step(count)
-
-            entries = self._entries(count_key, limit)
-            while len(listing.sizes) != limit and (entry := next(entries, None)):
-                if not _has_data(entry):
-                    skipped += 1
-                elif not wanted or wanted(entry.key.encode(), entry.size):
-                    listing.add(entry.key.removeprefix(prefix).encode(), entry.size)
+            pages = self._pages(limit)
+            while len(listing.sizes) != limit and (page := next(pages, None)):
+                found, seen = objects_in(page), 0
+                for key, size, archived in zip(
+                    found.keys, found.sizes, found.archived, strict=True
+                ):
+                    seen += 1
+                    if copies.PARTIAL_PREFIX in key and self._is_partial(key):
+                        continue
+                    if not _has_data(key, size, archived):
+                        skipped += 1
+                    elif not wanted or wanted(key.encode(), size):
+                        listing.add(key.removeprefix(prefix).encode(), size)
+                        if len(listing.sizes) == limit:
+                            break
+                keys[b""] += seen
+                step(seen)
         if not listing.sizes and (alone := self._find_single_object()):
             prefix, keys = _folder_of(alone.key), Counter()
             listing.add(alone.key.removeprefix(prefix).encode(), alone.size)
@@ -158,7 +172,8 @@ class BucketTarget(Target):
         return self._api.find(key) if (key := self._prefix[:-1]) else None
 
     def _prefix_has_data(self) -> bool:
-        return any(map(_has_data, self._entries(lambda count=1: None, 1)))
+        entries = self._entries(lambda count=1: None, 1)
+        return any(_has_data(entry.key, entry.size, entry.archived) for entry in entries)
 
     def _has_key_of_its_name(self) -> bool:
         if not (key := self._prefix[:-1]):
@@ -194,7 +209,7 @@ class BucketTarget(Target):
         folder = f"s3://{self._session.bucket}/{prefix}".removesuffix("/")
         originals = SourceObjects(folder, folder.encode())
         for entry in entries:
-            if not _has_data(entry):
+            if not _has_data(entry.key, entry.size, entry.archived):
                 originals.skipped += 1
                 continue
             name, modified_ns = entry.key[len(prefix) :].encode(), entry.modified_ns

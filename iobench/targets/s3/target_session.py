@@ -12,7 +12,7 @@ from iobench.errors import IobenchError
 from iobench.spec.options import ConnectionSpec
 from iobench.spec.s3 import CUSTOMER_KEY_PREFIX
 from iobench.targets.progress import Progress
-from iobench.targets.s3 import clients, remedies
+from iobench.targets.s3 import clients, listings, remedies
 from iobench.targets.s3.errors import Refused, explained_s3
 from iobench.targets.s3.session import KEYS_EVERY_SECONDS, BucketSession
 
@@ -96,7 +96,7 @@ class TargetSession(BucketSession):
             client = self._clients.make(url, self.endpoint.region, patient=False)
             with closing(client), explained_s3(f"list s3://{self.bucket}/{prefix} at {url}"):
                 listed = client.list_objects_v2(Bucket=self.bucket, Prefix=prefix, MaxKeys=1)
-            if not listed.get("Contents"):
+            if not listings.objects_in(dict(listed)).keys:
                 raise IobenchError(
                     f"{url} does not have what was written to {self._urls[0]}",
                     "Endpoints share one load, so they must be servers of one system. "
