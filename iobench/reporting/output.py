@@ -8,7 +8,7 @@ import secrets
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -28,9 +28,11 @@ REPORT_NAME, HTML_NAME = "report.md", "report.html"
 _REMEDY = "Choose another folder with --output."
 _LONGEST_SAVE_SECONDS = 60
 _LARGEST_CHART_BYTES = 8 * units.MIB
+_ALWAYS_REPORTED_RUNS = 16
+_REPORT_SHARE_OF_TIME = 0.02
 
 
-def _replace(path: Path, content: bytes) -> None:
+def _replace(path: Path, pieces: Iterable[bytes]) -> None:
     """Write a file so that a reader, or a crash, finds either the old content or the new."""
     prefix = f".{path.name}.iobench-"
     for leftover in path.parent.glob(prefix + "[0-9a-f]" * 8):
@@ -39,7 +41,7 @@ def _replace(path: Path, content: bytes) -> None:
     unfinished = path.with_name(prefix + secrets.token_hex(4))
     try:
         with unfinished.open("xb") as file:
-            file.write(content)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         unfinished.replace(path)
@@ -142,10 +144,10 @@ class ReportFolder:
         self._must_be_new = False
 
     @watched
-    def write(self, name: str, content: bytes) -> None:
+    def write(self, name: str, *pieces: bytes) -> None:
         with self.saving():
             self._create()
-            _replace(self.folder / name, content)
+            _replace(self.folder / name, pieces)
 
     def _draw(self, chart: Chart) -> str:
         def draw() -> str:
@@ -221,6 +223,7 @@ class Output(ReportFolder):
     ) -> None:
         super().__init__(named, command, timeout, hurried)
         self._names = saved_files(command)
+        self._encoder, self._report_due_at = files.ResultEncoder(), 0.0
         for name in self._names:
             self.check_replaceable(name)
         self.watchdog.advice = "The result is not saved there, or only in part."
@@ -233,9 +236,22 @@ class Output(ReportFolder):
                 path.unlink()
 
     def save(self, result: Result, *, final: bool = False) -> None:
-        """Save a result and its report. Charts are slow, so only the `final` save has them."""
+        """Save a result and its report. Charts are slow, so only the `final` save has them.
+
+        A report costs more with each run, so one of many brief runs is not renewed at every save.
+        """
         self.watchdog.recover()
-        self.write(files.RESULT_NAME, files.to_json(result))
+        self.write(files.RESULT_NAME, *self._encoder.pieces(result))
         self._remove_html()
+        if final or len(result.runs) <= _ALWAYS_REPORTED_RUNS or self._is_report_due():
+            began = time.process_time()
+            self._save_report(result, final=final)
+            cost = time.process_time() - began
+            self._report_due_at = time.monotonic() + cost / _REPORT_SHARE_OF_TIME
+
+    def _is_report_due(self) -> bool:
+        return time.monotonic() >= self._report_due_at
+
+    def _save_report(self, result: Result, *, final: bool) -> None:
         document = report.document(result, charts_of(result.runs) if final else [])
         self.write_report(document, with_html=final and HTML_NAME in self._names)

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +23,32 @@ _SMALLEST, _LARGEST = 1e-100, 2**64
 _DETAIL = re.compile(rb'("(?:values|counts|bytes|requests|errors)": ?\[)[\d\s,]+(?=\])')
 
 
+def _indented(value: Result | Run) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1)
+
+
 def to_json(result: Result) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(result), indent=1) + b"\n"
+    return _indented(result) + b"\n"
+
+
+class ResultEncoder:
+    """Gives the bytes of `to_json` for a result that grows, and encodes each of its runs once."""
+
+    def __init__(self) -> None:
+        self._encoded: list[tuple[Run, bytes]] = []
+
+    def pieces(self, result: Result) -> list[bytes]:
+        # A run is frozen, so it changes only by being replaced.
+        pairs = zip(self._encoded, result.runs, strict=False)
+        same = sum(1 for _ in takewhile(lambda pair: pair[0][0] is pair[1], pairs))
+        del self._encoded[same:]
+        for run in result.runs[same:]:
+            start = b",\n  " if self._encoded else b"\n  "
+            self._encoded.append((run, start + _indented(run).replace(b"\n", b"\n  ")))
+        # Strings hold no line breaks, and only the result's own keys are indented by one.
+        head, key, tail = to_json(replace(result, runs=[])).partition(b'\n "runs": [')
+        ending = b"\n " if result.runs else b""
+        return [head, key, *(content for _, content in self._encoded), ending, tail]
 
 
 class _DamagedError(Exception):
