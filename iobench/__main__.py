@@ -4,9 +4,11 @@ import gc
 import os
 import signal
 
+from iobench.cli import garbage
+
 
 def main() -> None:
-    gc.set_threshold(50_000)  # imports make many objects and no garbage, and are most of a start
+    garbage.postpone_collection()
     # Raised inside an import, KeyboardInterrupt prints a traceback or becomes another error.
     usual = signal.getsignal(signal.SIGINT)
     if usual != signal.SIG_IGN:

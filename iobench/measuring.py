@@ -7,7 +7,6 @@ from functools import partial
 from iobench.analysis import acceptance
 from iobench.analysis.bottleneck import with_bottlenecks
 from iobench.cluster import job, roles
-from iobench.cluster.launch import Launch
 from iobench.cluster.rpc import Rpc
 from iobench.errors import IobenchError, printable
 from iobench.listener import (
@@ -46,6 +45,8 @@ def measure(spec: Spec, listener: Listener) -> Result:
         return record(lambda task, recorder: run_command(task, rpc, recorder))
 
     def launch(task: Task, recorder: Listener) -> None:
+        from iobench.cluster.launch import Launch  # one node does without it
+
         Launch("iobench.rank", ranks, spec.load.hosts, timeout, spec.folder).run(task, recorder)
 
     if job.membership().size > 1:  # the user's mpiexec or srun has started this on every node

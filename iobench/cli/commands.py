@@ -9,11 +9,10 @@ from typing import Any
 
 import typer
 
-from iobench import api, cleaning, measuring, supervisor, units
+from iobench import measuring, supervisor, units
 from iobench.cli.display import Display, prose_width, say, show, show_json
 from iobench.cluster import job
 from iobench.errors import IobenchError
-from iobench.reporting import doctor as doctor_report
 from iobench.spec.names import NULL_TARGET, REPORTS_FOLDER
 from iobench.spec.parse import make_spec, parse_targets
 from iobench.spec.s3 import names_bucket
@@ -96,6 +95,8 @@ def _describe(cleaned: Cleaned) -> str:
 
 
 def clean(targets: Sequence[str], options: Mapping[str, Any]) -> None:
+    from iobench import cleaning
+
     outcomes, display = [], Display(as_json=False, dry_run=False)
     with exit_on_error():
         _supervise(parse_targets(targets))
@@ -109,6 +110,9 @@ def clean(targets: Sequence[str], options: Mapping[str, Any]) -> None:
 
 
 def doctor(targets: Sequence[str], options: Mapping[str, Any], *, as_json: bool) -> None:
+    from iobench import api
+    from iobench.reporting import doctor as doctor_report
+
     with exit_on_error():
         _supervise(parse_targets(targets))
         diagnosis = api.doctor(targets, **options)

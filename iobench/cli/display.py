@@ -10,6 +10,7 @@ from typing import TextIO
 
 import msgspec
 
+from iobench.cli import garbage
 from iobench.cli.counts import CountLine
 from iobench.cli.progress import Meter, Overall, open_meter
 from iobench.errors import IobenchError
@@ -90,6 +91,7 @@ class Display(Listener):
                 self._count_line.update(Counted(title, objects, total, seconds))
             case ResultOpened(result):
                 self.has_plan = True
+                garbage.resume_collection()
                 if not any(names_bucket(target.target) for target in result.system.targets):
                     self._overall.request_unit = "IOPS"
                 (show if self._dry_run and not self._as_json else say)("\n".join(result.plan))

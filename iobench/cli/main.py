@@ -1,5 +1,6 @@
 """Declares the commands. Each imports what it needs only when it runs, to keep --help quick."""
 
+import copy
 import inspect
 import io
 import sys
@@ -8,13 +9,21 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from iobench import __version__, supervisor
 from iobench.cli import compare, options, report
 from iobench.spec.commands import COMMANDS
 
+
+class _Program(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options.leave_as_typed(self.get_params(ctx))
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
+    cls=_Program,
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -39,6 +48,12 @@ class _GroupedHelp(TyperCommand):
         for heading, records in sections.items():
             with formatter.section(heading):
                 formatter.write_dl(records)
+
+
+class _TextCommand(_GroupedHelp):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options.leave_as_typed(self.get_params(ctx))
+        return super().parse_args(ctx, args)
 
 
 def _show_version(asked: bool) -> None:
@@ -105,14 +120,22 @@ app.command(
     "memory bandwidth, and how to fix what is lacking. Nothing is written to a target.",
 )(_command("doctor"))
 for _registered in app.registered_commands:
-    _registered.cls = _GroupedHelp
+    _registered.cls = _GroupedHelp if _registered.name in ("report", "compare") else _TextCommand
+
+
+def _narrowed_to(words: list[str]) -> typer.Typer:
+    """Return the program with only the command that is named, since Typer builds all it has."""
+    narrowed = copy.copy(app)
+    named = [command for command in app.registered_commands if [command.name] == words[:1]]
+    narrowed.registered_commands = named or app.registered_commands
+    return narrowed
 
 
 def main() -> None:
     if isinstance(sys.stderr, io.TextIOWrapper):  # so that a remedy can be pasted, in any locale
         sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        app(prog_name="iobench")
+        _narrowed_to(sys.argv[1:])(prog_name="iobench")
     except SystemExit as ending:
         if isinstance(ending.code, int):
             supervisor.announce(ending.code)

@@ -1,6 +1,7 @@
 """Turns the declared options into Typer's parameters. Their values stay text, for the Spec."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from inspect import Parameter
 from typing import Annotated, Any
 
@@ -63,6 +64,19 @@ def _measuring_parameters(command: Command) -> list[Parameter]:
         for name, option in options.items()
         if option.is_for(command.name)
     ]
+
+
+def _as_typed(parameter: Any, ctx: Any, value: Any) -> Any:
+    if parameter.callback and value is True:  # --help and --version
+        return parameter.callback(ctx, parameter, value)
+    is_list = parameter.multiple or parameter.nargs == -1
+    return () if is_list and not isinstance(value, list | tuple) else value
+
+
+def leave_as_typed(parameters: Iterable[Any]) -> None:
+    """Spare Typer checking that text is text. It loads Pydantic for that, a fifth of a start."""
+    for parameter in parameters:
+        parameter.process_value = partial(_as_typed, parameter)
 
 
 def parameters_of(name: str) -> list[Parameter]:

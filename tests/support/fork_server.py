@@ -26,6 +26,8 @@ PRELOADED = (
     "iobench.results.files",
     "iobench.targets.s3.target",
     "iobench.workloads.command",
+    "iobench.api",
+    "iobench.cluster.launch",
     "pydantic.type_adapter",
     "typer",
 )
