@@ -84,6 +84,7 @@ def _command(name: str) -> Callable[..., None]:
     def command(targets: list[str] | None, json: bool = False, **given: Any) -> None:
         from iobench.cli import commands
 
+        given = {option: None if value == [] else value for option, value in given.items()}
         if name == "clean":
             commands.clean(targets or [], given)
         elif name == "doctor":

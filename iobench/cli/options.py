@@ -69,8 +69,9 @@ def _measuring_parameters(command: Command) -> list[Parameter]:
 def _as_typed(parameter: Any, ctx: Any, value: Any) -> Any:
     if parameter.callback and value is True:  # --help and --version
         return parameter.callback(ctx, parameter, value)
-    is_list = parameter.multiple or parameter.nargs == -1
-    return () if is_list and not isinstance(value, list | tuple) else value
+    if parameter.multiple or parameter.nargs == -1:
+        return list(value) if isinstance(value, list | tuple) else []
+    return value
 
 
 def leave_as_typed(parameters: Iterable[Any]) -> None:

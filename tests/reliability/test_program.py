@@ -26,7 +26,7 @@ main()
     ("module", "handler", "status"),
     [
         ("typer", "default_int_handler", 130),
-        ("iobench.api", "default_int_handler", 130),
+        ("iobench.measuring", "default_int_handler", 130),
         ("typer", "SIG_IGN", 0),
     ],
 )
