@@ -57,9 +57,13 @@ class Store(BaseHTTPRequestHandler):
         pass
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128  # a connection that is dropped tries again only after a second
+
+
 @contextlib.contextmanager
 def store():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Store) as server:
+    with Server(("127.0.0.1", 0), Store) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
