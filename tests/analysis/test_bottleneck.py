@@ -12,6 +12,7 @@ from iobench.analysis import next_command
 from iobench.analysis.bottleneck import with_bottlenecks
 from iobench.cli.main import app
 from iobench.reporting import bottlenecks
+from iobench.results.files import to_json
 from iobench.results.hardware import Ceilings, GpuCopyRate
 from iobench.results.redaction import redact
 
@@ -129,7 +130,7 @@ def test_the_report_names_the_limit_and_redaction_covers_its_command():
     assert "Bottleneck of run 2: storage. From 8 to 32 requests in flight" in text
     assert "iobench get s3://acme-secret/team/llm --size 1MiB " in text
     (redacted,) = redact([measured])
-    assert "secret" not in repr(redacted) and "corp" not in repr(redacted)
+    assert b"secret" not in to_json(redacted) and b"corp" not in to_json(redacted)
     assert "--concurrency 32,128" in redacted.runs[1].bottleneck.next
 
 

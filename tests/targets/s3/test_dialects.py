@@ -9,6 +9,7 @@ from support.scripted_s3 import HANG_UP, Reply, error, scripted_s3
 
 import iobench
 from iobench import IobenchError
+from iobench.results.files import to_json
 from iobench.results.redaction import redact
 from iobench.spec.parse import make_spec
 from iobench.targets.resolve import open_targets
@@ -92,7 +93,7 @@ def test_an_endpoint_may_have_a_path(s3):
     result = use_every_way(s3, "s3://bucket", endpoint=f"{endpoint}/")
     assert {request.bucket for request in s3.requests} == {"bucket"}
     assert result.system.targets[0].endpoints == [endpoint]
-    assert "V1" not in repr(redact([result]))
+    assert b"V1" not in to_json(*redact([result]))
 
 
 @pytest.mark.parametrize("is_a_key", [False, True])
@@ -110,7 +111,7 @@ def test_a_bucket_may_have_a_tenant(s3):
     result.notes["of"] = "the ledgers of acme, in s3://acme:ledgers/x"
     (redacted,) = redact([result])
     assert redacted.system.targets[0].target == "s3://bucket-1"
-    assert "acme" not in repr(redacted) and "ledgers" not in repr(redacted)
+    assert b"acme" not in to_json(redacted) and b"ledgers" not in to_json(redacted)
 
 
 def test_requester_pays_goes_with_every_request(s3):

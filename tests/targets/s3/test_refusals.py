@@ -14,6 +14,7 @@ from support.scripted_s3 import HANG_UP, Reply, error, xml
 
 import iobench
 from iobench import IobenchError
+from iobench.results.files import to_json
 from iobench.results.redaction import redact
 from iobench.targets.s3 import quoting
 from iobench.targets.s3.quoting import keep_secret, quoted
@@ -25,6 +26,12 @@ CUSTOMER_KEY = base64.b64encode(b"sixteen byte key").decode()
 
 def saying(message, status=403, code="AccessDenied"):
     return Reply(status, xml("Error", Code=code, Message=escape(message)).encode())
+
+
+@pytest.fixture(autouse=True)
+def without_the_secrets_of_other_tests():
+    with mock.patch.dict(quoting._secrets, clear=True):
+        yield
 
 
 @pytest.fixture(params=["control plane", "engine", "Reader"])
@@ -83,7 +90,6 @@ def test_no_telling_part_of_a_secret_survives(secret, before, cut):
     assert secret[:8] not in shown and shown.isprintable() and shown.count('"') in (0, 2)
 
 
-@mock.patch.dict(quoting._secrets, clear=True)
 def test_short_secrets_go_and_names_that_help_stay():
     keep_secret("a", "hunter2")
     assert quoted("key a:xhunter2") == ', saying "key REDACTED:xREDACTED"'
@@ -122,7 +128,7 @@ def test_a_redacted_result_leaves_out_the_servers_words(s3):
     s3.on("put", saying('User "ann" of Acme may not'))
     with pytest.raises(IobenchError, match="Acme") as raised:
         iobench.put("s3://bucket", **SMALL, **s3.options)
-    shown = repr(redact([raised.value.result]))
+    shown = to_json(*redact([raised.value.result])).decode()
     assert "403 AccessDenied" in shown and "Acme" not in shown
 
 
