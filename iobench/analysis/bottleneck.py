@@ -20,6 +20,7 @@ from iobench.analysis.neighbours import (
 from iobench.analysis.warnings import FILLED_SHARE, OUT_OF_QUOTA, SATURATED
 from iobench.results.model import Bottleneck, BottleneckKind, Result, Run
 from iobench.spec.names import AUTO
+from iobench.spec.ops import STAGE
 from iobench.spec.options import MAX_CONCURRENCY, MAX_GPUS, MAX_PREFETCH
 
 _AT_THE_RATE = 0.95
@@ -28,6 +29,7 @@ _SAME = 1.1  # throughput that gains no more than this for each doubling of the 
 _FASTER = 1.2
 _NO_QUEUE = 1.25  # of the mean latency over the least
 _FEWEST_ROUNDS = 4
+_LARGER = 16  # times the size of a checkpoint or a model that took too little time
 _CURED_BY_TIME = ("too few steps", "slow-tail", "unsteady")
 _SMALL_REQUEST_BYTES = 128 * units.KIB
 
@@ -45,13 +47,23 @@ def _requests_in_step(run: Run) -> float:
     return (run.gpus or 1) * run.training.batch * max(of_sample, 1)
 
 
+def _whole_bytes(run: Run) -> int | None:
+    """Return the size of a checkpoint or a model, whose commands take no --duration."""
+    if run.checkpoint:
+        return run.checkpoint.total_bytes
+    return run.coldstart.model_bytes if run.coldstart else None
+
+
 class _Inquiry:
     """Each rule returns a bottleneck if the run has its evidence. The first that does wins."""
 
     def __init__(self, result: Result, run: Run, neighbours: Neighbours) -> None:
         self._result, self._run, self._neighbours = result, run, neighbours
 
-    def bottleneck(self) -> Bottleneck:
+    def bottleneck(self) -> Bottleneck | None:
+        run = self._run
+        if run.op == STAGE.name and run.status == "ok" and not (run.requests or run.errors):
+            return None  # there was nothing to copy
         rules = (
             self._unfinished,
             self._fed,
@@ -132,10 +144,16 @@ class _Inquiry:
         return self._found("rate", reason, rate=None)
 
     def _too_brief(self) -> Bottleneck | None:
-        if self._run.seconds >= SHORTEST_SECONDS:
+        run = self._run
+        if run.seconds >= SHORTEST_SECONDS:
             return None
-        reason = f"A run of {units.seconds(self._run.seconds)} is too brief to tell."
-        return self._found("unknown", reason, duration="10s")
+        reason = f"A run of {units.seconds(run.seconds)} is too brief to tell."
+        if not (whole := _whole_bytes(run)) or run.requested.existing:
+            return self._found("unknown", reason, duration="10s")
+        larger = units.exact_size(_LARGER * whole)
+        return self._found(
+            "unknown", reason, size=larger, model=None, working_set=None, dataset=None
+        )
 
     def _at_a_ceiling(self) -> Bottleneck | None:
         run = self._run
@@ -226,10 +244,10 @@ class _Inquiry:
             return self._found("concurrency", reason, **self._more_sessions())
         if not run.training:
             reason += "in flight: it ran out of work."
-            if not run.planned_seconds:
+            if not (run.planned_seconds or _whole_bytes(run)):
                 return self._found("unknown", reason, duration="10s")
             most = math.ceil(in_flight)  # more time brings no more objects
-            return self._found("unknown", reason, concurrency=_depths(most // 2, most))
+            return self._found("unknown", reason, **self._at_depths(most // 2, most))
         reason += "in flight, as --prefetch allowed no more reading ahead."
         ahead = min(4 * (run.training.prefetch + 1), MAX_PREFETCH)
         return self._found("concurrency", reason, prefetch=ahead)

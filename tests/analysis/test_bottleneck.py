@@ -13,7 +13,9 @@ from iobench.analysis.bottleneck import with_bottlenecks
 from iobench.cli.main import app
 from iobench.reporting import bottlenecks
 from iobench.results.hardware import Ceilings, GpuCopyRate
+from iobench.results.inference import ColdStart
 from iobench.results.redaction import redact
+from iobench.results.workloads import Checkpointing
 
 
 def at(depth, gib, busy=0.1, *, evidence=None, **changes):
@@ -70,6 +72,36 @@ def test_a_timed_run_with_too_few_objects_is_not_told_to_run_longer():
     idle = at(32, 1, evidence={"mean_in_flight": 3.9}, asked={"duration": 30.0})
     (found,) = with_bottlenecks(result([idle]))
     assert "--concurrency 2,4 " in found.bottleneck.next
+
+
+@pytest.mark.parametrize(
+    ("changes", "advice"),
+    [
+        ({"evidence": {"mean_in_flight": 7.9}}, "--size 1GiB --concurrency 4,8"),
+        ({"seconds": 0.1}, "--size 16GiB"),
+    ],
+)
+@pytest.mark.parametrize(("command", "op"), [("checkpoint", "save"), ("coldstart", "coldstart")])
+def test_a_command_without_a_duration_gets_another_load_or_size(command, op, changes, advice):
+    whole = {
+        "checkpoint": Checkpointing(
+            model=None, ranks=8, total_bytes=GIB, every_seconds=None, training_lost=None
+        ),
+        "coldstart": ColdStart(
+            model=None, model_bytes=GIB, shards=1, tensor_parallel=1, just_written=False
+        ),
+    }
+    made = at(32, 1, op=op, asked={"size": GIB}, **{command: whole[command]}, **changes)
+    (found,) = with_bottlenecks(result([made], command=f"iobench {command} /a --size 1GiB"))
+    assert found.bottleneck.next == f"iobench {command} /a {advice}"
+
+
+def test_a_stage_with_nothing_to_copy_has_no_bottleneck(cli, target, disk):
+    (target / "a").write_bytes(b"x")
+    assert "Bottleneck of run 1" in cli("stage", target, disk / "hot").out
+    again = cli("stage", target, disk / "hot")
+    assert again.run["bottleneck"] is None
+    assert "Bottleneck" not in again.out and "Try next" not in again.out
 
 
 def test_loads_on_several_nodes_are_said_to_be_totals():
