@@ -49,7 +49,7 @@ def internal_error(error: Exception) -> IobenchError:
     )
 
 
-_NO_SPACE = "Free some space, or store less with --working-set or --objects."
+_NO_SPACE = "Free some space, or store less data."
 _NO_RIGHTS = "Check the permissions, or choose another place."
 _REMEDIES = {
     errno.ENOSPC: _NO_SPACE,
@@ -58,7 +58,7 @@ _REMEDIES = {
     errno.EPERM: _NO_RIGHTS,
     errno.EROFS: "Choose a writable folder, or read what is there with `iobench get --existing`.",
     errno.ENOENT: "Check the path, and that nothing else is removing files there.",
-    errno.EFBIG: "Lower --size, or raise the limit on file size (ulimit -f).",
+    errno.EFBIG: "Write smaller objects, or raise the limit on file size (ulimit -f).",
     errno.EMFILE: "Lower --concurrency, or raise the limit on open files (ulimit -n).",
     errno.ENOMEM: "Lower --concurrency or --request-size.",
     errno.EINVAL: "The filesystem may not support O_DIRECT at this request size; try 4MiB.",

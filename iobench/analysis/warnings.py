@@ -12,7 +12,7 @@ from iobench.results.inference import KvCache
 from iobench.results.model import Run, RunWarning
 from iobench.results.workloads import Training
 from iobench.spec import sizes
-from iobench.spec.ops import COLDSTART, DELETE, STAT, op_named
+from iobench.spec.ops import COLDSTART, DELETE, STAGE, STAT, op_named
 
 SERVED_SHARE = 0.9
 BLANK_SHARE = 2 / 3
@@ -54,6 +54,16 @@ def _of(run: Run, names: Sequence[str]) -> str:
     return f" of {_listed(names)}" if len(names) < len(run.targets) else ""
 
 
+def _is_of_stage(run: Run) -> bool:
+    return run.op == STAGE.name or bool(run.requested.tier)
+
+
+def _apart(run: Run, how: str = "for longer") -> str | None:
+    """Return the remedy for a run that only supports another, whose options may not affect it."""
+    supports = run.phase in ("dataset", "read-back")
+    return f"To measure this, run `iobench {run.op}` {how}." if supports else None
+
+
 def _cached(run: Run) -> Problem:
     evidence = run.evidence
     if evidence.memory_targets and run.requests:
@@ -73,7 +83,9 @@ def _cached(run: Run) -> Problem:
         return (
             f"nothing shows how much of these buffered reads{_of(run, uncounted)} this machine's "
             "page cache served",
-            "Leave out --existing: iobench can drop its own files from the cache.",
+            "Measure it with `iobench get`, which can drop its own files from the cache."
+            if _is_of_stage(run)
+            else "Leave out --existing: iobench can drop its own files from the cache.",
         )
     counts = [(each.targets, each.bytes, each.bytes_expected) for each in evidence.per_device]
     counts.append((run.targets, evidence.device_bytes or 0, evidence.device_bytes_expected or 0))
@@ -112,8 +124,12 @@ def _blank(run: Run) -> Problem:
     return (
         f"{share:.0%} of what was read from {where} is zeros, which drives and thin volumes "
         "return without reading",
-        "Read data that was really written. To have some written, name a folder on that storage "
-        "and leave out --existing.",
+        "Read data that was really written. To have some written, "
+        + (
+            "run `iobench get` on a folder of that storage."
+            if _is_of_stage(run)
+            else "name a folder on that storage and leave out --existing."
+        ),
     )
 
 
@@ -149,7 +165,8 @@ def _hot_set_fits(run: Run) -> Problem:
 
 
 def _for_a_cold_cache(run: Run) -> str:
-    first = "Empty" if run.requested.existing else "Keep the model with --dataset, empty"
+    keep = "Keep the model with `iobench coldstart --dataset`, empty"
+    first = "Empty" if run.requested.existing else keep
     return (
         f"{first} the storage's caches, and make one start alone. Or state their size with "
         "--cache-size."
@@ -250,7 +267,7 @@ def _more_work(run: Run) -> str:
         return "a higher --objects" + (" and a longer --duration" if run.planned_seconds else "")
     if run.planned_seconds:
         return "a longer --duration"
-    return "a larger source" if run.staging or run.requested.tier else "--objects or --duration"
+    return "a larger source" if _is_of_stage(run) else "--objects or --duration"
 
 
 def _underfilled(run: Run) -> Problem:
@@ -272,11 +289,13 @@ def _underfilled(run: Run) -> Problem:
         message = f"on average {units.number(ours)} of {run.concurrency:,} requests were in flight"
         if run.training:
             return message, "The GPUs waited on latency, not on bandwidth: raise --prefetch."
-        if not run.asked_for:
-            return message, f"To measure this, run `iobench {run.op}` with more objects."
+        if apart := _apart(run, "with more objects"):
+            return message, apart
         # Time does not help where too few objects are stored to keep the requests busy.
         more = "more --objects" if run.planned_seconds else _more_work(run)
         return message, f"Give the run more work with {more}, or lower --concurrency."
+    if run.op == STAGE.name:  # a copy spends only part of its time at either end
+        return None
     # The device's clock ticks in milliseconds, and a cached run does not reach it.
     if devices is None or run.seconds < 1 or run.is_metadata or _cached(run):
         return None
@@ -322,11 +341,9 @@ def _short_run(run: Run) -> Problem:
     if seconds * 1.05 >= TRUSTED_SECONDS and count >= TRUSTED_STEPS:
         return None
     took = units.seconds(seconds) + (f" and {units.counted(count, 'step')}" if training else "")
-    supporting = run.phase in ("dataset", "read-back")
-    lengthen = f"Give the run more work with {_more_work(run)}."
     return (
         f"the run took {took}, too brief to show what the {_subject(run)} sustains",
-        f"To measure this, run `iobench {run.op}` for longer." if supporting else lengthen,
+        _apart(run) or f"Give the run more work with {_more_work(run)}.",
     )
 
 
@@ -400,11 +417,12 @@ def _slow_tail(run: Run) -> Problem:
         return None
     requests = units.number(steadiness.steady_rate([run], of_requests=True) or 0)
     speed = "" if run.is_metadata else f"{units.throughput(steadiness.steady_rate([run]) or 0)}, "
+    more = f"Use {_more_work(run)} so that the end matters less, and look for what held those back."
     return (
         f"the last few requests lowered the mean by {lost:.0%}, and the slowest took "
         f"{units.duration(run.latency_ns.max or 0)}; under the full load it was "
         f"{speed}{requests} requests/s",
-        f"Use {_more_work(run)} so that the end matters less, and look for what held those back.",
+        _apart(run) or more,
     )
 
 
@@ -445,14 +463,14 @@ def _unsteady(run: Run) -> Problem:
         return (
             f"throughput {'rose' if late > early else 'fell'} from {early / mean:.0%} of its mean "
             f"in the first third to {late / mean:.0%} in the last",
-            stalled or remedy,
+            stalled or _apart(run) or remedy,
         )
     if statistics.pstdev(rates) > UNSTEADY * mean:
+        repeat = "" if _is_of_stage(run) else ", and use --repeat to see the spread"
         return (
             f"throughput swung between {min(rates) / mean:.0%} and {max(rates) / mean:.0%} "
             "of its mean",
-            stalled
-            or f"Stop other load on the {_subject(run)}, and use --repeat to see the spread.",
+            stalled or f"Stop other load on the {_subject(run)}{repeat}.",
         )
     return None
 
@@ -558,6 +576,10 @@ def _few_keys(run: Run) -> Problem:
     more = f"Give --objects {needed}"
     if run.requested.working_set:
         more += f" and --working-set {math.ceil(needed * (size or 1) / units.MIB)}MiB"
+    if run.requested.checkpoint_size:
+        more = "Raise --checkpoint-every"
+    elif op_named(run.op).checkpoint:  # whose shards share keys only to stay within it
+        more = "Raise --working-set"
     return (
         f"{units.counted(keys, 'key')} took {units.number(each_second)} writes a second each, and "
         "stores such as GCS and R2 throttle a key above one",

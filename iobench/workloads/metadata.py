@@ -9,7 +9,7 @@ from iobench import units
 from iobench.analysis.measurements import grouped
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.dataset import ClusterDataset, open_dataset
-from iobench.coordinator.layout import DatasetNeeds, Layout, LayoutPlanner, SizeGoal
+from iobench.coordinator.layout import DatasetNeeds, Layout, LayoutPlanner, Remedies, SizeGoal
 from iobench.coordinator.objects import ShardedObjects
 from iobench.coordinator.runner import Runner
 from iobench.engine.plan import Listing
@@ -28,6 +28,7 @@ from iobench.workloads.get import Get
 from iobench.workloads.sweep import Sweep
 
 DEFAULT_SIZE = 4 * units.KIB
+_REMEDIES = Remedies(less_data=", or lower --objects", can_cycle=False)
 _OBJECTS_PER_NODE = 10_000
 
 
@@ -154,10 +155,10 @@ class Metadata(_EachOperation, Get):
         self._describe_markers()
 
     def _needs(self) -> DatasetNeeds:
-        return replace(super()._needs(), default_size=DEFAULT_SIZE)
+        return replace(super()._needs(), default_size=DEFAULT_SIZE, remedies=_REMEDIES)
 
     def _require_room_to_delete(self) -> None:
-        needs = DatasetNeeds(sizes=(), objects=None, working_set=None)
+        needs = DatasetNeeds(sizes=(), objects=None, working_set=None, remedies=_REMEDIES)
         planner = LayoutPlanner(self.cluster, self.load, needs, self._room_left())
         planner.require_room(list(self.layouts.values()))
 

@@ -3,6 +3,7 @@
 import dataclasses
 import errno
 import os
+import re
 import time
 
 import pytest
@@ -12,6 +13,8 @@ from support.scripted_fs import scripted_fs
 
 import iobench
 from iobench.analysis.warnings import warnings_for
+from iobench.spec.commands import COMMANDS
+from iobench.spec.options import OPTIONS
 
 pytestmark = pytest.mark.alone
 MIB = 2**20
@@ -114,6 +117,8 @@ def test_requests_that_queue_above_the_device_are_underfilled(target, at_device,
     evidence = dataclasses.replace(run.evidence, mean_in_flight=32, device_mean_in_flight=at_device)
     run = dataclasses.replace(run, evidence=evidence, concurrency=32, seconds=10)
     assert any(warning.code == "underfilled" for warning in warnings_for(run)) == expected
+    copy = dataclasses.replace(run, op="stage")  # whose requests may be waiting for the source
+    assert not any(warning.code == "underfilled" for warning in warnings_for(copy))
 
 
 @pytest.mark.parametrize("pacing", [[], ["--duration=1s"], ["--rate=100/s"], ["--concurrency=1"]])
@@ -201,3 +206,53 @@ def test_an_ordinary_memlock_limit_leaves_large_buffers_unpinned(cli, target):
     done = cli("get", target, "--size=4K", "--threads=2", "--repeat=20", **user)
     assert all(run["evidence"]["pinned"] for run in done.result["runs"])
     assert done.run["evidence"]["registered_files"] and "unpinned" not in done.err
+
+
+def troubled(run):
+    """Yield copies of a run that raise the warnings whose remedies name options."""
+    replace = dataclasses.replace
+    evidence = replace(run.evidence, mean_in_flight=0.1, worker_busy=[1.0], per_device=[])
+    run = replace(run, evidence=evidence, memory_path="pageable", retries=1)
+    if run.op == "stage" or run.requested.existing:
+        run = replace(run, per_target=[replace(t, zero_bytes=t.bytes) for t in run.per_target])
+    yield replace(run, seconds=0.1)
+    if run.op == "save":
+        yield replace(run, tls=False, passes=1000)
+    for rates in ([50, 60, 100, 100, 100, 100], [100, 20] * 3, [100] * 4 + [0] * 2):
+        points = [count for count in rates for _ in range(10)] + [1]
+        line = replace(run.timeline, interval_seconds=0.1, bytes=points, requests=points)
+        total = sum(points)
+        yield replace(run, timeline=line, seconds=6.01, requests=total, bytes_per_second=total / 6)
+
+
+@pytest.mark.parametrize(
+    ("command", "options"),
+    [
+        ("coldstart", {"size": "64KiB"}),
+        ("checkpoint", {"size": "64KiB"}),
+        ("metadata", {"objects": 8}),
+        ("kvcache", {"model": "8b", "context": 8, "chunk_tokens": 4, "duration": 0.01}),
+        ("train", {"size": "4KiB", "step_time": "1ms", "objects": 8}),
+        ("stage", {"compare_tiers": True}),
+    ],
+)
+def test_remedies_name_only_options_that_the_command_takes(target, disk, command, options):
+    (target / "a").write_bytes(b"x" * 4096)
+    places = [target, disk / "hot"] if command == "stage" else [target]
+    runs = getattr(iobench, command)(*places, **options).runs
+    # A node's share of a run lacks what the workload adds to the whole.
+    runs += [dataclasses.replace(run, coldstart=None, checkpoint=None) for run in runs]
+    found = [warning for run in runs for each in troubled(run) for warning in warnings_for(each)]
+    assert {"short-run", "unsteady"} <= {warning.code for warning in found}
+    taken = {name for name in OPTIONS if OPTIONS[name].is_for(command)}
+    taken -= set(COMMANDS[command].refuses)
+    for warning in found:
+        flags = re.findall(r"--([a-z-]+)", re.sub("`.*?`", "", warning.remedy))
+        assert {flag.replace("-", "_") for flag in flags} <= taken, warning
+
+
+def test_metadata_that_does_not_fit_is_not_told_to_cycle(target):
+    with pytest.raises(iobench.IobenchError, match="do not fit") as caught:
+        iobench.metadata(target, objects=10**8, size="1MiB", dry_run=True)
+    assert caught.value.remedy.endswith(", or lower --objects.")
+    assert "--working-set" not in caught.value.remedy
