@@ -205,7 +205,7 @@ class LayoutPlanner:
                 raise IobenchError(
                     f"{objects:,} x {sizes.label(layout.size)} on a target would {name} "
                     f"{ratio:.3g} to 1, and not {asked:g} to 1",
-                    f"Lower --{name}-ratio, or raise --size or --objects. Data is reduced in "
+                    f"Lower --{name}-ratio, or store more or larger objects. Data is reduced in "
                     "blocks of 4 KiB, and an object's last, short block is never repeated.",
                 )
 
@@ -221,6 +221,16 @@ class LayoutPlanner:
             layouts.append(self._layout(size, objects, objects))
         if needs.working_set:
             layouts = self._within(needs.working_set, layouts)
+            if not needs.objects and any(
+                kept.get(each.size) == each.stored
+                and each.stored < self._room_for(each.size, needs.working_set, len(layouts))
+                for each in layouts
+                if each.size
+            ):
+                self.notice = (
+                    f"Dataset {needs.kept_name} is read as it is, and does not fill --working-set. "
+                    "To store more, choose another --dataset name."
+                )
         elif not self._targets_named and not needs.whole_on_each:
             layouts = self._fit_to_current_folder(layouts)
         for layout in layouts:
@@ -305,7 +315,8 @@ class LayoutPlanner:
                     f"{units.size(needed)} would take over half of the "
                     f"{units.size(free_bytes)} free here, so iobench stores a working set of "
                     f"{units.size(sum(stored) if self._side_by_side else max(stored))} and cycles "
-                    "over it. Name a target or give --working-set to choose for yourself."
+                    f"over it. Name a target{' or give --working-set' * self._remedies.can_cycle} "
+                    "to choose for yourself."
                 )
         return layouts
 
@@ -346,5 +357,7 @@ class LayoutPlanner:
         if pool.space.free_files is not None and files > USABLE_SHARE * pool.space.free_files:
             raise IobenchError(
                 f"{files:,} files do not fit in {where} ({pool.space.free_files:,} inodes free)",
-                "Store fewer and cycle over them with --working-set, or lower --objects.",
+                f"Store fewer and cycle over them with --working-set{self._remedies.fewer_objects}."
+                if self._remedies.can_cycle
+                else f"Free some inodes{self._remedies.less_data}.",
             )

@@ -240,7 +240,7 @@ class Train(_TrainingSweep, Get):
         load = self._take_job(cluster, load, asked, existing=False)
         if asked.sample_size and not (load.size or data.dataset):
             load = replace(load, size=(max(DEFAULT_SIZE, asked.sample_size),))
-        super().__init__(cluster, load, data, goal or _default_goal(cluster, load, asked))
+        super().__init__(cluster, load, data, goal or _default_goal(cluster, load, data, asked))
         if asked.sample_size:
             self.lines.append(training_shards.describe(None, asked.sample_size, "as given"))
         elif self.to_write and not load.size:
@@ -272,8 +272,10 @@ def trusted_bytes(cluster: Cluster) -> int:
     return math.ceil(TRUSTED_DATASET * cache_bytes * reduction)
 
 
-def _default_goal(cluster: Cluster, load: LoadSpec, asked: TrainingSpec) -> SizeGoal:
-    if asked.workload:
+def _default_goal(
+    cluster: Cluster, load: LoadSpec, data: DataSpec, asked: TrainingSpec
+) -> SizeGoal:
+    if asked.workload or data.working_set:  # which takes the place of the goal's bytes
         return SizeGoal(trusted_bytes(cluster))
     gpus = max(count if isinstance(count, int) else 1 for count in asked.gpus)
     ahead = gpus * max(training_job.batches(asked)) * (max(asked.prefetch) + 1)

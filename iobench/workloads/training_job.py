@@ -185,7 +185,11 @@ def require_steps(config: RunConfig, resources: Resources, stats: ObjectStats) -
 
 def describe(job: TrainingJob) -> str:
     asked, time = job.asked, job.step
-    gpus = " / ".join("as many as stay busy" if n == AUTO else f"{n:,}" for n in asked.gpus)
+    gpus = f"{job.gpu_model.name} GPUs" if job.gpu_model else "GPUs"
+    if AUTO in asked.gpus:
+        gpus = f"as many {gpus} per node as stay busy"
+    else:
+        gpus += f" ({' / '.join(f'{count:,}' for count in asked.gpus)} per node)"
     step = f"steps of {units.seconds(time.seconds)}"
     if time.estimated:
         step += f" (an estimate, from {units.seconds(time.low)} to {units.seconds(time.high)})"
@@ -196,7 +200,7 @@ def describe(job: TrainingJob) -> str:
         no_spread = " Its published samples all have one size, so --size-spread changes nothing."
     return (
         f"Emulating {asked.workload.name if asked.workload else 'your workload'} on "
-        f"{job.gpu_model.name + ' ' if job.gpu_model else ''}GPUs ({gpus} per node): batches of "
+        f"{gpus}: batches of "
         f"{' / '.join(f'{batch:,}' for batch in batches(asked))}, {step}, "
         f"{' / '.join(map(str, asked.prefetch))} "
         f"{'batch' if list(asked.prefetch) == [1] else 'batches'} read ahead.{no_spread}"

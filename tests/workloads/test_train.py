@@ -147,6 +147,25 @@ def test_a_workload_sizes_its_dataset_to_the_cache_or_to_the_space(small_ext4, t
     assert 16 * MIB < run.working_set < 32 * MIB and "small-dataset" in codes(run)
 
 
+def test_a_stated_working_set_is_filled_or_the_plan_says_why_not(target):
+    plan = iobench.train(target, **OWN, working_set="16MiB", dry_run=True).plan
+    assert plan[0].startswith("train on 1,024 x 16 KiB (16 MiB)")
+    iobench.put(target, size="16KiB", objects=8, dataset="kept")
+    for working_set, is_short in ("16MiB", True), ("128KiB", False):
+        options = {"dataset": "kept", "working_set": working_set, "dry_run": True}
+        plan = iobench.train(target, **OWN, **options).plan
+        assert any("does not fill --working-set" in line for line in plan) == is_short
+
+
+@pytest.mark.parametrize(
+    ("gpus", "words"),
+    [("auto", "as many H100 GPUs per node as stay busy"), ("1,2", "H100 GPUs (1 / 2 per node)")],
+)
+def test_the_plan_names_the_gpus(target, gpus, words):
+    plan = iobench.train(target, **OWN, gpus=gpus, gpu_model="H100", dry_run=True).plan
+    assert f"Emulating your workload on {words}: batches of 2," in "\n".join(plan)
+
+
 def test_the_remedy_for_a_small_dataset_ends_the_warning(target):
     options = {"workload": "retinanet", "duration": 0.01, "dataset": "kept"}
     run = iobench.train(target, **options, working_set="1MiB", cache_size="1GiB").runs[-1]
