@@ -159,6 +159,7 @@ def judge(
     requirements: Sequence[Requirement],
     fail_on: Sequence[str],
     needs_scope: Callable[[Run], bool] = lambda run: False,
+    may_be_cached: Callable[[Run], bool] = lambda run: False,
 ) -> list[Verdict]:
     """Return a verdict on each requirement, then on each warning that must not be raised."""
     asked_for = [run for run in runs if run.asked_for]
@@ -169,7 +170,11 @@ def judge(
         judged = asked_for if is_scoped else unscoped
         return _judge(requirement, judged)
 
-    return [*map(verdict, requirements), *(_judge_warning(code, unscoped) for code in fail_on)]
+    def absence(code: str) -> Verdict:
+        judged = [run for run in unscoped if not (code == "cached" and may_be_cached(run))]
+        return _judge_warning(code, judged)
+
+    return [*map(verdict, requirements), *map(absence, fail_on)]
 
 
 def _is_later_part_of_suite(result: Result, run: Run) -> bool:
@@ -181,12 +186,24 @@ def _is_later_part_of_suite(result: Result, run: Run) -> bool:
     return command == "suite" and (is_new_kind or "size" not in options)
 
 
+def _is_buffered_part_of_suite(result: Result, run: Run) -> bool:
+    """Return whether a suite chose the page cache for this run. That excuses no tmpfs."""
+    is_buffered = run.requested.memory_path == "pageable" and not run.evidence.memory_targets
+    return is_buffered and command_lines.read(result.command)[0] == "suite"
+
+
 def verdicts_on(
     result: Result, requirements: Sequence[Requirement], fail_on: Sequence[str]
 ) -> list[Verdict]:
     """Judge a result. One that is incomplete meets nothing, as the worst run may be missing."""
     finished = [run for run in result.runs if run.status == "ok"]
-    verdicts = judge(finished, requirements, fail_on, partial(_is_later_part_of_suite, result))
+    verdicts = judge(
+        finished,
+        requirements,
+        fail_on,
+        partial(_is_later_part_of_suite, result),
+        partial(_is_buffered_part_of_suite, result),
+    )
     if result.complete:
         return verdicts
     so_far = f"{INCOMPLETE.lower()}; so far, "

@@ -92,8 +92,20 @@ def _whole_points(run: Run, seconds: float) -> list[int]:
     return [*points[:count], *[0] * (count - len(points))]
 
 
+def _comes_in_bursts(run: Run) -> bool:
+    """Return whether the run pauses for training steps or saves. Such swings are not noise."""
+    if run.requested.checkpoint_size:
+        return True
+    if not (training := run.training):
+        return False
+    are_fed = any((node.gpu_utilization or 0) >= training.threshold for node in run.per_node)
+    return are_fed or not training.steps_ahead
+
+
 def interval(run: Run) -> tuple[float, float] | None:
-    """Return the 95% interval of a run's throughput, or None if the run is too short to tell."""
+    """Return the 95% interval of a run's throughput, or None if its timeline cannot tell."""
+    if _comes_in_bursts(run):
+        return None
     if not run.bytes or run.requests < 2 * _FEWEST_ROUNDS * run.concurrency * run.nodes:
         return None
     if (margin := relative_margin(_whole_points(run, run.seconds))) is None:

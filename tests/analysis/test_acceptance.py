@@ -11,6 +11,7 @@ import iobench
 from iobench.analysis.acceptance import judge, verdicts_on
 from iobench.analysis.comparison import compare
 from iobench.analysis.rounds import rounds_of
+from iobench.analysis.steadiness import interval
 from iobench.reporting import comparison, spreadsheet, terminal
 from iobench.results import files
 from iobench.results.model import NodeShare
@@ -60,6 +61,15 @@ def test_gpus_of_a_run_in_doubt_do_not_count(doubt):
     assert not met("gpus>=1", trained(8, 1.0), trained(32, 1.0, "resnet50", **doubt))
 
 
+def test_reads_that_pause_for_the_gpus_have_no_margin():
+    starved, fed = (trained(8, busy, requests=10_000) for busy in (0.5, 1.0))
+    assert interval(starved) == pytest.approx((GIB, GIB), rel=0.1)
+    assert interval(fed) is None
+    assert interval(replace(starved, training=replace(starved.training, prefetch=0))) is None
+    saving = replace(starved.requested, checkpoint_size=GIB)
+    assert interval(replace(starved, requested=saving)) is None
+
+
 def test_a_scope_chooses_the_runs():
     saved = Checkpointing(model=None, ranks=1, total_bytes=1, every_seconds=1, training_lost=None)
     runs = [run("get", gib=50), run("put", gib=10), run("put", gib=5, asked={"reads": 0.5})]
@@ -77,6 +87,19 @@ def test_the_time_of_a_stage_is_that_of_a_whole_copy():
 
     assert met("time<=40s", staged(100)) and not met("time<=39s", staged(100))
     assert not met("time<=79s", staged(50)) and not met("time<=1h", staged(1))
+
+
+def test_the_buffered_runs_that_a_suite_asks_for_may_be_cached():
+    def passes(*runs, code="cached", **changes):
+        return verdicts_on(result([run(), *runs], **changes), [], [code])[0].met
+
+    buffered = run(memory_path="pageable", warns=["cached", "retries"])
+    assert passes(buffered) and not passes(buffered, code="retries")
+    assert not passes(buffered, command="iobench get /a --memory-path pageable")
+    assert not passes(buffered, run(warns=["cached"]))
+    assert not passes(replace(buffered, requested=replace(buffered.requested, memory_path=None)))
+    in_memory = replace(buffered.evidence, memory_targets=["/dev/shm"])
+    assert not passes(replace(buffered, evidence=in_memory))
 
 
 def test_time_to_first_byte():
