@@ -1,28 +1,27 @@
 """The calls that the coordinator makes on each client node, its own included."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-from iobench import units
 from iobench.analysis.saves import saving_of
 from iobench.engine.locations import PendingUploads
 from iobench.engine.plan import Delete, IoTotals, List, Listing, Metadata, ObjectSet, Plan, Stat
 from iobench.errors import IobenchError
 from iobench.listener import Advanced, Listener
 from iobench.memory import cuda, cufile, gpu_survey
-from iobench.memory.host import rotation_bytes
 from iobench.memory.paths import CUFILE_PATHS, require_kernels
 from iobench.node import abandoned
 from iobench.node.child import Child
 from iobench.node.config import RunConfig
 from iobench.node.dataset import NodeDataset
+from iobench.node.describe import describe_interfaces, describe_limits, describe_pairing
 from iobench.node.execute import Execution, Outcome
 from iobench.node.memory_check import MemoryCheck, Sharers
-from iobench.node.placement import ThreadGroup, Topology
+from iobench.node.placement import Topology
 from iobench.node.plan import make_plan
 from iobench.node.record import join_directions, record
 from iobench.node.resources import Resources, resources_for
@@ -119,10 +118,10 @@ class Node:
             [target.identity for target in targets],
             [bool(target.filesystem and target.filesystem.local) for target in targets],
             [
-                *(_describe_pairing(group, targets) for group in pairs),
+                *(describe_pairing(group, targets) for group in pairs),
                 *(line for target in targets for line in target.notices),
-                *_describe_interfaces(topology.interface_nodes),
-                *_describe_limits(system),
+                *describe_interfaces(topology.interface_nodes),
+                *describe_limits(system),
             ],
         )
 
@@ -423,32 +422,6 @@ def _with_round_trips(run: Run, by_interface: Sequence[RoundTrips]) -> Run:
         run.evidence, idle_round_trip_ns=trips.idle_ns, loaded_round_trip_ns=trips.loaded_ns
     )
     return replace(run, evidence=evidence)
-
-
-def _describe_interfaces(nodes: Mapping[str, int | None]) -> Iterator[str]:
-    if names := [name + ("" if at is None else f" (NUMA node {at})") for name, at in nodes.items()]:
-        yield f"The measured requests go by {', '.join(names)}."
-
-
-def _describe_limits(system: System) -> Iterator[str]:
-    limits = [f"a CPU quota of {system.cpu_quota:g}"] if system.cpu_quota else []
-    if system.memory_limit_bytes:
-        limits.append(f"{units.size(system.memory_limit_bytes)} of memory")
-    if limits:
-        yield f"A cgroup gives iobench {' and '.join(limits)}."
-    wanted, allowed = rotation_bytes()
-    if allowed < wanted:
-        yield (
-            f"Large reads at low concurrency therefore rotate through only {units.size(allowed)} "
-            f"of buffers in place of {units.size(wanted)}, and may gain from the CPU's cache."
-        )
-
-
-def _describe_pairing(group: ThreadGroup, targets: Sequence[Target]) -> str:
-    assert group.gpu
-    node = "" if group.node is None else f", NUMA node {group.node}"
-    names = ", ".join(targets[index].name for index in group.targets)
-    return f"{group.gpu} ({group.gpu.name}{node}) is paired with {names}."
 
 
 def _pending_uploads(outcome: Outcome) -> list[PendingUploads]:
