@@ -18,7 +18,6 @@ class GpuModel:
     fp16_flops: float  # Dense, on tensor cores, accumulating in FP32 as training does.
     memory_bytes: int  # Memory sold as 80 GB is 80 GiB.
     memory_bytes_per_second: float
-    host_link: str
     unified: bool  # Memory is shared or coherent with the CPU's.
     source: str
 

@@ -179,6 +179,13 @@ class DatasetSweep(Sweep):
         taken = sum(layout.stored_bytes for layout in self.to_write)
         return space.after_writing(states, taken, states)
 
+    def _require_room_beside(self, layouts: Iterable[Layout]) -> None:
+        """Refuse temporary objects that do not fit beside those to read."""
+        needs = DatasetNeeds(
+            sizes=(), objects=None, working_set=None, remedies=self._needs().remedies
+        )
+        LayoutPlanner(self.cluster, self.load, needs, self._room_left()).require_room(list(layouts))
+
     def _needs(self) -> DatasetNeeds:
         return DatasetNeeds(
             sizes=self.load.size,

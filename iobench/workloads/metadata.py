@@ -9,7 +9,7 @@ from iobench import units
 from iobench.analysis.measurements import grouped
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.dataset import ClusterDataset, open_dataset
-from iobench.coordinator.layout import DatasetNeeds, Layout, LayoutPlanner, Remedies, SizeGoal
+from iobench.coordinator.layout import DatasetNeeds, Layout, Remedies, SizeGoal
 from iobench.coordinator.objects import ShardedObjects
 from iobench.coordinator.runner import Runner
 from iobench.engine.plan import Listing
@@ -151,21 +151,16 @@ class Metadata(_EachOperation, Get):
         if data.dataset:
             cluster.ask(Node.require_writable)
             self._check_removal()
-            self._require_room_to_delete()
+            self._require_room_beside(self.layouts.values())
         self._describe_markers()
 
     def _needs(self) -> DatasetNeeds:
         return replace(super()._needs(), default_size=DEFAULT_SIZE, remedies=_REMEDIES)
 
-    def _require_room_to_delete(self) -> None:
-        needs = DatasetNeeds(sizes=(), objects=None, working_set=None, remedies=_REMEDIES)
-        planner = LayoutPlanner(self.cluster, self.load, needs, self._room_left())
-        planner.require_room(list(self.layouts.values()))
-
     def require_room(self) -> None:
         super().require_room()
         if DELETE in self.ops and self.data.dataset:
-            self._require_room_to_delete()
+            self._require_room_beside(self.layouts.values())
 
     def _describe(self, layout: Layout) -> str:
         planned = self._check_all(layout.size, self.stats[layout.size])

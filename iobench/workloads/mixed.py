@@ -80,11 +80,8 @@ class Mixed(Get):
 
     def require_room(self) -> None:
         super().require_room()
-        if not self._has_both:
-            return
-        needs = DatasetNeeds(sizes=(), objects=None, working_set=None)
-        planner = LayoutPlanner(self.cluster, self.load, needs, self._room_left())
-        planner.require_room([self._written[size] for size in self.layouts])
+        if self._has_both:
+            self._require_room_beside(self._written[size] for size in self.layouts)
 
     def _plan_writes(self, read: Layout) -> Layout:
         """Return the objects that are written while these are read."""

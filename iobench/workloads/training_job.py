@@ -120,7 +120,7 @@ def load_for(asked: TrainingSpec, load: LoadSpec, *, existing: bool) -> LoadSpec
     elif workload and workload.samples_per_file > 1:
         request_sizes = packed_request_sizes(workload, load)
         sizes = (request_sizes[0] * workload.samples_per_file,)
-    elif workload and not existing:
+    elif workload:
         mean, deviation = workload.sample_bytes, workload.sample_deviation_bytes
         sizes = sizes or (
             SizeMix.around(mean, deviation) if asked.size_spread and deviation else mean,
