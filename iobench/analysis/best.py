@@ -25,6 +25,11 @@ def has_small_requests(run: Run) -> bool:
     return run.request_size < units.MIB
 
 
+def in_smallest_requests(among: Sequence[Measurement]) -> Measurement:
+    """Return the fastest of the measurements that have the smallest requests."""
+    return min(among, key=lambda m: (m.example.request_size, -m.requests_per_second))
+
+
 def mostly_overwrites(run: Run) -> bool:
     return (run.overwritten_bytes or 0) > run.bytes / 2
 
@@ -54,7 +59,7 @@ def transfers(runs: Sequence[Run]) -> list[Measurement]:
         if among := [m for m in group if not has_small_requests(m.example)]:
             large.append(fastest(among))
         if among := [m for m in group if has_small_requests(m.example)]:
-            small.append(min(among, key=lambda m: (m.example.request_size, -m.requests_per_second)))
+            small.append(in_smallest_requests(among))
     return large + small
 
 
@@ -76,7 +81,7 @@ def bottlenecks(runs: Sequence[Run]) -> dict[int, Bottleneck]:
         usable = trusted(group) or group
         leading.append(training.fewest_starved(usable) or training.most_fed(usable))
     by_number = {
-        measured.numbers[measured.runs.index(measured.example)]: found
+        measured.example_number: found
         for measured in filter(None, leading)
         if (found := measured.example.bottleneck) and measured.example.status == "ok"
     }

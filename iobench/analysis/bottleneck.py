@@ -7,17 +7,16 @@ from dataclasses import replace
 from iobench import units
 from iobench.analysis import ceilings, labels, next_command, training
 from iobench.analysis.doubt import doubt_of
-from iobench.analysis.figures import mix_around, share_of_rate
+from iobench.analysis.figures import client_busy, is_underfilled, mix_around, share_of_rate
 from iobench.analysis.neighbours import (
     DISTURBANCES,
     SHORTEST_SECONDS,
     Load,
     Neighbours,
-    client_busy,
     client_had_room,
     queued_in_network,
 )
-from iobench.analysis.warnings import FILLED_SHARE, OUT_OF_QUOTA, SATURATED
+from iobench.analysis.warnings import OUT_OF_QUOTA, SATURATED
 from iobench.results.model import Bottleneck, BottleneckKind, Result, Run
 from iobench.spec.names import AUTO
 from iobench.spec.ops import STAGE
@@ -231,7 +230,7 @@ class _Inquiry:
 
     def _underfilled(self) -> Bottleneck | None:
         run, in_flight = self._run, self._run.evidence.mean_in_flight
-        if run.rate or in_flight >= FILLED_SHARE * run.concurrency:
+        if run.rate or not is_underfilled(run):
             return None
         own, _, with_room = self._neighbours.loads(run)
         if self._saturating(own, with_room):  # even these few were more than enough

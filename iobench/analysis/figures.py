@@ -7,9 +7,27 @@ from dataclasses import replace
 from iobench import units
 from iobench.results.model import Run
 
+_FILLED_SHARE = 0.5
+
 
 def cpu_seconds_per_gib(run: Run) -> float | None:
     return run.cpu_seconds / run.bytes * units.GIB if run.bytes else None
+
+
+def client_busy(run: Run) -> float:
+    """Return the share of the time that the busiest worker, or all the CPUs together, were busy."""
+    of_all = run.cpu_seconds / run.seconds / run.evidence.cpus if run.seconds else 0
+    return max(of_all, *run.evidence.worker_busy, 0)
+
+
+def is_underfilled(run: Run) -> bool:
+    """Return whether far fewer requests were in flight than were asked for."""
+    return run.evidence.mean_in_flight < _FILLED_SHARE * run.concurrency
+
+
+def timeline_points(run: Run) -> list[int]:
+    """Return the bytes of each interval, or its requests if the run moved no bytes."""
+    return run.timeline.bytes if run.bytes else run.timeline.requests
 
 
 def mix_around(runs: Sequence[Run], index: int) -> Sequence[Run]:

@@ -7,6 +7,7 @@ from typing import Literal
 from iobench import units
 from iobench.analysis import best, inference, labels, training
 from iobench.analysis.caveats import CAVEATS, Caveat, caveats_of
+from iobench.analysis.figures import client_busy, is_underfilled
 from iobench.analysis.measurements import (
     Measurement,
     Spread,
@@ -16,8 +17,7 @@ from iobench.analysis.measurements import (
     measurements,
     trusted,
 )
-from iobench.analysis.neighbours import SHORTEST_SECONDS, client_busy
-from iobench.analysis.warnings import FILLED_SHARE
+from iobench.analysis.neighbours import SHORTEST_SECONDS
 from iobench.results.model import Run
 from iobench.spec.ops import RESTORE, SAVE
 
@@ -86,7 +86,7 @@ def _limit(measured: Measurement, runs: Sequence[Run]) -> str:
             and are_large
             and abs(ratio - 1) <= _SAME
         ):
-            number = other.numbers[other.runs.index(other.example)]
+            number = other.example_number
             return f"probably the storage, as in run {number}"
     return f"unknown (client {min(client_busy(run), 1):.0%} busy)"
 
@@ -106,7 +106,7 @@ def _bandwidth(runs: Sequence[Run]) -> Iterator[Headline]:
 def _iops(runs: Sequence[Run]) -> Iterator[Headline]:
     for direction, group in _reads_and_writes(runs):
         if small := [m for m in group if best.has_small_requests(m.example)]:
-            most = min(small, key=lambda m: (m.example.request_size, -m.requests_per_second))
+            most = best.in_smallest_requests(small)
             yield Headline(f"{direction} IOPS", most, lambda r: r.requests_per_second, "requests/s")
 
 
@@ -232,8 +232,7 @@ def _restores(runs: Sequence[Run]) -> Iterator[Headline]:
     )
     # More sessions would bring more throughput, but no quicker restore.
     run = measured.example
-    is_underfilled = run.evidence.mean_in_flight < FILLED_SHARE * run.concurrency
-    has_room = is_underfilled and run.bottleneck and run.bottleneck.kind == "concurrency"
+    has_room = is_underfilled(run) and run.bottleneck and run.bottleneck.kind == "concurrency"
     parts = [cache.model, f"{labels.tokens(cache.context_tokens)} tokens", sessions]
     yield Headline(
         "KV-cache restore",

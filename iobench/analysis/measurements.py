@@ -46,6 +46,10 @@ class Measurement:
         return sorted(self.runs, key=lambda run: run.speed)[len(self.runs) // 2]
 
     @property
+    def example_number(self) -> int:
+        return self.numbers[self.runs.index(self.example)]
+
+    @property
     def doubt(self) -> str | None:
         return doubt_of(*self.runs)
 

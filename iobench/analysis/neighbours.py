@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from iobench.analysis.doubt import doubt_of
+from iobench.analysis.figures import client_busy
 from iobench.analysis.measurements import grouped, workload_key
 from iobench.analysis.training import reads_keep_up
 from iobench.results.model import Run
@@ -30,12 +31,6 @@ class Load:
     def latency_seconds(self) -> float:
         """By Little's law."""
         return self.in_flight / self.requests_per_second
-
-
-def client_busy(run: Run) -> float:
-    """Return the share of the time that the busiest worker, or all the CPUs together, were busy."""
-    of_all = run.cpu_seconds / run.seconds / run.evidence.cpus if run.seconds else 0
-    return max(of_all, *run.evidence.worker_busy, 0)
 
 
 def client_had_room(run: Run) -> bool:
@@ -111,13 +106,10 @@ class Neighbours:
             for probe in run.concurrency_search
             if probe.requests_per_second and not run.warns("no-knee")
         ]
-        others = [group for group in repeats.values() if not _load_of(group).is_scattered]
-        with_room = [group for group in others if all(map(client_had_room, group))]
-        return (
-            own,
-            [*map(_load_of, others), *trials],
-            [*map(_load_of, with_room), *trials],
-        )
+        others = [(_load_of(group), all(map(client_had_room, group))) for group in repeats.values()]
+        steady = [load for load, _ in others if not load.is_scattered]
+        with_room = [load for load, had_room in others if had_room and not load.is_scattered]
+        return own, steady + trials, with_room + trials
 
     def without_copy(self, run: Run) -> float | None:
         """Return the throughput of the same load on the direct path into host memory."""

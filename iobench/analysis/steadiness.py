@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
+from iobench.analysis.figures import timeline_points
 from iobench.results.model import Run
 
 _FEWEST_ROUNDS = 2  # of the requests in flight; with fewer, the edges of a window dominate
@@ -62,7 +63,7 @@ def lost_to_tail(run: Run) -> float | None:
     pauses = run.rate or run.training or run.kvcache or run.requested.checkpoint_size
     if pauses or not (steady := steady_rate([run], of_requests=not run.bytes)):
         return None
-    points, end = run.timeline.bytes if run.bytes else run.timeline.requests, _full_load_end(run)
+    points, end = timeline_points(run), _full_load_end(run)
     # A slow start lowers the mean too, and is no tail.
     before = min(steady, sum(points[:end]) / (end * run.timeline.interval_seconds))
     kept = (run.bytes_per_second or run.requests_per_second) / before
@@ -87,7 +88,7 @@ def relative_margin(points: Sequence[float]) -> float | None:
 
 def _whole_points(run: Run, seconds: float) -> list[int]:
     """Return the timeline's points that lie wholly within the first `seconds`."""
-    points = run.timeline.bytes if run.bytes else run.timeline.requests
+    points = timeline_points(run)
     count = int(seconds / run.timeline.interval_seconds + 1e-6)
     return [*points[:count], *[0] * (count - len(points))]
 

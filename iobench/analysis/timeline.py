@@ -58,7 +58,7 @@ def notable_traces(runs: Sequence[Run], most: int) -> dict[int, Trace]:
         return {}
     traced = [m for m in measurements(runs) if traces.keys() & set(m.numbers)]
     best = map(fastest, by_op([m for m in traced if m.example.is_plain] or traced))
-    typical = [m.numbers[m.runs.index(m.example)] for m in best]
+    typical = [m.example_number for m in best]
     eventful = [n for n in traces if _is_eventful(runs[n - 1])]
     others = list(traces) if len(traces) <= most else []
     numbers = [n for n in dict.fromkeys([*typical, *eventful, *others]) if n in traces]

@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from iobench import units
 from iobench.analysis import labels, steps
-from iobench.analysis.figures import share_of_rate
+from iobench.analysis.figures import is_underfilled, share_of_rate
 from iobench.analysis.measurements import Measurement, grouped, measurements
-from iobench.analysis.warnings import FILLED_SHARE
 from iobench.catalogue.gpus import GpuModel
 from iobench.catalogue.workloads import TrainingWorkload, all_workloads
 from iobench.results.model import BottleneckKind, Run
@@ -115,8 +114,7 @@ class TrainingMeasurement(Measurement):
     @property
     def latency_bound(self) -> bool:
         """Whether too little was read ahead to load the storage's bandwidth."""
-        run = self.example
-        return not run.rate and run.evidence.mean_in_flight < FILLED_SHARE * run.concurrency
+        return not self.example.rate and is_underfilled(self.example)
 
     @property
     def rate_bound(self) -> bool:

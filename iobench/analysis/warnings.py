@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from iobench import units
 from iobench.analysis import knee, steadiness, steps
-from iobench.analysis.figures import reread_share
+from iobench.analysis.figures import client_busy, is_underfilled, reread_share, timeline_points
 from iobench.analysis.stragglers import SHORTEST_LOAD_SECONDS, lagging, lagging_interface
 from iobench.results.inference import KvCache
 from iobench.results.model import Run, RunWarning
@@ -18,7 +18,6 @@ SERVED_SHARE = 0.9
 BLANK_SHARE = 2 / 3
 SATURATED = 0.9
 OUT_OF_QUOTA = 0.5  # of its periods
-FILLED_SHARE = 0.5
 DEVICE_FILLED_SHARE = 0.1
 RESENT_SHARE = 0.02  # a server may close a connection after a hundred requests
 TRUSTED_SECONDS = 3.0
@@ -238,10 +237,9 @@ def _client_bound(run: Run) -> Problem:
             "Raise the quota (resources.limits.cpu, docker --cpus), or use larger requests.",
         )
     busiest, cpus = max(run.evidence.worker_busy, default=0), run.evidence.cpus
-    used = run.cpu_seconds / run.seconds / cpus
     if busiest >= SATURATED:
         cause = f"a worker thread was running or waiting for a CPU {busiest:.0%} of the time"
-    elif used >= SATURATED:
+    elif (used := client_busy(run)) >= SATURATED:
         cause = f"iobench used {used:.0%} of its CPUs"
     elif run.threads > math.ceil(cpus):
         return (
@@ -271,9 +269,8 @@ def _more_work(run: Run) -> str:
 
 
 def _underfilled(run: Run) -> Problem:
-    if (
-        run.rate or not run.requests or (run.errors and run.max_errors)
-    ):  # their time in flight is not known
+    # The time for which failed requests were in flight is not known.
+    if run.rate or not run.requests or (run.errors and run.max_errors):
         return None
     if run.op == STAT.name and run.evidence.client_cache == "answered" and not run.mix:
         return None  # each thread makes such calls one after another, and none has to wait
@@ -285,7 +282,7 @@ def _underfilled(run: Run) -> Problem:
         return None
     if run.training and run.training.saving:  # nor do GPUs that wait for a save
         return None
-    if ours < FILLED_SHARE * run.concurrency:
+    if is_underfilled(run):
         message = f"on average {units.number(ours)} of {run.concurrency:,} requests were in flight"
         if run.training:
             return message, "The GPUs waited on latency, not on bandwidth: raise --prefetch."
@@ -361,16 +358,13 @@ def _context_windows(cache: KvCache, nodes: int) -> int:
 
 def _window_rates(run: Run) -> list[float]:
     """Return the rate in equal windows, each long enough that chance does not move it much."""
-    timeline = run.timeline
     # The last interval is cut short, and the requests of a timed run drain after its time.
     span = min(run.seconds, run.planned_seconds or math.inf)
     if lost := steadiness.lost_to_tail(run):  # which has a warning of its own
         span = min(span, (1 - lost) * run.seconds)
     if run.nodes > 1:  # a drop after one node has finished is the straggler warning's to report
         span = min(span, *(share.seconds for share in run.per_node))
-    points = (timeline.bytes if run.bytes else timeline.requests)[
-        : int(span / timeline.interval_seconds)
-    ]
+    points = timeline_points(run)[: int(span / run.timeline.interval_seconds)]
     windows = min(
         MOST_WINDOWS,
         len(points),

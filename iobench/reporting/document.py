@@ -92,5 +92,9 @@ def _is_empty(block: Block) -> bool:
     return isinstance(block, Table) and not block.rows
 
 
+def unstyled(text: Text) -> str:
+    return "".join(part if isinstance(part, str) else part.text for part in text)
+
+
 def one_line(text: str) -> str:
     return _UNPRINTABLE.sub(" ", " ".join(text.splitlines()))

@@ -35,7 +35,7 @@ def _tested(result: Result) -> Table:
         runs += f" (timed ones for {_span(list(map(units.long_time, lengths)))})"
     rows = [
         ["Storage", systems.targets_in_brief(result)],
-        ["Notes", "; ".join(f"{key}: {text}" for key, text in systems.notes(result))],
+        ["Notes", systems.notes_in_brief(result)],
         ["Clients", systems.clients_in_brief(result)],
         ["Test", listed(runs, when, f"iobench {result.iobench}")],
     ]

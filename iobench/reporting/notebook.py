@@ -2,11 +2,20 @@
 
 from html import escape
 
-from iobench.reporting.document import Block, Bullets, Paragraph, Section, Table, Text, one_line
+from iobench.reporting.document import (
+    Block,
+    Bullets,
+    Paragraph,
+    Section,
+    Table,
+    Text,
+    one_line,
+    unstyled,
+)
 
 
 def _text(text: Text) -> str:
-    return escape(one_line("".join(part if isinstance(part, str) else part.text for part in text)))
+    return escape(one_line(unstyled(text)))
 
 
 def _row(tag: str, cells: Text, sides: list[str]) -> str:

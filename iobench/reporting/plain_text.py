@@ -5,7 +5,16 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from iobench.reporting import text_tables
-from iobench.reporting.document import Block, Bullets, Code, Paragraph, Section, Table, Text
+from iobench.reporting.document import (
+    Block,
+    Bullets,
+    Code,
+    Paragraph,
+    Section,
+    Table,
+    Text,
+    unstyled,
+)
 
 
 def wrapped(text: str, width: int, first: str = "", indent: int = 2) -> str:
@@ -23,7 +32,7 @@ def render(document: Section, width: int, escape: Callable[[str], str] = str) ->
     """Return the text of a document, without its own title and its charts."""
 
     def plain(text: Text) -> str:
-        return escape("".join(part if isinstance(part, str) else part.text for part in text))
+        return escape(unstyled(text))
 
     def body(section: Section, margin: str) -> str:
         return "\n\n".join(filter(None, (one(block, margin) for block in section.blocks)))

@@ -57,7 +57,7 @@ def _systems(named: Mapping[str, Result]) -> Table:
         [
             name,
             "; ".join(map(systems.target_in_brief, result.system.targets)),
-            "; ".join(f"{key}: {text}" for key, text in systems.notes(result)) or "-",
+            systems.notes_in_brief(result) or "-",
             systems.clients_in_brief(result),
         ]
         for name, result in named.items()

@@ -78,6 +78,10 @@ def notes(result: Result) -> list[tuple[str, str]]:
     return sorted(result.notes.items(), key=lambda note: (command.find(f"--note {note[0]}="), note))
 
 
+def notes_in_brief(result: Result) -> str:
+    return "; ".join(f"{key}: {text}" for key, text in notes(result))
+
+
 def target_in_brief(target: TargetFacts) -> str:
     under = " on ".join(filter(None, (target.filesystem, target.block_device)))
     if target.fill is not None:

@@ -10,7 +10,7 @@ import pytest
 from support.cli import codes
 
 import iobench
-from iobench.analysis.neighbours import client_busy
+from iobench.analysis.figures import client_busy
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.merge import merge_nodes
 from iobench.node.config import Point, RunConfig

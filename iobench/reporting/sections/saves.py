@@ -79,7 +79,7 @@ def _footnote(group: Sequence[Measurement]) -> Iterator[str]:
         costs = _saving(measured.example).saves
         lost = ", ".join(units.seconds(cost.lost_seconds) for cost in costs[:_MOST_LISTED])
         more = f" and {len(costs) - _MOST_LISTED:,} more" if costs[_MOST_LISTED:] else ""
-        number = measured.numbers[measured.runs.index(measured.example)]
+        number = measured.example_number
         yield f"The saves of run {number} cost {lost}{more}."
     yield "Taking a copy of the model's state and serialising it are not modelled."
     if any(measured.example.nodes > 1 for measured in group):
