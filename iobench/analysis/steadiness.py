@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
+from iobench.analysis.figures import timeline_points
 from iobench.results.model import Run
 
 _FEWEST_ROUNDS = 2  # of the requests in flight; with fewer, the edges of a window dominate
@@ -62,7 +63,7 @@ def lost_to_tail(run: Run) -> float | None:
     pauses = run.rate or run.training or run.kvcache or run.requested.checkpoint_size
     if pauses or not (steady := steady_rate([run], of_requests=not run.bytes)):
         return None
-    points, end = run.timeline.bytes if run.bytes else run.timeline.requests, _full_load_end(run)
+    points, end = timeline_points(run), _full_load_end(run)
     # A slow start lowers the mean too, and is no tail.
     before = min(steady, sum(points[:end]) / (end * run.timeline.interval_seconds))
     kept = (run.bytes_per_second or run.requests_per_second) / before
@@ -87,13 +88,25 @@ def relative_margin(points: Sequence[float]) -> float | None:
 
 def _whole_points(run: Run, seconds: float) -> list[int]:
     """Return the timeline's points that lie wholly within the first `seconds`."""
-    points = run.timeline.bytes if run.bytes else run.timeline.requests
+    points = timeline_points(run)
     count = int(seconds / run.timeline.interval_seconds + 1e-6)
     return [*points[:count], *[0] * (count - len(points))]
 
 
+def _comes_in_bursts(run: Run) -> bool:
+    """Return whether the run pauses for training steps or saves. Such swings are not noise."""
+    if run.requested.checkpoint_size:
+        return True
+    if not (training := run.training):
+        return False
+    are_fed = any((node.gpu_utilization or 0) >= training.threshold for node in run.per_node)
+    return are_fed or not training.steps_ahead
+
+
 def interval(run: Run) -> tuple[float, float] | None:
-    """Return the 95% interval of a run's throughput, or None if the run is too short to tell."""
+    """Return the 95% interval of a run's throughput, or None if its timeline cannot tell."""
+    if _comes_in_bursts(run):
+        return None
     if not run.bytes or run.requests < 2 * _FEWEST_ROUNDS * run.concurrency * run.nodes:
         return None
     if (margin := relative_margin(_whole_points(run, run.seconds))) is None:

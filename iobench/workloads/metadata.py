@@ -9,7 +9,7 @@ from iobench import units
 from iobench.analysis.measurements import grouped
 from iobench.coordinator.cluster import Cluster
 from iobench.coordinator.dataset import ClusterDataset, open_dataset
-from iobench.coordinator.layout import DatasetNeeds, Layout, LayoutPlanner, SizeGoal
+from iobench.coordinator.layout import DatasetNeeds, Layout, Remedies, SizeGoal
 from iobench.coordinator.objects import ShardedObjects
 from iobench.coordinator.runner import Runner
 from iobench.engine.plan import Listing
@@ -28,6 +28,7 @@ from iobench.workloads.get import Get
 from iobench.workloads.sweep import Sweep
 
 DEFAULT_SIZE = 4 * units.KIB
+_REMEDIES = Remedies(less_data=", or lower --objects", can_cycle=False)
 _OBJECTS_PER_NODE = 10_000
 
 
@@ -150,21 +151,16 @@ class Metadata(_EachOperation, Get):
         if data.dataset:
             cluster.ask(Node.require_writable)
             self._check_removal()
-            self._require_room_to_delete()
+            self._require_room_beside(self.layouts.values())
         self._describe_markers()
 
     def _needs(self) -> DatasetNeeds:
-        return replace(super()._needs(), default_size=DEFAULT_SIZE)
-
-    def _require_room_to_delete(self) -> None:
-        needs = DatasetNeeds(sizes=(), objects=None, working_set=None)
-        planner = LayoutPlanner(self.cluster, self.load, needs, self._room_left())
-        planner.require_room(list(self.layouts.values()))
+        return replace(super()._needs(), default_size=DEFAULT_SIZE, remedies=_REMEDIES)
 
     def require_room(self) -> None:
         super().require_room()
         if DELETE in self.ops and self.data.dataset:
-            self._require_room_to_delete()
+            self._require_room_beside(self.layouts.values())
 
     def _describe(self, layout: Layout) -> str:
         planned = self._check_all(layout.size, self.stats[layout.size])
