@@ -12,6 +12,15 @@
 
 #define END_BYTES PATTERN_END_BYTES
 #define LARGE_PIECE_BYTES (256 * 1024)
+#define CACHED_BUFFERS_BYTES (32 << 20)
+
+/* Whether the buffers outgrow a CPU's caches, and it is a device that reads them next. */
+static bool bypasses_caches(const struct request *request) {
+    const struct plan *plan = request->worker->plan;
+    return request->piece_bytes >= LARGE_PIECE_BYTES &&
+           plan->slots * plan->slot_bytes > CACHED_BUFFERS_BYTES && !plan->buffered &&
+           !request->destination && request->object->set->protocol->kind != PROTOCOL_S3;
+}
 
 static void make_piece(struct request *request) {
     struct worker *worker = request->worker;
@@ -20,8 +29,11 @@ static void make_piece(struct request *request) {
         request->piece_bytes >= LARGE_PIECE_BYTES ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
     uint64_t before_ns = clock_ns(clock);
     struct contents contents = payload_contents(request);
-    contents_make(&contents, request->destination ?: request->piece, request->piece_bytes,
-                  request->piece_offset);
+    uint8_t *into = request->destination ?: request->piece;
+    if (bypasses_caches(request) && !contents.reduction.random_bytes)
+        pattern_make_uncached(into, request->piece_bytes, contents.origin, request->piece_offset);
+    else
+        contents_make(&contents, into, request->piece_bytes, request->piece_offset);
     uint64_t after_ns = clock_ns(clock);
     counters_of(request)->making_ns += after_ns - before_ns;
     worker->now_ns = clock == CLOCK_MONOTONIC ? after_ns : monotonic_ns();

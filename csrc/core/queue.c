@@ -9,7 +9,8 @@
 
 /* Long enough that claims and opens are rare, short enough that threads stay near each other. */
 #define CLAIM_BYTES (UINT64_C(256) << 20)
-#define RANDOM_CLAIM_REQUESTS 32
+#define MOST_SMALL_REQUESTS_CLAIMED 32
+#define SMALL_OBJECTS_CLAIM_BYTES (1 << 20)
 #define RANK_SEED 0 /* the hot set is the same in every pass and run */
 
 static uint64_t parts_of(const struct object_set *set, uint64_t object_bytes) {
@@ -58,7 +59,7 @@ static int prepare_draws(struct queue *queue) {
     if (!plan->duration_ns)
         queue->end = queue->cursor + (plan->random ? queue->end : set->transfers);
     queue->zipf = zipf_of(ranks, plan->zipf_exponent);
-    return popularity_init(&queue->popularity, ranks);
+    return popularity_init(&queue->popularity, ranks, plan->threads);
 }
 
 static int cut_into_partitions(struct queue *queue) {
@@ -183,13 +184,18 @@ static uint64_t claim_length(const struct queue *queue, uint64_t start, uint64_t
     if (queue->set->direction > PLAN_STAT) /* a listing or a deletion is work enough */
         return 1;
     if (plan->random || queue->set->direction == PLAN_STAT)
-        return MIN(fair, RANDOM_CLAIM_REQUESTS);
+        return MIN(fair, MOST_SMALL_REQUESTS_CLAIMED);
+    /* Or the threads would pass the cursor's cache line around for every object. */
+    if (queue->most_parts == 1 && threads > 1)
+        return MAX(1, MIN(MIN(fair, MOST_SMALL_REQUESTS_CLAIMED),
+                          SMALL_OBJECTS_CLAIM_BYTES / MAX(1, queue->set->request_bytes)));
     uint64_t part = queue_find_request(queue, start % queue->requests_per_pass, &extent);
     return MIN(MIN(fair, extent.parts - part), MAX(1, CLAIM_BYTES / queue->set->request_bytes));
 }
 
 static bool claim_next(struct queue *queue, struct queue_claim *claim) {
-    struct partition *own = queue->partitions ? &queue->partitions[claim->partition] : NULL;
+    struct partition *own =
+        queue->partitions ? &queue->partitions[claim->thread % queue->plan->partitions] : NULL;
     _Atomic uint64_t *cursor = own ? &own->cursor : &queue->cursor;
     uint64_t start = atomic_load_explicit(cursor, memory_order_relaxed), end;
     uint64_t limit = own ? own->end : queue->end;
@@ -241,7 +247,7 @@ static void next_drawn(struct queue *queue, struct queue_claim *claim, struct ex
     uint64_t position = claim->next++, draw = queue->plan->random ? position : claim->start;
     if (draw == position) {
         claim->rank = zipf_rank(&queue->zipf, draw);
-        popularity_count(&queue->popularity, claim->rank);
+        popularity_count(&queue->popularity, claim->thread, claim->rank);
     }
     find_rank(queue, claim->rank, extent);
     extent->pass = draw / queue->popularity.ranks;
@@ -268,7 +274,7 @@ bool queue_next(struct queue *queue, struct queue_claim *claim, struct extent *e
     /* A last, partial pass is shuffled within itself, so that it too covers whole objects. */
     uint64_t pass_requests = MIN(queue->requests_per_pass, queue->end - (position - request));
     extent->pass = position / queue->requests_per_pass;
-    extent->closes_object = plan->random || !queue->set->request_bytes || claim->next == claim->end;
+    extent->closes_object = plan->random || queue->most_parts == 1 || claim->next == claim->end;
     if (plan->random)
         request = shuffle(request, pass_requests, extent->pass);
     extent->offset = queue_find_request(queue, request, extent) * queue->set->request_bytes;

@@ -43,7 +43,7 @@ struct queue {
 struct queue_claim {
     uint64_t start, next, end;
     uint64_t rank; /* that was last drawn, in a Zipf order */
-    unsigned partition;
+    unsigned thread;
 };
 
 /* The part of an object that one request covers. */

@@ -6,15 +6,35 @@
 #include "core/stock.h"
 #include "core/worker.h"
 
+#define LONGEST_RESERVATION_NS 20000
+
 static uint64_t paced_units(const struct plan *plan, uint64_t requests, uint64_t bytes) {
     return plan->ns_per_byte != 0 ? bytes : requests;
 }
 
+/* At high rates, a thread reserves for its idle requests too, so that the shared counter is not
+ * written for each. It never reserves for busy ones, which could not go out when they were due. */
+static uint64_t units_to_reserve_ahead(const struct worker *worker, uint64_t units) {
+    const struct plan *plan = worker->plan;
+    if (!units || plan->training || plan->kv_cache)
+        return 0;
+    double apart_ns = (double)units * (plan->ns_per_byte + plan->ns_per_request);
+    double idle = worker->depth - worker->in_flight;
+    return units * (uint64_t)MIN(idle, LONGEST_RESERVATION_NS / apart_ns);
+}
+
 /* Reserves this much of the offered rate, which all threads share. */
 static void reserve_rate(struct worker *worker, uint64_t requests, uint64_t bytes) {
-    if (worker->paced)
-        worker->paid_units = atomic_fetch_add(&worker->shared->paced_units,
-                                              paced_units(worker->plan, requests, bytes));
+    if (!worker->paced)
+        return;
+    uint64_t units = paced_units(worker->plan, requests, bytes), spare = worker->spare_units;
+    if (spare && units <= spare) {
+        worker->spare_units -= units;
+        return;
+    }
+    worker->spare_units = units_to_reserve_ahead(worker, units);
+    uint64_t more = units - spare + worker->spare_units;
+    worker->paid_units = atomic_fetch_add(&worker->shared->paced_units, more) - spare;
 }
 
 /* A request is due once the rate allows all of it, so a run never shows more than was offered. */

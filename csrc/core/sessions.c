@@ -53,7 +53,7 @@ static void begin_context(struct sessions *sessions, struct session *session, ui
     session->started_ns = elapsed_ns;
     session->first_chunk = context * sessions->plan->kv_cache->chunks;
     if (is_hit)
-        popularity_count(&sessions->popularity, context);
+        popularity_count(&sessions->popularity, 0, context);
     begin_stage(sessions, session,
                 !is_hit              ? PLAN_WRITE
                 : sessions->looks_up ? PLAN_STAT
@@ -175,7 +175,8 @@ static int find_contexts(struct sessions *sessions) {
     double start_passes = plan->sets[sessions->first_sets[PLAN_READ]].start_passes;
     sessions->first_draw = (uint64_t)(start_passes * (double)contexts + 0.5);
     sessions->zipf = zipf_of(contexts, plan->kv_cache->zipf_exponent);
-    return popularity_init(&sessions->popularity, contexts);
+    return popularity_init(&sessions->popularity, contexts,
+                           1) /* restores are too rare to contend */;
 }
 
 int sessions_init(struct sessions *sessions, const struct plan *plan) {

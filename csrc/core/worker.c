@@ -134,7 +134,7 @@ int worker_init(struct worker *worker, unsigned thread) {
         worker->mixes |= !plan_copies(plan) && plan->sets[i].direction != plan->sets->direction;
         bool is_source = plan_copies(plan) && !plan->sets[i].source;
         worker->targets[i].exhausted = is_source || !worker->placement->serves[i];
-        worker->targets[i].claim.partition = plan->partitions > 1 ? thread % plan->partitions : 0;
+        worker->targets[i].claim.thread = thread;
         worker->protocols[plan->sets[i].protocol->kind] = plan->sets[i].protocol;
     }
     /* A device's own library needs a descriptor that it can use, and so does fstat in a copy. */

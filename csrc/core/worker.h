@@ -67,6 +67,7 @@ struct worker {
     bool awaits_stock;       /* the request whose turn it is needs an object that another one has */
     double owed[DIRECTIONS]; /* how far the requests so far lag behind the plan's shares */
     uint64_t paid_units;     /* where the last request stood among the shared paced_units */
+    uint64_t spare_units;    /* that follow it there, and are reserved for the next requests */
 
     struct session_thread *session_thread; /* NULL without a KV cache */
 

@@ -1,6 +1,10 @@
 #include "data/pattern.h"
 
+#include <stdbool.h>
 #include <string.h>
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 
 #include "data/mix.h"
 
@@ -104,6 +108,41 @@ void pattern_make(uint8_t *bytes, size_t length, uint64_t origin, uint64_t offse
             done += make_fragment(bytes + done, length - done, origin, at);
         }
     }
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2"))) static void stream_blocks(__m256i *into, size_t count,
+                                                          uint64_t first) {
+    for (size_t block = 0; block < count; block++) {
+        _Alignas(__m256i) uint32_t words[BLOCK_WORDS];
+        uint64_t key = mix64(first + block);
+        for (uint32_t i = 0; i < BLOCK_WORDS; i++)
+            words[i] = word_at(key, i);
+        for (size_t i = 0; i < PATTERN_BLOCK_BYTES / sizeof *into; i++)
+            _mm256_stream_si256(into++, ((const __m256i *)words)[i]);
+    }
+    _mm_sfence(); /* or the device might read the buffer before these stores reach it */
+}
+
+/* Non-temporal stores can be much slower on Skylake and Cascade Lake servers, which are the CPUs
+ * that have AVX-512 without VBMI. */
+static bool gains_from_streaming(void) {
+    return __builtin_cpu_supports("avx2") &&
+           (!__builtin_cpu_supports("avx512f") || __builtin_cpu_supports("avx512vbmi"));
+}
+#endif
+
+void pattern_make_uncached(uint8_t *bytes, size_t length, uint64_t origin, uint64_t offset) {
+    size_t done = 0;
+#ifdef __x86_64__
+    if (gains_from_streaming() && !((uintptr_t)bytes % sizeof(__m256i)) &&
+        !(offset % PATTERN_BLOCK_BYTES)) {
+        done = length - length % PATTERN_BLOCK_BYTES;
+        stream_blocks((__m256i *)bytes, done / PATTERN_BLOCK_BYTES,
+                      origin + offset / PATTERN_BLOCK_BYTES);
+    }
+#endif
+    pattern_make(bytes + done, length - done, origin, offset + done);
 }
 
 size_t pattern_first_difference(const uint8_t *expected, const uint8_t *bytes, size_t length) {

@@ -14,6 +14,8 @@ static inline uint64_t pattern_origin(uint64_t seed, uint64_t object, uint64_t o
 }
 
 void pattern_make(uint8_t *bytes, size_t length, uint64_t origin, uint64_t offset);
+/* The same bytes, made faster where the memory is not in the CPU's caches and need not be. */
+void pattern_make_uncached(uint8_t *bytes, size_t length, uint64_t origin, uint64_t offset);
 
 /* Makes whole pages, each with zeros from `zeros_start`, a multiple of 4, up to its last 16 bytes.
  */

@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 from tabulate import tabulate
@@ -47,6 +48,13 @@ def run_peer(*words, **options):
     if done.returncode:
         raise PeerFailed(f"exit status {done.returncode}: {done.stderr.strip()[-300:]}")
     return done.stdout, time.monotonic() - start, cpu_seconds() - cpu_before
+
+
+def compiled(name, folder):
+    """Builds one of this folder's C programs."""
+    source, program = Path(__file__).with_name(name), Path(folder, name).with_suffix("")
+    run_peer(*os.environ.get("CC", "cc").split(), "-O2", "-D_GNU_SOURCE", source, "-o", program)
+    return program
 
 
 def ours(function, target, **options):

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import nginx
-from benchmarks.interleave import Sample, on_cpus, run_peer
+from benchmarks.interleave import Sample, compiled, on_cpus, run_peer
 from benchmarks.s3 import SMALL, sdks
 
 import iobench
@@ -21,8 +21,7 @@ def ours(function, target, **options):
 
 
 def file_cases(folder, options):
-    program, source = Path(folder, "stat_loop"), Path(__file__).with_name("stat_loop.c")
-    run_peer(*os.environ.get("CC", "cc").split(), "-O2", "-D_GNU_SOURCE", source, "-o", program)
+    program = compiled("stat_loop.c", folder)
     iobench.put(folder, dataset="empty", size=0, objects=FILES, no_fsync=True)
     data = Path(folder, "iobench-empty/size-0")
     words = program, data, FILES, len(os.listdir(data)), options.seconds

@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import data, files, loading, metadata, models, paths, s3
+from benchmarks import data, files, loading, metadata, models, paths, s3, threads, uploads
 from benchmarks.interleave import Table, on_cpus
 from support import servers
 
@@ -24,8 +24,10 @@ GROUPS = {
     "files": (files.cases, None),
     "get": (s3.get_cases, "nginx"),
     "put": (s3.put_cases, "MinIO"),
+    "put-floor": (uploads.cases, None),
     "stage": (s3.stage_cases, "MinIO"),
     "data": (data.cases, None),
+    "threads": (threads.cases, None),
     "load-files": (loading.file_cases, None),
     "load-s3": (loading.s3_cases, "nginx"),
     "model-files": (models.file_cases, None),
