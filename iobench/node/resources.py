@@ -9,7 +9,7 @@ from iobench.memory.host import Buffers, size_buffers
 from iobench.memory.paths import MemoryPath, path_for
 from iobench.node.config import Point, RunConfig
 from iobench.spec.names import AUTO
-from iobench.spec.ops import LIST
+from iobench.spec.ops import LIST, Op
 from iobench.system import machine, uring
 from iobench.targets.backend import ObjectStats
 from iobench.units import PAGE_BYTES
@@ -64,6 +64,15 @@ def _threads(point: Point, concurrency: int, path: MemoryPath, most: int) -> int
     return threads - threads % gpus
 
 
+def _piece_bytes(op: Op, stats: ObjectStats, path: MemoryPath, request_bytes: int) -> int:
+    """Return how much of a request one buffer should hold."""
+    if op == LIST:
+        return stats.backend.listing_buffer_bytes
+    only_makes_data = op.writes and not (op.reads or stats.source_backend or path.gpus)
+    piece_bytes = stats.backend.write_piece_bytes if only_makes_data else None
+    return min(request_bytes, piece_bytes or request_bytes)
+
+
 def resources_for(config: RunConfig, stats: ObjectStats) -> Resources:
     point, op, concurrency = config.point, config.op, config.concurrency
     # A mix cuts its reads as it must cut its writes, so that they are alike.
@@ -86,7 +95,7 @@ def resources_for(config: RunConfig, stats: ObjectStats) -> Resources:
     threads = _threads(point, concurrency, path, most_threads)
     buffers = size_buffers(
         path,
-        stats.backend.listing_buffer_bytes if op == LIST else request_bytes,
+        _piece_bytes(op, stats, path, request_bytes),
         max(padding_bytes, PAGE_BYTES),
         concurrency,
         threads,

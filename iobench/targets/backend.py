@@ -24,6 +24,8 @@ class Backend:
     has_fsync = False
     registers_buffers = False  # with io_uring
     slot_headroom_bytes = 0
+    # New data is made and sent in pieces of this size, if that is better than whole requests.
+    write_piece_bytes: int | None = None
     listing_buffer_bytes = 32 * units.KIB  # as the C library reads folders
     confirms_deletion = True  # the answer to one shows that the object was there, and is gone
     cufile_obstacles: ClassVar[Mapping[str, str]] = dict.fromkeys(

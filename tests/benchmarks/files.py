@@ -1,6 +1,7 @@
 """iobench beside fio, which gets io_uring, direct I/O, fixed buffers and batches."""
 
 import json
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -8,15 +9,19 @@ from pathlib import Path
 from benchmarks.interleave import Sample, on_cpus, ours, run_peer
 
 import iobench
-from iobench.units import GIB
+from iobench.units import GIB, MIB
 
 
-def fio(depth, *words):
+def fio(depth, *words, whole=False):
+    """Its own figures, like those of iobench, leave out starting and setting up."""
     common = ["--name=peer", "--ioengine=io_uring", "--direct=1", "--fixedbufs"]
     batches = [f"--iodepth_batch_submit={depth // 4}", f"--iodepth_batch_complete_max={depth}"]
     words = [*common, f"--iodepth={depth}", *batches, *words, "--output-format=json"]
-    job = json.loads(run_peer("fio", "--group_reporting", *words)[0])["jobs"][0]
+    printed, *whole_times = run_peer("fio", "--group_reporting", *words)
+    job = json.loads(printed)["jobs"][0]
     side = max(job["read"], job["write"], key=lambda side: side["io_bytes"])
+    if whole:
+        return Sample(side["io_bytes"], *whole_times)
     cpu_seconds = (job["usr_cpu"] + job["sys_cpu"]) / 100 * job["job_runtime"] / 1000
     return Sample(side["io_bytes"], side["runtime"] / 1000, cpu_seconds)
 
@@ -34,13 +39,21 @@ def fio_read(path, order, size, depth, seconds, threads=1):
     )
 
 
-def fio_write(folder, *words):
+def fio_write(folder, *words, files=32, whole=False):
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         return fio(
             32,
-            *(f"--directory={fio_path(scratch)}", "--rw=write", "--bs=4M", "--nrfiles=32"),
+            *(f"--directory={fio_path(scratch)}", "--rw=write", "--bs=4M", f"--nrfiles={files}"),
             *("--filesize=64M", "--file_service_type=sequential", "--end_fsync=1", *words),
+            whole=whole,
         )
+
+
+def put_command(folder, files):
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        words = "put", scratch, "--objects", files, "--size", "64MiB", "--threads", 1
+        _, *times = run_peer(sys.executable, "-m", "iobench", *words, cwd=scratch)
+        return Sample(files * 64 * MIB, *times)
 
 
 def cases(folder, options):
@@ -84,5 +97,12 @@ def cases(folder, options):
             "fio": partial(fio_write, folder, "--fsync_on_close=1"),
             "fio, new data": partial(fio_write, folder, "--fsync_on_close=1", "--refill_buffers"),
             "fio, one flush at the end": partial(fio_write, folder),
+        },
+    )
+    yield (
+        "writes of 128 files, as whole commands",
+        {
+            "iobench": partial(put_command, folder, 128),
+            "fio": partial(fio_write, folder, "--fsync_on_close=1", files=128, whole=True),
         },
     )

@@ -12,11 +12,11 @@ from benchmarks.s3 import LARGE_PUT, MEDIUM_PUT, Load
 from support import plans
 
 from iobench.engine.plan import Generated, ObjectSet
-from iobench.memory.host import MAX_SLOT_BYTES
+from iobench.targets.s3.backend import S3Backend
 from iobench.units import KIB
 
 
-def engine(port, load, seconds, *, with_making=True, slot=MAX_SLOT_BYTES):
+def engine(port, load, seconds, *, with_making=True):
     bucket = plans.bucket(f"http://127.0.0.1:{port}", "/bucket/")
     objects = ObjectSet(bucket, Generated(load.size, seed=7, folders=1), load.objects, load.objects)
     plan = plans.plan_of(
@@ -26,7 +26,7 @@ def engine(port, load, seconds, *, with_making=True, slot=MAX_SLOT_BYTES):
         write=True,
         fresh_passes=True,
         request_bytes=load.size,
-        slot_bytes=min(load.size, slot),
+        slot_bytes=min(load.size, S3Backend.write_piece_bytes),
         duration_ns=seconds * 10**9,
     )
     counts = plans.run(plan)
@@ -59,11 +59,6 @@ def cases(folder, options):
                 {
                     "iobench, less making data": partial(ours, with_making=False),
                     "iobench": ours,
-                    **(
-                        {f"slot {s}": partial(ours, slot=s * KIB) for s in (128, 256, 512, 1024)}
-                        if load is LARGE_PUT
-                        else {}
-                    ),
                     "a bare sender": partial(bare_sender, program, port, load, options.seconds),
                 },
             )

@@ -62,6 +62,7 @@ def _part_bytes(asked: int | None, size: int) -> int:
 class S3Backend(Backend):
     protocol = Bucket.protocol
     slot_headroom_bytes = _core.S3_SLOT_HEADROOM_BYTES
+    write_piece_bytes = 256 * units.KIB  # still in the core's cache when the kernel copies it
     listing_buffer_bytes = 128 * units.KIB
     confirms_deletion = False
     cufile_obstacles: ClassVar[Mapping[str, str]] = {
