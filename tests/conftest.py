@@ -16,6 +16,7 @@ kernel.enter_mount_namespace()
 kernel.restore_signals()
 servers.isolate_from_aws()
 os.environ.pop("IOBENCH_TARGET", None)
+os.environ["COLUMNS"] = "100"  # so that lines wrap alike in any terminal, and in xdist's workers
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # hundreds of children would each compile iobench
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -120,7 +120,8 @@ def test_the_csv_has_dates_notes_and_changes():
     assert rows[0]["notes"].startswith("'=") and rows[0]["note__a_b"] == "'=1+1"
     assert {row["date"] for row in rows if "throughput -" in row["level_change"]} == {"2026-01-21"}
     (plain, _) = csv.DictReader(io.StringIO(iobench.report(results[1], format="csv")))
-    assert list(plain)[-3:] == ["complete", "date", "notes"] and plain["date"] == "2026-01-02"
+    assert (plain["date"], plain["notes"]) == ("2026-01-02", "firmware=1.0")
+    assert not {"level_change", "note_firmware"} & plain.keys()
 
 
 def test_a_folder_of_results_gives_redacted_charts_that_mark_the_change(report):
