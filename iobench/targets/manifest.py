@@ -42,6 +42,11 @@ class SetRecord:
         return cls(size, objects, folders, secrets.token_hex(8), False, reduction)
 
     @property
+    def known_objects(self) -> int | None:
+        """Return how many objects there are, or None if only some of them may have been written."""
+        return self.objects if self.complete else None
+
+    @property
     def ratios(self) -> Ratios:
         return self.reduction.ratios if self.reduction else PLAIN
 

@@ -95,6 +95,12 @@ def test_clean_counts_what_it_lists_and_removes(place, eager):
     assert listener.furthest == {f"listing {where}": (4, 4), f"removing {where}": (4, 4)}
 
 
+def test_a_dataset_that_was_not_filled_has_no_total(place, eager):
+    options = {"size": 1, "objects": 100_000, "duration": 0.2, "rate": "50/s"}
+    ((removed, total),) = Counts().run("put", place.name, **options, **options_for(place)).values()
+    assert 0 < removed < 100 and total is None
+
+
 def test_a_stop_does_not_end_the_tidying_up(place, eager, monkeypatch):
     monkeypatch.setattr(
         Counts, "stop_requested", property(lambda s: bool(s.furthest), lambda *_: None)

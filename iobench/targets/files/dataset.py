@@ -322,7 +322,7 @@ class FolderDataset(Dataset):
         with (
             explained(f"list {self.where}"),
             _subfolder(self._fd, record.folder) as set_fd,
-            self._progress.counting(f"listing {self.where}", record.objects) as step,
+            self._progress.counting(f"listing {self.where}", record.known_objects) as step,
         ):
             return ObjectCount.of(size for _, _, size in self._objects(set_fd, record, step))
 
@@ -336,7 +336,7 @@ class FolderDataset(Dataset):
             explained(f"remove {self.where}"),
             _subfolder(self._fd, record.folder) as set_fd,
             self._progress.counting(
-                f"removing {self.where}", record.objects, stoppable=False
+                f"removing {self.where}", record.objects if was_complete else None, stoppable=False
             ) as step,
         ):
             if set_fd is None:

@@ -168,7 +168,7 @@ class BucketDataset(Dataset):
 
     def count_objects(self, record: SetRecord) -> ObjectCount:
         ours, entries = self._key_filter(record), self._api.entries(self._set_prefix(record))
-        with self._session.progress.counting(f"listing {self.where}", record.objects) as step:
+        with self._session.progress.counting(f"listing {self.where}", record.known_objects) as step:
             return _count((entry for entry in entries if ours(entry.key)), step)
 
     def close(self) -> None:
@@ -257,8 +257,9 @@ class BucketDataset(Dataset):
 
         # The objects go first, since they are most of the bill if the rest is refused.
         title, progress = f"removing {self.where}", self._session.progress
+        total = record.objects if was_complete else None
         try:
-            with progress.counting(title, record.objects, stoppable=False) as step:
+            with progress.counting(title, total, stoppable=False) as step:
                 removed = _count(deleted(), step)
         except Undeletable as refusal:
             if not was_complete:
