@@ -175,8 +175,8 @@ static int find_contexts(struct sessions *sessions) {
     double start_passes = plan->sets[sessions->first_sets[PLAN_READ]].start_passes;
     sessions->first_draw = (uint64_t)(start_passes * (double)contexts + 0.5);
     sessions->zipf = zipf_of(contexts, plan->kv_cache->zipf_exponent);
-    return popularity_init(&sessions->popularity, contexts,
-                           1) /* restores are too rare to contend */;
+    /* Restores are too rare to contend, so all threads count as one. */
+    return popularity_init(&sessions->popularity, contexts, 1);
 }
 
 int sessions_init(struct sessions *sessions, const struct plan *plan) {

@@ -59,7 +59,7 @@ def _threads(point: Point, concurrency: int, path: MemoryPath, most: int) -> int
     if threads < gpus:
         raise IobenchError(
             f"{gpus} GPUs need a thread, a request and an object each",
-            "Raise --threads, --concurrency or --objects, or name fewer GPUs in --device.",
+            "Raise --threads or --concurrency, use more objects, or name fewer GPUs in --device.",
         )
     return threads - threads % gpus
 

@@ -15,7 +15,7 @@ _THROTTLED = (
     "The server is shedding load: lower --concurrency, set --rate, or raise --timeout "
     "(or --retries, if it is given)."
 )
-_NO_SPACE = "Free some space. A benchmark can also store less, with --working-set or --objects."
+_NO_SPACE = "Free some space, or store less. Most commands take --working-set for that."
 _DENIED = (
     "Check the keys and the bucket's policy; docs/s3.md lists what iobench needs. A bucket whose "
     "requester pays also needs --requester-pays, and an object with an SSE-C key that same key."
