@@ -38,6 +38,12 @@ RESULTS = {
     "stage": f"stage {DATA}/lake {DATA}/hot --compare-tiers --source-price 20 --dest-price 80",
     "suite": f"suite {DATA} --quick --size 64KiB --working-set 32MiB --duration 20ms "
     "--concurrency 2 --gpus 1 --memory-path direct",
+    "metadata": f"metadata {DATA} --objects 8 --concurrency 2",
+    "mix": f"mixed {DATA} {SMALL} --mix get=45,stat=30,put=15,delete=10 --duration 50ms",
+    "varied": f"get {DATA} --size 4KiB..64KiB --objects 8 --compress-ratio 2 --order zipf",
+    "coldstart": f"coldstart {DATA} --size 4MiB --tensor-parallel 2 --require 'time<=1h'",
+    "kvcache": f"kvcache {DATA} --model 8b --context 256 --working-set 256MiB --sessions 2 "
+    "--duration 200ms --prefill-rate 12k",
     "s3": f"get s3://bucket/data {SMALL} --endpoint {ENDPOINT}",
     "nodes": f"get {DATA} {SMALL} --nodes 2",
     "failed": f"put {DATA} --size 2MiB --objects 2 --concurrency 1",
@@ -49,6 +55,9 @@ NEEDED = {
     "mixed": {"size": "1MiB"},
     "train": {"size": "1MiB", "step_time": "1ms", "working_set": "128MiB"},
     "checkpoint": {"size": "64MiB"},
+    "metadata": {"objects": 100},
+    "coldstart": {"size": "64MiB"},
+    "kvcache": {"model": "8b", "context": "1k", "working_set": "2GiB"},
     "stage": {},
     "suite": {"quick": True, "working_set": "128MiB"},
 }
@@ -65,6 +74,11 @@ OPTIONS = [
     {"batch": 2, "gpu_model": "H100", "compare_gpus": True},
     {"ranks": 4, "every": "10m"},
     {"compare_tiers": True, "source_price": "$20", "dest_price": "$80", "gpus": 8, "gpu_price": 3},
+    {"compress_ratio": 2, "dedupe_ratio": 2, "max_errors": 10},
+    {"order": "zipf"},
+    {"mix": "get=45,stat=30,put=15,delete=10", "duration": "1s"},
+    {"tensor_parallel": 2},
+    {"sessions": 4, "hit_rate": "80%", "prefill_rate": "12k"},
 ]
 HIDDEN_EVERYWHERE = {"--host"}
 FIXTURE_TEST = """
@@ -132,6 +146,8 @@ def record_stored_data(client):
     (root / "kept").mkdir()
     for target in (root / "kept", "s3://bucket/kept"):
         run(f"put {target} --dataset released --size 700B,4KiB --objects 3")
+    (root / "varied").mkdir()
+    run(f"put {root}/varied --dataset released --size 4KiB..16KiB --objects 3 --compress-ratio 2")
     run(f"stage {root}/lake {root}/from-folder")
     run(f"stage s3://bucket/lake {root}/from-s3")
     run("stage s3://bucket/lake s3://bucket/hot")

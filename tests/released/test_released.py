@@ -1,6 +1,6 @@
 """What a release wrote still works, and what it offered is still there.
 
-Each folder here was made by record.py with one release: 0.1.0 is commit 34b2c66. A later version
+Each folder here was made by record.py with the release that it is named for. A later version
 may add to any of it, and may reword messages and reports. When a test fails, mend the code.
 """
 
@@ -209,6 +209,15 @@ def test_a_kept_dataset_is_reused_verified_and_cleaned(offered, stored, s3, on_s
     (cleaned,) = iobench.clean(place, **options)
     assert_typed(cleaned, ["Cleaned"], offered["classes"], "cleaned")
     assert (cleaned.action, cleaned.objects, kept()) == ("removed", 6, {})
+
+
+@pytest.mark.parametrize("release", FOLDERS[1:], ids=lambda folder: folder.name)
+def test_a_kept_dataset_that_varies_is_reused_and_verified(stored):
+    place, options = stored / "varied", {"size": "4KiB..16KiB", "compress_ratio": 2}
+    before = contents(place)
+    (run,) = iobench.get(place, dataset="released", verify=True, **options).runs
+    assert (run.op, run.verify, run.objects) == ("get", "all", 3)
+    assert contents(place) == before
 
 
 @pytest.mark.parametrize("on_s3", [False, True], ids=["folder", "s3"])
