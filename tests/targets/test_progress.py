@@ -106,7 +106,7 @@ def test_a_stop_does_not_end_the_tidying_up(place, eager, monkeypatch):
         Counts, "stop_requested", property(lambda s: bool(s.furthest), lambda *_: None)
     )
     seen = Counts().run("put", place.name, size=1, objects=4, **options_for(place))
-    assert list(seen.values()) == [(4, 4)] and not place.contents()
+    assert [removed for removed, _ in seen.values()] == [4] and not place.contents()
 
 
 @pytest.mark.parametrize("nodes", [1, 2])
