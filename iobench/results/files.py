@@ -21,10 +21,14 @@ MAX_RESULT_BYTES = 256 * units.MIB
 _SMALLEST, _LARGEST = 1e-100, 2**64
 # The lists of histograms and timelines, which are most of a file. In a string, quotes are escaped.
 _DETAIL = re.compile(rb'("(?:values|counts|bytes|requests|errors)": ?\[)[\d\s,]+(?=\])')
+# No string holds a line break, so this cannot match within one.
+_NUMBER_LIST = re.compile(rb"\[\n[-+\d.e,\s]+\]")
 
 
 def _indented(value: Result | Run) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(value), indent=1)
+    """Return JSON with a line for each key, and each list of numbers on one line."""
+    text = msgspec.json.format(msgspec.json.encode(value), indent=1)
+    return _NUMBER_LIST.sub(lambda found: b"".join(found[0].split()), text)
 
 
 def to_json(result: Result) -> bytes:

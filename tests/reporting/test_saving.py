@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import msgspec
 from support.results import result, run
 
 import iobench
@@ -30,6 +31,14 @@ def test_each_run_is_encoded_once_and_the_bytes_are_those_of_the_whole(monkeypat
     check()
     del growing.runs[1:]
     check()
+
+
+def test_a_list_of_numbers_takes_one_line_and_text_is_untouched():
+    measured = run(bytes_per_second_interval=[1.5e-07, 2.5])
+    saved = result([measured], label="[\n 1, 2 ]", notes={"a": "[ 1, 2 ]"})
+    text = files.to_json(saved)
+    assert b'"bytes_per_second_interval": [1.5e-7,2.5],\n' in text
+    assert msgspec.json.decode(text) == msgspec.json.decode(msgspec.json.encode(saved))
 
 
 def test_the_result_is_always_current_and_a_long_report_is_renewed_in_time(tmp_path, monkeypatch):
