@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import io
+import json
 import resource
 import sys
 import types
@@ -41,11 +42,13 @@ def limit_file_size():
 
 
 def parameters(function):
-    return [
+    """Describe them as JSON would, in which a tuple becomes a list."""
+    described = [
         {"name": each.name, "kind": each.kind.name}
         | ({} if each.default is each.empty else {"default": each.default})
         for each in inspect.signature(function).parameters.values()
     ]
+    return json.loads(json.dumps(described))
 
 
 def _hints(function):
