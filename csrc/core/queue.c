@@ -11,6 +11,9 @@
 #define CLAIM_BYTES (UINT64_C(256) << 20)
 #define MOST_SMALL_REQUESTS_CLAIMED 32
 #define SMALL_OBJECTS_CLAIM_BYTES (1 << 20)
+/* What a timed run claims and does not read, the next run skips. So a claim of small requests is
+ * at most this fraction of what the thread has claimed before. */
+#define CLAIM_GROWTH_DIVISOR 32
 #define RANK_SEED 0 /* the hot set is the same in every pass and run */
 
 static uint64_t parts_of(const struct object_set *set, uint64_t object_bytes) {
@@ -168,7 +171,8 @@ inline uint64_t queue_find_request(const struct queue *queue, uint64_t request,
     return request - firsts[object];
 }
 
-static uint64_t claim_length(const struct queue *queue, uint64_t start, uint64_t end) {
+static uint64_t claim_length(const struct queue *queue, uint64_t claimed_before, uint64_t start,
+                             uint64_t end) {
     const struct plan *plan = queue->plan;
     struct extent extent;
     if (queue->set->direction == PLAN_WRITE) { /* one thread creates, fills and flushes an object */
@@ -183,12 +187,13 @@ static uint64_t claim_length(const struct queue *queue, uint64_t start, uint64_t
     uint64_t fair = threads == 1 ? left : MAX(1, left / (2 * threads));
     if (queue->set->direction > PLAN_STAT) /* a listing or a deletion is work enough */
         return 1;
+    uint64_t grown = MAX(1, claimed_before / CLAIM_GROWTH_DIVISOR);
+    uint64_t batch = MIN(MIN(fair, grown), MOST_SMALL_REQUESTS_CLAIMED);
     if (plan->random || queue->set->direction == PLAN_STAT)
-        return MIN(fair, MOST_SMALL_REQUESTS_CLAIMED);
+        return batch;
     /* Or the threads would pass the cursor's cache line around for every object. */
     if (queue->most_parts == 1 && threads > 1)
-        return MAX(1, MIN(MIN(fair, MOST_SMALL_REQUESTS_CLAIMED),
-                          SMALL_OBJECTS_CLAIM_BYTES / MAX(1, queue->set->request_bytes)));
+        return MAX(1, MIN(batch, SMALL_OBJECTS_CLAIM_BYTES / MAX(1, queue->set->request_bytes)));
     uint64_t part = queue_find_request(queue, start % queue->requests_per_pass, &extent);
     return MIN(MIN(fair, extent.parts - part), MAX(1, CLAIM_BYTES / queue->set->request_bytes));
 }
@@ -202,10 +207,11 @@ static bool claim_next(struct queue *queue, struct queue_claim *claim) {
     do {
         if (start >= limit)
             return false;
-        end = start + claim_length(queue, start, limit);
+        end = start + claim_length(queue, claim->claimed_requests, start, limit);
     } while (!atomic_compare_exchange_weak(cursor, &start, end));
     claim->start = claim->next = start;
     claim->end = end;
+    claim->claimed_requests += end - start;
     return true;
 }
 

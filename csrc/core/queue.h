@@ -42,7 +42,8 @@ struct queue {
 /* Consecutive requests of a queue that one thread has claimed. */
 struct queue_claim {
     uint64_t start, next, end;
-    uint64_t rank; /* that was last drawn, in a Zipf order */
+    uint64_t claimed_requests; /* by this claim and the thread's earlier ones */
+    uint64_t rank;             /* that was last drawn, in a Zipf order */
     unsigned thread;
 };
 

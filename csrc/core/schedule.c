@@ -13,14 +13,15 @@ static uint64_t paced_units(const struct plan *plan, uint64_t requests, uint64_t
 }
 
 /* At high rates, a thread reserves for its idle requests too, so that the shared counter is not
- * written for each. It never reserves for busy ones, which could not go out when they were due. */
+ * written for each. It never reserves for busy ones, which could not go out when they were due.
+ * Nor does it take more than its share of the rate, since it issues them one after another. */
 static uint64_t units_to_reserve_ahead(const struct worker *worker, uint64_t units) {
     const struct plan *plan = worker->plan;
     if (!units || plan->training || plan->kv_cache)
         return 0;
     double apart_ns = (double)units * (plan->ns_per_byte + plan->ns_per_request);
     double idle = worker->depth - worker->in_flight;
-    return units * (uint64_t)MIN(idle, LONGEST_RESERVATION_NS / apart_ns);
+    return units * (uint64_t)MIN(idle, LONGEST_RESERVATION_NS / (apart_ns * plan->threads));
 }
 
 /* Reserves this much of the offered rate, which all threads share. */

@@ -45,7 +45,7 @@ class ShardedObjects:
         part._bytes_read, part._earlier_passes = self._bytes_read, self._earlier_passes
         return part
 
-    def note_read(self, results: Sequence[NodeResult]) -> float:
+    def note_read(self, results: Sequence[NodeResult], *, is_training: bool) -> float:
         """Count a run's reads. Return how often the most-read target's data has now been read."""
         stored: Counter[int] = Counter()
         for node, result in enumerate(results):
@@ -54,7 +54,11 @@ class ShardedObjects:
                 stored[target] += result.stored_bytes[target]
                 # Timed runs go on from here, or each would reread the same beginning.
                 self._passes[len(results), node, target] = share.passes_claimed
-        return max(self._bytes_read[target] / (stored[target] or 1) for target in stored)
+        times = max(self._bytes_read[target] / (stored[target] or 1) for target in stored)
+        # Timed runs skip the rest of what their threads had claimed, so they can come back to the
+        # beginning before they have read every byte. Training reads all that it claims.
+        passes = max(share.passes_claimed for result in results for share in result.target_totals)
+        return passes if 0 < times <= 1 < passes and not is_training else times
 
     def count_files_once(self, run: Run) -> Run:
         """Take out of a run's working set the names that lead to a file which it has already."""

@@ -176,7 +176,7 @@ class Runner:
         if run.writes or list(config.shares) == [PUT]:
             objects.note_written(list(results.values()))
         else:
-            times_read = objects.note_read(list(results.values()))
+            times_read = objects.note_read(list(results.values()), is_training=bool(config.job))
         evidence = replace(run.evidence, times_read=None if run.is_metadata else times_read)
         if config.data.cache_size is not None:
             evidence = replace(evidence, cache_size=config.data.cache_size)

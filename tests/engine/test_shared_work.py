@@ -18,6 +18,15 @@ def test_small_objects_that_are_claimed_together_are_each_read_once_in_a_pass(pl
     assert Counter(Counter(request.key for request in lake.s3.requests).values()) == {2: 150}
 
 
+@pytest.mark.parametrize("random", [False, True])
+def test_a_slow_run_claims_little_that_it_does_not_read(random):
+    objects = ObjectSet(Null("null:"), Generated(4 * KIB, 0, 1), 1000, 1000)
+    pace = {"ns_per_request": 10**7, "duration_ns": 10**8, "random": random}
+    counts = run(plan_of(objects, threads=2, concurrency=2, check="length", **pace))
+    (target,) = counts.target_totals
+    assert 0 < total(counts, "objects") >= round(target.passes_claimed * 1000) - 2
+
+
 @pytest.mark.parametrize("size", [4 * KIB, SizeMix("1..8KiB")])
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_high_rate_is_never_exceeded(size, threads):

@@ -183,6 +183,24 @@ def test_warm_up_is_not_counted_and_timed_runs_go_on_where_the_last_ended(cli, f
     assert len(set(offsets)) == len(offsets) and "reread" not in done.warnings
 
 
+def test_slow_repeats_on_several_threads_read_no_small_object_twice(s3):
+    s3.objects.update({f"{number:03}": b"x" * 100 for number in range(256)})
+    load = {"threads": 2, "rate": "100/s", "duration": 0.1, "repeat": 12}
+    runs = iobench.get("s3://bucket", existing=True, **load, **s3.options).runs
+    keys = [request.key for request in s3.requests if request.method == "GET" and request.key]
+    assert 12 < sum(run.objects for run in runs) <= len(set(keys))
+    assert not any(run.warns("reread") for run in runs)
+
+
+def test_repeats_that_skip_parts_of_large_objects_and_come_round_again_are_rereads(target):
+    for name in "abcd":
+        (target / name).write_bytes(os.urandom(1 << 20))
+    load = {"threads": 2, "request_size": "4KiB", "rate": "100/s", "duration": 0.1, "repeat": 4}
+    runs = iobench.get(target, existing=True, **load).runs
+    assert sum(run.bytes for run in runs) < 1 << 20
+    assert not runs[0].warns("reread") and runs[-1].warns("reread")
+
+
 def test_lists_give_every_combination_and_repeats_are_interleaved(target):
     result = iobench.get(target, objects=8, size="4K,8K", concurrency=[1, 2], repeat=2)
     assert [(run.op, run.size) for run in result.runs[:2]] == [("put", 4096), ("put", 8192)]
