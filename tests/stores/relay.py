@@ -11,6 +11,7 @@ from support.cli import wait_until
 
 # No client pipelines, so a request begins where a read begins.
 _REQUEST = re.compile(rb"(GET|HEAD|PUT|POST|DELETE) (/\S*) HTTP/1\.1\r\n")
+_RETRY = re.compile(rb"\namz-sdk-request: [^\r]*attempt=(?!1\b)")
 _READ_BYTES = 1 << 20
 
 
@@ -41,6 +42,7 @@ class _Connection(socketserver.BaseRequestHandler):
         while data := self.request.recv(_READ_BYTES):
             with self.server.lock:
                 if request := _REQUEST.match(data):
+                    self.server.is_retry = bool(_RETRY.search(data.partition(b"\r\n\r\n")[0]))
                     if not self.server.admits(request[1].decode(), request[2].decode()):
                         return
                     bytes_to_come = _length_of_request(data)
@@ -70,6 +72,7 @@ class Relay(socketserver.ThreadingTCPServer):
         self.store = urlsplit(endpoint).hostname, urlsplit(endpoint).port
         self.endpoint = f"http://127.0.0.1:{self.server_address[1]}"
         self.admits = lambda method, target: True
+        self.is_retry = False  # whether botocore has sent the request in `admits` before
         self.damages = lambda method, target: False  # true flips a bit of the request's last byte
         self.lock, self.unanswered = threading.Lock(), set()
 

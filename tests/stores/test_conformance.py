@@ -117,7 +117,13 @@ class Trial:
         connection = self._server.options if target.startswith("s3:") else {}
         self._call(function, target, **options, **connection)
 
-    def _run(self, admits):
+    def _run(self, phases, killed=()):
+        def admits(method, target):
+            # MinIO closes the connection after a 412, so the next request is sometimes sent twice.
+            if not self._relay.is_retry:
+                phases(method, target)
+            return not killed
+
         if self._name == "clean":
             self._directly("put", self._targets[0], dataset="d", **SMALL)
         self._relay.admits = admits
@@ -164,7 +170,7 @@ class Trial:
     def run_to_the_end(self):
         """Return the phases that the command went through."""
         phases = Phases()
-        assert not self._run(lambda *request: phases(*request) or True)
+        assert not self._run(phases)
         left = self._ours("in a whole run")
         if self._command.function == "stage":
             assert self._take_copies(left) == LAKE.keys()
@@ -186,8 +192,7 @@ class Trial:
                 killed.append(phase)
                 self._call.kill()
 
-        phases = Phases(kill)
-        assert self._run(lambda *request: phases(*request) or not killed) == bool(killed)
+        assert self._run(Phases(kill), killed) == bool(killed)
         self._clean()
         left = self._ours(f"by a kill at {chosen}, or in clean")
         if self._command.function == "stage":
