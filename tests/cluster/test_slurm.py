@@ -164,8 +164,9 @@ def test_an_mpi_option_that_does_not_suit_the_library_is_explained(slurm, mpi, o
     usual = "pmi2" if mpi == "MPICH" else "pmix"
     batch = Batch(slurm, UNDER_SRUN.replace("=pmi2", f"={option}"), target, "--nodes 3")
     assert batch.finish() == ("COMPLETED" if option == usual else "FAILED")
-    explained = f"srun --mpi={option}\n  Give srun --mpi={usual}" in batch.log
-    assert explained == (option != usual)
+    # srun may put lines of its own between these two.
+    for line in (f"could not join the tasks of srun --mpi={option}", f"Give srun --mpi={usual}"):
+        assert (line in batch.log) == (option != usual)
     assert contents(target) == {}
 
 
