@@ -1,12 +1,14 @@
 """`make gpu-check` goes on past whatever happens to a step. `make gpu-rehearsal` runs it whole."""
 
 import os
+import re
 import subprocess
 import sys
 import tarfile
+from importlib import metadata
 from unittest import mock
 
-from gpu_check import check, figures, steps
+from gpu_check import bundle, check, figures, steps
 from support.native import ROOT
 
 
@@ -31,6 +33,22 @@ def test_it_outlives_a_failure_a_crash_and_a_hang(target, disk, monkeypatch):
     for words in (b"failed with status 3", b"crashed: Killed", b"ran out of time", b"## A section"):
         assert words in files["report.md"]
     assert files["passes.log"] == b"logged\n" and os.listdir(target) == ["theirs"]
+
+
+def test_the_gpu_tests_import_no_package_that_the_bundle_leaves_out():
+    extras = {re.match(r"[\w-]+", r)[0] for r in metadata.requires("iobench") if "extra ==" in r}
+    left_out = extras - {*bundle.TEST_TOOLS, *bundle.ON_THE_NODE}
+    modules = [
+        module
+        for module, packages in metadata.packages_distributions().items()
+        if left_out & {package.replace("_", "-") for package in packages}
+    ]
+    assert "pandas" in modules
+    text = f"import sys, pytest; sys.modules.update(dict.fromkeys({modules})); exit(pytest.main())"
+    words = ["--collect-only", "--disable-plugin-autoload", "-p", "no:cacheprovider", "tests/gpu"]
+    command = [sys.executable, "-c", text, *words]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def run_step(name, target, folder, *more_paths, before=""):

@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 MOST_BYTES = 50 * 2**20
 SOURCES = ["csrc", "iobench", "README.md", "pyproject.toml", "setup.py"]
 FOR_THE_TESTS = ["csrc", "tests", "pyproject.toml"]
-TEST_TOOLS = ["hypothesis", "pytest-benchmark", "pytest-xdist"]
+TEST_TOOLS = ["hypothesis", "pytest-benchmark", "pytest-xdist", "safetensors"]
 # CuPy needs the first, and the node's pytest must keep its own parts.
 ON_THE_NODE = ["numpy", "pytest", "pluggy", "iniconfig", "packaging", "pygments"]
 KVIKIO = ["kvikio-cu{cuda}==26.10.*", "libkvikio-cu{cuda}==26.10.*", "rapids-logger==0.3.*"]
