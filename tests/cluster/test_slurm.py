@@ -162,7 +162,9 @@ def test_a_killed_job_has_saved_its_runs_and_printed_how_to_clean(slurm, target)
 @pytest.mark.parametrize("option", ["pmi2", "pmix", "none"])
 def test_an_mpi_option_that_does_not_suit_the_library_is_explained(slurm, mpi, option, target):
     usual = "pmi2" if mpi == "MPICH" else "pmix"
-    batch = Batch(slurm, UNDER_SRUN.replace("=pmi2", f"={option}"), target, "--nodes 3")
+    # With --kill-on-bad-exit, srun sometimes drops a task's last lines, as the manual says.
+    script = UNDER_SRUN.replace("=pmi2", f"={option}").replace("--kill-on-bad-exit", "")
+    batch = Batch(slurm, script, target, "--nodes 3")
     assert batch.finish() == ("COMPLETED" if option == usual else "FAILED")
     # srun may put lines of its own between these two.
     for line in (f"could not join the tasks of srun --mpi={option}", f"Give srun --mpi={usual}"):
