@@ -118,8 +118,16 @@ def test_a_cold_start_takes_what_the_links_imply_on_one_node_and_on_three(minio,
 def test_restores_take_what_the_links_imply_on_one_node_and_on_three(minio, hosts, disk):
     (link,) = {hosts.limit(index, 40) for index in range(3)}
     options = {"endpoint": minio.endpoint, "hosts": str(hosts), "working_set": "6MiB"}
-    options |= {"model_config": tiny_config(disk), "context": "4k", "hit_rate": 1, "duration": 1.5}
-    runs = iobench.kvcache("s3://ready/x", nodes="1,3", sessions=2, concurrency=4, **options).runs
-    for nodes, run in zip([1, 3], runs[1:], strict=True):
-        assert run.kvcache.restore_ns.p50 / 1e9 == pytest.approx(2 * 2**20 / link, rel=0.05)
-        assert run.kvcache.tokens_per_second == pytest.approx(nodes * link / 256, rel=0.05)
+    options |= {"model_config": tiny_config(disk), "context": "4k", "hit_rate": 1, "duration": 3}
+    result = iobench.kvcache("s3://ready/x", nodes="1,3", sessions="1,2", concurrency=4, **options)
+    runs = {(len(run.per_node), run.kvcache.sessions): run for run in result.runs[1:]}
+    assert set(runs) == {(1, 1), (1, 2), (3, 1), (3, 2)}
+    for (_, sessions), run in runs.items():
+        restores, implied_ns = run.kvcache.restore_ns, 1e9 * sessions * 2**20 / link
+        assert restores.mean == pytest.approx(implied_ns, rel=0.05)
+        assert run.kvcache.tokens_per_second == pytest.approx(run.bytes_per_second / 256)
+        for share in run.per_node:
+            assert share.bytes / share.seconds == pytest.approx(link, rel=0.05)
+        # TCP divides a link unevenly among sessions, so then the link fixes only their mean.
+        if sessions == 1:
+            assert restores.p50 == pytest.approx(implied_ns, rel=0.05)
