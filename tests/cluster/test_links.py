@@ -122,12 +122,13 @@ def test_restores_take_what_the_links_imply_on_one_node_and_on_three(minio, host
     result = iobench.kvcache("s3://ready/x", nodes="1,3", sessions="1,2", concurrency=4, **options)
     runs = {(len(run.per_node), run.kvcache.sessions): run for run in result.runs[1:]}
     assert set(runs) == {(1, 1), (1, 2), (3, 1), (3, 2)}
-    for (_, sessions), run in runs.items():
+    for (nodes, sessions), run in runs.items():
         restores, implied_ns = run.kvcache.restore_ns, 1e9 * sessions * 2**20 / link
         assert restores.mean == pytest.approx(implied_ns, rel=0.05)
         assert run.kvcache.tokens_per_second == pytest.approx(run.bytes_per_second / 256)
         for share in run.per_node:
             assert share.bytes / share.seconds == pytest.approx(link, rel=0.05)
-        # TCP divides a link unevenly among sessions, so then the link fixes only their mean.
+        # TCP divides a link unevenly among sessions, which moves their median and each node's end.
         if sessions == 1:
             assert restores.p50 == pytest.approx(implied_ns, rel=0.05)
+            assert run.kvcache.tokens_per_second == pytest.approx(nodes * link / 256, rel=0.05)
